@@ -1,0 +1,1 @@
+"""Hydra's configuration files, installed as `rest_repro.conf`."""

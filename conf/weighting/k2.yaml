@@ -1,0 +1,3 @@
+# @package _global_
+alpha: 0.54
+gamma: 0.20

@@ -1,0 +1,1 @@
+"""Choose a pretrained vision model without fine-tuning them all."""
