@@ -1,1 +1,50 @@
-"""Internal."""
+"""Transferability metrics as plain array functions. A higher score means a better model to fine-tune.
+
+`features` holds one row for each image: the input of the model's classifier. `logits` holds the
+classifier's output. `labels` may be of any type. No input is modified; one that cannot be used raises a
+`ValueError` with the cause, and a score that says little comes with a `ScoreWarning`.
+
+`rest`, `etran`, `ncti` and `sfda_com` compare models with each other, so they take the whole hub.
+"""
+
+from rest_repro.metrics._etran import etran, etran_cls, etran_energy
+from rest_repro.metrics._gbc import gbc
+from rest_repro.metrics._hscore import hscore, hscore_shrinkage
+from rest_repro.metrics._knn import knn
+from rest_repro.metrics._lead import lead
+from rest_repro.metrics._leep import leep
+from rest_repro.metrics._logme import logme
+from rest_repro.metrics._nce import nce
+from rest_repro.metrics._ncti import ncti
+from rest_repro.metrics._nleep import nleep
+from rest_repro.metrics._pactran import pactran
+from rest_repro.metrics._parc import parc
+from rest_repro.metrics._rankme import rankme
+from rest_repro.metrics._rest import rest, stable_rank
+from rest_repro.metrics._sfda import sfda
+from rest_repro.metrics._sfda_com import sfda_com
+from rest_repro.metrics._transrate import transrate
+
+__all__ = [
+    "etran",
+    "etran_cls",
+    "etran_energy",
+    "gbc",
+    "hscore",
+    "hscore_shrinkage",
+    "knn",
+    "lead",
+    "leep",
+    "logme",
+    "nce",
+    "ncti",
+    "nleep",
+    "pactran",
+    "parc",
+    "rankme",
+    "rest",
+    "sfda",
+    "sfda_com",
+    "stable_rank",
+    "transrate",
+]

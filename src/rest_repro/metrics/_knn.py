@@ -1,0 +1,49 @@
+"""Leave-one-out nearest-neighbour accuracy, the baseline of PARC's authors (Bolya et al., NeurIPS 2021)."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rest_repro._progress import progress
+from rest_repro.metrics._checks import check_labelled
+from rest_repro.metrics._linalg import Floats, as_float64, centring, squared_lengths
+
+TILE_ROWS = 2048
+# Squared distances that differ by less than this share of the numbers behind them are tied.
+ROUND_OFF = 1e-12
+
+
+def knn(features: ArrayLike, labels: ArrayLike) -> float:
+    """The percentage of samples whose nearest other sample has the same label. The first wins a tie."""
+    data = check_labelled(features, labels, "k-NN")
+    centre = centring(data.matrix)
+    nearest, closest = np.zeros(data.rows, dtype=np.intp), np.full(data.rows, np.inf)
+
+    def offer(rows: slice, candidates: slice, distances: Floats, lengths: Floats) -> None:
+        least = distances.min(axis=1)
+        tied = least + ROUND_OFF * (lengths + np.abs(least))
+        better = tied < closest[rows]
+        nearest[rows][better] = candidates.start + (distances <= tied[:, None]).argmax(axis=1)[better]
+        closest[rows][better] = least[better]
+
+    # Each tile of distances serves both its rows and its columns. Every row meets candidates in rising order.
+    tiles = [slice(start, start + TILE_ROWS) for start in range(0, data.rows, TILE_ROWS)]
+    with progress("k-NN", len(tiles) * (len(tiles) + 1) // 2, "tile") as bar:
+        for number, rows in enumerate(tiles):
+            block = as_float64(data.matrix[rows], centre)
+            lengths = squared_lengths(block)
+            for columns in tiles[number:]:
+                other = block if columns == rows else as_float64(data.matrix[columns], centre)
+                other_lengths = squared_lengths(other)
+                distances = block @ other.T
+                distances *= -2
+                distances += lengths[:, None]
+                distances += other_lengths
+                if columns == rows:
+                    np.fill_diagonal(distances, np.inf)
+                else:
+                    offer(columns, rows, distances.T, other_lengths)
+                offer(rows, columns, distances, lengths)
+                bar.update()
+    return float(100 * np.mean(data.labels[nearest] == data.labels))

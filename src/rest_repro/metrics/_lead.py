@@ -1,0 +1,89 @@
+"""A reading of LEAD (Hu et al., CVPR 2024). Its authors published neither code nor all its constants."""
+
+from __future__ import annotations
+
+import warnings
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rest_repro._errors import InputError
+from rest_repro.metrics._checks import Labelled, check_labelled
+from rest_repro.metrics._discriminant import true_class
+from rest_repro.metrics._linalg import Floats, as_float64, squared_lengths, standardised
+
+FOLDS = 3
+HIDDEN_WIDTHS = (1024, 2048)
+KERNEL_ROWS_PER_CLASS = 64
+# The support vector machines would take hours on a large data set.
+MOST_ROWS = 5000
+
+
+def lead(features: ArrayLike, labels: ArrayLike, *, seed: int = 0) -> float:
+    """The log-likelihood of the labels after a modelled spell of fine-tuning. At most 0.
+
+    This is one reading of the paper, and cannot claim to reproduce its numbers. It needs two samples of
+    every class, and depends on `seed` and on the order of the rows. Above 5,000 samples it uses a
+    stratified subset of about that size.
+    """
+    data = check_labelled(features, labels, "LEAD")
+    if data.counts.min() < 2:
+        raise InputError(
+            "LEAD calibrates its classifier on held-out samples, so it needs at least two of every class; "
+            f"{np.count_nonzero(data.counts < 2)} of {data.classes} classes have one."
+        )
+    if data.rows > MOST_ROWS:
+        data = _stratified_subset(data, seed)
+    kernel = _kernel_sizes(data, seed)
+    remaining = np.exp(-kernel / (kernel.mean() or 1))[data.labels]
+    return float(np.log(1 - remaining + remaining * _initial_probabilities(data, seed)).mean())
+
+
+def _stratified_subset(data: Labelled, seed: int) -> Labelled:
+    generator = np.random.default_rng(seed)
+    counts = np.maximum(data.counts * MOST_ROWS // data.rows, np.minimum(data.counts, FOLDS))
+    drawn = [generator.choice(rows, n, replace=False) for rows, n in zip(data.members(), counts, strict=True)]
+    chosen = np.sort(np.concatenate(drawn))
+    return Labelled(data.matrix[chosen], data.labels[chosen], counts)
+
+
+def _initial_probabilities(data: Labelled, seed: int) -> Floats:
+    """Each sample's probability of its own class under calibrated one-against-the-rest SVMs."""
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.svm import LinearSVC
+
+    points = standardised(as_float64(data.matrix))
+    machine = LinearSVC(max_iter=5000, random_state=seed % 2**32)
+    classifier = CalibratedClassifierCV(machine, cv=min(FOLDS, int(data.counts.min())))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the limit on steps is part of the reading
+        warnings.filterwarnings("ignore", "The number of unique classes")  # few-shot data is no regression
+        classifier.fit(points, data.labels)
+    probabilities = np.maximum(classifier.predict_proba(points), 1e-12)
+    return true_class(probabilities, data.labels) / probabilities.sum(axis=1)
+
+
+def _kernel_sizes(data: Labelled, seed: int) -> Floats:
+    """For each class, the mean squared gradient of a random MLP head's summed outputs."""
+    generator, chooser = np.random.default_rng(seed), np.random.default_rng(seed + 1)
+    shapes = pairwise((data.columns, *HIDDEN_WIDTHS, data.classes))
+    first, second, last = (generator.standard_normal(shape) * np.sqrt(2 / shape[0]) for shape in shapes)
+    sizes = []
+    for rows in data.members():
+        if len(rows) > KERNEL_ROWS_PER_CLASS:
+            rows = chooser.choice(rows, KERNEL_ROWS_PER_CLASS, replace=False)
+        inputs = as_float64(data.matrix[rows])
+        lower = np.maximum(inputs @ first, 0)
+        upper = np.maximum(lower @ second, 0)
+        upper_slopes = last.sum(axis=1) * (upper > 0)
+        lower_slopes = upper_slopes @ second.T * (lower > 0)
+        # A layer's gradient is an outer product, so its squared norm is a product of two.
+        gradients = (
+            squared_lengths(inputs) * squared_lengths(lower_slopes)
+            + squared_lengths(lower) * squared_lengths(upper_slopes)
+            + squared_lengths(upper) * data.classes
+        )
+        sizes.append(gradients.mean())
+    return np.array(sizes)

@@ -1,0 +1,37 @@
+"""LEEP (Nguyen et al., ICML 2020)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rest_repro.metrics._checks import Labelled, check_labelled
+from rest_repro.metrics._linalg import Floats, as_float64, class_sums, row_slices, softmax
+
+
+def leep(logits: ArrayLike, labels: ArrayLike, *, logarithm: bool = True) -> float:
+    """The mean log-likelihood of the labels when each source class votes for the target classes it meets.
+
+    At most 0. With `logarithm=False` it is the mean likelihood, as in the SFDA benchmark's code.
+    """
+    data = check_labelled(logits, labels, "LEEP", "logits")
+    return expected_prediction(data, lambda rows: softmax(as_float64(rows)), data.columns, logarithm)
+
+
+def expected_prediction(
+    data: Labelled, assign: Callable[[NDArray[Any]], Floats], groups: int, logarithm: bool
+) -> float:
+    """LEEP for any soft assignment of rows to groups."""
+    slices = row_slices(data.rows, groups)
+    joint = np.zeros((data.classes, groups))
+    for rows in slices:
+        joint += class_sums(assign(data.matrix[rows]), data.labels[rows], data.classes)
+    mass = joint.sum(axis=0)
+    conditional = joint / np.where(mass > 0, mass, 1)
+    likelihoods = np.concatenate(
+        [np.einsum("nz,nz->n", assign(data.matrix[rows]), conditional[data.labels[rows]]) for rows in slices]
+    )
+    return float(np.mean(np.log(likelihoods) if logarithm else likelihoods))

@@ -1,0 +1,45 @@
+"""NLEEP (Li et al., CVPR 2021)."""
+
+import warnings
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from rest_repro._errors import InputError
+from rest_repro.metrics._checks import check_labelled, warn
+from rest_repro.metrics._leep import expected_prediction
+from rest_repro.metrics._linalg import principal_components
+
+COMPONENTS_PER_CLASS = 5
+VARIANCE_SHARE = 0.8
+
+
+def nleep(features: ArrayLike, labels: ArrayLike, *, logarithm: bool = True, seed: int = 0) -> float:
+    """LEEP with the components of a Gaussian mixture in place of the source classes.
+
+    Needs five samples for each class on average. The fit depends on `seed` and on the order of the rows.
+    """
+    data = check_labelled(features, labels, "NLEEP")
+    components = COMPONENTS_PER_CLASS * data.classes
+    if data.rows < components:
+        raise InputError(
+            f"NLEEP fits {COMPONENTS_PER_CLASS} Gaussians for each class, so {data.classes} classes need at "
+            f"least {components} samples; got {data.rows}."
+        )
+    if data.rows < 2 * components:
+        warn("NLEEP saturates below ten samples for each class: most get a Gaussian of their own. Use more.")
+
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
+    data = replace(data, matrix=principal_components(data.matrix, share=VARIANCE_SHARE))
+    mixture = GaussianMixture(components, random_state=seed % 2**32)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the limit of 100 steps is part of the method
+        try:
+            mixture.fit(data.matrix)
+        except ValueError as error:
+            raise InputError(
+                "NLEEP's Gaussians collapsed. Scale the features down or use more samples."
+            ) from error
+    return expected_prediction(data, mixture.predict_proba, components, logarithm)

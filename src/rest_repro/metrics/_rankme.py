@@ -1,0 +1,23 @@
+"""RankMe (Garrido et al., ICML 2023)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rest_repro.metrics._checks import check_matrix, rows_are_copies, warn
+from rest_repro.metrics._linalg import blocks
+
+
+def rankme(features: ArrayLike) -> float:
+    """The effective rank of the features: the exponential of the entropy of their singular values."""
+    matrix = check_matrix(features)
+    if rows_are_copies(matrix):
+        warn("RankMe is 1 for every model when all samples are the same. Use different images.")
+        return 1.0
+    # Not from a Gram matrix, which loses the small singular values that the entropy is sensitive to.
+    tall = matrix if len(matrix) >= matrix.shape[1] else matrix.T
+    triangle = np.empty((0, tall.shape[1]))
+    for _, block in blocks(tall):
+        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+    values = np.linalg.svd(triangle, compute_uv=False)
+    shares = values / values.sum() + 1e-7
+    return float(np.exp(-shares @ np.log(shares)))

@@ -1,0 +1,97 @@
+"""SFDA (Shao et al., ECCV 2022), as its authors released it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rest_repro.metrics._checks import Labelled, check_labelled, warn
+from rest_repro.metrics._discriminant import SMALLEST_SHRINKAGE, ClassModel, Scatter, true_class
+from rest_repro.metrics._linalg import Floats, class_sums, softmax
+
+POWER_STEPS = 7
+
+
+def sfda(features: ArrayLike, labels: ArrayLike) -> float:
+    """The mean probability of the true class under a regularised Fisher discriminant, from 0 to 1.
+
+    The discriminant is fitted twice, the second time on samples mixed toward the other classes (ConfMix).
+    """
+    data = check_labelled(features, labels, "SFDA")
+    warn_if_saturated(data, "SFDA")
+    dimension, start = data.columns, np.ones(data.columns)
+    if 2 * data.rows < dimension:
+        # A rotation changes nothing, and few rows span few dimensions.
+        rotated = np.linalg.qr(np.vstack([data.matrix, start]).T, mode="r").T
+        data, start = replace(data, matrix=rotated[:-1]), rotated[-1]
+    model = ClassModel(data, dimension)
+    return mixed_score(model, adaptive_shrinkage(model.scatter.within, start))
+
+
+def warn_if_saturated(data: Labelled, metric: str) -> None:
+    if data.rows < data.columns + data.classes:
+        warn(
+            f"{metric} saturates with fewer samples than feature columns plus classes: its discriminant can "
+            "then fit any labels, and the probability of the true class tends to 1. Use more samples."
+        )
+
+
+def adaptive_shrinkage(within: Floats, start: Floats) -> float:
+    """exp(-5 x the largest eigenvalue), which the released code estimates by a few power steps."""
+    vector, length = start, 0.0
+    for _ in range(POWER_STEPS):
+        vector = within @ vector
+        length = float(np.linalg.norm(vector))
+        if not length:
+            break
+        vector /= length
+    return max(float(np.exp(-5 * length)), SMALLEST_SHRINKAGE)
+
+
+def mixed_score(model: ClassModel, shrinkage: float) -> float:
+    """The score after ConfMix, without forming the mixed rows.
+
+    With r a row's residual, m its class mean and o the mean of the other classes' means, the mixed row is
+    o + w (m - o) + w r.
+    """
+    data, means = model.data, model.scatter.means
+    others = (means.sum(axis=0) - means) / (data.classes - 1)
+    confidence, mixed, centre = _mix(model, shrinkage, others)
+    weights, biases = mixed.discriminant(shrinkage)
+    at_others, along_gaps = (others - centre) @ weights + biases, (means - others) @ weights
+    total = 0.0
+    for rows, residuals in model.residuals():
+        labels = data.labels[rows]
+        logits = at_others[labels] + confidence[rows, None] * (residuals @ weights + along_gaps[labels])
+        total += true_class(softmax(logits), labels).sum()
+    return float(total / data.rows)
+
+
+def _mix(model: ClassModel, shrinkage: float, others: Floats) -> tuple[Floats, Scatter, Floats]:
+    """Each row's weight w, and the scatter and overall mean of the mixed rows."""
+    data, scatter = model.data, model.scatter
+    confidence, within = np.empty(data.rows), np.zeros_like(scatter.within)
+    sums, weighted_sums = np.zeros((2, data.classes, data.columns))
+    for rows, block, probabilities in model.posteriors(shrinkage):
+        labels = data.labels[rows]
+        # A second softmax, of probabilities, is what the released code does.
+        confidence[rows] = true_class(softmax(probabilities), labels)
+        block *= confidence[rows, None]
+        within += block.T @ block
+        sums += class_sums(block, labels, data.classes)
+        weighted_sums += class_sums(block, labels, data.classes, confidence[rows])
+
+    # About its new class mean a row is (w r - mean of w r) + (w - mean of w) (m - o). The Gram product of
+    # w r is above; the rest has rank at most 3C.
+    gaps, offsets = scatter.means - others, sums / data.counts[:, None]
+    mean_confidence = np.bincount(data.labels, confidence) / data.counts
+    spread = np.bincount(data.labels, (confidence - mean_confidence[data.labels]) ** 2)
+    cross = weighted_sums - mean_confidence[:, None] * sums + spread[:, None] * gaps / 2
+    within += np.vstack([cross, gaps, -sums]).T @ np.vstack([gaps, cross, offsets])
+    within /= data.rows
+
+    means = others + mean_confidence[:, None] * gaps + offsets
+    centre = scatter.shares @ means
+    return confidence, replace(scatter, means=means - centre, within=within), centre
