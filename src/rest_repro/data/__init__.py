@@ -1,1 +1,9 @@
-"""Internal."""
+"""Internal. Named data sets, users' images, decoding and seeded sampling."""
+
+from rest_repro.data._geometry import fit
+from rest_repro.data._image_set import ImageSet
+from rest_repro.data._open import expand, from_user, open_set, plan
+from rest_repro.data._sampler import Sampler
+from rest_repro.data._spec import DataSpec
+
+__all__ = ["DataSpec", "ImageSet", "Sampler", "expand", "fit", "from_user", "open_set", "plan"]

@@ -1,0 +1,3 @@
+# A variant of ReST that uses the target's stable rank alone.
+name: none
+kind: none

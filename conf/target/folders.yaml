@@ -1,0 +1,4 @@
+# Each subfolder of target.path is a target.
+name: folders
+kind: folders
+path: null

@@ -1,0 +1,84 @@
+"""A set of images that is listed but not yet read, and the seeded order in which it is drawn."""
+
+import hashlib
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rest_repro.records import Picture
+
+
+@dataclass
+class ImageSet:
+    """Names and labels of images, and the means to read any one of them."""
+
+    name: str
+    names: Sequence[str] = field(repr=False)  # unique within the set
+    # Reads and hashes the image at an index, or raises UnreadableImageError.
+    picture: Callable[[int], Picture] = field(repr=False)
+    order: Callable[[int], list[int]] = field(repr=False)  # all indices, in a seed's order
+    route: str
+    split: str = "all"
+    labels: Sequence[int] | None = field(default=None, repr=False)
+    notes: list[str] = field(default_factory=list)
+    # Called once with all the indices that are about to be read, for sets that fetch in bulk.
+    prepare: Callable[[Sequence[int]], None] | None = field(default=None, repr=False)
+    class_count: int | None = None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What the manifest records."""
+        return {"route": self.route, "split": self.split, "images": len(self), "classes": self.class_count}
+
+    def label(self, labels: Sequence[str]) -> None:
+        """Number the images' classes in the order of their names, and say where they are too thin."""
+        labels = [unicodedata.normalize("NFC", label) for label in labels]
+        sizes = Counter(labels)
+        numbers = {label: number for number, label in enumerate(sorted(sizes, key=_numbers_first))}
+        self.labels = [numbers[label] for label in labels]
+        self.class_count = len(sizes)
+        if len(sizes) == 1:
+            self.notes.append(f"There is only one class ({some(sizes)}), so labelled metrics cannot run.")
+        elif lonely := [label for label in numbers if sizes[label] == 1]:
+            self.notes.append(f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.")
+
+
+def _numbers_first(label: str) -> tuple[int, str]:
+    return (len(label) if label.isdecimal() else 1 << 30, label)
+
+
+def hashed_order(keys: Sequence[str]) -> Callable[[int], list[int]]:
+    """Orders by a hash of seed and key, so no item's place depends on which others exist."""
+
+    def order(seed: int) -> list[int]:
+        texts = (unicodedata.normalize("NFC", f"{seed}/{key}") for key in keys)
+        hashes = [hashlib.sha256(text.encode(errors="surrogatepass")).digest() for text in texts]
+        return sorted(range(len(keys)), key=hashes.__getitem__)
+
+    return order
+
+
+def numbered(count: int) -> list[str]:
+    """Names for images that have only a position."""
+    return [str(index) for index in range(count)]
+
+
+def printable(name: str) -> str:
+    """A file name that can be written as UTF-8, even if its bytes on disk are not."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def some(names: Iterable[str]) -> str:
+    """The first few names, for a one-line message."""
+    listed = list(names)
+    more = f" and {len(listed) - 3:,} more" if len(listed) > 3 else ""
+    return printable(", ".join(listed[:3]) + more)
