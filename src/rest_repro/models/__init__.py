@@ -1,1 +1,21 @@
-"""Internal."""
+"""Internal. From a model's name to a network that gives features and logits.
+
+`parse_models` reads names, `locate` finds the files and `load` builds the network. Only the last needs torch.
+"""
+
+from rest_repro.models._locate import download_size, download_sizes, locate
+from rest_repro.models._network import Network, load
+from rest_repro.models._parse import hub_entries, parse_models
+from rest_repro.models._spec import ModelSpec, Weights
+
+__all__ = [
+    "ModelSpec",
+    "Network",
+    "Weights",
+    "download_size",
+    "download_sizes",
+    "hub_entries",
+    "load",
+    "locate",
+    "parse_models",
+]

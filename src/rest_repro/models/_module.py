@@ -1,0 +1,61 @@
+"""A user's own torch.nn.Module."""
+
+import copy
+import sys
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DataParallel, DistributedDataParallel
+
+from rest_repro._errors import InputError
+from rest_repro.models._built import Built, Head, Inputs, brief
+from rest_repro.models._spec import ModelSpec
+
+
+def unwrapped(module: nn.Module) -> nn.Module:
+    """The model inside data-parallel and compiled wrappers."""
+    if isinstance(module, DataParallel | DistributedDataParallel):
+        return unwrapped(module.module)
+    return unwrapped(module.get_submodule("_orig_mod")) if "_orig_mod" in module._modules else module
+
+
+def build(spec: ModelSpec, module: nn.Module) -> Built:
+    """A copy, so that the original stays exactly as it is."""
+    model = _copied(spec, unwrapped(module))
+    if "transformers" in sys.modules and isinstance(model, sys.modules["transformers"].PreTrainedModel):
+        from rest_repro.models import _transformers
+
+        return _transformers.describe(model, {})
+    if not getattr(model, "pretrained_cfg", None):
+        return Built(model, Inputs(assumed=True), Head.UNKNOWN)
+
+    from rest_repro.models import _timm
+
+    built = Built(model, _timm.inputs_of(model), *_timm.head_of(model))
+    if built.head is not Head.TRAINED:
+        return built
+    # The user may have replaced the head since timm built it.
+    resized = getattr(model, "num_classes", None) != _timm.config_of(model).get("num_classes")
+    advice = f"Its head is not the pretrained one. If it is untrained, {spec.how_to_set(classifier='none')}."
+    return replace(built, head=Head.UNKNOWN, notes=(advice,) if resized and not spec.classifier_layer else ())
+
+
+def _copied(spec: ModelSpec, module: nn.Module) -> nn.Module:
+    if isinstance(module, torch.jit.ScriptModule):
+        raise InputError(
+            f"{spec.name} is TorchScript, whose layers cannot be watched. Pass the eager module."
+        )
+    if any(nn.parameter.is_lazy(tensor) or tensor.is_meta for tensor in module.parameters()):
+        raise InputError(f"{spec.name} has parameters without values. Load its weights first.")
+    # deepcopy refuses tensors that are part of a graph, such as those that weight_norm leaves.
+    computed = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    try:
+        return copy.deepcopy(module, computed)
+    except Exception as error:  # whatever the module's attributes raise
+        raise InputError(f"{spec.name} cannot be copied ({brief(error)}). Pass only its network.") from error
