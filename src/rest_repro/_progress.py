@@ -3,6 +3,7 @@
 import logging
 import sys
 
+from rich.filesize import decimal
 from tqdm import tqdm
 
 log = logging.getLogger("rest_repro")
@@ -25,6 +26,4 @@ def progress(description: str, total: int | None, unit: str = "it") -> tqdm:
 
 def human_size(size: float) -> str:
     """Bytes in decimal units, as download pages give them."""
-    return (
-        tqdm.format_sizeof(size, divisor=1000).replace("k", " k").replace("M", " M").replace("G", " G") + "B"
-    )
+    return decimal(round(size))

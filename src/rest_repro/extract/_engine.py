@@ -1,0 +1,138 @@
+"""Run one network over a stream of images, as fast as the device allows."""
+
+import copy
+import queue
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, islice
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from rest_repro._errors import InputError
+from rest_repro._progress import log
+from rest_repro.extract._folding import tuned
+from rest_repro.extract._threads import map_ahead
+from rest_repro.models import Network
+from rest_repro.records import Features, Geometry
+
+# On a CPU, small batches stay in the processor's cache, and separate workers need not wait for each other.
+_CPU_BATCH = 4
+_MOST_CPU_WORKERS = 8
+_ACCELERATOR_BATCH = 128
+
+Pixels = NDArray[np.uint8]
+
+
+def resolve_device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        return torch.device(next(kind for kind in present if present[kind]))
+    device = torch.device(name)
+    if not present[device.type] or (
+        device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
+    ):
+        raise InputError(f"This machine has no device '{name}' that torch can use. Try auto or cpu.")
+    return device
+
+
+def join(batches: list[Features]) -> Features:
+    logits = [batch.logits for batch in batches if batch.logits is not None]
+    return Features(
+        np.concatenate([batch.penultimate for batch in batches]), np.concatenate(logits) if logits else None
+    )
+
+
+class Engine:
+    def __init__(self, network: Network, geometry: Geometry, device: torch.device, precision: str) -> None:
+        module, self._layout = tuned(network.module, geometry.size)
+        module.to(device)
+        self._device = device
+        self._half = precision == "half"
+        self._mean = torch.tensor(network.mean, device=device).view(1, 3, 1, 1)
+        self._std = torch.tensor(network.std, device=device).view(1, 3, 1, 1)
+        on_cpu = device.type == "cpu"
+        self._batch_size = _CPU_BATCH if on_cpu else _ACCELERATOR_BATCH
+        self._workers = min(torch.get_num_threads(), _MOST_CPU_WORKERS) if on_cpu else 1
+        self._idle: queue.SimpleQueue[nn.Module] = queue.SimpleQueue()
+        for replica in (module, *(_sharing_weights(module) for _ in range(self._workers - 1))):
+            self._idle.put(replica)
+
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else self._device.type
+
+    def run(self, images: Iterable[Pixels]) -> Generator[tuple[Features, float], None, None]:
+        """Features for each batch, in order, with the batch's share of the network's time."""
+        stream = iter(images)
+        batches = iter(lambda: list(islice(stream, self._batch_size)), [])
+        with (
+            self._torch_settings(),
+            closing(map_ahead(self._timed, batches, self._workers, 2 * self._workers)) as results,
+        ):
+            yield from results
+
+    @contextmanager
+    def _torch_settings(self) -> Iterator[None]:
+        threads = torch.get_num_threads()
+        with ExitStack() as stack:
+            if self._device.type == "cuda" and not self._half:
+                # cuDNN's default, TF32, keeps ten bits of mantissa: too few to give the CPU's answer.
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+            stack.callback(torch.set_num_threads, threads)
+            torch.set_num_threads(max(1, threads // self._workers))
+            yield
+
+    def _timed(self, batch: list[Pixels]) -> tuple[Features, float]:
+        module = self._idle.get()
+        try:
+            start = time.perf_counter()
+            features = self._forward_within_memory(module, np.stack(batch))
+            return features, (time.perf_counter() - start) / self._workers
+        finally:
+            self._idle.put(module)
+
+    def _forward_within_memory(self, module: nn.Module, pixels: Pixels) -> Features:
+        done: list[Features] = []
+        while len(pixels):
+            size = min(self._batch_size, len(pixels))
+            try:
+                done.append(self._forward(module, pixels[:size]))
+                pixels = pixels[size:]
+            except RuntimeError as error:
+                if size == 1 or not _out_of_memory(error):
+                    raise
+                self._batch_size = size // 2
+                log.info("Out of memory; going on with batches of %d.", self._batch_size)
+        return join(done)
+
+    def _forward(self, module: nn.Module, pixels: Pixels) -> Features:
+        batch = torch.from_numpy(pixels)
+        pinned = self._device.type == "cuda"
+        # Bytes cross to the device, a quarter of what floats would take.
+        batch = (batch.pin_memory() if pinned else batch).to(self._device, non_blocking=pinned)
+        batch = (batch.permute(0, 3, 1, 2).float() / 255 - self._mean) / self._std
+        with torch.inference_mode(), ExitStack() as stack:
+            if self._half:
+                stack.enter_context(torch.autocast(self._device.type))
+            penultimate, logits = module(batch.contiguous(memory_format=self._layout))
+        return Features(_to_array(penultimate), None if logits is None else _to_array(logits))
+
+
+def _to_array(tensor: torch.Tensor) -> NDArray[np.float32]:
+    return tensor.float().cpu().numpy()
+
+
+def _out_of_memory(error: RuntimeError) -> bool:
+    # Only CUDA has an exception class for it.
+    return any(words in str(error) for words in ("out of memory", "allocate memory"))
+
+
+def _sharing_weights(module: nn.Module) -> nn.Module:
+    """A replica for another thread: a forward pass may keep state on its modules."""
+    return copy.deepcopy(
+        module, {id(tensor): tensor for tensor in chain(module.parameters(), module.buffers())}
+    )
