@@ -26,10 +26,28 @@ download: true
 strict: false
 ground_truth: null
 out: null
+redraw: null
+shards: 1
+shard: null
 
 hydra:
   output_subdir: null
   run:
     dir: .
   sweep:
-    dir: outputs/sweep-${now:%Y-%m-%d_%H-%M-%S-%f}
+    dir: outputs/sweep-${now:%Y-%m-%d_%H-%M-%S}
+    subdir: ${hydra.callbacks.last_step.jobs}/${hydra.job.num}
+  callbacks:
+    last_step:
+      _target_: rest_repro.__main__._LastStep
+      # Named for this sweep alone, so that jobs left by an earlier one never join its table.
+      jobs: jobs-${now:%Y%m%d%H%M%S%f}
+  job:
+    name: rest_repro
+  help:
+    header: |
+      Rank a hub of pretrained models on target data sets, or reproduce a table of the ReST paper.
+
+        python -m rest_repro +experiment=table1
+        python -m rest_repro hub=small target=folder target.path=DIR out=DIR
+        python -m rest_repro -m hub=small target=digits alpha=0.3,0.5,0.7 gamma=0.1,0.2

@@ -1,0 +1,76 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from toys import save_checkpoint
+
+from rest_repro import RestError, read_results
+from rest_repro.cli import main
+
+REPORTS_IMPORTS = """
+import atexit, sys
+atexit.register(lambda: print("imported:", sorted({"torch", "timm", "pandas", "matplotlib"} & set(sys.modules))))
+from rest_repro.cli import main
+main()
+"""
+
+
+def in_new_process(*arguments):
+    command = [sys.executable, "-c", REPORTS_IMPORTS, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_help_imports_nothing_heavy():
+    output = in_new_process("--help")
+    assert "--labelled-samples" in output
+    assert "imported: []" in output
+
+
+def test_awkward_paths_work_and_a_warm_run_does_not_import_torch(labelled, checkpoints, tmp_path, capsys):
+    images = shutil.move(labelled, tmp_path / "Photos (1) é=[x]")
+    (images / "class0" / "cut.png").write_bytes((images / "class0" / "0.png").read_bytes()[:300])
+    mine = save_checkpoint("test_resnet", tmp_path / "epoch=3.safetensors", seed=5)
+    arguments = [images, "--models", *checkpoints[1:], mine, "--resamples", 5]
+    main(list(map(str, arguments)))
+    cold = capsys.readouterr().out
+    (folder,) = Path("outputs").iterdir()
+    assert f"Report: {folder / 'report.html'}" in cold
+    assert set(read_results(folder).scores["metric"]) == {"rest", "leep", "logme", "sfda"}
+    warm = in_new_process(*arguments)
+    assert warm.partition("Report:")[0] == cold.partition("Report:")[0]
+    assert "imported: ['pandas']" in warm
+
+
+def test_an_expected_error_is_one_line_and_the_traceback_comes_on_request():
+    with pytest.raises(SystemExit) as stopped:
+        main(["no such folder"])
+    assert stopped.value.code.startswith("error: ")
+    assert "no such folder" in stopped.value.code
+    assert "\n" not in stopped.value.code
+    with pytest.raises(RestError):
+        main(["no such folder", "--traceback"])
+    assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [(["x", "--sampels", "5"], "--samples"), (["my", "photos"], "quotes"), ([], "folder")],
+)
+def test_a_mistyped_command_gets_advice(arguments, advice, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert advice in capsys.readouterr().err
+
+
+def test_the_cache_can_be_seen_and_cleared(private_cache, capsys):
+    for part in ("features", "weights", "not ours"):
+        (private_cache / part).mkdir()
+        (private_cache / part / "file").write_bytes(bytes(2_000_000))
+    main(["--cache-info"])
+    assert f"{private_cache}: 4.0 MB" in capsys.readouterr().out
+    main(["--clear-cache"])
+    assert sorted(path.name for path in private_cache.iterdir()) == ["not ours", "weights"]
+    main(["--clear-cache", "all"])
+    assert [path.name for path in private_cache.iterdir()] == ["not ours"]

@@ -1,0 +1,192 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from toys import ARCHITECTURES, class_folders
+
+from rest_repro import read_results
+from rest_repro._presets import preset_names
+from rest_repro.extract import clear_cache
+
+
+@pytest.fixture
+def study(toy_hub, tmp_path):
+    """Three toy models on two toy targets, with made-up accuracies."""
+    rows = ["model,target,accuracy"]
+    for seed, target in enumerate(("first", "second")):
+        class_folders(tmp_path / "targets" / target, each=7, seed=seed)
+        rows += [
+            f"timm:{name}@{name}.safetensors,{target},{60 + 7 * ((index + seed) % 3)}"
+            for index, name in enumerate(ARCHITECTURES)
+        ]
+    (tmp_path / "truth.csv").write_text("\n".join(rows))
+    places = [f"target.path={tmp_path / 'targets'}", f"ground_truth={tmp_path / 'truth.csv'}"]
+    return [*toy_hub, "target=folders", "source=photos", *places]
+
+
+@pytest.fixture
+def bare_machine(monkeypatch, tmp_path):
+    """No downloaded weights, and any attempt to connect fails the test."""
+    from huggingface_hub import constants
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("looked a host up"))
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("opened a connection"))
+
+
+def test_table1_offline_replays_the_two_cifar_cells_and_says_what_is_missing(hydra_main, bare_machine):
+    output = hydra_main("+experiment=table1", "download=false", "out=table")
+    agreement = read_results("table").agreement
+    replayed = agreement.query("origin == 'replayed' and metric == 'rest'")
+    assert replayed[["hub", "target"]].to_numpy().tolist() == [
+        ["cnn_released", "cifar10"],
+        ["cnn_released", "cifar100"],
+    ]
+    assert list(replayed["tau_w"].round(4)) == [0.9214, 0.8727]
+    assert "measured" not in set(agreement["origin"])
+    assert "0.9214" in output
+    assert "Not measured:" in output
+    assert {".csv", ".md", ".tex"} <= {path.suffix for path in Path("table").rglob("*")}
+
+
+def test_strict_makes_a_missing_cell_an_error_and_still_writes_the_table(hydra_main, bare_machine):
+    with pytest.raises(SystemExit, match="strict=true"):
+        hydra_main("+experiment=table2", "download=false", "strict=true", "out=table")
+    assert not read_results("table").agreement.empty
+
+
+def test_a_plain_run_with_nothing_to_measure_fails(hydra_main, bare_machine):
+    with pytest.raises(SystemExit, match="Nothing could be measured"):
+        hydra_main("hub=cnn", "download=false")
+
+
+def test_a_missing_source_costs_only_rest(hydra_main, study, bare_machine):
+    output = hydra_main(*study, "source=mini_imagenet", "download=false", "out=out")
+    assert set(read_results("out").scores["metric"]) == {"leep", "logme", "sfda"}
+    assert "ReST on every target" in output
+
+
+def test_one_failing_model_drops_the_hubs_cell(hydra_main, study, checkpoints, tmp_path):
+    (tmp_path / "broken.pth").write_bytes(b"not a checkpoint")
+    models = ",".join(f"'{name}'" for name in [*checkpoints, f"timm:test_vit@{tmp_path / 'broken.pth'}"])
+    output = hydra_main(*study, f"hub.models=[{models}]", "+experiment=table3", "out=out")
+    assert read_results("out").scores.empty
+    assert "broken.pth" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["alpha=1.2"], r"alpha .* 0\.\.1; got 1.2"),
+        (["-m", "gamma=0.1,2"], r"gamma .* 0\.\.1"),
+        (["alpah=0.3"], "Did you mean alpha"),
+        (["+alpah=0.3"], "Did you mean alpha"),
+        (["target.pth=x"], "Did you mean path"),
+        (["alpha=high"], "high"),
+        (["hub=smal"], "small"),
+        (["preprocess=sqash"], "squash"),
+        (["metrics.names=[rest,logmee]"], "logme"),
+        (["target=folder"], "path"),
+        (["+cluster=joblib", "alpha=0.1,0.2"], "cannot also sweep alpha"),
+    ],
+)
+def test_a_mistake_is_refused_at_once_with_the_reason(hydra_main, forwarded, arguments, message):
+    with pytest.raises(SystemExit, match=message) as stopped:
+        hydra_main(*arguments, "download=false")
+    assert "\n" not in stopped.value.code
+    assert not forwarded
+
+
+@pytest.mark.parametrize("name", ["Photos (1)", "epoch=3", "2024_01", "café's", "[x]"])
+def test_paths_that_hydras_grammar_rejects_work_unquoted(hydra_main, toy_hub, name):
+    class_folders(Path(name), each=2)
+    hydra_main(*toy_hub, "target=folder", f"target.path={name}", "gamma=0", "metrics.names=[rest]", "out=out")
+    assert set(read_results("out").scores["target"]) == {name}
+
+
+def test_a_sweep_runs_each_network_once_and_leaves_one_table(hydra_main, toy_hub, forwarded):
+    common = [*toy_hub, "target=digits", "samples=20", "labelled_samples=30"]
+    hydra_main(*common, "alpha=0.7", "gamma=0.1", "out=single")
+    once = sum(forwarded)
+    clear_cache(downloads=False)
+    hydra_main(*common, "-m", "alpha=0.3,0.5,0.7", "gamma=0.1,0.2", "out=sweep")
+    assert sum(forwarded) == 2 * once
+    swept = read_results("sweep").scores.query("metric == 'rest'")
+    assert swept.groupby(["alpha", "gamma", "variant"]).size().tolist() == [3] * 6
+    expected = read_results("single").scores.query("metric == 'rest'")["score"]
+    assert list(swept.query("variant == 'alpha=0.7 gamma=0.1'")["score"]) == pytest.approx(
+        list(expected), abs=1e-5
+    )
+
+
+def test_k_and_repeats_set_the_draws(hydra_main, study):
+    hydra_main(
+        *study, "sampling=k5", "weighting=k5", "repeats=2", "seed=3", "metrics.names=[rest]", "out=out"
+    )
+    components = read_results("out").components
+    assert components[["k", "samples", "alpha", "gamma"]].drop_duplicates().to_numpy().tolist() == [
+        [5, 15, 0.64, 0.41]
+    ]
+    assert set(components["seed"]) == {3, 4}
+    assert components["target_penultimate"].is_unique
+
+
+def test_the_command_line_wins_over_an_experiments_variants(hydra_main, study):
+    hydra_main(*study, "+experiment=table2", "alpha=0.3", "out=out")
+    assert read_results("out").scores[["alpha", "gamma"]].drop_duplicates().to_numpy().tolist() == [[0.3, 0]]
+
+
+@pytest.fixture(scope="module")
+def overlay_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("overlays")
+
+
+@pytest.mark.parametrize("experiment", preset_names("experiment"))
+def test_every_overlay_runs_from_images_to_tables(hydra_main, study, experiment, overlay_cache, monkeypatch):
+    monkeypatch.setenv("REST_REPRO_CACHE", str(overlay_cache))
+    hydra_main(f"+experiment={experiment}", *study, "out=out")
+    results = read_results("out")
+    assert set(results.agreement["origin"]) == {"measured"}
+    assert set(results.agreement["target"]) == {"first", "second"}
+    refused = {gap["what"] for gap in results.manifest["not_measured"]}
+    assert refused <= ({"NLEEP"} if experiment == "low_shot" else set())
+    written = [Path(name).suffix for name in results.manifest["files"]]
+    asked = results.manifest["experiment"]
+    assert asked["tables"] or asked["figures"]
+    assert min(written.count(".md"), written.count(".tex")) >= len(asked["tables"])
+    assert min(written.count(".pdf"), written.count(".png")) >= len(asked["figures"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cluster", ["joblib", "local"])
+def test_both_launchers_give_the_serial_result(hydra_main, study, cluster):
+    hydra_main(*study, "out=serial")
+    clear_cache(downloads=False)
+    # The last step must find everything in the cache, and so never import torch.
+    code = "import sys; from rest_repro.__main__ import main; main(); assert 'torch' not in sys.modules"
+    subprocess.run(
+        [sys.executable, "-c", code, *study, f"+cluster={cluster}", "shards=2", "out=spread"], check=True
+    )
+    for table in ("scores", "components", "agreement"):
+        found, expected = (getattr(read_results(folder), table) for folder in ("spread", "serial"))
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_parallel_sweep_leaves_one_table(study):
+    command = [
+        sys.executable,
+        "-m",
+        "rest_repro",
+        "-m",
+        "hydra/launcher=joblib",
+        *study,
+        "alpha=0.2,0.8",
+        "out=out",
+    ]
+    subprocess.run(command, check=True)
+    assert set(read_results("out").agreement["variant"]) == {"alpha=0.2", "alpha=0.8"}

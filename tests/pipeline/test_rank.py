@@ -1,0 +1,268 @@
+import copy
+import csv
+import html.parser
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from toys import class_folders, picture, small_network
+
+import rest_repro
+from rest_repro import RestError, rank
+
+
+def networks(count=3):
+    return {f"net{seed}": small_network(seed, width=4 + 2 * seed) for seed in range(count)}
+
+
+def gaps(ranking):
+    return {gap["what"]: gap["reason"] for gap in ranking.results.manifest["not_measured"]}
+
+
+def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(flat, checkpoints):
+    ranking = rank(flat, checkpoints, samples=8)
+    table = ranking.to_dataframe()
+    assert list(table) == ["rank", "model", "rest", "first_share", "parameters", "images_per_second"]
+    assert list(table["rank"]) == [1, 2, 3]
+    assert table["rest"].is_monotonic_decreasing
+    assert table["first_share"].sum() == pytest.approx(1)
+    assert (table["images_per_second"] > 0).all()
+    assert set(gaps(ranking)) == {"LEEP", "LogME", "SFDA"}
+    assert "needs labels" in str(ranking)
+    assert "stand-in for ImageNet" in str(ranking)
+
+
+def test_scores_equal_those_of_a_plain_forward_pass(labelled):
+    models = networks()
+    table = rank(labelled, models, preprocess="squash").to_dataframe().set_index("model")
+    paths = sorted(labelled.glob("*/*.png"))
+    pixels = np.stack([Image.open(path).resize((224, 224), Image.Resampling.BILINEAR) for path in paths])
+    batch = (
+        torch.tensor((pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
+        .float()
+        .permute(0, 3, 1, 2)
+    )
+    labels = [path.parent.name for path in paths]
+    for name, model in models.items():
+        with torch.no_grad():
+            features, logits = model.eval()[:-1](batch).numpy(), model(batch).numpy()
+        assert table.loc[name, "logme"] == pytest.approx(rest_repro.metrics.logme(features, labels), rel=1e-4)
+        assert table.loc[name, "leep"] == pytest.approx(rest_repro.metrics.leep(logits, labels), rel=1e-4)
+
+
+def test_one_forward_pass_for_each_model_and_image_serves_every_metric(labelled, forwarded):
+    rank(labelled, networks(2), metrics=["core", "rankme", "knn"], samples=10)
+    assert sum(forwarded) == 2 * (24 + 10)
+
+
+def test_modules_are_left_as_they_were(labelled):
+    models = networks()
+    models["net0"].train()
+    models["net1"].double()
+    before = copy.deepcopy(models)
+    threads = torch.get_num_threads()
+    rank(labelled, models)
+    assert torch.get_num_threads() == threads
+    for name, model in models.items():
+        for layer, was in zip(model.modules(), before[name].modules(), strict=True):
+            assert (type(layer), layer.training) == (type(was), was.training)
+            assert not layer._forward_hooks
+            assert not layer._forward_pre_hooks
+        torch.testing.assert_close(model.state_dict(), before[name].state_dict(), rtol=0, atol=0)
+
+
+def test_pil_images_and_torch_data_sets_give_the_scores_of_the_folder(labelled):
+    from torchvision.datasets import ImageFolder
+
+    paths = sorted(labelled.glob("*/*.png"))
+    images, labels = [Image.open(path).convert("RGB") for path in paths], [path.parent.name for path in paths]
+    options = {"samples": 24, "resamples": 0}
+    expected = rank(labelled, networks(), **options).to_dataframe()[["model", "rest", "logme"]]
+    for ranking in (
+        rank(images, networks(), labels=labels, **options),
+        rank(ImageFolder(labelled), networks(), **options),
+    ):
+        pd.testing.assert_frame_equal(ranking.to_dataframe()[list(expected)], expected, rtol=1e-4)
+
+
+def test_a_users_metric_plugs_in_as_a_function_or_from_a_file(labelled, tmp_path):
+    def width(features):
+        return features.shape[1]
+
+    (tmp_path / "mine.py").write_text("def classes(labels):\n    return len(set(labels))\n")
+    table = rank(labelled, networks(), metrics=[width, f"{tmp_path / 'mine.py'}:classes"]).to_dataframe()
+    assert table[["model", "width", "classes"]].to_numpy().tolist() == [
+        ["net2", 16, 3],
+        ["net1", 12, 3],
+        ["net0", 8, 3],
+    ]
+
+
+def test_a_users_metric_is_never_answered_from_the_cache(labelled, checkpoints):
+    for value in (1, 2):
+
+        def mine(features, value=value):
+            return value
+
+        assert set(rank(labelled, checkpoints, metrics=mine, resamples=0).to_dataframe()["mine"]) == {value}
+
+
+def test_the_same_weights_twice_tie_and_nobody_wins(labelled):
+    ranking = rank(labelled, {name: small_network(0) for name in "abc"})
+    assert list(ranking.to_dataframe()["rank"]) == [1, 1, 1]
+    assert ranking.winner is None
+    assert "No winner: a, b and c tie" in ranking.verdict
+
+
+def test_a_winner_that_resampling_overturns_is_not_called_one(labelled):
+    def noise(features):
+        return np.random.default_rng(np.frombuffer(features.tobytes(), np.uint32)).random()
+
+    ranking = rank(labelled, networks(), metrics=noise)
+    assert ranking.winner is None
+    assert "No clear winner" in ranking.verdict
+
+
+def test_a_steady_winner_is_named_and_disagreement_is_said(labelled):
+    def wide(features):
+        return features.shape[1]
+
+    def narrow(features):
+        return -features.shape[1]
+
+    ranking = rank(labelled, networks(), metrics=[wide, narrow], resamples=10)
+    assert ranking.winner == "net2"
+    assert "10 of 10" in ranking.verdict
+    assert "The metrics disagree: wide prefers net2; narrow prefers net0." in ranking.verdict
+    assert "Worth fine-tuning: net2 and net0." in ranking.verdict
+
+
+def test_a_saturated_metric_warns_and_does_not_order_the_ranking(tmp_path, checkpoints):
+    ranking = rank(class_folders(tmp_path / "few", each=3), checkpoints, metrics=["hscore", "rest"])
+    assert ranking.results.manifest["verdict"]["metric"] == "rest"
+    assert "Left out for too few images: H-score" in ranking.verdict
+
+
+def test_one_model_is_refused_and_two_warn(flat, forwarded):
+    with pytest.raises(RestError, match="at least two"):
+        rank(flat, small_network(0))
+    assert not forwarded
+    assert any("two models" in note.lower() for note in rank(flat, networks(2)).results.manifest["notes"])
+
+
+def test_one_class_runs_rest_alone(tmp_path):
+    ranking = rank([picture(seed) for seed in range(6)], networks(), labels=["cat"] * 6)
+    assert "rest" in ranking.to_dataframe()
+    assert set(gaps(ranking)) == {"LEEP", "LogME", "SFDA"}
+
+
+@pytest.mark.parametrize("scarce", ["images", "source"])
+def test_source_and_target_get_the_same_number_of_images(flat, labelled, scarce):
+    images, source = (flat, labelled) if scarce == "images" else (labelled, flat)
+    ranking = rank(images, networks(), source=source, samples=20, metrics="rest")
+    assert [drawn["images"] for drawn in ranking.results.manifest["samples"]] == [12, 12]
+    assert "ReST used 12 images a side, not 20" in str(ranking)
+
+
+def test_gamma_zero_reads_no_image(flat, forwarded):
+    ranking = rank(flat, networks(), gamma=0, metrics="rest")
+    assert not forwarded
+    assert "read no image" in ranking.verdict
+    assert "No image was read" in (ranking.save("zero") / "report.html").read_text(encoding="utf-8")
+
+
+def test_no_source_is_labelled_a_variant(flat):
+    ranking = rank(flat, networks(), source="none")
+    assert set(ranking.results.scores["source"]) == {"none"}
+    assert "variant" in str(ranking)
+
+
+def test_a_model_that_fails_leaves_a_partial_ranking(flat, checkpoints, tmp_path):
+    (tmp_path / "broken.pth").write_bytes(b"not a checkpoint")
+    ranking = rank(flat, [f"timm:test_resnet@{tmp_path / 'broken.pth'}", *checkpoints])
+    assert len(ranking.to_dataframe()) == 3
+    assert "partial" in ranking.verdict
+    assert any("broken.pth" in what for what in gaps(ranking))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metrics": ["logmee"]}, "logme"),
+        ({"preprocess": "sqash"}, "squash"),
+        ({"device": "gpu"}, "cpu"),
+        ({"alpha": 1.5}, r"0\.\.1"),
+        ({"models": ["resnet1", "resnet50"]}, "resnet1[0-9]"),
+        ({"metrics": "logme"}, "needs labels"),
+        ({"metrics": "nowhere.py:mine"}, "Cannot import"),
+    ],
+)
+def test_mistakes_are_refused_before_any_network_runs(flat, forwarded, options, message):
+    with pytest.raises(RestError, match=message):
+        rank(flat, **{"models": networks(), "download": False, **options})
+    assert not forwarded
+
+
+def test_broken_files_are_replaced_for_every_model_and_named_once(flat, tmp_path):
+    damaged = shutil.copytree(flat, tmp_path / "damaged")
+    for index in range(12):
+        (damaged / f"cut{index}.png").write_bytes((flat / f"{index}.png").read_bytes()[:300])
+    clean, mended = (rank(folder, networks(), samples=8).results for folder in (flat, damaged))
+    pd.testing.assert_frame_equal(
+        mended.components.drop(columns="target"), clean.components.drop(columns="target")
+    )
+    skipped = mended.manifest["skipped_images"]["damaged"]
+    assert skipped
+    assert all(name.startswith("cut") for name in skipped)
+
+
+def test_a_folder_of_only_broken_files_is_refused_with_a_cause(tmp_path):
+    (tmp_path / "bad").mkdir()
+    for index in range(3):
+        (tmp_path / "bad" / f"{index}.jpg").write_bytes(b"nonsense %d" % index)
+    with pytest.raises(RestError, match=r"No image of bad can be read.*\.jpg"):
+        rank(tmp_path / "bad", networks())
+
+
+def test_ground_truth_is_joined_and_unmatched_names_are_listed(labelled, tmp_path):
+    def width(features):
+        return features.shape[1]
+
+    (tmp_path / "truth.csv").write_text(
+        "model;target;accuracy\nNET0;shapes;70,5\nnet1;shapes;80\nnet2;shapes;90\nnet9;shapes;60\n"
+    )
+    ranking = rank(labelled, networks(), metrics=width, ground_truth=tmp_path / "truth.csv", out="out")
+    assert rest_repro.read_results("out").agreement["tau_w"].tolist() == [pytest.approx(1)]
+    assert "net9" in str(ranking)
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes |= {name for name, _ in attributes}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_names_stay_text_in_the_report_and_the_tables(flat):
+    (flat / "0.png").rename(flat / "<img src=x>&amp;.png")
+    names = ["<script>alert(1)</script>", "=SUM(A1)", "a_b & 100%"]
+    folder = rank(flat, dict(zip(names, networks().values(), strict=True))).save("out")
+    page = Page((folder / "report.html").read_text(encoding="utf-8"))
+    assert not page.tags & {"script", "img", "link"}
+    assert not page.attributes & {"src", "href"}
+    assert "svg" in page.tags
+    for text in [*names, "<img src=x>&amp;.png", "Layers used", "four components"]:
+        assert text in page.text
+    with (folder / "scores.csv").open(encoding="utf-8") as file:
+        assert "'=SUM(A1)" in {row["model"] for row in csv.DictReader(file)}
+    assert set(rest_repro.read_results(folder).scores["model"]) == set(names)

@@ -1,0 +1,71 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from toys import small_network
+
+from rest_repro import RestError, rank, read_results
+from rest_repro.records import TABLE_COLUMNS
+from rest_repro.report import _publish
+
+
+@pytest.fixture
+def rankings(labelled):
+    models = [small_network(seed) for seed in range(3)]
+    return [rank(labelled, models, alpha=alpha, resamples=2) for alpha in (0.1, 0.9)]
+
+
+def content(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_a_folder_reads_back_exactly(rankings):
+    written, read = rankings[0].results, read_results(rankings[0].save("out"))
+    for name in TABLE_COLUMNS:
+        pd.testing.assert_frame_equal(getattr(read, name), getattr(written, name), check_exact=True)
+    assert read.manifest["format_version"] == 1
+    assert {len(model["sha256"]) for model in read.manifest["models"]["custom"].values()} == {64}
+
+
+def test_a_new_result_replaces_the_old_and_keeps_the_users_own_files(rankings):
+    rankings[0].save("out")
+    Path("out/my notes.txt").write_text("mine")
+    rankings[1].save("out")
+    assert set(read_results("out").scores["alpha"]) == {0.9}
+    assert Path("out/my notes.txt").read_text() == "mine"
+    assert [path.name for path in Path().iterdir()] == ["out"]
+
+
+def test_a_failure_while_writing_leaves_the_old_folder_whole(rankings, monkeypatch):
+    before = content(rankings[0].save("out"))
+    monkeypatch.setattr(_publish, "ranking_page", lambda results: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        rankings[1].save("out")
+    assert content("out") == before
+    assert [path.name for path in Path().iterdir()] == ["out"]
+
+
+def test_a_kill_between_the_two_renames_loses_nothing(rankings):
+    rankings[0].save("out")
+    Path("out/my notes.txt").write_text("mine")
+    Path("out").rename(".out.replaced")
+    rankings[1].save("out")
+    assert Path("out/my notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("place", ["images", "file", "here"])
+def test_a_place_that_holds_something_else_is_refused_before_any_work(
+    labelled, checkpoints, forwarded, place
+):
+    out = {"images": labelled, "file": labelled / "class0" / "0.png", "here": "."}[place]
+    with pytest.raises(RestError, match="Name a"):
+        rank(labelled, checkpoints, out=out)
+    assert not forwarded
+
+
+def test_a_newer_format_is_refused_and_not_misread(rankings):
+    manifest = rankings[0].save("out") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"format_version": 2}))
+    with pytest.raises(RestError, match="Upgrade"):
+        read_results("out")
