@@ -55,7 +55,7 @@ def open_photos(name: str) -> ImageSet:
         return Picture(names[index], digest, lambda: _crop(photograph(file), *draws))
 
     note = (
-        f"{name} is a stand-in for ImageNet: crops of {len(PHOTOGRAPHS)} photographs that scikit-image ships. "
+        f"{name} is a stand-in for ImageNet: crops of {len(PHOTOGRAPHS)} photographs from scikit-image. "
         "The paper's source is mini_imagenet."
     )
     route = "built in: crops of scikit-image's photographs"

@@ -24,7 +24,7 @@ def split_of(name: str) -> str | None:
 
 
 def folder_name(path: Path) -> str:
-    """A name for the set at `path`. A final `train`, `val` or `test` says nothing, so its parent's is used."""
+    """A name for the set at `path`: its own, or its parent's if it is only that of a split."""
     path = Path(os.path.normpath(path.absolute()))
     name = path.stem if path.is_file() else path.name
     if name.lower() in ("train", "training", "val", "valid", "validation", "test", "testing"):
@@ -32,13 +32,20 @@ def folder_name(path: Path) -> str:
     return printable(name) or "images"
 
 
+def from_shared_folder(paths: Sequence[str]) -> list[str]:
+    """The paths from the deepest folder that holds them all, so that none names a place on this machine."""
+    first, last = min(paths), max(paths)
+    shared = first.rfind("/") + 1
+    while not last.startswith(first[:shared]):
+        shared = first.rfind("/", 0, shared - 1) + 1
+    return [path[shared:] for path in paths]
+
+
 def file_set(name: str, files: Sequence[str], locate: Callable[[int], Path], route: str) -> ImageSet:
     """A set of files, named by relative paths with forward slashes."""
     names = [printable(file) for file in files]
     # Without the shared folder and the ending, a moved or converted copy gives the same draw.
-    shared = len(os.path.commonprefix(list(files)).rpartition("/")[0])
-    keys = [file[shared:].lstrip("/") for file in files]
-    keys = [key.rpartition(".")[0] if is_image_name(key) else key for key in keys]
+    keys = [key.rpartition(".")[0] if is_image_name(key) else key for key in from_shared_folder(files)]
     return ImageSet(name, names, lambda i: file_picture(locate(i), names[i]), hashed_order(keys), route)
 
 
@@ -50,7 +57,7 @@ def open_folder(root: Path, name: str, split: str) -> ImageSet:
         raise InputError(f"No images in {root}. {found} Give a folder of JPEG, PNG or similar files.")
     notes = listing.notes()
 
-    top, paths = _unwrap(listing.images)
+    top, paths = _unwrap(listing.images, in_split=False)
     folders = _by_folder(paths)
     chosen = _chosen_splits(folders, split)
     # Each image's path from the root, and its path from where class folders would be.
@@ -58,7 +65,7 @@ def open_folder(root: Path, name: str, split: str) -> ImageSet:
     if chosen:
         inner = {}
         for folder in chosen:
-            wrapper, paths = _unwrap(folders[folder])
+            wrapper, paths = _unwrap(folders[folder], in_split=True)
             inner |= {f"{top}{folder}/{wrapper}{path}": path for path in paths}
         left = len(listing.images) - len(inner)
         rest = f"; {counted(left, 'image')} outside it left out" if left else ""
@@ -92,12 +99,12 @@ def _by_folder(paths: Sequence[str]) -> dict[str, list[str]]:
     return dict(folders)
 
 
-def _unwrap(paths: list[str]) -> tuple[str, list[str]]:
+def _unwrap(paths: list[str], *, in_split: bool) -> tuple[str, list[str]]:
     """Step into a lone folder that holds further folders, as unpacking an archive leaves."""
     wrapper = ""
     while len(folders := _by_folder(paths)) == 1:
         ((folder, inside),) = folders.items()
-        if len(inside) < len(paths) or split_of(folder) or not _by_folder(inside):
+        if len(inside) < len(paths) or not _by_folder(inside) or (split_of(folder) and not in_split):
             break
         wrapper, paths = f"{wrapper}{folder}/", inside
     return wrapper, paths

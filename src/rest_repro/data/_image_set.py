@@ -1,6 +1,7 @@
 """A set of images that is listed but not yet read, and the seeded order in which it is drawn."""
 
 import hashlib
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -48,8 +49,8 @@ class ImageSet:
             self.notes.append(f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.")
 
 
-def _numbers_first(label: str) -> tuple[int, str]:
-    return (len(label) if label.isdecimal() else 1 << 30, label)
+def _numbers_first(label: str) -> tuple[float, str]:
+    return (float(label) if label.removeprefix("-").isdecimal() else math.inf, label)
 
 
 def hashed_order(keys: Sequence[str]) -> Callable[[int], list[int]]:

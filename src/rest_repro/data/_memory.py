@@ -13,7 +13,7 @@ from PIL import Image
 from rest_repro._errors import InputError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro.data._decode import check_size, decoding, file_picture, new_digest
-from rest_repro.data._folder import file_set
+from rest_repro.data._folder import file_set, from_shared_folder
 from rest_repro.data._image_set import ImageSet, counted, hashed_order, numbered
 from rest_repro.data._pixels import array_to_rgb, to_rgb
 from rest_repro.records import Picture
@@ -107,14 +107,8 @@ def _path_set(given: Sequence[Any]) -> ImageSet:
     paths = [Path(path).expanduser().absolute() for path in given]
     if not any(path.is_file() for path in paths):
         raise InputError(f"None of the paths is a file; the first is {paths[0]}. List image files.")
-    return file_set("images", relative_names(paths), paths.__getitem__, "Python: paths")
-
-
-def relative_names(paths: Sequence[Path]) -> list[str]:
-    """The paths from their deepest shared folder, so that no result names a place on this machine."""
-    names = [path.as_posix() for path in paths]
-    shared = len(os.path.commonprefix(names).rpartition("/")[0])
-    return [name[shared:].lstrip("/") for name in names]
+    names = from_shared_folder([path.as_posix() for path in paths])
+    return file_set("images", names, paths.__getitem__, "Python: paths")
 
 
 class _Items:
@@ -143,7 +137,7 @@ class _Items:
             again = self._read(index)
             if isinstance(again, Path) or _pixel_digest(again) != digest:
                 raise InputError(
-                    f"Image {index} differs each time it is read, so the models would not see the same images. "
+                    f"Image {index} differs each time it is read, so models would see different images. "
                     "Pass the data set without random transforms."
                 )
             return again

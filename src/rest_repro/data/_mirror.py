@@ -103,7 +103,7 @@ class Mirror:
         if missing := set(self._splits) - {split for split, _ in chosen}:
             has = some(shard.file for shard in shards) or "none"
             raise UnavailableError(
-                f"The mirror {self._repository} has no parquet files for {some(sorted(missing))} (it has {has})."
+                f"{self._repository} has no parquet files for {some(sorted(missing))} (it has {has})."
             )
         if _read_json(path) is None:
             _write_json(path, listed)
@@ -167,7 +167,7 @@ class Mirror:
                 for column in filter(None, (self._spec.image_column, self._label_column)):
                     if column not in columns:
                         raise UnavailableError(
-                            f"The mirror {self._repository} has no column '{column}', but {', '.join(columns)}."
+                            f"{self._repository} has no column '{column}', but {', '.join(columns)}."
                         )
                 yield f
         except pyarrow.ArrowException as error:

@@ -62,7 +62,7 @@ def open_named(spec: DataSpec, *, download: bool) -> ImageSet:
 def _remedy(spec: DataSpec) -> str:
     holds = str(_layout(spec) or "its images")
     mirror = f", or allow a download from huggingface.co/datasets/{spec.mirror}" if spec.mirror else ""
-    role = "target" if spec.layout or not spec.row_groups else "source"
+    role = "target" if spec.classes else "source"
     return f"Set {role}.path to a folder that holds {holds}{mirror}."
 
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro._spreadsheet import read_rows
-from rest_repro.data._folder import file_set, split_of
+from rest_repro.data._folder import file_set, from_shared_folder, split_of
 from rest_repro.data._image_set import ImageSet, counted, some
-from rest_repro.data._memory import relative_names
 from rest_repro.data._walk import is_hidden, is_image_name
 
 # Headings without case, spaces or punctuation, the most telling first.
@@ -61,7 +60,7 @@ def open_table(path: Path, name: str, split: str) -> ImageSet:
     files = sorted(labels)
     base = _base_folder(path, files)
     anchored = any(file.startswith(("/", "~")) or file[1:3] == ":/" for file in files)
-    names = relative_names([base / _home(file) for file in files]) if anchored else files
+    names = from_shared_folder([(base / _home(f)).as_posix() for f in files]) if anchored else files
     images = file_set(name, names, lambda index: _locate(base, files[index]) or base / files[index], "table")
     images.split, images.notes = used, notes
     found = ", without labels"

@@ -1,0 +1,55 @@
+import pytest
+from made_images import write
+
+from rest_repro import _spreadsheet
+from rest_repro._errors import InputError
+from rest_repro._spreadsheet import read_rows
+
+CELLS = [["path", "label"], ["café.jpg", "crème"], ["b.jpg", "1,5"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'path,label\ncafé.jpg,crème\nb.jpg,"1,5"',
+        "path;label\r\ncafé.jpg;crème\r\n;\r\nb.jpg;1,5\r\n\r\n",
+        "path\tlabel\rcafé.jpg\tcrème\rb.jpg\t1,5\r",
+        'sep=;\npath; label\ncafé.jpg ; "crème"\u00a0\nb.jpg;1,5\n',
+    ],
+)
+def test_every_way_of_saving_gives_the_same_cells(tmp_path, text, encoding):
+    assert [cells for _, cells in read_rows(write(tmp_path / "t.csv", text.encode(encoding)))] == CELLS
+
+
+def test_line_numbers_are_those_of_the_file(tmp_path):
+    rows = read_rows(write(tmp_path / "t.csv", 'sep=,\nTitle\n\na,"two\nlines"\nb,c\n'))
+    assert rows == [(2, ["Title"]), (4, ["a", "two\nlines"]), (6, ["b", "c"])]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"PK\x03\x04....", "Save the sheet as CSV"),
+        (b"", "empty"),
+        (b'a,b\nc,"d\ne,f\n', "line 2: a quote"),
+        (bytes(range(256)) * 4, "not a text table"),
+    ],
+)
+def test_refusals(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read_rows(write(tmp_path / "t.csv", content))
+
+
+def test_limits(tmp_path):
+    with (tmp_path / "large.csv").open("wb") as file:
+        file.truncate(_spreadsheet.MAX_BYTES + 1)
+    long = write(tmp_path / "long.csv", b"a\n" * (_spreadsheet.MAX_ROWS + 1))
+    for path in (tmp_path / "large.csv", long):
+        with pytest.raises(InputError, match="200 MB, 2,000,000 lines"):
+            read_rows(path)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(InputError, match="Check the path"):
+        read_rows(tmp_path / "absent.csv")

@@ -1,0 +1,90 @@
+"""A file server on loopback that can misbehave as real hosts do.
+
+with Loopback() as server:
+    url = server.add("weights.pth", b"...", cuts=[100])   # the first answer stops after 100 bytes
+"""
+
+import hashlib
+import re
+import socket
+import threading
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+@dataclass
+class Served:
+    content: bytes
+    content_type: str = "application/octet-stream"
+    ranges: bool = True
+    cuts: list[int] = field(default_factory=list)  # bytes sent before each of the next answers is cut
+    statuses: list[int] = field(default_factory=list)  # errors given to the next requests
+    redirect: str | None = None
+
+
+class Loopback:
+    """Serves what `add` was given, and 404 for all else. It counts requests and bytes sent."""
+
+    def __init__(self):
+        self.files = {}
+        self.requests = []  # (path, Range header)
+        self.bytes_sent = 0
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.loopback = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def add(self, path, content=b"", **behaviour):
+        self.files[path] = Served(content, **behaviour)
+        return f"{self.url}/{path}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+@contextmanager
+def unreachable_url():
+    """The address of a port that we hold but do not listen on, which acts like having no network."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        loopback = self.server.loopback
+        path = unquote(urlsplit(self.path).path).lstrip("/")
+        loopback.requests.append((path, self.headers["Range"]))
+        served = loopback.files.get(path)
+        if served is None or served.statuses:
+            return self.send_error(served.statuses.pop(0) if served else 404)
+        if served.redirect:
+            return self._answer(302, {"Location": served.redirect})
+
+        status, body, size = 200, served.content, len(served.content)
+        headers = {"Content-Type": served.content_type, "ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"'}
+        if served.ranges and (wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")):
+            first, last = int(wanted[1]), min(int(wanted[2] or size), size - 1)
+            if first >= size:
+                return self._answer(416, {"Content-Range": f"bytes */{size}"})
+            status, body = 206, body[first : last + 1]
+            headers["Content-Range"] = f"bytes {first}-{last}/{size}"
+        return self._answer(status, headers, body, served.cuts.pop(0) if served.cuts else None)
+
+    def _answer(self, status, headers, body=b"", cut=None):
+        self.server.loopback.bytes_sent += len(body[:cut])
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
+        with suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(body[:cut])
+
+    def log_message(self, *arguments):
+        pass
