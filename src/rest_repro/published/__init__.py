@@ -1,1 +1,26 @@
-"""Internal."""
+"""Internal. Published numbers (see CREDITS.md), and the reader of a user's own accuracies."""
+
+from rest_repro.published._ground_truth import read_ground_truth
+from rest_repro.published._matching import match_ground_truth
+from rest_repro.published._numbers import (
+    TARGET_LABELS,
+    authors_stable_ranks,
+    baseline_scores,
+    finetune_accuracy,
+    hub_accuracy,
+)
+from rest_repro.published._references import METHOD_LABELS, REFERENCES, references_about, reported
+
+__all__ = [
+    "METHOD_LABELS",
+    "REFERENCES",
+    "TARGET_LABELS",
+    "authors_stable_ranks",
+    "baseline_scores",
+    "finetune_accuracy",
+    "hub_accuracy",
+    "match_ground_truth",
+    "read_ground_truth",
+    "references_about",
+    "reported",
+]

@@ -1,0 +1,17 @@
+# @package _global_
+# experiments/figure5a.md
+defaults:
+  - override /hub: cnn_both
+  - override /target: paper
+  - override /source: mini_imagenet
+
+experiment:
+  name: figure5a
+  title: "Figure 5a: alpha and gamma together"
+  tables: []
+  figures: [weight_grid]
+  references: []
+  fresh_cache: false
+
+metrics:
+  names: [rest]

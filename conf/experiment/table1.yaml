@@ -1,0 +1,19 @@
+# @package _global_
+# experiments/table1.md
+defaults:
+  - override /hub: cnn_both
+  - override /target: paper
+  - override /source: mini_imagenet
+
+experiment:
+  name: table1
+  title: "Table 1: supervised CNNs"
+  tables: [agreement, differences]
+  figures: []
+  references: [rest_table1, sfda_supervised_cnn]
+  fresh_cache: false
+
+metrics:
+  names: [leep, nleep, logme, pactran, rankme, sfda, etran_energy, etran, lead, rest]
+# As in the benchmark's code, which the printed LEEP and NLEEP rows rest on.
+logarithm: false

@@ -1,0 +1,20 @@
+# @package _global_
+# experiments/table3.md
+defaults:
+  - override /hub: vit
+  - override /target: paper
+  - override /source: mini_imagenet
+  - override /weighting: transformers
+
+experiment:
+  name: table3
+  title: "Table 3: vision transformers"
+  tables: [agreement, differences, runtime]
+  figures: []
+  references: [rest_table3, sfda_table9]
+  fresh_cache: false
+
+metrics:
+  names: [nleep, logme, lead, sfda, rest]
+# As in the benchmark's code, which the printed LEEP and NLEEP rows rest on.
+logarithm: false

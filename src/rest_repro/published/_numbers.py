@@ -1,0 +1,47 @@
+"""The published measurements: fine-tuned accuracies, stable ranks and baseline scores."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+# The benchmark's eleven targets, headed as in the ReST paper's tables.
+TARGET_LABELS = {
+    "aircraft": "Aircraft",
+    "caltech101": "Caltech",
+    "cars": "Cars",
+    "cifar10": "C10",
+    "cifar100": "C100",
+    "dtd": "DTD",
+    "flowers": "Flowers",
+    "food": "Food",
+    "pets": "Pets",
+    "sun397": "SUN",
+    "voc2007": "VOC",
+}
+
+
+def read_shipped(name: str) -> pd.DataFrame:
+    with (files("rest_repro.published") / f"{name}.csv").open(encoding="utf-8") as file:
+        return pd.read_csv(file, float_precision="round_trip")
+
+
+def finetune_accuracy() -> pd.DataFrame:
+    """SFDA's fine-tuned accuracies in percent, as rows of model, target and accuracy."""
+    return read_shipped("finetune_accuracy").melt("model", list(TARGET_LABELS), "target", "accuracy")
+
+
+def hub_accuracy(hub: str) -> pd.DataFrame:
+    """The same accuracies for `cnn`, `cnn_released`, `ssl` or `vit`: models down, targets across."""
+    table = read_shipped("finetune_accuracy").set_index("model")
+    models = authors_stable_ranks().index if hub == "cnn_released" else table.index[table["hub"] == hub]
+    return table.loc[models, list(TARGET_LABELS)]
+
+
+def authors_stable_ranks() -> pd.DataFrame:
+    """The raw stable ranks that the ReST authors recorded for hub `cnn_released`, indexed by model."""
+    return read_shipped("authors_stable_ranks").set_index("model")
+
+
+def baseline_scores() -> pd.DataFrame:
+    """Per-model scores from the baselines' own repositories, which `origin` names."""
+    return read_shipped("baseline_scores")

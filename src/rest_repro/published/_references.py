@@ -1,0 +1,83 @@
+"""The printed tables that a run can be set beside, and which hubs each is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from rest_repro._errors import unknown_name
+from rest_repro.published._numbers import TARGET_LABELS, read_shipped
+
+
+@dataclass(frozen=True)
+class Reference:
+    title: str
+    hub: str
+    mean_over: tuple[str, ...] = tuple(TARGET_LABELS)  # the targets of its printed means
+    note: str = ""
+
+
+REFERENCES = {
+    "rest_table1": Reference("ReST Table 1", "cnn"),
+    "rest_table2": Reference("ReST Table 2", "cnn"),
+    "rest_table3": Reference("ReST Table 3", "vit"),
+    "rest_low_shot": Reference(
+        "ReST section 4.2.2", "cnn", note="It prints means only, and names neither hub nor targets."
+    ),
+    "rest_sample_size": Reference(
+        "ReST section 4.3.1",
+        "cnn",
+        mean_over=("aircraft", "cifar10", "cifar100", "food"),
+        note="It prints means only. Its value for k = 0 is Table 2's mean over eleven targets, not four.",
+    ),
+    "rest_figure5b": Reference(
+        "ReST Figure 5b", "cnn", note="It names no hardware, and does not say whether extraction counts."
+    ),
+    "sfda_supervised_cnn": Reference("SFDA's code README", "cnn"),
+    # Accuracies alone: no agreement is printed, but the fixed ranking follows from them.
+    "sfda_table7": Reference("SFDA Table 7", "ssl"),
+    "sfda_table9": Reference("SFDA Table 9", "vit"),
+    "sfda_table10": Reference("SFDA Table 10", "cnn"),
+    "sfda_table11": Reference("SFDA Table 11", "cnn"),
+}
+# A printed row is its authors' own method, so it never carries the label of our reading of it.
+METHOD_LABELS = {
+    "leep": "LEEP",
+    "nleep": "NLEEP",
+    "logme": "LogME",
+    "pactran": "PACTran",
+    "parc": "PARC",
+    "rankme": "RankMe",
+    "sfda": "SFDA",
+    "sfda_com": "SFDA-com",
+    "etran_energy": "ETran (energy)",
+    "etran": "ETran",
+    "lead": "LEAD",
+    "rest": "ReST",
+}
+
+
+def references_about(hub: str, references: Sequence[str]) -> list[str]:
+    """Those of `references` that say something of this hub."""
+    for name in references:
+        if name not in REFERENCES:
+            raise unknown_name("reference", name, REFERENCES)
+    if hub == "cnn_released":
+        return [name for name in references_about("cnn", references) if name.startswith("rest_")]
+    return [name for name in references if REFERENCES[name].hub == hub]
+
+
+def reported(
+    kind: Literal["tau", "measures", "seconds", "ensembles"],
+    hub: str,
+    references: Sequence[str],
+    metrics: Sequence[str],
+) -> pd.DataFrame:
+    """The rows of `reported_<kind>.csv` that these references print for this hub and these metrics."""
+    table = read_shipped(f"reported_{kind}")
+    wanted = table["reference"].isin(references_about(hub, references)) & table["metric"].isin(metrics)
+    if hub == "cnn_released":
+        # The authors' records stand behind ReST's own rows. Some baseline cells are 11-model values.
+        wanted &= table["metric"] == "rest"
+    return table[wanted].fillna({"variant": ""})

@@ -1,0 +1,221 @@
+"""How well scores rank the models: by target, by measure, and against print."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from rest_repro import published
+from rest_repro.records import MEASURED, REPLAYED, REPORTED
+from rest_repro.report._run import Block, Run
+from rest_repro.report._table import ABSENT, Cell, Row, Section, Table, mark_places, number_cell
+
+# Papers print three decimals, so a smaller difference may be rounding.
+_TOLERANCE = 0.001
+_FEWER = "*"
+_MEASURES = {
+    "rel_at_1": "Rel@1",
+    "rel_at_3": "Rel@3",
+    "pearson": "Pearson",
+    "pearson_w": "Weighted Pearson",
+    "tau": "Kendall",
+    "tau_w": "Weighted Kendall",
+}
+
+
+def agreement_table(run: Run) -> Table:
+    agreement = _agreement(run)
+    sections = []
+    for block, rows in run.blocks(agreement):
+        section = _section(run, block, block.heading, rows)
+        counts = []
+        for metric, variant, own in run.methods(block, rows) if len(rows) else ():
+            by_target = [own[own["target"] == target] for target in run.targets]
+            cells = [_cell(run, block, seeds, "tau_w") for seeds in by_target]
+            section.rows.append(_row(run, block, metric, variant, [*cells, _mean(run, block, own, cells)]))
+            counts.append([*map(_model_count, by_target), _model_count(own)])
+        _mark_columns(section, counts)
+        sections.append(section)
+    sections += _printed_means(run)
+    sections.sort(key=lambda section: list(run.hubs).index(section.keys["hub"]))
+    return Table(
+        "Weighted Kendall tau between score and accuracy",
+        "Method",
+        [*run.target_columns.items(), ("mean", "Mean")],
+        sections,
+        [
+            *_legend(run, agreement, sections),
+            *_wrong_means(run),
+            *run.reference_notes(),
+            *run.notes(agreement),
+        ],
+    )
+
+
+def measures_table(run: Run) -> Table:
+    agreement = _agreement(run)
+    sections = []
+    for target in run.targets:
+        for block, rows in run.blocks(agreement[agreement["target"] == target]):
+            section = _section(run, block, f"{run.target_label(target)}, {block.heading}", rows)
+            section.keys["target"] = target
+            counts = []
+            for metric, variant, own in run.methods(block, rows) if len(rows) else ():
+                cells = [_cell(run, block, own, measure) for measure in _MEASURES]
+                section.rows.append(_row(run, block, metric, variant, cells))
+                counts.append([_model_count(own)] * len(cells))
+            _mark_columns(section, counts)
+            sections.append(section)
+    notes = [
+        "Rel@k: the best accuracy among the k top-scored models, over the best of all.",
+        *_legend(run, agreement, sections),
+        *run.notes(agreement),
+    ]
+    return Table("Agreement between score and accuracy", "Method", list(_MEASURES.items()), sections, notes)
+
+
+def differences_table(run: Run) -> Table:
+    agreement = _agreement(run)
+    sections = []
+    for block, ours in run.blocks(agreement[agreement["origin"] != REPORTED]):
+        printed = agreement[(agreement["hub"] == block.hub) & (agreement["origin"] == REPORTED)]
+        for reference, cells in printed.groupby("reference", sort=False):
+            pairs = list(_beside_print(run, block, ours, cells))
+            if pairs:
+                differing = [row for row, difference in pairs if not abs(difference) <= _TOLERANCE]
+                heading = f"{block.heading}, against {reference}"
+                summary = f"{len(differing)} of {len(pairs)} differ"
+                sections.append(Section(heading, block.keys | {"reference": reference}, differing, summary))
+    if not sections:
+        sections = [
+            Section("Nothing to compare", {}, summary="no cell of this run has a printed counterpart")
+        ]
+    columns = [("ours", "Ours"), ("printed", "Printed"), ("difference", "Difference")]
+    compared = [section.keys for section in sections if section.keys.get("origin") == MEASURED]
+    notes = run.notes(agreement[agreement["origin"] == MEASURED]) if compared else []
+    return Table(f"Cells that differ from print by more than {_TOLERANCE}", "Cell", columns, sections, notes)
+
+
+def _agreement(run: Run) -> pd.DataFrame:
+    """Each printed cell once, though every job of a sweep brings its own copy."""
+    table = run.results.agreement
+    copies = table.duplicated([column for column in table if column != "variant"])
+    return table[~(copies & (table["origin"] == REPORTED))]
+
+
+def _section(run: Run, block: Block, heading: str, rows: pd.DataFrame) -> Section:
+    return Section(heading, block.keys, summary="" if len(rows) else run.why_unjudged(block.hub))
+
+
+def _row(run: Run, block: Block, metric: str, variant: str, cells: list[Cell]) -> Row:
+    return Row(run.method_label(metric, variant, block.origin), {"metric": metric, "variant": variant}, cells)
+
+
+def _form(block: Block) -> str:
+    # A replay is exact, and its fourth decimal shows how it rounds to print.
+    return ".4f" if block.origin == REPLAYED else ".3f"
+
+
+def _model_count(rows: pd.DataFrame) -> int:
+    """How many models the rows rest on, all told. Papers do not say, which counts as 0."""
+    return int(rows.groupby("target")["models"].min().sum())
+
+
+def _cell(run: Run, block: Block, seeds: pd.DataFrame, measure: str) -> Cell:
+    if block.origin == REPORTED:
+        seeds = seeds.dropna(subset=measure)
+    cell = number_cell(seeds[measure], _form(block))
+    if cell.value is not None and 0 < (count := _model_count(seeds)) < len(run.models(block.hub)):
+        cell.text += _FEWER
+        cell.remark = f"{count} of {len(run.models(block.hub))} models"
+    return cell
+
+
+def _mean(run: Run, block: Block, rows: pd.DataFrame, cells: list[Cell]) -> Cell:
+    if any(cell.value is None for cell in cells):
+        return Cell()
+    cell = number_cell(rows.groupby("seed", dropna=False)["tau_w"].mean(), _form(block))
+    if any(cell.remark for cell in cells):
+        cell.text += _FEWER
+    return cell
+
+
+def _mark_columns(section: Section, counts: list[list[int]]) -> None:
+    """Only the cells that rest on the most models compete."""
+    for column, column_counts in enumerate(zip(*counts, strict=True)):
+        cells = [(row.cells[column], count) for row, count in zip(section.rows, column_counts, strict=True)]
+        most = max((count for cell, count in cells if cell.value is not None), default=0)
+        mark_places([cell for cell, count in cells if count == most])
+
+
+def _legend(run: Run, agreement: pd.DataFrame, sections: list[Section]) -> list[str]:
+    texts = {cell.text for section in sections for row in section.rows for cell in row.cells}
+    notes = []
+    if ABSENT in texts:
+        notes.append(
+            "A dash: not measured, not in the published records, or not printed. A mean needs every cell."
+        )
+    if "tie" in texts:
+        notes.append("tie: undefined, since all scores or all accuracies are equal (for at least one seed).")
+    ours = agreement[agreement["origin"] != REPORTED].dropna(subset="models")
+    for (hub, metric), rows in ours.groupby(["hub", "metric"], sort=False):
+        if (count := rows["models"].min()) < len(run.models(hub)):
+            label = run.method_label(metric, "", MEASURED)
+            notes.append(
+                f"{_FEWER} {label} rests on as few as {count} of {hub}'s {len(run.models(hub))} models."
+            )
+    return notes
+
+
+def _printed_tau(run: Run, hub: str) -> pd.DataFrame:
+    """The printed rows whose mean is over the run's targets, and the mean of their cells."""
+    table = published.reported("tau", hub, run.references, list(run.metrics))
+    same = [set(published.REFERENCES[name].mean_over) == set(run.targets) for name in table["reference"]]
+    return table.assign(mean=table[list(published.TARGET_LABELS)].mean(axis=1)).loc[same]
+
+
+def _printed_means(run: Run) -> Iterator[Section]:
+    """The rows of which a paper gives the mean alone."""
+    for hub in run.hubs:
+        table = _printed_tau(run, hub)
+        for name, rows in table[table["mean"].isna()].groupby("reference", sort=False):
+            block = Block(hub, REPORTED, published.REFERENCES[str(name)].title)
+            section = Section(block.heading, block.keys)
+            for row in rows.itertuples():
+                cells = [*(Cell() for _ in run.targets), Cell(f"{row.printed_mean:g}", row.printed_mean)]
+                section.rows.append(_row(run, block, row.metric, row.variant, cells))
+            mark_places([row.cells[-1] for row in section.rows])
+            yield section
+
+
+def _wrong_means(run: Run) -> list[str]:
+    notes = [
+        f"{published.REFERENCES[row.reference].title} prints {row.printed_mean:.3f} as the mean of "
+        f"{run.method_label(row.metric, row.variant, REPORTED)}, but its cells average {row.mean:.3f}."
+        for hub in run.hubs
+        for row in _printed_tau(run, hub).itertuples()
+        if abs(row.printed_mean - row.mean) > _TOLERANCE
+    ]
+    return list(dict.fromkeys(notes))
+
+
+def _beside_print(
+    run: Run, block: Block, ours: pd.DataFrame, printed: pd.DataFrame
+) -> Iterator[tuple[Row, float]]:
+    for metric, variant, own in run.methods(block, ours):
+        for target in run.targets:
+            seeds = own[own["target"] == target]
+            theirs = printed[(printed["metric"] == metric) & (printed["target"] == target)]
+            if metric == "rest":
+                theirs = theirs[theirs["alpha"].isin(seeds["alpha"]) & theirs["gamma"].isin(seeds["gamma"])]
+            if len(seeds) and len(theirs):
+                value = float(theirs["tau_w"].iloc[0])
+                difference = float(seeds["tau_w"].mean(skipna=False)) - value
+                cells = [
+                    _cell(run, block, seeds, "tau_w"),
+                    Cell(f"{value:.3f}", value),
+                    Cell() if pd.isna(difference) else Cell(f"{difference:+{_form(block)}}", difference),
+                ]
+                row = _row(run, block, metric, variant, cells)
+                row.label += f", {run.target_label(target)}"
+                row.keys["target"] = target
+                yield row, difference

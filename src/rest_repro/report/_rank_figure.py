@@ -1,0 +1,62 @@
+"""How far ReST misplaces each model on each target (the paper's Figure 4)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from rest_repro.report._figure import LABEL_POINTS, text_inches
+from rest_repro.report._views import View
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CELL_WIDTH, _CELL_HEIGHT = 0.55, 0.24
+
+
+def rank_differences(view: View) -> pd.DataFrame:
+    """Place by score minus place by accuracy, 1 being the best: models down, targets across."""
+    places = {target: view.points(target).rank(ascending=False) for target in view.targets}
+    table = pd.DataFrame({target: place["score"] - place["accuracy"] for target, place in places.items()})
+    return table.loc[[model for model in view.labels if model in table.index]]
+
+
+def rank_difference(figure: Figure, view: View) -> str:
+    import seaborn
+    from matplotlib.ticker import MaxNLocator
+
+    table = rank_differences(view)
+    models = [view.labels[model] for model in table.index]
+    targets = [view.run.target_label(target) for target in table.columns]
+    slanted = text_inches(targets) > _CELL_WIDTH - 0.05
+    figure.set_size_inches(
+        max(4.5, text_inches(models) + _CELL_WIDTH * len(targets) + 1.2),
+        max(1.7, _CELL_HEIGHT * len(models)) + 0.4 + (0.6 * text_inches(targets) if slanted else 0),
+    )
+    axes = figure.add_subplot()
+    limit = max(1, table.abs().max().max())
+    seaborn.heatmap(
+        table,
+        ax=axes,
+        cmap="RdBu",
+        vmin=-limit,
+        vmax=limit,
+        annot=table.map(lambda value: f"{value:+g}" if value else "0"),
+        fmt="",
+        annot_kws={"fontsize": LABEL_POINTS},
+        linewidths=0.5,
+        xticklabels=targets,
+        yticklabels=models,
+        cbar_kws={"label": "ReST's place - true place", "ticks": MaxNLocator(7, integer=True), "pad": 0.02},
+    )
+    axes.set(xlabel="", ylabel="")
+    axes.tick_params(length=0)
+    axes.set_yticklabels(models, rotation=0)
+    axes.set_xticklabels(
+        targets, rotation=35 * slanted, ha="right" if slanted else "center", rotation_mode="anchor"
+    )
+    return (
+        "A model's place by ReST minus its place by accuracy. Positive (blue): ReST underestimates it. "
+        "Negative (red): ReST overestimates it. Tied models share the mean of their places."
+    )

@@ -1,0 +1,81 @@
+"""Score against accuracy, one panel for each target (the paper's Figure 2)."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from rest_repro.report._figure import BLUE, LABEL_POINTS, TAU, text_inches
+from rest_repro.report._views import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from numpy.typing import NDArray
+
+_LINE_INCHES = 0.135
+_PAGE_INCHES = 11
+
+
+def score_accuracy(figure: Figure, view: View) -> str:
+    targets = view.targets
+    models = view.scores["model"].unique()
+    titles = [_title(view, target) for target in targets]
+    plot_width = max(1.9, 1.25 * text_inches([line for title in titles for line in title.splitlines()]))
+    width = plot_width + 0.85 + text_inches([view.labels[model] for model in models])
+    rows = math.ceil(len(targets) / max(1, min(4, int(_PAGE_INCHES / width))))
+    columns = math.ceil(len(targets) / rows)
+    plot_height = max(1.6, _LINE_INCHES * (len(models) + 1))
+    figure.set_size_inches(max(columns * width, 4.5), rows * (plot_height + 0.85))
+    for position, (target, title) in enumerate(zip(targets, titles, strict=True)):
+        axes = figure.add_subplot(rows, columns, position + 1)
+        _panel(axes, view.points(target), view.labels, _LINE_INCHES / plot_height)
+        axes.set_title(title, loc="left")
+        axes.set_xlabel("ReST score" if position + columns >= len(targets) else "")
+        axes.set_ylabel("Accuracy (%)" if position % columns == 0 else "")
+    return "ReST score against accuracy. Each point is a model; the dashed line is the least-squares fit."
+
+
+def _title(view: View, target: str) -> str:
+    taus = view.agreement.loc[view.agreement["target"] == target, "tau_w"]
+    tau = taus.mean(skipna=False)
+    value = (
+        "undefined" if pd.isna(tau) else f"= {tau:z.3f}" + (f" ± {taus.std():.3f}" if len(taus) > 1 else "")
+    )
+    return f"{view.run.target_label(target)}\nweighted {TAU} {value}"
+
+
+def _panel(axes: Axes, points: pd.DataFrame, labels: dict[str, str], line_height: float) -> None:
+    points = points.sort_values(["accuracy", "score"])
+    score, accuracy = points["score"].to_numpy(), points["accuracy"].to_numpy()
+    deviation = points["deviation"] if points["deviation"].notna().all() else None
+    axes.errorbar(
+        score, accuracy, xerr=deviation, fmt="o", color=BLUE, markersize=4, elinewidth=0.8, zorder=3
+    )
+    axes.margins(0.08)
+    low, high = axes.get_ylim()
+    if len(points) > 2 and np.ptp(score) > 0:
+        ends = np.array([score.min(), score.max()])
+        axes.plot(ends, np.polyval(np.polyfit(score, accuracy, 1), ends), "k--", linewidth=0.8)
+    axes.set_ylim(low, high)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.locator_params(nbins=5)
+
+    # Names stand in a column beside the plot, in the order of accuracy, so neither they nor their lines cross.
+    left, right = axes.get_xlim()
+    heights = (accuracy - low) / (high - low)
+    for model, x, height, at in zip(points.index, score, heights, _spread(heights, line_height), strict=True):
+        path = ([(x - left) / (right - left), 1, 1.08], [height, height, at])
+        axes.plot(*path, color="0.72", linewidth=0.5, transform=axes.transAxes, clip_on=False, zorder=1)
+        axes.text(1.09, at, labels[model], transform=axes.transAxes, va="center", fontsize=LABEL_POINTS)
+
+
+def _spread(heights: NDArray[np.float64], gap: float) -> NDArray[np.float64]:
+    """The nearest positions to these rising ones that are `gap` apart and lie in 0..1."""
+    from scipy.optimize import isotonic_regression
+
+    steps = gap * np.arange(len(heights))
+    return np.clip(isotonic_regression(heights - steps).x, gap / 2, 1 - gap / 2 - steps[-1]) + steps

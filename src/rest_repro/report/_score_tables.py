@@ -1,0 +1,100 @@
+"""Tables that need no ground truth: the scores themselves, and the ensembles that they select."""
+
+import numpy as np
+import pandas as pd
+
+from rest_repro import published
+from rest_repro.records import REPORTED
+from rest_repro.report._run import Block, Run
+from rest_repro.report._table import Cell, Row, Section, Table, mark_places, number_cell
+
+_ENSEMBLE_SIZES = (2, 3)
+
+
+def scores_table(run: Run) -> Table:
+    sections = []
+    for block, rows in run.blocks(run.results.scores):
+        if rows.empty:
+            sections.append(Section(block.heading, block.keys, summary="not measured"))
+        for metric, variant, own in run.methods(block, rows) if len(rows) else ():
+            section = _method_section(run, block, metric, variant, own)
+            scores = dict(iter(own.dropna(subset="score").groupby(["model", "target"])["score"]))
+            for model, label in run.models(block.hub).items() if len(own) else ():
+                cells = [
+                    number_cell(scores[model, target], ".4f") if (model, target) in scores else Cell()
+                    for target in run.targets
+                ]
+                section.rows.append(Row(label, {"model": model}, cells))
+            for column in zip(*(row.cells for row in section.rows), strict=True):
+                mark_places(list(column))
+            sections.append(section)
+    notes = ["Compare scores only within one method and target.", *run.notes(run.results.scores)]
+    return Table("Scores (higher is better)", "Model", list(run.target_columns.items()), sections, notes)
+
+
+def ensemble_table(run: Run) -> Table:
+    sections = []
+    for block, rows in run.blocks(run.results.scores):
+        if rows.empty:
+            sections.append(Section(block.heading, block.keys, summary="not measured"))
+        for metric, variant, own in run.methods(block, rows) if len(rows) else ():
+            section = _method_section(run, block, metric, variant, own)
+            for target in own["target"].unique():
+                scores = own[own["target"] == target].groupby("model", sort=False)["score"].mean().dropna()
+                cells = [_selection(scores, size, run.models(block.hub)) for size in _ENSEMBLE_SIZES]
+                section.rows.append(Row(run.target_label(target), {"target": target}, cells))
+            sections.append(section)
+    notes = [
+        "The top-scored models, best first, by the mean score over seeds. No ensemble is trained.",
+        *run.notes(run.results.scores),
+    ]
+    columns = [(f"top_{size}", f"Top {size}") for size in _ENSEMBLE_SIZES]
+    return Table("Models selected for an ensemble", "Target", columns, sections, notes, numeric=False)
+
+
+def ensemble_accuracy_table(run: Run) -> Table:
+    sections = []
+    for hub in run.hubs:
+        printed = published.reported("ensembles", hub, run.references, list(run.metrics))
+        for (name, size), rows in printed.groupby(["reference", "size"]):
+            block = Block(hub, REPORTED, published.REFERENCES[name].title)
+            section = Section(block.heading, block.keys | {"size": str(size)}, summary=f"{size} models")
+            for row in rows.to_dict("records"):
+                cells = [
+                    Cell(f"{row[target]:.2f}", row[target]) if target in published.TARGET_LABELS else Cell()
+                    for target in run.targets
+                ]
+                label = run.method_label(row["metric"], "", REPORTED)
+                section.rows.append(Row(label, {"metric": row["metric"]}, cells))
+            for column in zip(*(row.cells for row in section.rows), strict=True):
+                mark_places(list(column))
+            sections.append(section)
+    return Table(
+        "Accuracy of the fine-tuned ensemble, in percent",
+        "Selected by",
+        list(run.target_columns.items()),
+        sections or [Section("Nothing to show", {}, summary="none is printed for this hub")],
+        ["Copied from a paper, for the models that its authors selected. This program trains no ensemble."],
+    )
+
+
+def _method_section(run: Run, block: Block, metric: str, variant: str, rows: pd.DataFrame) -> Section:
+    return Section(
+        f"{run.method_label(metric, variant, block.origin)} on {block.heading}",
+        block.keys | {"metric": metric, "variant": variant},
+        summary="" if len(rows) else "not measured",
+    )
+
+
+def _selection(scores: pd.Series, size: int, labels: dict[str, str]) -> Cell:
+    """The `size` best models. Where the last place is shared, no model gets it."""
+    if len(scores) < size:
+        return Cell(remark=f"only {len(scores)} models were scored")
+    ranked = scores.sort_values(ascending=False, kind="stable")
+    tied = np.isclose(ranked, ranked.iloc[size - 1], rtol=1e-9, atol=0)
+    if not tied[size:].any():
+        chosen = list(ranked.index[:size])
+        return Cell(", ".join(labels[model] for model in chosen), ", ".join(chosen))
+    chosen = list(ranked.index[: tied.argmax()])
+    tie = f"a tie of {tied.sum()}"
+    return Cell(", ".join([*(labels[model] for model in chosen), tie]), ", ".join(chosen), remark=tie)

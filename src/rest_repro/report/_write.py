@@ -1,0 +1,73 @@
+"""Write the tables and figures that a result folder's experiment names."""
+
+from pathlib import Path
+
+from rest_repro._errors import unknown_name
+from rest_repro._progress import progress
+from rest_repro._tables import write_csv
+from rest_repro.records import MEASURED, Results
+from rest_repro.report._agreement_tables import agreement_table, differences_table, measures_table
+from rest_repro.report._figure import file_stems, save_figure
+from rest_repro.report._formats import as_frame, as_latex, as_markdown, as_text, wrapped
+from rest_repro.report._rank_figure import rank_difference
+from rest_repro.report._run import Run
+from rest_repro.report._runtime_table import runtime_table
+from rest_repro.report._scatter_figure import score_accuracy
+from rest_repro.report._score_tables import ensemble_accuracy_table, ensemble_table, scores_table
+from rest_repro.report._views import rest_views, why_no_view
+from rest_repro.report._weight_figures import weight_curves, weight_grid
+
+TABLES = {
+    "agreement": agreement_table,
+    "differences": differences_table,
+    "measures": measures_table,
+    "runtime": runtime_table,
+    "scores": scores_table,
+    "ensemble": ensemble_table,
+    "ensemble_accuracy": ensemble_accuracy_table,
+}
+FIGURES = {
+    "score_accuracy": score_accuracy,
+    "weight_curves": weight_curves,
+    "rank_difference": rank_difference,
+    "weight_grid": weight_grid,
+}
+
+
+def write_report(results: Results, folder: Path) -> str:
+    """Write `table_*` as CSV, Markdown and LaTeX and `figure_*` as PDF and PNG; return the terminal's text."""
+    run = Run(results)
+    tables, figures = (list(run.experiment.get(kind) or ()) for kind in ("tables", "figures"))
+    for kind, names, known in (("table", tables, TABLES), ("figure", figures, FIGURES)):
+        for name in names:
+            if name not in known:
+                raise unknown_name(kind, name, known)
+    # Without ground truth the scores themselves are all that was measured.
+    unjudged = MEASURED in set(results.scores["origin"]) - set(results.agreement["origin"])
+    if unjudged and "scores" not in tables:
+        tables.append("scores")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    parts = [run.experiment.get("title", "")]
+    said: set[str] = set()
+    for name in tables:
+        table = TABLES[name](run)
+        write_csv(as_frame(table), folder / f"table_{name}.csv")
+        for ending, text in (("md", as_markdown(table)), ("tex", as_latex(table))):
+            (folder / f"table_{name}.{ending}").write_bytes(text.encode("utf-8", "backslashreplace"))
+        parts.append(as_text(table, [note for note in table.notes if note not in said]))
+        said.update(table.notes)
+    parts += [_write_figures(name, run, folder) for name in figures]
+    return "\n\n".join(part for part in parts if part) + "\n"
+
+
+def _write_figures(name: str, run: Run, folder: Path) -> str:
+    views = rest_views(run)
+    if not views:
+        return wrapped(f"Figure {name} was not drawn: {why_no_view(run)}")
+    lines = []
+    with progress(f"Drawing {name}", len(views), "figure") as bar:
+        for view, stem in zip(views, file_stems(name, views), strict=True):
+            lines.append(wrapped(save_figure(FIGURES[name], view, folder / stem), "- "))
+            bar.update()
+    return "\n".join(lines)
