@@ -25,15 +25,15 @@ KEYS = {
     "knn": "knn_loo_1",
     "lead": "lead_third_party",
 }
+LEFT_OUT = {("wide", "gbc"), ("tall", "lead")}  # the reference fails on the first; the second is slow
 SHAPES = ("tall", "wide", "tall_dense")
-ENTRIES = [(case, name) for case in SHAPES for name in KEYS if (case, name) != ("wide", "gbc")]
+ENTRIES = [(case, name) for case in SHAPES for name in KEYS if (case, name) not in LEFT_OUT]
+ENTRIES += [pytest.param("tall", "lead", marks=pytest.mark.slow)]
 ENTRIES += [("tall_dense_times_4", "sfda"), ("tall_dense_times_4", "etran_cls")]
 
 
 def close_to(entry):
-    return pytest.approx(
-        entry.get("value_with_our_extension", entry["value"]), rel=entry["rtol"] if "rtol" in entry else 1e-7
-    )
+    return pytest.approx(entry.get("value_with_our_extension", entry["value"]), rel=entry.get("rtol", 1e-7))
 
 
 def score(name, case):

@@ -75,8 +75,8 @@ def check_matrix(values: ArrayLike, name: str = "features") -> NDArray[Any]:
     if not np.isfinite(extremes).all():
         rows = np.flatnonzero(~(np.isfinite(matrix.min(axis=1)) & np.isfinite(matrix.max(axis=1))))
         raise InputError(
-            f"The {name} hold non-finite values (NaN or infinity) in {len(rows)} of {len(matrix)} rows, first "
-            f"in row {rows[0]}. Drop those rows, or compute them in float32 if half precision overflowed."
+            f"The {name} hold non-finite values (NaN or infinity) in {len(rows)} of {len(matrix)} rows, "
+            f"first in row {rows[0]}. Drop those rows, or use float32 if half precision overflowed."
         )
     if np.abs(extremes).max() > LARGEST_VALUE:
         raise InputError(f"The {name} hold values beyond {LARGEST_VALUE:.0e}. Scale them down.")

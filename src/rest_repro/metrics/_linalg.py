@@ -114,6 +114,11 @@ def smaller_gram(matrix: NDArray[Any], transform: Transform | None = None) -> Fl
     return wide @ wide.T
 
 
+def triangular_factor(matrix: Floats) -> Floats:
+    """R of the QR decomposition: the same columns, rotated into as few rows as they need."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def without_noise(eigenvalues: Floats) -> Floats:
     return np.where(eigenvalues > EIGENVALUE_NOISE * eigenvalues.max(), eigenvalues, 0)
 

@@ -32,7 +32,7 @@ def _evidence(values: Floats, projections: Floats, members: int, rows: int) -> f
         # Written so that nothing is divided by a singular value, which may be zero.
         weights = projections / damped**2
         norm = weights.sum()
-        residual = max(members - weights @ (damped + ratio), 0)
+        residual = max(float(members - weights @ (damped + ratio)), 0)
         alpha = gamma / (norm + EPSILON)
         beta = (rows - len(values) + np.sum(ratio / damped)) / (residual + EPSILON)
         if abs(alpha / beta - ratio) <= TOLERANCE * ratio:

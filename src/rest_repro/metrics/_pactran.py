@@ -11,6 +11,8 @@ from rest_repro.metrics._linalg import Floats, principal_components, squared_len
 
 PRIOR_VARIANCE = 100  # summed over the feature columns
 MOST_STEPS = 5000
+# A guess at a fitted classifier's sum of p (1 - p). It changes the number of steps, not the minimum.
+TYPICAL_DOUBT = 0.03
 
 
 def pactran(features: ArrayLike, labels: ArrayLike) -> float:
@@ -32,7 +34,7 @@ def _fit(points: Floats, data: Labelled) -> tuple[float, Floats]:
     rows, truth = data.rows, (np.arange(data.rows), data.labels)
     # Each axis is scaled by a guess at its curvature, which cuts the number of steps. The last is the bias.
     variances = np.append(squared_lengths(points.T) / rows, 1)
-    scales = 1 / np.sqrt(variances * CURV / data.classes + 1 / rows)[:, None]
+    scales = 1 / np.sqrt(variances * TYPICAL_DOUBT / data.classes + 1 / rows)[:, None]
 
     def log_probabilities(parameters: Floats) -> Floats:
         return log_softmax(points @ parameters[:-1] + parameters[-1], axis=1)
@@ -52,11 +54,8 @@ def _fit(points: Floats, data: Labelled) -> tuple[float, Floats]:
             jac=True,
             method="L-BFGS-B",
             callback=lambda _: bar.update(),
-            options={"maxiter": MOST_STEPS, "ftol": 0, "gtol": 1e-9},
+            options={"maxiter": MOST_STEPS, "ftol": 1e-15, "gtol": 1e-9},
         )
     if result.nit >= MOST_STEPS:
         warn(f"PACTran's classifier had not converged after {MOST_STEPS} steps, so its score is approximate.")
     return result.fun, np.exp(log_probabilities(result.x.reshape(-1, data.classes) * scales))
-
-
-CURV = 0.1

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rest_repro.metrics._checks import check_matrix, rows_are_copies, warn
-from rest_repro.metrics._linalg import blocks
+from rest_repro.metrics._linalg import Floats, blocks, triangular_factor
 
 
 def rankme(features: ArrayLike) -> float:
@@ -15,9 +15,9 @@ def rankme(features: ArrayLike) -> float:
         return 1.0
     # Not from a Gram matrix, which loses the small singular values that the entropy is sensitive to.
     tall = matrix if len(matrix) >= matrix.shape[1] else matrix.T
-    triangle = np.empty((0, tall.shape[1]))
+    triangle: Floats = np.empty((0, tall.shape[1]))
     for _, block in blocks(tall):
-        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+        triangle = triangular_factor(np.vstack([triangle, block]))
     values = np.linalg.svd(triangle, compute_uv=False)
     shares = values / values.sum() + 1e-7
     return float(np.exp(-shares @ np.log(shares)))

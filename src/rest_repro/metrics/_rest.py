@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from rest_repro.records import COMPONENT_COLUMNS, SHIFTS, Evidence, Parts, Setti
 if TYPE_CHECKING:
     import pandas as pd
 
-    Components = pd.DataFrame | Mapping[str, Any]
+    Components: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 COLUMNS = (*COMPONENT_COLUMNS, "samples")
 LAYERS = ("penultimate", "classifier")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rest_repro.metrics._checks import Labelled, check_labelled, warn
 from rest_repro.metrics._discriminant import SMALLEST_SHRINKAGE, ClassModel, Scatter, true_class
-from rest_repro.metrics._linalg import Floats, class_sums, softmax
+from rest_repro.metrics._linalg import Floats, class_sums, softmax, triangular_factor
 
 POWER_STEPS = 7
 
@@ -24,7 +24,7 @@ def sfda(features: ArrayLike, labels: ArrayLike) -> float:
     dimension, start = data.columns, np.ones(data.columns)
     if 2 * data.rows < dimension:
         # A rotation changes nothing, and few rows span few dimensions.
-        rotated = np.linalg.qr(np.vstack([data.matrix, start]).T, mode="r").T
+        rotated = triangular_factor(np.vstack([data.matrix, start], dtype=np.float64).T).T
         data, start = replace(data, matrix=rotated[:-1]), rotated[-1]
     model = ClassModel(data, dimension)
     return mixed_score(model, adaptive_shrinkage(model.scatter.within, start))

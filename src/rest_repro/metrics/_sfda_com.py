@@ -11,7 +11,7 @@ from rest_repro._errors import InputError
 from rest_repro.metrics._checks import check_labelled
 from rest_repro.metrics._discriminant import ClassModel
 from rest_repro.metrics._hub import measure_each, part, require_several
-from rest_repro.metrics._linalg import Floats, project, row_slices
+from rest_repro.metrics._linalg import Floats, project, row_slices, triangular_factor
 from rest_repro.metrics._sfda import adaptive_shrinkage, mixed_score, warn_if_saturated
 from rest_repro.records import Parts
 
@@ -48,7 +48,7 @@ def combine_sfda_com(hub: Sequence[Parts], seed: int) -> Floats:
     gains = np.zeros(len(hub))
     for rows in row_slices(len(chosen), len(hub) * embeddings[0].shape[1]):
         # One column for each model. QR keeps the singular values of every set of columns, on fewer rows.
-        stacks = np.linalg.qr(np.stack([each[chosen[rows]] for each in embeddings], axis=2), mode="r")
+        stacks = triangular_factor(np.stack([each[chosen[rows]] for each in embeddings], axis=2))
         without = [_nuclear_sum(np.delete(stacks, model, axis=2)) for model in range(len(hub))]
         gains += _nuclear_sum(stacks) - np.array(without)
     return SFDA_WEIGHT * part(hub, "sfda") + (1 - SFDA_WEIGHT) * gains / len(chosen)

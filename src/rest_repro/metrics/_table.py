@@ -16,7 +16,7 @@ from rest_repro.metrics._sfda_com import combine_sfda_com, measure_sfda_com
 from rest_repro.records import Metric
 
 LEAD_CAVEAT = "LEAD's code and constants are unpublished: this is one reading of its paper, not the authors'."
-SFDA_COM_CAVEAT = "SFDA-com rates a model as a member of an ensemble, not alone. No code was released, so some choices are ours."
+SFDA_COM_CAVEAT = "SFDA-com rates a model within an ensemble. No code was found, so some choices are ours."
 
 METRICS: dict[str, Metric] = {
     metric.name: metric

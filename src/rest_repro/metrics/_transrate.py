@@ -22,7 +22,7 @@ def transrate(features: ArrayLike, labels: ArrayLike) -> float:
 
     product = smaller_gram(data.matrix, normalise)
     values = np.linalg.eigvalsh(product)
-    rank = np.count_nonzero(values > data.columns * np.finfo(np.float64).eps * values[-1])
+    rank = int(np.sum(values > data.columns * np.finfo(np.float64).eps * values[-1]))
     within = [_coding_rate(smaller_gram(data.matrix[rows], normalise), len(rows)) for rows in data.members()]
     return float((_coding_rate(product, data.rows) - np.average(within, weights=data.counts)) / max(rank, 1))
 

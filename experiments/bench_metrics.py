@@ -1,0 +1,198 @@
+"""Time the metrics, each beside a baseline from the same run.
+
+    python experiments/bench_metrics.py [--only NAME ...] [--repeats N] [--cpu-time]
+
+The features are synthetic: they set the sizes, and no score computed here is a result.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.util
+import os
+import platform
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.stats import weightedtau
+
+from rest_repro import agreement, metrics
+
+ROWS, MANY_ROWS, COLUMNS, CLASSES = 10_000, 100_000, 2048, 100
+GRID_STEPS, TARGETS, MODELS = 101, 11, 11
+
+
+@dataclass(frozen=True)
+class Timer:
+    repeats: int
+    clock: Callable[[], float]
+
+    def once(self, work: Callable[[], object]) -> tuple[float, object]:
+        start = self.clock()
+        result = work()
+        return self.clock() - start, result
+
+    def best(self, *works: Callable[[], object]) -> list[float]:
+        """The shortest time of each. They take turns, so that a busy spell costs them all alike."""
+        return np.min([[self.once(work)[0] for work in works] for _ in range(self.repeats)], axis=0).tolist()
+
+
+def show(work: str, ours: str, baseline: str, ratio: str, goal: str, met: bool | None = None) -> None:
+    verdict = {True: "met", False: "NOT MET", None: ""}[met]
+    print(f"{work:<34}{ours:>9}  {baseline:<38}{ratio:>7}  {goal:<16}{verdict}".rstrip(), flush=True)
+
+
+def synthetic(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Non-negative float32 features with overlapping classes, as pooled activations are."""
+    generator = np.random.default_rng(0)
+    labels = generator.permutation(np.arange(rows) % CLASSES)
+    features = generator.standard_normal((rows, COLUMNS), dtype=np.float32)
+    for label in range(CLASSES):
+        features[labels == label] += 0.1 * generator.standard_normal(COLUMNS, dtype=np.float32)
+    return np.maximum(features, 0, out=features), labels
+
+
+def speed(timer: Timer) -> None:
+    features, labels = synthetic(ROWS)
+    x = features.astype(np.float64)
+    gram, sfda, gram_and_eigh, logme = timer.best(
+        lambda: x.T @ x,
+        lambda: metrics.sfda(features, labels),
+        lambda: np.linalg.eigh(x.T @ x),
+        lambda: metrics.logme(features, labels),
+    )
+    for name, ours, baseline, seconds, goal in (
+        ("SFDA", sfda, "float64 Gram product", gram, 3.5),
+        ("LogME", logme, "Gram product + eigh", gram_and_eigh, 1.2),
+    ):
+        work, ratio = f"{name}, {ROWS:,} x {COLUMNS:,}", ours / seconds
+        show(
+            work,
+            f"{ours:.2f} s",
+            f"{baseline}: {seconds:.2f} s",
+            f"{ratio:.2f}",
+            f"at most {goal}",
+            ratio <= goal,
+        )
+
+
+def scale(timer: Timer) -> None:
+    features, labels = synthetic(MANY_ROWS)
+    part = MANY_ROWS // 4
+    for name, metric in (("SFDA", metrics.sfda), ("LogME", metrics.logme)):
+        small, _ = timer.once(partial(metric, features[:part], labels[:part]))
+        large, _ = timer.once(partial(metric, features, labels))
+        growth = large / small
+        # Linear time gives 4 or less, and quadratic time 16; a tenth more is allowed for noise.
+        baseline = f"{part:,} rows: {small:.2f} s"
+        show(
+            f"{name}, {MANY_ROWS:,} rows",
+            f"{large:.2f} s",
+            baseline,
+            f"{growth:.2f}",
+            "at most 4.4",
+            growth <= 4.4,
+        )
+        extra, held = peak_memory(partial(metric, features, labels)) / 1e9, features.nbytes / 1e9
+        baseline = f"the float32 features: {held:.2f} GB"
+        show(
+            f"{name}, peak of extra arrays",
+            f"{extra:.2f} GB",
+            baseline,
+            f"{extra / held:.2f}",
+            "at most 1.5 GB",
+            extra <= 1.5,
+        )
+
+
+def peak_memory(work: Callable[[], object]) -> int:
+    """The most bytes held at once in arrays that `work` makes. LAPACK's own workspace is not seen."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def grid(timer: Timer) -> None:
+    generator = np.random.default_rng(0)
+    # Rounded, so that both scores and accuracies have ties.
+    g_p, g_c, l_p, l_c = generator.normal(size=(4, TARGETS, MODELS)).round(1)
+    accuracies = generator.uniform(80, 90, size=(TARGETS, MODELS)).round()
+    gamma = np.linspace(0, 1, GRID_STEPS)[:, None, None]
+    alpha = gamma[..., None]
+    scores = (1 - gamma) * (alpha * g_p + (1 - alpha) * g_c) + gamma * (alpha * l_p + (1 - alpha) * l_c)
+
+    def loop() -> list[float]:
+        cells = scores.reshape(-1, TARGETS, MODELS)
+        return [weightedtau(*pair).statistic for cell in cells for pair in zip(cell, accuracies, strict=True)]
+
+    (ours,), (theirs, taus) = (
+        timer.best(partial(agreement.weighted_tau, scores, accuracies)),
+        timer.once(loop),
+    )
+    gap = np.abs(agreement.weighted_tau(scores, accuracies).ravel() - taus).max()
+    work, ratio = f"{GRID_STEPS} x {GRID_STEPS} grid, {TARGETS} targets", theirs / ours
+    show(
+        work,
+        f"{ours:.2f} s",
+        f"loop over SciPy: {theirs:.2f} s",
+        f"{ratio:.0f}x",
+        "at least 30x",
+        ratio >= 30,
+    )
+    show("  largest difference in tau", f"{gap:.0e}", "loop over SciPy", "", "below 1e-12", bool(gap < 1e-12))
+
+
+def peer(timer: Timer) -> None:
+    package = importlib.util.find_spec("transformer_ranker")
+    if package is None:
+        print("transformer-ranker is not installed, so it was not timed.")
+        return
+    import torch
+
+    features, labels = synthetic(ROWS)
+    tensors = {"embeddings": torch.from_numpy(features), "labels": torch.from_numpy(labels)}
+    # Registered without being run: the __init__ files import much that the estimators do not need.
+    sys.modules[package.name] = importlib.util.module_from_spec(package)
+    estimators = importlib.util.find_spec("transformer_ranker.estimators")
+    sys.modules[estimators.name] = importlib.util.module_from_spec(estimators)
+    for name, metric, module, estimator, options in (
+        ("LogME", metrics.logme, "logme", "LogME", {}),
+        ("Shrinkage H-score", metrics.hscore_shrinkage, "hscore", "HScore", {}),
+        ("k-NN", metrics.knn, "nearestneighbors", "NearestNeighbors", {"k": 1}),
+    ):
+        try:
+            other = getattr(importlib.import_module(f"{estimators.name}.{module}"), estimator)(**options)
+        except ImportError as error:
+            print(f"transformer-ranker's {name} was not timed: {error}.")
+            continue
+        ours, theirs = timer.best(partial(metric, features, labels), partial(other.fit, **tensors))
+        baseline = f"transformer-ranker: {theirs:.2f} s"
+        show(f"{name}, {ROWS:,} rows", f"{ours:.2f} s", baseline, f"{theirs / ours:.1f}x", "")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (speed, scale, grid, peer)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
+    parser.add_argument("--repeats", type=int, default=3, help="the shortest of this many runs counts")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1")
+    options = parser.parse_args()
+    timer = Timer(max(options.repeats, 1), time.process_time if options.cpu_time else time.perf_counter)
+    clock = "processor" if options.cpu_time else "wall-clock"
+    print(f"{platform.machine()}, {os.cpu_count()} cores, NumPy {np.__version__}, {clock} time")
+    print("A ratio ending in x is a speed-up; the others are ours over the baseline.\n")
+    show("Work", "Ours", "Baseline", "Ratio", "Goal")
+    for name in options.only:
+        parts[name](timer)
+
+
+if __name__ == "__main__":
+    main()
