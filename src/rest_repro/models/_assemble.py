@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rest_repro._errors import InputError
 from rest_repro.metrics import stable_rank
-from rest_repro.models._built import Built, Inputs, brief
+from rest_repro.models._built import Built, Inputs, brief, unfilled
 from rest_repro.models._checkpoint import listed
 from rest_repro.models._layers import choose_layers
 from rest_repro.models._network import BENCHMARK_SIZE, Network
@@ -30,9 +30,9 @@ def assemble(spec: ModelSpec, weights: Weights) -> Network:
     with _loading, _undisturbed():
         built = _build(spec, weights)
         model = built.model.to("cpu", torch.float32).eval().requires_grad_(False)
-        if bad := [name for name, parameter in model.named_parameters() if not parameter.sum().isfinite()]:
+        if bad := unfilled(model):
             raise InputError(
-                f"{spec.name}: the weights of {listed(bad)} are missing or not finite. Use another checkpoint."
+                f"{spec.name}: the weights of {listed(bad)} are missing or not finite. Check the file."
             )
         inputs = _with_options(spec, built.inputs)
         size, seen = _probe(spec, built, inputs)
@@ -40,7 +40,9 @@ def assemble(spec: ModelSpec, weights: Weights) -> Network:
 
     notes = [*built.notes, *layers.notes]
     if inputs.assumed and not (spec.mean and spec.std):
-        notes.append("It does not state its preprocessing, so ImageNet's mean and deviation are used.")
+        notes.append(
+            "It does not state its preprocessing, so ImageNet's is used; its mean and std can be set."
+        )
     if size != BENCHMARK_SIZE:
         notes.append(f"It takes only {size[0]}x{size[1]} images, so crop and squash use that size.")
     classifier = layers.tapped if layers.classifies else None

@@ -16,6 +16,9 @@ from rest_repro.records import Geometry
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+HEADLESS_NOTE = "It has no trained classifier, so it is scored without one."
+
+
 class Head(Enum):
     """What is known of the model's last layer."""
 
@@ -80,6 +83,11 @@ class SkipInitialisation(TorchFunctionMode):
             if name in self.RANDOM or name in self.RESHAPING:
                 return target
         return func(*args, **kwargs)
+
+
+def unfilled(model: nn.Module) -> list[str]:
+    """The parameters that were never loaded, or were loaded with values that are not finite."""
+    return [name for name, parameter in model.named_parameters() if not parameter.sum().isfinite()]
 
 
 def construct(spec: ModelSpec, build: Callable[..., nn.Module], *args: Any, **kwargs: Any) -> nn.Module:

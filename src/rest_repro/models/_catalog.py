@@ -43,7 +43,7 @@ def full_name(backend: str, name: str, *, pretrained: bool) -> str:
         other = "torchvision" if backend == "timm" else "timm"
         if wanted in _catalog(other, cache_root())["defaults"]:
             raise InputError(f"Unknown {backend} model '{name}'. Did you mean {other}:{wanted}?")
-        tagged = "." in name or wanted in releases
+        tagged = "." in name
         raise unknown_name(f"{backend} model", name, releases if tagged else defaults)
     found = spelling[wanted]
     if found in releases or not pretrained:

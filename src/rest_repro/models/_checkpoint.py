@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from rest_repro._errors import InputError
-from rest_repro.models._built import Head
+from rest_repro.models._built import HEADLESS_NOTE, Head
 from rest_repro.models._spec import NO_CLASSIFIER, ModelSpec
 
 State = dict[str, Tensor]
@@ -54,7 +54,7 @@ def fit(
     if not trained:
         model = architecture.without_head(state)
         if spec.classifier_layer != NO_CLASSIFIER:
-            notes.append("The checkpoint has no trained classifier, so the model is scored without one.")
+            notes.append(HEADLESS_NOTE)
     elif len(state[weight]) != len(expected[weight]):
         model = architecture.with_classes(len(state[weight]))
     if trained and f"{heads[0]}.bias" not in state:

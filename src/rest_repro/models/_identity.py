@@ -19,7 +19,7 @@ from rest_repro.models._module import unwrapped
 
 INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice, Enum, np.generic)
-NAMED = (BuiltinFunctionType, torch.dtype, torch.device, torch.memory_format)
+NAMED = (torch.dtype, torch.device, torch.memory_format)
 # The mode is reset on loading, and the rest is Python's or pickle's bookkeeping.
 IRRELEVANT = frozenset(
     {"training", "__dict__", "__weakref__", "__annotations__", "__slotnames__", "_abc_impl"}
@@ -91,6 +91,8 @@ class Description:
             yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
         elif isinstance(value, ModuleType):
             yield from (value.__name__, str(vars(value).get("__version__")))
+        elif isinstance(value, BuiltinFunctionType):
+            yield from (value.__module__, value.__qualname__, value.__self__)
         elif isinstance(value, MethodType):
             yield from (value.__func__, value.__self__)
         elif isinstance(value, functools.partial):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rest_repro._errors import InputError
 from rest_repro.models._built import Head
 from rest_repro.models._spec import NO_CLASSIFIER, ModelSpec
-from rest_repro.models._trace import CONVOLUTIONS, Call, Trace
+from rest_repro.models._trace import CONVOLUTIONS, Call, Trace, calls_on
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ def choose_layers(spec: ModelSpec, model: nn.Module, head: Head, trace: Trace) -
     else:
         if last is None and head in (Head.TRAINED, Head.IGNORED):
             raise _refusal(spec, trace, "no single layer produces its logits")
+        if last and any(trace.calls[index].before != last.before for index in trace.flow.heads):
+            raise _refusal(spec, trace, "it combines several classifiers, each on features of its own")
+        if last is None and len(trace.shape) == 3:
+            notes.append("It returns tokens, so their average is taken as its features.")
         if last is None and head is Head.UNKNOWN and spec.classifier_layer is None:
             notes.append("No layer produces logits at its output, so it is scored without a classifier.")
         tapped = last
@@ -46,9 +50,7 @@ def choose_layers(spec: ModelSpec, model: nn.Module, head: Head, trace: Trace) -
     else:
         path = tapped.before if tapped else trace.flow.path
         # A single row, as in a learned average of tokens, has stable rank 1 whatever it holds.
-        on_path = [
-            call for index, call in enumerate(trace.calls) if path >> index & 1 and len(call.weight) > 1
-        ]
+        on_path = [call for call in calls_on(path, trace.calls) if len(call.weight) > 1]
         if not on_path:
             raise _refusal(spec, trace, "no convolution or linear layer runs before its head")
         name, weight = on_path[-1].name, on_path[-1].weight

@@ -2,14 +2,14 @@
 
 import copy
 import sys
-from dataclasses import replace
+from types import FunctionType
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
 from rest_repro._errors import InputError
-from rest_repro.models._built import Built, Head, Inputs, brief
+from rest_repro.models._built import HEADLESS_NOTE, Built, Head, Inputs, brief
 from rest_repro.models._spec import ModelSpec
 
 
@@ -27,18 +27,24 @@ def build(spec: ModelSpec, module: nn.Module) -> Built:
         from rest_repro.models import _transformers
 
         return _transformers.describe(model, {})
-    if not getattr(model, "pretrained_cfg", None):
+    # A trainer's module usually holds one timm backbone, which knows the preprocessing.
+    from_timm = [part for part in model.modules() if getattr(part, "pretrained_cfg", None)]
+    if not from_timm:
         return Built(model, Inputs(assumed=True), Head.UNKNOWN)
 
     from rest_repro.models import _timm
 
-    built = Built(model, _timm.inputs_of(model), *_timm.head_of(model))
-    if built.head is not Head.TRAINED:
-        return built
-    # The user may have replaced the head since timm built it.
-    resized = getattr(model, "num_classes", None) != _timm.config_of(model).get("num_classes")
+    inputs = _timm.inputs_of(from_timm[0])
+    if from_timm[0] is not model:
+        return Built(model, inputs, Head.UNKNOWN)
+    # The user may have put in a head, or taken it out, since timm built the model.
+    heads = _timm.head_layers(model)
+    if not heads:
+        return Built(model, inputs, Head.ABSENT, (HEADLESS_NOTE,))
+    if len(heads[0].weight) == _timm.config_of(model).get("num_classes"):
+        return Built(model, inputs, *_timm.head_of(model))
     advice = f"Its head is not the pretrained one. If it is untrained, {spec.how_to_set(classifier='none')}."
-    return replace(built, head=Head.UNKNOWN, notes=(advice,) if resized and not spec.classifier_layer else ())
+    return Built(model, inputs, Head.UNKNOWN, () if spec.classifier_layer else (advice,))
 
 
 def _copied(spec: ModelSpec, module: nn.Module) -> nn.Module:
@@ -48,6 +54,9 @@ def _copied(spec: ModelSpec, module: nn.Module) -> nn.Module:
         )
     if any(nn.parameter.is_lazy(tensor) or tensor.is_meta for tensor in module.parameters()):
         raise InputError(f"{spec.name} has parameters without values. Load its weights first.")
+    # deepcopy shares functions, so the copy would run, and could change, the original.
+    if any(isinstance(vars(part).get("forward"), FunctionType) for part in module.modules()):
+        raise InputError(f"{spec.name} has a function assigned to .forward. Wrap it in a subclass instead.")
     # deepcopy refuses tensors that are part of a graph, such as those that weight_norm leaves.
     computed = {
         id(value): value.detach().clone()

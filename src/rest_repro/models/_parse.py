@@ -1,5 +1,6 @@
 """From what a user writes (names, patterns, paths, hub entries, modules) to model specs."""
 
+import difflib
 import re
 import sys
 from collections import Counter
@@ -111,6 +112,9 @@ def _from_text(text: str, options: dict[str, Any]) -> Iterator[ModelSpec]:
     if repo := (options | fields).get("repo"):
         _check_repository(repo)
 
+    if "revision" in options and not (repo or backend == "hf" or (backend == "timm" and not origins)):
+        raise InputError(f"{text} does not come from Hugging Face, so it takes no revision.")
+
     if backend == "hf":
         _check_repository(model)
         models = [model]
@@ -138,6 +142,8 @@ def _split_backend(text: str) -> tuple[Backend, str]:
         )
     if ":" in model:
         raise unknown_name("model library", scheme, ("timm", "torchvision", "hf"))
+    if "/" not in text and difflib.get_close_matches(text.lower(), preset_names("hub"), cutoff=0.85):
+        raise unknown_name("hub", text, preset_names("hub"))
     if not text:
         raise InputError("A model's name is empty. Write one such as timm:resnet18.")
     return "hf" if "/" in model else "timm", text

@@ -65,7 +65,7 @@ class Repository:
     configs: bool = False
 
     def cached(self) -> Path | None:
-        """The snapshot that has all the files. Reads the cache's folders, which is quicker than its client."""
+        """The snapshot that has all the files. Read from the folders, as the client is slow to import."""
         home = _cache() / f"models--{self.name.replace('/', '--')}"
         reference = home / "refs" / (self.revision or "main")
         if reference.is_file():

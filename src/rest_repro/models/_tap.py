@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from rest_repro.models._layers import Layers
 from rest_repro.models._trace import CONVOLUTIONS, operation_name, tensors_in
 
-# What the tapped layer saw in this thread's pass. Nothing is kept on a module, so copies and threads are safe.
+# What the tapped layer saw in this thread's pass. No module keeps it, so copies and threads are safe.
 _pass = threading.local()
 
 
@@ -60,11 +60,12 @@ class Tap(nn.Module):
                 output = self.run(self.model, images)
         finally:
             _pass.seen = None
+        rows = images.shape[0]
         if self.occurrence is None:
-            return _pooled(output, channels_first=not _channels_last(output)), None
+            return _pooled(output, rows, channels_first=not _channels_last(output)), None
         inputs, own = seen[self.occurrence]
-        logits = _pooled(own if self.own_logits else output, self.channels_first) if self.classifies else None
-        return _pooled(inputs, self.channels_first), logits
+        logits = _pooled(own if self.own_logits else output, rows, self.channels_first)
+        return _pooled(inputs, rows, self.channels_first), logits if self.classifies else None
 
 
 def _channels_last(maps: Tensor) -> bool:
@@ -72,8 +73,8 @@ def _channels_last(maps: Tensor) -> bool:
     return maps.ndim == 3 or (maps.ndim == 4 and maps.shape[1] == maps.shape[2] != maps.shape[3])
 
 
-def _pooled(values: Tensor, channels_first: bool) -> Tensor:
+def _pooled(values: Tensor, rows: int, channels_first: bool) -> Tensor:
     """The average over positions."""
     if values.ndim <= 2:
-        return values.reshape(values.shape[0], -1)
+        return values.reshape(rows, -1)  # squeeze() drops the rows of a batch of one
     return values.flatten(2).mean(2) if channels_first else values.flatten(1, -2).mean(1)

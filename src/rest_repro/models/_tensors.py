@@ -53,13 +53,16 @@ class InertList:
 
 def read_tensors(files: Sequence[Path]) -> dict[str, Tensor]:
     """Every tensor, under its path through the wrapper dictionaries, such as `state_dict.fc.weight`."""
-    tensors = {WRAPPERS.sub("", key): tensor for file in files for key, tensor in _flatten(_read(file), "")}
+    tensors = {
+        WRAPPERS.sub("", key): tensor for file in files for key, tensor in _flatten(read_checkpoint(file), "")
+    }
     if not tensors:
         raise InputError(f"{files[0].name} holds no named tensors. Save the model's state_dict().")
     return tensors
 
 
-def _read(path: Path) -> Any:
+def read_checkpoint(path: Path) -> Any:
+    """A file's content, with placeholders for all but tensors and plain values."""
     remedy = "Download or save it again."
     try:
         with path.open("rb") as file:

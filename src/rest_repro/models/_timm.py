@@ -11,10 +11,19 @@ import timm
 from torch import nn
 
 from rest_repro._errors import InputError
-from rest_repro.models._built import IMAGENET_MEAN, IMAGENET_STD, Built, Head, Inputs, construct
+from rest_repro.models._built import (
+    HEADLESS_NOTE,
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Built,
+    Head,
+    Inputs,
+    construct,
+    unfilled,
+)
 from rest_repro.models._checkpoint import Architecture, fit
 from rest_repro.models._spec import ModelSpec, Weights
-from rest_repro.models._tensors import read_tensors
+from rest_repro.models._tensors import read_checkpoint, read_tensors
 from rest_repro.records import Geometry
 
 # timm keeps an image-text model's projection where a classifier would be.
@@ -68,10 +77,19 @@ def head_of(model: nn.Module) -> tuple[Head, tuple[str, ...]]:
     name = f"{config.get('architecture')}.{config.get('tag')}"
     classes = getattr(model, "num_classes", None)
     if classes == 0:
-        return Head.ABSENT, ("It has no trained classifier, so it is scored without one.",)
+        return Head.ABSENT, (HEADLESS_NOTE,)
     if IMAGE_TEXT.search(name) and not FINE_TUNED.search(name) and classes == config.get("num_classes"):
         return Head.IGNORED, (PROJECTION_NOTE,)
     return Head.TRAINED, ()
+
+
+def head_layers(model: Any) -> list[nn.Linear | nn.Conv2d]:
+    """The layers of what timm calls the classifier, the last first; none if the model is headless."""
+    found = model.get_classifier() if hasattr(model, "get_classifier") else ()
+    heads = [head for head in (found if isinstance(found, tuple) else (found,)) if head is not None]
+    return [layer for head in heads for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d)][
+        ::-1
+    ]
 
 
 def _create(spec: ModelSpec, **options: Any) -> nn.Module:
@@ -85,20 +103,19 @@ def _as_published(spec: ModelSpec, weights: Weights) -> Built:
     (file,) = weights.files
     # Any other head size would make timm reset the head without a word.
     classes = timm.get_pretrained_cfg(spec.model).num_classes
-    overlay = {"file": str(file), "custom_load": False}
-    model = _create(spec, pretrained=True, num_classes=classes, pretrained_cfg_overlay=overlay)
+    # Older versions of timm would unpickle freely, so it is given only safetensors to read.
+    source = {"file": str(file)} if file.suffix == ".safetensors" else {"state_dict": read_checkpoint(file)}
+    overlay = {**source, "custom_load": False}
+    model: Any = _create(spec, pretrained=True, num_classes=classes, pretrained_cfg_overlay=overlay)
+    model.pretrained_cfg.pop("state_dict", None)
+    if unfilled(model):
+        raise ValueError("timm did not load strictly")
     return Built(model, inputs_of(model), *head_of(model))
 
 
 def _from_checkpoint(spec: ModelSpec, weights: Weights) -> Built:
-    model: Any = _create(spec, num_classes=1000)
-    found = model.get_classifier()
-    layers = {
-        layer
-        for head in (found if isinstance(found, tuple) else (found,))
-        for layer in head.modules()
-        if isinstance(layer, nn.Linear | nn.Conv2d) and len(layer.weight) == 1000
-    }
+    model = _create(spec, num_classes=1000)
+    layers = [layer for layer in head_layers(model) if len(layer.weight) == 1000]
     heads = [name for name, layer in model.named_modules() if layer in layers]
     if not heads:
         raise InputError(

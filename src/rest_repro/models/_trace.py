@@ -16,10 +16,12 @@ SQUASHING = frozenset({"sigmoid", "hardsigmoid", "hard_sigmoid"})
 PROBABILITIES = frozenset({"softmax", "log_softmax", "sigmoid"})
 # Operations after which a gate is still a gate, and logits are still logits.
 RESHAPING = frozenset(
-    "view view_as reshape flatten squeeze unsqueeze permute transpose contiguous clone detach to float "
-    "type type_as expand expand_as getitem dropout".split()
+    {"view", "view_as", "reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "getitem"}
+    | {"expand", "expand_as", "contiguous", "clone", "detach", "to", "float", "type", "type_as", "dropout"}
 )
-POOLING = frozenset("mean sum max amax avg_pool2d adaptive_avg_pool2d adaptive_max_pool2d stack".split())
+POOLING = frozenset(
+    {"mean", "sum", "max", "amax", "avg_pool2d", "adaptive_avg_pool2d", "adaptive_max_pool2d", "stack"}
+)
 SCALING = frozenset({"add", "sub", "mul", "div", "truediv"})
 
 
@@ -45,6 +47,7 @@ class Call:
     occurrence: int  # among the module's calls, or else among the calls of `operation`
     before: int  # the main path to its input
     spatial: bool  # its kernel slides over positions, so it cannot be a classifier
+    depth: int  # the longest chain of layers that ends with it
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,12 @@ class Trace:
 
     calls: Sequence[Call]
     flow: Flow
+    shape: torch.Size
+
+
+def calls_on(path: int, calls: Sequence[Call]) -> list[Call]:
+    """The calls whose bits are set in a path."""
+    return [call for index, call in enumerate(calls) if path >> index & 1]
 
 
 def operation_name(func: Any) -> str:
@@ -86,7 +95,7 @@ def trace(model: nn.Module, run: Callable[[nn.Module, Tensor], Tensor], images: 
             hook.remove()
     if not isinstance(output, Tensor):
         raise TypeError(f"it returns {type(output).__name__}, not a tensor")
-    return Trace(tracer.calls, tracer.flows.get(output, Flow()))
+    return Trace(tracer.calls, tracer.flows.get(output, Flow()), output.shape)
 
 
 class Tracer(TorchFunctionMode):
@@ -141,7 +150,6 @@ class Tracer(TorchFunctionMode):
             for origin in origins:
                 flow = self._call(operation, origin, flow, outputs[0])
         elif operation in PRODUCTS and len(data) == 1 and (origins or self._running):
-            # addmm's bias comes first, and einsum's weight may too; the others have one matrix.
             flow = self._call(operation, origins[-1] if origins else None, flow, outputs[0])
         for output in outputs:
             self.flows[output] = flow
@@ -159,7 +167,10 @@ class Tracer(TorchFunctionMode):
                 weight = weight.T
         spatial = weight.shape[2:].numel() > 1 and output.shape[2:].numel() > 1
         occurrence = self._counts.get(operation if module is None else module, 0)
-        self.calls.append(Call(name, weight, operation, module is not None, occurrence, flow.path, spatial))
+        depth = 1 + self._heft(flow.path)[0]
+        self.calls.append(
+            Call(name, weight, operation, module is not None, occurrence, flow.path, spatial, depth)
+        )
         index = len(self.calls) - 1
         return Flow(flow.path | 1 << index, heads=(index,))
 
@@ -203,4 +214,6 @@ class Tracer(TorchFunctionMode):
         return lighter if lighter.bit_count() == 1 and self._heft(lighter) < self._heft(heavier) else 0
 
     def _heft(self, branch: int) -> tuple[int, int]:
-        return branch.bit_count(), self.calls[branch.bit_length() - 1].weight.numel() if branch else 0
+        return max(
+            ((call.depth, call.weight.numel()) for call in calls_on(branch, self.calls)), default=(0, 0)
+        )

@@ -12,7 +12,7 @@ from PIL.Image import Resampling
 from torch import Tensor, nn
 
 from rest_repro._errors import InputError
-from rest_repro.models._built import IMAGENET_MEAN, IMAGENET_STD, Built, Head, Inputs, brief
+from rest_repro.models._built import HEADLESS_NOTE, IMAGENET_MEAN, IMAGENET_STD, Built, Head, Inputs, brief
 from rest_repro.models._checkpoint import State, find_prefix, refuse_misfit, under
 from rest_repro.models._repository import PREPROCESSOR, read_json
 from rest_repro.models._spec import ModelSpec, Weights
@@ -22,7 +22,6 @@ from rest_repro.records import Geometry
 CLASSIFICATION = "ForImageClassification"
 # Processors that read a single number as the shorter side. The others read it as a square.
 BY_SHORTER_SIDE = ("CLIP", "Bit", "ConvNext", "Levit", "MobileNet", "MobileViT", "PoolFormer")
-HEADLESS_NOTE = "It has no trained classifier, so it is scored without one."
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def describe(model: Any, processor: Mapping[str, Any]) -> Built:
         model.config.mask_ratio = 0.0  # MAE would hide most patches at random
     names = [name for name, _ in model.named_parameters()]
     run = Run(any("cls_token" in name for name in names), bool(processor.get("do_flip_channel_order")))
-    # A model with windows or a table of positions may run at another size, but not as it was trained.
+    # A model with windows runs at any size, but by padding, not as it was trained.
     inputs = replace(_inputs(processor, model.config), fixed=hasattr(model.config, "window_size"))
     if CLASSIFICATION in type(model).__name__ and model.config.num_labels:
         return Built(model, inputs, Head.TRAINED, (), run)
@@ -106,12 +105,11 @@ def _load(spec: ModelSpec, config: Any, tensors: State) -> nn.Module:
     if classifying is None and type(config) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
         classifying = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
         classifying = classifying[0] if isinstance(classifying, tuple) else classifying
-    heads = [
-        key for key in tensors if "classifier." in key and key.endswith(".weight") and tensors[key].ndim == 2
-    ]
-    if classifying and heads:
-        config.num_labels = len(tensors[heads[0]])
-        return _fill(spec, classifying, config, tensors)
+    if classifying:
+        head = [key for key, tensor in _skeleton(classifying, config).items() if tensor.ndim == 2][-1]
+        if found := [tensor for key, tensor in tensors.items() if f".{key}".endswith(f".{head}")]:
+            config.num_labels = len(found[0])
+            return _fill(spec, classifying, config, tensors)
 
     config = getattr(config, "vision_config", None) or config
     bare = transformers.MODEL_MAPPING.get(type(config), None)
@@ -122,8 +120,8 @@ def _load(spec: ModelSpec, config: Any, tensors: State) -> nn.Module:
 
 
 def _fill(spec: ModelSpec, kind: Any, config: Any, tensors: State) -> nn.Module:
-    if not spec.published and spec.model:
-        tensors = _unwrapped(spec, kind, config, tensors)
+    if not spec.published and spec.model:  # a trainer's file, not one that transformers wrote
+        tensors = under(find_prefix(spec, _skeleton(kind, config), tensors)[0], tensors)
     model, report = kind.from_pretrained(
         None,
         config=config,
@@ -152,11 +150,10 @@ def _fill(spec: ModelSpec, kind: Any, config: Any, tensors: State) -> nn.Module:
     return model
 
 
-def _unwrapped(spec: ModelSpec, kind: Any, config: Any, tensors: State) -> State:
-    """The tensors without a trainer's prefixes."""
+def _skeleton(kind: Any, config: Any) -> State:
+    """A model's keys and shapes, without its values."""
     with torch.device("meta"):
-        expected = kind(config).state_dict()
-    return under(find_prefix(spec, expected, tensors)[0], tensors)
+        return kind(config).state_dict()
 
 
 def _inputs(processor: Mapping[str, Any], config: Any) -> Inputs:
