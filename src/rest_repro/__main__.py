@@ -42,7 +42,7 @@ def _job(config: DictConfig) -> None:
     context = HydraConfig.get()
     sweep_folder = None
     if context.mode == RunMode.MULTIRUN:
-        sweep_folder = Path(context.sweep.dir, context.callbacks.last_step.jobs, str(context.job.num))
+        sweep_folder = Path(context.sweep.dir, context.callbacks["last_step"].jobs, str(context.job.num))
     run(_typed(config), list(context.overrides.task), sweep_folder)
 
 

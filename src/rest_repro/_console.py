@@ -40,6 +40,7 @@ def short_errors(*also: type[Exception], traceback: bool = False) -> Iterator[No
     if traceback or os.environ.get(TRACEBACK_VARIABLE):
         yield
         return
+    expected: tuple[type[Exception], ...] = (RestError, OSError, *also)
     try:
         yield
     except KeyboardInterrupt:
@@ -47,7 +48,7 @@ def short_errors(*also: type[Exception], traceback: bool = False) -> Iterator[No
         raise SystemExit(130) from None
     except MemoryError:
         raise SystemExit("error: Out of memory. Use fewer labelled samples, or a smaller model.") from None
-    except (RestError, OSError, *also) as error:
+    except expected as error:
         raise SystemExit(f"error: {error}") from None
 
 

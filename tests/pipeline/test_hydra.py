@@ -49,7 +49,8 @@ def test_table1_offline_replays_the_two_cifar_cells_and_says_what_is_missing(hyd
     assert list(replayed["tau_w"].round(4)) == [0.9214, 0.8727]
     assert "measured" not in set(agreement["origin"])
     assert "0.9214" in output
-    assert "Not measured:" in output
+    for missing in ("No weights for all 11 models", "The images", "The source mini_imagenet"):
+        assert missing in output.partition("Not measured:")[2]
     assert {".csv", ".md", ".tex"} <= {path.suffix for path in Path("table").rglob("*")}
 
 
@@ -91,6 +92,7 @@ def test_one_failing_model_drops_the_hubs_cell(hydra_main, study, checkpoints, t
         (["preprocess=sqash"], "squash"),
         (["metrics.names=[rest,logmee]"], "logme"),
         (["target=folder"], "path"),
+        (["+experiment=table1", "hub.path=weights"], "Choose one hub"),
         (["+cluster=joblib", "alpha=0.1,0.2"], "cannot also sweep alpha"),
     ],
 )

@@ -36,7 +36,9 @@ class MeasurementStore:
             {name: arrays.get(f"{index}/{name}", value) for name, value in parts.items()}
             for index, parts in enumerate(header["parts"])
         ]
-        return Measurement(**{k: tuple(v) if isinstance(v, list) else v for k, v in header.items()})
+        return Measurement(
+            **header | {name: tuple(header[name]) for name in ("parts", "warnings", "devices")}
+        )
 
     def write(self, key: str, measurement: Measurement) -> None:
         header = {field.name: getattr(measurement, field.name) for field in fields(measurement)}

@@ -126,7 +126,7 @@ def _note_absent_images(study: Study, hub: Hub, ledger: Ledger) -> None:
     for role, specs in needed_sets(study).items():
         reason = f"Not on this machine. Run with download=true, or set {role}.path to a copy (docs/data.md)."
         for spec in specs:
-            if data.plan(spec, download=False)[1] != 0:
+            if data.plan(spec, download=True)[1] != 0:
                 for target in [spec] if role == "target" else study.targets:
                     what = "The images" if role == "target" else f"The source {spec.name}"
                     ledger.add_gap(hub.name, target.name, what, reason)

@@ -95,13 +95,13 @@ def _source(spec: data.DataSpec) -> data.DataSpec | None:
 def _side_by_side(hub: HubConfig) -> list[HubConfig]:
     if not hub.each:
         return [hub]
-    if hub.models:
+    # The hubs may give one name to different weights, so one folder of files cannot serve them all.
+    if hub.models or hub.path:
         raise InputError(
-            f"Hub {hub.name} runs other hubs side by side, so it takes no models. Add hub=small."
+            f"Hub {hub.name} runs {' and '.join(hub.each)} side by side, so it takes neither hub.models nor "
+            f"hub.path. Choose one hub, as in hub={hub.each[0]}."
         )
-    inherited = {
-        key: value for key in ("path", "preprocess", "shift", "samples") if (value := getattr(hub, key))
-    }
+    inherited = {key: value for key in ("preprocess", "shift", "samples") if (value := getattr(hub, key))}
     return [HubConfig(**read_preset("hub", name) | inherited) for name in hub.each]
 
 

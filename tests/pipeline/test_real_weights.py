@@ -1,0 +1,76 @@
+"""Pretrained models on real photographs, against values from an independent, plain implementation."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from rest_repro import rank, read_results
+
+pytestmark = pytest.mark.slow
+
+CASE = json.loads((Path(__file__).parents[1] / "cases" / "stable_ranks.json").read_bytes())
+RANKS = [
+    f"{kind}_{layer}" for kind in ("weight", "source", "target") for layer in ("penultimate", "classifier")
+]
+
+
+@pytest.fixture
+def photographs(shared_images, tmp_path):
+    chosen = {
+        "source": sorted((shared_images / "imagenet").iterdir())[::25],
+        "target": [
+            path
+            for one in (shared_images / "cifar10" / "test").iterdir()
+            for path in sorted(one.iterdir())[:2]
+        ],
+    }
+    for role, paths in chosen.items():
+        (tmp_path / role).mkdir()
+        for path in paths:
+            shutil.copy(path, tmp_path / role / f"{path.parent.name}-{path.name}")
+    return tmp_path / "target", tmp_path / "source"
+
+
+def test_hub_small_gives_the_expected_stable_ranks_and_scores(hydra_main, photographs):
+    target, source = photographs
+    places = ["target=folder", f"target.path={target}", "source=folder", f"source.path={source}"]
+    hydra_main("hub=small", *places, "preprocess=squash", "out=out")
+    results = read_results("out")
+    components, scores = results.components.set_index("model"), results.scores.set_index("model")["score"]
+    assert set(components.index) == set(CASE["models"])
+    for model, expected in CASE["models"].items():
+        wanted = [float("nan") if expected[name] is None else expected[name] for name in RANKS]
+        assert list(components.loc[model, RANKS]) == pytest.approx(
+            wanted, rel=CASE["about"]["rtol"], nan_ok=True
+        )
+        assert scores[model] == pytest.approx(expected["rest"], abs=CASE["about"]["rest_atol"])
+
+
+def test_the_same_weights_from_two_libraries_give_the_same_components_and_tie(photographs):
+    target, source = photographs
+    twins = ["hf:microsoft/resnet-50", "timm:resnet50.a1_in1k"]
+    ranking = rank(target, [*twins, "timm:resnet18.a1_in1k"], source=source, preprocess="squash")
+    components = ranking.results.components.set_index("model")[RANKS]
+    pd.testing.assert_series_equal(*(components.loc[name] for name in twins), check_names=False, rtol=1e-5)
+    assert ranking.to_dataframe().set_index("model").loc[twins, "rank"].nunique() == 1
+
+
+def test_a_training_checkpoint_gives_the_components_of_the_original(photographs, tmp_path):
+    import timm
+    import torch
+
+    target, source = photographs
+    state = timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict()
+    torch.save(
+        {"epoch": 3, "state_dict": {f"module.{key}": value for key, value in state.items()}},
+        tmp_path / "epoch=3.ckpt",
+    )
+    ranking = rank(
+        target, ["timm:resnet18.a1_in1k", f"timm:resnet18@{tmp_path / 'epoch=3.ckpt'}"], source=source
+    )
+    original, saved = ranking.results.components[RANKS].to_numpy()
+    assert saved == pytest.approx(original, rel=1e-5)
+    assert ranking.winner is None
