@@ -173,6 +173,7 @@ def test_the_original_download(preset, server, private_cache, name):
         server.add(file, content, cuts=[50])
     spec = preset(name, mirror=None, split="all")
     assert plan(spec, download=True) == ("download from the original host", spec.archive_bytes)
+    assert plan(spec, download=False) == ("not on this machine", spec.archive_bytes)
     assert not server.requests
     assert contents(spec, download=True) == first(8)
     server.requests.clear()

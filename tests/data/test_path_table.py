@@ -30,13 +30,17 @@ TABLES = {
     "title and total": lines("My pets, 2024\n\npath,label\n", "{path},{label}") + "Total,4\n",
     "pandas index": lines(",file,animal\n", "{i},{path},{label}"),
     "more columns": lines("id,width,path,label,note\n", "{i},16,{path},{label},ok"),
+    "class among others": lines("File names,Class,Remark\n", "{path},{label},ok"),
+    "plural headings": lines("images,classes,remark\n", "{path},{label},ok"),
+    "label spellings": PLAIN.replace("cat", "cat.", 1).replace("dog", "\uff44og", 1),
+    "numbers as floats": PLAIN.replace("cat", "1.0", 1).replace("cat", "1").replace("dog", "2"),
     "a mask column first": lines("mask,image,label\n", "masks/{name},{path},{label}"),
     "backslashes": PLAIN.replace("img/", ".\\img\\"),
     "decomposed accents": PLAIN.replace("é", "e\u0301"),
     "bare names": lines("filename,label\n", "{name},{label}"),
     "bare identifiers": lines("id,breed\n", "{stem},{label}"),
     "repeated rows": PLAIN + PLAIN,
-    "a row without a label": PLAIN + "img/e.jpg,\nimg/f.jpg,#N/A\n",
+    "a row without a label": PLAIN + "img/e.jpg,\nimg/f.jpg,#N/A\nimg/g.jpg,#DIV/0!\n",
     "a split column": lines("path,label,split\n", "{path},{label},train") + "img/e.jpg,cat,test\n",
 }
 
@@ -57,6 +61,13 @@ def test_absolute_paths_are_not_recorded(table, tmp_path):
 @pytest.mark.parametrize("text", [lines("", "{path}"), lines("path,label\n", "{path},")])
 def test_paths_alone_are_unlabelled(table, text):
     assert (table(text).names, table(text).class_count) == (FILES, None)
+
+
+def test_case_is_merged_and_said_but_letters_stay_apart(table):
+    images = table(PLAIN.replace("cat", "Cat", 1))
+    assert images.labels == [0, 0, 1, 1]
+    assert "Read the label 'cat' as 'Cat'." in images.notes
+    assert table(PLAIN.replace("cat", "A").replace("dog", "a")).labels == [0, 0, 1, 1]
 
 
 def test_what_is_left_out_is_said(table):

@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
@@ -72,7 +73,7 @@ def _decode_unchanged(path: Path, digest: str) -> Image.Image:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def _opened(path: Path) -> Iterator[BufferedReader]:
     try:
         # Opening a pipe or a device could wait for ever.
         if not path.is_file():
@@ -83,9 +84,9 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         raise UnreadableImageError(f"the file cannot be read ({error.strerror})") from error
 
 
-def _file_digest(file: BinaryIO) -> str:
+def _file_digest(file: BufferedReader) -> str:
     file.seek(0)
-    return hashlib.file_digest(file, new_digest).hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, new_digest).hexdigest()
 
 
 def check_size(*sides: int) -> None:

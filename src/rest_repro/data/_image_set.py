@@ -49,8 +49,8 @@ class ImageSet:
             self.notes.append(f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.")
 
 
-def _numbers_first(label: str) -> tuple[float, str]:
-    return (float(label) if label.removeprefix("-").isdecimal() else math.inf, label)
+def _numbers_first(label: str) -> tuple[float, str, str]:
+    return (float(label) if label.removeprefix("-").isdecimal() else math.inf, label.casefold(), label)
 
 
 def hashed_order(keys: Sequence[str]) -> Callable[[int], list[int]]:

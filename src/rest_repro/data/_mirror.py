@@ -67,7 +67,8 @@ class Mirror:
             kept = [row for row, label in enumerate(labels) if label is not None]
             if len(kept) < len(labels):
                 notes.append(f"Passed over {counted(len(labels) - len(kept), 'row')} without a label.")
-                names, places, labels = ([column[row] for row in kept] for column in (names, places, labels))
+                names, places = [names[row] for row in kept], [places[row] for row in kept]
+                labels = [labels[row] for row in kept]
         if not names:
             raise UnavailableError(f"The mirror {self._repository} has no usable rows.")
 

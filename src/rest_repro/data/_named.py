@@ -27,14 +27,16 @@ class _Route:
 
 def plan_named(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
     routes = _routes(spec, download=download)
-    if not routes:
-        return "not on this machine" + ("" if download else ", and download=false"), 0
-    return routes[0].words, routes[0].size
+    if routes and (routes[0].present or download):
+        return routes[0].words, routes[0].size
+    return "not on this machine", routes[0].size if routes else None
 
 
 def open_named(spec: DataSpec, *, download: bool) -> ImageSet:
     failures: list[str] = []
     for route in _routes(spec, download=download):
+        if not (route.present or download):
+            break
         if failures:
             log.warning("%s: %s Trying the %s.", spec.name, failures[-1], route.words)
         try:
@@ -100,7 +102,7 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
         elif present:
             words, size = f"mirror {spec.mirror}, in the cache", 0
         routes.insert(0 if spec.prefer_mirror else len(routes), _Route(words, present, size, mirror.open))
-    return sorted((route for route in routes if route.present or download), key=lambda r: not r.present)
+    return sorted(routes, key=lambda route: not route.present)
 
 
 def _read_folder(spec: DataSpec, folder: Path) -> ImageSet:

@@ -20,7 +20,10 @@ _PATH_HEADINGS = (
 )
 _LABEL_HEADINGS = ("label", "classname", "class", "category", "target", "labelname", "labelid", "classid")
 _SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset")
-_NO_LABEL = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
+_KNOWN_HEADINGS = _PATH_HEADINGS + _LABEL_HEADINGS
+_NO_LABEL = re.compile(
+    r"|n/?a|nan|null|#n/a|#[a-z/0]+[!?]", re.IGNORECASE
+)  # blanks, and spreadsheets' errors
 _IMPLIED_SUFFIXES = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif")
 _PROBES = 100
 
@@ -38,17 +41,20 @@ def open_table(path: Path, name: str, split: str) -> ImageSet:
         notes.append(f"Used the split train; {counted(len(rows) - len(train), 'other row')} left out.")
         rows, used = train, "train"
     if label_column is not None:
-        blank = {row[0] for row in rows if _cell(row, label_column).lower() in _NO_LABEL}
+        blank = {row[0] for row in rows if _NO_LABEL.fullmatch(_cell(row, label_column))}
         if len(blank) == len(rows):
             label_column = None
         elif blank:
             notes.append(_passed_over(sorted(blank), "without a label"))
             rows = [row for row in rows if row[0] not in blank]
 
+    spelling = _one_spelling(Counter(_cell(row, label_column) for row in rows))
+    if merged := [f"'{given}' as '{chosen}'" for given, chosen in spelling.items() if given != chosen]:
+        notes.append(f"Read the label {some(merged)}.")
     labels: dict[str, str] = {}
     for row in rows:
         file = _cell(row, column).replace("\\", "/").removeprefix("./")
-        label = _cell(row, label_column)
+        label = spelling[_cell(row, label_column)]
         if labels.setdefault(file, label) != label:
             raise InputError(
                 f"{path}, line {row[0]}: {file} is labelled both '{labels[file]}' and '{label}'. "
@@ -67,9 +73,6 @@ def open_table(path: Path, name: str, split: str) -> ImageSet:
     if label_column is not None:
         images.label([labels[file] for file in files])
         found = f" in {counted(images.class_count or 0, 'class', 'classes')} (column {label_column + 1})"
-        spellings = Counter(label.casefold() for label in set(labels.values()))
-        if alike := sorted(label for label in set(labels.values()) if spellings[label.casefold()] > 1):
-            notes.append(f"Labels that differ only in case are kept apart: {some(alike)}.")
     notes.insert(0, f"Counted {counted(len(images), 'image')}{found}.")
     return images
 
@@ -79,7 +82,22 @@ def _cell(row: Row, column: int | None) -> str:
 
 
 def _headings(row: Row) -> list[str]:
-    return [re.sub(r"[\W_]+|s$", "", cell.casefold()) for cell in row[1]]
+    names = [re.sub(r"[\W_]+", "", _folded(cell)) for cell in row[1]]
+    return [next((k for k in _KNOWN_HEADINGS if name in (f"{k}s", f"{k}es")), name) for name in names]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _one_spelling(labels: Counter[str]) -> dict[str, str]:
+    """Maps `Cat`, `cat` and `cat.`, or `1` and `1.0`, to the commonest. Single letters keep their case."""
+    spellings: dict[str, str] = {}
+    chosen = {}
+    for label in sorted(labels, key=lambda label: (-labels[label], label)):
+        key = label if len(label) == 1 and label.isalpha() else re.sub(r"\.0*$", "", _folded(label))
+        chosen[label] = spellings.setdefault(key, label)
+    return chosen
 
 
 def _named(headings: Sequence[str], names: Sequence[str]) -> Iterator[int]:
@@ -99,7 +117,7 @@ def _find_paths(path: Path, rows: list[Row]) -> tuple[list[str], int, list[Row],
         column = votes.most_common(1)[0][0]
         start = next(place for place, row in enumerate(head) if is_image_name(_cell(row, column)))
         above = [_headings(row) for row in reversed(head[:start])]
-        titled = (names for names in above if any(name in _PATH_HEADINGS + _LABEL_HEADINGS for name in names))
+        titled = (names for names in above if any(name in _KNOWN_HEADINGS for name in names))
         headings = next(titled, above[0] if above else [])
         column = next((named for named in _named(headings, _PATH_HEADINGS) if named in votes), column)
         kept = [row for row in rows[start:] if is_image_name(_cell(row, column))]

@@ -70,7 +70,7 @@ def _eight_bit(values: NDArray) -> NDArray[np.uint8]:
     if values.dtype == np.uint8:
         return values
     whole = values.dtype.kind in "iu"
-    levels = values.astype(np.float32 if values.itemsize <= 2 else np.float64)
+    levels: NDArray[np.floating] = values.astype(np.float32 if values.itemsize <= 2 else np.float64)
     finite = np.isfinite(levels)
     if not finite.any():
         raise ValueError("it holds no finite value")
