@@ -14,7 +14,7 @@ import pytest
 from toys import picture, save_checkpoint
 
 from rest_repro import RestError, rank
-from rest_repro.extract import _entry, _extractor, _pixels, clear_cache
+from rest_repro.extract import _entry, _extractor, _features, _pixels, clear_cache
 
 SAMPLES = 6
 IMAGES = 24 + SAMPLES  # the labelled folder and the source draw
@@ -185,3 +185,9 @@ def test_an_image_that_only_a_later_model_finds_unreadable_is_dropped_for_all(
     for path in labelled.glob("*/0.png"):
         path.unlink()
     assert_same(found, scores(labelled, checkpoints, metrics="logme"))
+
+
+def test_a_cache_that_loses_what_it_is_given_is_an_error_and_no_endless_loop(flat, checkpoints, monkeypatch):
+    monkeypatch.setattr(_features, "write_entry", lambda *_: None)
+    with pytest.raises(RestError, match="cannot be read back"):
+        scores(flat, checkpoints)

@@ -11,7 +11,8 @@ from rest_repro.cli import main
 
 REPORTS_IMPORTS = """
 import atexit, sys
-atexit.register(lambda: print("imported:", sorted({"torch", "timm", "pandas", "matplotlib"} & set(sys.modules))))
+heavy = {"torch", "timm", "pandas", "matplotlib"}
+atexit.register(lambda: print("imported:", sorted(heavy & set(sys.modules))))
 from rest_repro.cli import main
 main()
 """

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from toys import picture, save_checkpoint, small_network
 from torch import nn
+from toys import picture, save_checkpoint, small_network
 
 from rest_repro import RestError, models, rank
 from rest_repro.extract._engine import Engine, join, resolve_device

@@ -134,6 +134,7 @@ def test_k_and_repeats_set_the_draws(hydra_main, study):
         [5, 15, 0.64, 0.41]
     ]
     assert set(components["seed"]) == {3, 4}
+    assert set(components["hub"]) == {"custom"}
     assert components["target_penultimate"].is_unique
 
 

@@ -115,6 +115,7 @@ def test_the_same_weights_twice_tie_and_nobody_wins(labelled):
     assert list(ranking.to_dataframe()["rank"]) == [1, 1, 1]
     assert ranking.winner is None
     assert "No winner: a, b and c tie" in ranking.verdict
+    assert "LogME gives every model the same score" in str(ranking)
 
 
 def test_a_winner_that_resampling_overturns_is_not_called_one(labelled):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from rest_repro._errors import RestError
 from rest_repro._files import digest_of
 from rest_repro.extract._entry import read_entry, write_entry
 from rest_repro.records import Features, Geometry, LayerRank, ModelCard
@@ -23,6 +24,7 @@ class FeatureStore:
         self._folder = cache / "features" / key[:32]
         self._shards: dict[Path, dict] = {}
         self._rows: dict[str, tuple[Path, int]] = {}
+        self._written: set[Path] = set()
 
     def read_card(self) -> tuple[ModelCard, Geometry] | None:
         entry = read_entry(self._folder / "card", self._key)
@@ -69,6 +71,7 @@ class FeatureStore:
         arrays = {name: array for name, array in vars(features).items() if array is not None}
         write_entry(path, self._key, header, arrays)
         self._index(path, header)
+        self._written.add(path)
 
     def read(self, digests: Sequence[str]) -> Features | None:
         """The rows in the order asked for, or None if a shard proved damaged; `missing` then names them."""
@@ -81,6 +84,11 @@ class FeatureStore:
         gathered: dict[str, np.ndarray] = {}
         for path, pairs in wanted.items():
             entry = read_entry(path, self._key)
+            if entry is None and path in self._written:  # extracting again might never end
+                raise RestError(
+                    f"A file just written to the cache cannot be read back: {path}. Run again, and if this "
+                    "repeats, move the cache with REST_REPRO_CACHE."
+                )
             if entry is None:
                 self._forget(path)
                 return None

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
+from rest_repro._ties import places
 from rest_repro.extract import Execution
 from rest_repro.models import ModelSpec, Weights
 from rest_repro.ranking._draws import Draws
@@ -93,4 +94,6 @@ def _combine(cell: Cell, metric: Metric) -> None:
         for spec, measurement in every
         if measurement.refusal
     ]
+    if len(values) > 1 and (places(values) == 1).all():
+        cell.notes.append(f"{metric.label} gives every model the same score: a tie, not a ranking.")
     cell.notes += [*saturation[:1], *cautions, *([metric.caveat] if metric.caveat else [])]

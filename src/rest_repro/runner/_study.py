@@ -66,6 +66,9 @@ def resolve(config: Config, given: Collection[str] = ()) -> Study:
     targets = tuple(data.expand(config.target))
     source = _source(config.source)
     variants = _variants(config, given)
+    if "hub.models" in given and "hub.name" not in given and not config.hub.each:
+        # Other models must not pass for the named hub in a table.
+        config = replace(config, hub=replace(config.hub, name="custom", note=None))
     hubs = tuple(
         _hub(hub, tuple(_settings(config, hub, variant, source) for variant in variants), metrics)
         for hub in _side_by_side(config.hub)
