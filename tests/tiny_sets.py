@@ -53,7 +53,7 @@ def _aircraft():
 
 def _caltech101():
     for n in ALL:
-        folder = ["BACKGROUND_Google", "ant"][n % 2]
+        folder = ["BACKGROUND_Google", "Faces"][n % 2]
         yield f"caltech101/101_ObjectCategories/{folder}/image_{n // 2 + 1:04d}.jpg", jpeg(n)
     yield "caltech101/101_ObjectCategories/BACKGROUND_Google/tmp", "stray"
 
