@@ -55,3 +55,31 @@ def decoded(sampler, draw):
                 sampler.reject(picture, str(error))
         if len(pixels) == len(pictures):
             return pixels
+
+
+def make_twins(root):
+    """`faulty/` has every fault of an image folder at once, and `clean/` the same pictures as plain PNGs."""
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for number in range(24):
+        rgb = noise(number)
+        grey, cut_out = rgb[..., 0], rgb[..., :1] > 99
+        clean, suffix, faulty = [
+            (np.dstack([grey] * 3), "PNG", encoded(grey.astype(np.uint16) * 257)),
+            (np.dstack([grey] * 3), "tiff", encoded((grey / 255).astype(np.float32), "TIFF")),
+            (np.dstack([grey] * 3), "gif", encoded(grey, "GIF")),
+            (rgb, "TIF", encoded(Image.fromarray(rgb).convert("CMYK"), "TIFF")),
+            (rgb, "jpg", encoded(np.rot90(rgb).copy(), exif=turned)),
+            (np.where(cut_out, 255, rgb), "png", encoded(np.dstack([rgb, np.uint8(255) * ~cut_out]))),
+        ][number % 6]
+        write(root / f"clean/{number % 2}/é{number}.png", encoded(clean))
+        write(root / f"faulty/{number % 2}/e\u0301{number}.{suffix}", faulty)
+        write(root / f"faulty/{number % 2}/bad{number}.jpg", [b"", b"text", encoded(rgb)[:99]][number % 3])
+    for name in (".hidden.png", ".cache/0/a.png", "__MACOSX/0/._a.png", "0/._a.png"):
+        write(root / "faulty" / name, encoded(noise(99)))
+    write(root / "faulty/0/notes.txt", "a stray document")
+    (root / "faulty/empty").mkdir()
+    (root / "faulty/0/loop").symlink_to(root / "faulty")
+    write(root / "faulty/0/phone.HEIC", b"\0\0\0\x18ftypheic")
+    # A bitmap whose header claims 400 million pixels.
+    write(root / "faulty/1/huge.pbm", b"P4 20000 20000 " + bytes(9))

@@ -5,8 +5,14 @@ import sys
 
 import numpy as np
 import pytest
-from made_images import class_names, decoded, encoded, labels_of, make_files, names_of, noise, write
-from PIL import Image
+from made_images import (
+    class_names,
+    decoded,
+    labels_of,
+    make_files,
+    make_twins,
+    names_of,
+)
 
 from rest_repro._errors import InputError
 from rest_repro.data import DataSpec, Sampler, expand, from_user, open_set
@@ -110,29 +116,12 @@ def test_one_class_is_said(tmp_path):
 
 
 def test_all_faults_at_once_give_the_pixels_of_the_clean_twin(tmp_path):
-    turned = Image.Exif()
-    turned[0x0112] = 6
-    for number in range(24):
-        rgb = noise(number)
-        grey, cut_out = rgb[..., 0], rgb[..., :1] > 99
-        clean, suffix, faulty = [
-            (np.dstack([grey] * 3), "PNG", encoded(grey.astype(np.uint16) * 257)),
-            (np.dstack([grey] * 3), "tiff", encoded((grey / 255).astype(np.float32), "TIFF")),
-            (np.dstack([grey] * 3), "gif", encoded(grey, "GIF")),
-            (rgb, "TIF", encoded(Image.fromarray(rgb).convert("CMYK"), "TIFF")),
-            (rgb, "jpg", encoded(np.rot90(rgb).copy(), exif=turned)),
-            (np.where(cut_out, 255, rgb), "png", encoded(np.dstack([rgb, np.uint8(255) * ~cut_out]))),
-        ][number % 6]
-        write(tmp_path / f"clean/{number % 2}/é{number}.png", encoded(clean))
-        write(tmp_path / f"faulty/{number % 2}/e\u0301{number}.{suffix}", faulty)
-        write(
-            tmp_path / f"faulty/{number % 2}/bad{number}.jpg", [b"", b"text", encoded(rgb)[:99]][number % 3]
-        )
+    make_twins(tmp_path)
     clean, faulty = (Sampler(from_user(tmp_path / name)) for name in ("clean", "faulty"))
     for draw in (lambda s: s.random(9, 3), lambda s: s.stratified(3, per_class=4), lambda s: s.stratified(3)):
         twins = [decoded(sampler, lambda s=sampler, draw=draw: draw(s)) for sampler in (clean, faulty)]
         np.testing.assert_array_equal(*twins)
-    assert len(faulty.skipped) == 24
+    assert len(faulty.skipped) == 26
 
 
 @pytest.mark.parametrize(

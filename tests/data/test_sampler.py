@@ -70,7 +70,8 @@ def test_a_rejected_picture_gives_way_to_the_next(uneven):
     assert set(labelled.pictures) - set(after.pictures) == {before.pictures[0]}
     assert Counter(after.labels) == Counter(labelled.labels)
     assert sampler.skipped == {before.pictures[0].name: "broken"}
-    assert f"Skipped 1 unreadable image: {before.pictures[0].name}." in sampler.notes()
+    assert list(sampler.skipped) == [before.pictures[0].name]
+    assert f"Skipped 1 unreadable image of {sampler.image_set.name}." in sampler.notes()
 
 
 def test_no_labels(tmp_path):

@@ -1,14 +1,14 @@
 import copy
 import csv
 import html.parser
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from made_images import make_twins
 from PIL import Image
-from toys import class_folders, picture, small_network
+from toys import class_folders, flat_folder, picture, small_network
 
 import rest_repro
 from rest_repro import RestError, rank
@@ -207,17 +207,31 @@ def test_mistakes_are_refused_before_any_network_runs(flat, forwarded, options, 
     assert not forwarded
 
 
-def test_broken_files_are_replaced_for_every_model_and_named_once(flat, tmp_path):
-    damaged = shutil.copytree(flat, tmp_path / "damaged")
-    for index in range(12):
-        (damaged / f"cut{index}.png").write_bytes((flat / f"{index}.png").read_bytes()[:300])
-    clean, mended = (rank(folder, networks(), samples=8).results for folder in (flat, damaged))
-    pd.testing.assert_frame_equal(
-        mended.components.drop(columns="target"), clean.components.drop(columns="target")
-    )
-    skipped = mended.manifest["skipped_images"]["damaged"]
+def test_a_folder_with_every_fault_gives_the_stable_ranks_of_its_clean_twin(tmp_path, monkeypatch):
+    make_twins(tmp_path)
+    results = {}
+    for name in ("clean", "faulty"):
+        monkeypatch.setenv("REST_REPRO_CACHE", str(tmp_path / f"cache of {name}"))
+        results[name] = rank(tmp_path / name, networks(), samples=15).results
+    for table in ("components", "scores"):
+        clean, faulty = (getattr(one, table).drop(columns="target") for one in results.values())
+        pd.testing.assert_frame_equal(faulty, clean, rtol=1e-6)
+    assert len(results["faulty"].manifest["skipped_images"]["faulty"]) == 26
+
+
+def test_only_drawn_images_and_their_replacements_are_decoded_and_bad_ones_are_named_once(
+    tmp_path, monkeypatch
+):
+    folder = flat_folder(tmp_path / "many", count=60)
+    for index in range(30):
+        (folder / f"cut{index}.png").write_bytes((folder / f"{index}.png").read_bytes()[:300])
+    opened, open_image = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(1) or open_image(*a, **k))
+    ranking = rank(folder, networks(), samples=10, source="none")
+    skipped = ranking.results.manifest["skipped_images"]["many"]
     assert skipped
-    assert all(name.startswith("cut") for name in skipped)
+    assert len(opened) == 10 + len(skipped)
+    assert [str(ranking).count(name) for name in skipped] == [1] * len(skipped)
 
 
 def test_a_folder_of_only_broken_files_is_refused_with_a_cause(tmp_path):

@@ -74,7 +74,9 @@ class Sampler:
         """What a reader should know about the set and about the draws so far."""
         notes = list(self.image_set.notes)
         if self.skipped:
-            notes.append(f"Skipped {counted(len(self.skipped), 'unreadable image')}: {some(self.skipped)}.")
+            notes.append(
+                f"Skipped {counted(len(self.skipped), 'unreadable image')} of {self.image_set.name}."
+            )
         if self._raised_cap:
             notes.append(f"The labelled draw was raised to {self._raised_cap:,} images, one for each class.")
         return notes + self._unreadable_kinds() + self._copies()

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
+import PIL
 
 from rest_repro import models
 from rest_repro._errors import RestError, UnreadableImageError
@@ -47,7 +48,7 @@ class Extractor:
         execution: Execution,
         pixels: PixelStore,
     ) -> None:
-        self.key = digest_of(_VERSION, weights.fingerprint, preprocess, execution.precision)
+        self.key = digest_of(_VERSION, weights.fingerprint, preprocess, execution.precision, PIL.__version__)
         self._spec = spec
         self._weights = weights
         self._preprocess = preprocess
