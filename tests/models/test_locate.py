@@ -117,7 +117,7 @@ def test_repositories_are_fetched_once_and_a_warm_run_needs_no_torch(hub, in_new
         "lab/old": {"pytorch_model.bin": b"old", "config.json": b"{}", "code.py": b"no"},
         "lab/big": {
             **{"model.safetensors.index.json": index, "1.safetensors": b"1", "2.safetensors": b"2"},
-            **{"config.json": b"{}", "preprocessor_config.json": b"{}"},
+            **{"config.json": b"{}", "preprocessor_config.json": b"{ }"},
         },
     }
     entries = [f"resnet18#revision={COMMIT}", "lab/old", "lab/big", f"torchvision:resnet18@{file}"]

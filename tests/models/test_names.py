@@ -21,6 +21,8 @@ def names(*entries):
         ("torchvision:resnet50.imagenet1k_v1", "torchvision:resnet50.IMAGENET1K_V1"),
         ("google/vit-base-patch16-224", "hf:google/vit-base-patch16-224"),
         ("timm:hf-hub:lab/model", "hf:lab/model"),
+        ("timm/resnet18.a2_in1k", "timm:resnet18.a2_in1k"),
+        ("resnet18@https://example.org/a/last.pth?dl=1", "timm:resnet18@last.pth"),
         ("resnet50@hf:facebook/detr-resnet-50", "timm:resnet50@hf:facebook/detr-resnet-50"),
         ("resnet18#name=mine,classifier=none", "mine"),
     ],

@@ -21,6 +21,10 @@ RTOL = CASES["about"]["rtol"]
 RESNET18, RESNET50 = "timm:resnet18.a1_in1k", "timm:resnet50.a1_in1k"
 
 
+def close_to(value, tolerance):
+    return None if value is None else pytest.approx(value, rel=tolerance)
+
+
 def pinned(name):
     return next(spec for spec in parse_models(["small"]) if spec.name == name)
 
@@ -35,7 +39,7 @@ def test_weight_ranks(name):
     for layer in ("penultimate", "classifier"):
         rank, expected = getattr(network_of(name).card, layer), CASES["models"][name]
         assert (rank and [rank.rows, rank.columns]) == expected[f"weight_{layer}_shape"]
-        assert (rank and rank.stable_rank) == pytest.approx(expected[f"weight_{layer}"], rel=1e-5)
+        assert (rank and rank.stable_rank) == close_to(expected[f"weight_{layer}"], 1e-5)
 
 
 @pytest.mark.slow
@@ -53,7 +57,7 @@ def test_activation_ranks(name, shared_images):
         outputs = network.module(torch.from_numpy(pixels).float().permute(0, 3, 1, 2))
         for layer, output in zip(("penultimate", "classifier"), outputs, strict=True):
             found = None if output is None else stable_rank(output.numpy())
-            assert found == pytest.approx(CASES["models"][name][f"{sample}_{layer}"], rel=RTOL)
+            assert found == close_to(CASES["models"][name][f"{sample}_{layer}"], RTOL)
 
 
 def test_the_same_weights_in_two_libraries():

@@ -86,8 +86,11 @@ class SkipInitialisation(TorchFunctionMode):
 
 
 def unfilled(model: nn.Module) -> list[str]:
-    """The parameters that were never loaded, or were loaded with values that are not finite."""
-    return [name for name, parameter in model.named_parameters() if not parameter.sum().isfinite()]
+    """The tensors that were never loaded, or were loaded with values that are not finite."""
+    return [
+        *(name for name, parameter in model.named_parameters() if not parameter.sum().isfinite()),
+        *(name for name, buffer in model.named_buffers() if buffer.isnan().any()),  # a mask may be infinite
+    ]
 
 
 def construct(spec: ModelSpec, build: Callable[..., nn.Module], *args: Any, **kwargs: Any) -> nn.Module:

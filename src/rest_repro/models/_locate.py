@@ -169,20 +169,21 @@ def _obtain(spec: ModelSpec, source: Source, download: bool) -> Path:
 
 
 def _remedy(spec: ModelSpec, source: Link | Repository | None) -> str:
-    folder = spec.folder or "DIR"
-    setting = "" if spec.folder else " with hub.path=DIR"
-    stand_in = f"{folder}/{_file_stem(spec)}"
+    if spec.folder is None and ":" in spec.name:  # named as text, perhaps where there is no hub.path to set
+        own = "hf:FOLDER" if spec.backend == "hf" else f"{spec.backend}:{spec.model}@PATH"
+        copy = f"name a copy as {own}"
+    else:
+        ending = "/" if spec.backend == "hf" else ".safetensors" if isinstance(source, Repository) else ".pth"
+        copy = f"put a copy at {spec.folder or 'DIR'}/{_file_stem(spec)}{ending}"
+        copy += "" if spec.folder else " and set hub.path=DIR"
     if source is None:
-        return f"Save the converted file as {stand_in}.pth{setting}."
+        return f"Once you have the weights, {copy}."
     if isinstance(source, Link):
-        return (
-            f"Save {source.url}, or a mirror's copy, as {source.destination}, or as {stand_in}.pth{setting}."
-        )
+        return f"Save {source.url}, from there or from a mirror, as {source.destination}, or {copy}."
     command = f"hf download {source.name}" + (f" --revision {source.revision}" if source.revision else "")
-    ending = "/" if spec.backend == "hf" else ".safetensors"
-    mirror = release_of(spec.backend, spec.model).url if spec.backend == "timm" and spec.published else None
-    also = f" Its first home, for a .pth file: {mirror}" if mirror and mirror.endswith(".pth") else ""
-    return f"Run '{command}' where there is a network, or put a copy at {stand_in}{ending}{setting}.{also}"
+    origin = release_of(spec.backend, spec.model).url if spec.backend == "timm" and spec.published else None
+    also = f" The weights were first published at {origin}" if origin and origin.endswith(".pth") else ""
+    return f"Run '{command}' where there is a network (HF_ENDPOINT selects a mirror), or {copy}.{also}"
 
 
 def _fingerprint(spec: ModelSpec, *content: object) -> str:

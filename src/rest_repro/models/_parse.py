@@ -9,6 +9,7 @@ from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import preset_names, read_preset
@@ -43,7 +44,7 @@ def parse_models(entries: Iterable[Any], *, folder: Path | None = None) -> tuple
                 specs.append(spec)
     if not specs:
         raise InputError("No models were given. Name some, such as timm:resnet18, or a hub, such as small.")
-    return tuple(replace(spec, folder=folder) for spec in _named_apart(specs))
+    return tuple(replace(spec, folder=folder or spec.folder) for spec in _named_apart(specs))
 
 
 def _is_module(value: object) -> bool:
@@ -100,18 +101,16 @@ def _from_text(text: str, options: dict[str, Any]) -> Iterator[ModelSpec]:
         yield _spec(f"hf:{path.name}", options, backend="hf", path=path)
         return
 
+    if backend == "hf" and rest.startswith("timm/"):  # timm's own copy of a model that it lists
+        backend, rest = "timm", rest.removeprefix("timm/")
     model, at, source = rest.partition("@")
-    fields: dict[str, Any] = {}
-    if source.startswith("hf:"):
-        fields["repo"] = source.removeprefix("hf:")
-    elif at:
-        fields["path"] = _local(source)
-        source = fields["path"].name
-    if len(origins := [key for key in ("path", "url", "repo", "by_hand") if key in options | fields]) > 1:
+    given = _source(source) if at else {}
+    origins = [key for keys in (given, options) for key in keys if key in ("path", "url", "repo", "by_hand")]
+    if len(origins) > 1:
         raise InputError(f"{text} has two sources of weights, {' and '.join(origins)}. Keep one.")
-    if repo := (options | fields).get("repo"):
+    options = {**options, **given}
+    if repo := options.get("repo"):
         _check_repository(repo)
-
     if "revision" in options and not (repo or backend == "hf" or (backend == "timm" and not origins)):
         raise InputError(f"{text} does not come from Hugging Face, so it takes no revision.")
 
@@ -123,7 +122,22 @@ def _from_text(text: str, options: dict[str, Any]) -> Iterator[ModelSpec]:
     else:
         models = [full_name(backend, model, pretrained=not origins)]
     for name in models:
-        yield _spec(f"{backend}:{name}{at}{source}", options, backend=backend, model=name, **fields)
+        yield _spec(f"{backend}:{name}{_name_ending(options)}", options, backend=backend, model=name)
+
+
+def _source(text: str) -> dict[str, Any]:
+    """The option that the text after `@` stands for."""
+    if text.startswith("hf:"):
+        return {"repo": text.removeprefix("hf:")}
+    return {"url": text} if text.startswith(("https://", "http://")) else {"path": _local(text)}
+
+
+def _name_ending(options: Mapping[str, Any]) -> str:
+    if "repo" in options:
+        return f"@hf:{options['repo']}"
+    if "url" in options:
+        return f"@{Path(urlsplit(options['url']).path).name}"
+    return f"@{options['path'].name}" if "path" in options else ""
 
 
 def _split_backend(text: str) -> tuple[Backend, str]:

@@ -146,7 +146,7 @@ class Repository:
 
         if constants.HF_HUB_OFFLINE:
             raise UnavailableError(f"HF_HUB_OFFLINE is set{self.nearest()}")
-        unreachable = UnavailableError("Hugging Face cannot be reached (HF_ENDPOINT selects a mirror)")
+        unreachable = UnavailableError("Hugging Face cannot be reached")
         if time.monotonic() - _unreachable_since.get(constants.ENDPOINT, -RETRY_AFTER_S) < RETRY_AFTER_S:
             raise unreachable
         try:

@@ -54,7 +54,8 @@ class Tap(nn.Module):
             model.get_submodule(call.name).register_forward_hook(_record_module, with_kwargs=True)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
-        _pass.seen = seen = []
+        seen: list[tuple[Tensor, Tensor]] = []
+        _pass.seen = seen
         try:
             with RecordOperation(self.operation) if self.operation else nullcontext():
                 output = self.run(self.model, images)

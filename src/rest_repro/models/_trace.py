@@ -106,7 +106,7 @@ class Tracer(TorchFunctionMode):
         self.calls: list[Call] = []
         self.flows = WeakIdKeyDictionary()
         self._names = {module: name for name, module in model.named_modules()}
-        self._running: list[nn.Module] = []
+        self._running: list[Any] = []
         self._counts: dict[object, int] = {}
         # The matrix that a tensor was computed from, as by a transpose or a weight standardisation.
         self._origins = WeakIdKeyDictionary()
