@@ -32,6 +32,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _MISSING = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "none", "null"}
+_SUMMARIES = {"total", "sum", "mean", "average", "avg"}
 _LAYOUTS = "Use the header model,target,accuracy, or model followed by one column for each target."
 
 
@@ -39,7 +40,7 @@ _LAYOUTS = "Use the header model,target,accuracy, or model followed by one colum
 class _Entry:
     line: int
     model: str
-    target: str
+    target: str | None  # None in a table that names no targets
     text: str
     in_percent: bool  # its heading says so
 
@@ -49,13 +50,13 @@ def read_ground_truth(path: str | os.PathLike[str]) -> pd.DataFrame:
     path = Path(path).expanduser()
     rows = [(line, [_tidy(cell) for cell in cells]) for line, cells in read_rows(path)]
     try:
-        return _accuracies(list(_entries([row for row in rows if any(row[1])])))
+        return _accuracies(list(_entries(rows)))
     except InputError as error:
         raise InputError(f"Ground truth {path}: {error}") from None
 
 
 def _tidy(cell: str) -> str:
-    return unguard(unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ").strip())
+    return unguard(unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _number(text: str) -> re.Match[str] | None:
@@ -105,9 +106,7 @@ def _entries(rows: list[Row]) -> Iterator[_Entry]:
             raise InputError(f"line {header_line} has two columns '{header[accuracy]}'. Keep one.")
         in_percent = tuple(header) == TABLE_COLUMNS["ground_truth"] or bool(_UNIT.search(header[accuracy]))
         for line, cells in body:
-            name = "" if target is None else cells[target]
-            if target is not None and not name and cells[accuracy].lower() not in _MISSING:
-                raise InputError(f"line {line} names no target. Fill it in, or remove the line.")
+            name = None if target is None else cells[target]
             yield _Entry(line, cells[model], name, cells[accuracy], in_percent)
     elif model is not None and target is not None:
         raise InputError(f"line {header_line} has no column named accuracy. {_LAYOUTS}")
@@ -115,7 +114,7 @@ def _entries(rows: list[Row]) -> Iterator[_Entry]:
         raise InputError(f"line {header_line} has no column named model. {_LAYOUTS}")
     elif target is not None:
         for entry in _wide_entries(header, body, target):
-            yield _Entry(entry.line, entry.target, entry.model, entry.text, entry.in_percent)
+            yield _Entry(entry.line, entry.target or "", entry.model, entry.text, entry.in_percent)
     else:
         yield from _wide_entries(header, body, model or 0)
 
@@ -139,8 +138,9 @@ def _value(entry: _Entry) -> tuple[Decimal, bool]:
     found = _number(entry.text)
     if not found:
         raise InputError(f"{where}: '{entry.text}' is not a number. Write it as 84.1, or leave it empty.")
-    if not entry.model:
-        raise InputError(f"line {entry.line} has an accuracy but no name. Fill it in, or remove the line.")
+    if "" in (entry.model, entry.target):
+        lacking = "target" if entry.model else "model"
+        raise InputError(f"line {entry.line} names no {lacking}. Fill it in, or remove the line.")
     value = Decimal(found["number"].replace(",", "."))
     if not 0 <= value <= 100:
         raise InputError(f"{where}: an accuracy lies in 0..100, but this is {entry.text}. Correct it.")
@@ -161,20 +161,23 @@ def _in_percent(entries: list[_Entry]) -> list[float]:
     return [float(value) for value in values]
 
 
+def _is_summary(entry: _Entry) -> bool:
+    return any(name.lower().rstrip(".:") in _SUMMARIES for name in (entry.model, entry.target or ""))
+
+
 def _accuracies(entries: list[_Entry]) -> pd.DataFrame:
-    entries = [entry for entry in entries if entry.text.lower() not in _MISSING]
+    entries = [entry for entry in entries if entry.text.lower() not in _MISSING and not _is_summary(entry)]
     if not entries:
         raise InputError(f"it holds no accuracy. {_LAYOUTS}")
     kept: dict[tuple[str, str], tuple[_Entry, float]] = {}
     for entry, value in zip(entries, _in_percent(entries), strict=True):
-        first, first_value = kept.setdefault(
-            (entry.model.casefold(), entry.target.casefold()), (entry, value)
-        )
+        key = (entry.model.casefold(), (entry.target or "").casefold())
+        first, first_value = kept.setdefault(key, (entry, value))
         if value != first_value:
             what = f"{entry.model} on {entry.target}" if entry.target else entry.model
             raise InputError(
                 f"{what} is {first.text} on line {first.line} and {entry.text} on line {entry.line}. "
                 "Keep one, or their mean."
             )
-    rows = [(entry.model, entry.target, value) for entry, value in kept.values()]
+    rows = [(entry.model, entry.target or "", value) for entry, value in kept.values()]
     return pd.DataFrame(rows, columns=["model", "target", "accuracy"])

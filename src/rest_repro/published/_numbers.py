@@ -22,7 +22,7 @@ TARGET_LABELS = {
 
 def read_shipped(name: str) -> pd.DataFrame:
     with (files("rest_repro.published") / f"{name}.csv").open(encoding="utf-8") as file:
-        return pd.read_csv(file, float_precision="round_trip")
+        return pd.read_csv(file)
 
 
 def finetune_accuracy() -> pd.DataFrame:

@@ -7,11 +7,10 @@ import pandas as pd
 from rest_repro import published
 from rest_repro.records import MEASURED, REPLAYED, REPORTED
 from rest_repro.report._run import Block, Run
-from rest_repro.report._table import ABSENT, Cell, Row, Section, Table, mark_places, number_cell
+from rest_repro.report._table import ABSENT, FEWER, Cell, Row, Section, Table, mark_places, number_cell
 
 # Papers print three decimals, so a smaller difference may be rounding.
 _TOLERANCE = 0.001
-_FEWER = "*"
 _MEASURES = {
     "rel_at_1": "Rel@1",
     "rel_at_3": "Rel@3",
@@ -23,16 +22,18 @@ _MEASURES = {
 
 
 def agreement_table(run: Run) -> Table:
-    agreement = _agreement(run)
+    agreement = run.results.agreement
     sections = []
     for block, rows in run.blocks(agreement):
         section = _section(run, block, block.heading, rows)
         counts = []
         for metric, variant, own in run.methods(block, rows) if len(rows) else ():
-            by_target = [own[own["target"] == target] for target in run.targets]
+            slim = own[["target", "models", "tau_w"]]  # filtering every column for each cell is slow
+            by_target = [slim[slim["target"] == target] for target in run.targets]
             cells = [_cell(run, block, seeds, "tau_w") for seeds in by_target]
             section.rows.append(_row(run, block, metric, variant, [*cells, _mean(run, block, own, cells)]))
-            counts.append([*map(_model_count, by_target), _model_count(own)])
+            own_counts = [_model_count(seeds) for seeds in by_target]
+            counts.append([*own_counts, sum(own_counts)])
         _mark_columns(section, counts)
         sections.append(section)
     sections += _printed_means(run)
@@ -52,7 +53,7 @@ def agreement_table(run: Run) -> Table:
 
 
 def measures_table(run: Run) -> Table:
-    agreement = _agreement(run)
+    agreement = run.results.agreement
     sections = []
     for target in run.targets:
         for block, rows in run.blocks(agreement[agreement["target"] == target]):
@@ -74,7 +75,7 @@ def measures_table(run: Run) -> Table:
 
 
 def differences_table(run: Run) -> Table:
-    agreement = _agreement(run)
+    agreement = run.results.agreement
     sections = []
     for block, ours in run.blocks(agreement[agreement["origin"] != REPORTED]):
         printed = agreement[(agreement["hub"] == block.hub) & (agreement["origin"] == REPORTED)]
@@ -87,19 +88,11 @@ def differences_table(run: Run) -> Table:
                 sections.append(Section(heading, block.keys | {"reference": reference}, differing, summary))
     if not sections:
         sections = [
-            Section("Nothing to compare", {}, summary="no cell of this run has a printed counterpart")
+            Section("Nothing to compare", {}, summary="no measured or replayed cell has a printed one")
         ]
     columns = [("ours", "Ours"), ("printed", "Printed"), ("difference", "Difference")]
-    compared = [section.keys for section in sections if section.keys.get("origin") == MEASURED]
-    notes = run.notes(agreement[agreement["origin"] == MEASURED]) if compared else []
+    notes = [*_legend(run, agreement, sections), *run.notes(agreement)] if sections[0].keys else []
     return Table(f"Cells that differ from print by more than {_TOLERANCE}", "Cell", columns, sections, notes)
-
-
-def _agreement(run: Run) -> pd.DataFrame:
-    """Each printed cell once, though every job of a sweep brings its own copy."""
-    table = run.results.agreement
-    copies = table.duplicated([column for column in table if column != "variant"])
-    return table[~(copies & (table["origin"] == REPORTED))]
 
 
 def _section(run: Run, block: Block, heading: str, rows: pd.DataFrame) -> Section:
@@ -115,17 +108,16 @@ def _form(block: Block) -> str:
     return ".4f" if block.origin == REPLAYED else ".3f"
 
 
-def _model_count(rows: pd.DataFrame) -> int:
-    """How many models the rows rest on, all told. Papers do not say, which counts as 0."""
-    return int(rows.groupby("target")["models"].min().sum())
+def _model_count(seeds: pd.DataFrame) -> int:
+    """How many models a cell rests on. Papers do not say, which counts as 0."""
+    return int(min(seeds["models"].dropna(), default=0))
 
 
 def _cell(run: Run, block: Block, seeds: pd.DataFrame, measure: str) -> Cell:
-    if block.origin == REPORTED:
-        seeds = seeds.dropna(subset=measure)
-    cell = number_cell(seeds[measure], _form(block))
+    # A paper may print only some measures. In our own rows a missing value is a tie.
+    cell = number_cell(seeds[measure].dropna() if block.origin == REPORTED else seeds[measure], _form(block))
     if cell.value is not None and 0 < (count := _model_count(seeds)) < len(run.models(block.hub)):
-        cell.text += _FEWER
+        cell.text += FEWER
         cell.remark = f"{count} of {len(run.models(block.hub))} models"
     return cell
 
@@ -133,9 +125,13 @@ def _cell(run: Run, block: Block, seeds: pd.DataFrame, measure: str) -> Cell:
 def _mean(run: Run, block: Block, rows: pd.DataFrame, cells: list[Cell]) -> Cell:
     if any(cell.value is None for cell in cells):
         return Cell()
-    cell = number_cell(rows.groupby("seed", dropna=False)["tau_w"].mean(), _form(block))
+    means = rows.groupby("seed", dropna=False)["tau_w"].mean()
+    if block.origin == REPORTED:
+        # A printed mean comes from unrounded cells, so it is the better one wherever it fits them.
+        means = pd.Series([_fitting_printed_mean(run, block, rows.iloc[0], means.iloc[0])])
+    cell = number_cell(means, _form(block))
     if any(cell.remark for cell in cells):
-        cell.text += _FEWER
+        cell.text += FEWER
     return cell
 
 
@@ -152,7 +148,7 @@ def _legend(run: Run, agreement: pd.DataFrame, sections: list[Section]) -> list[
     notes = []
     if ABSENT in texts:
         notes.append(
-            "A dash: not measured, not in the published records, or not printed. A mean needs every cell."
+            "A dash: not measured (manifest.json says why), recorded or printed. A mean needs every cell."
         )
     if "tie" in texts:
         notes.append("tie: undefined, since all scores or all accuracies are equal (for at least one seed).")
@@ -161,29 +157,28 @@ def _legend(run: Run, agreement: pd.DataFrame, sections: list[Section]) -> list[
         if (count := rows["models"].min()) < len(run.models(hub)):
             label = run.method_label(metric, "", MEASURED)
             notes.append(
-                f"{_FEWER} {label} rests on as few as {count} of {hub}'s {len(run.models(hub))} models."
+                f"{FEWER} {label} rests on as few as {count} of {hub}'s {len(run.models(hub))} models."
             )
     return notes
 
 
-def _printed_tau(run: Run, hub: str) -> pd.DataFrame:
-    """The printed rows whose mean is over the run's targets, and the mean of their cells."""
-    table = published.reported("tau", hub, run.references, list(run.metrics))
-    same = [set(published.REFERENCES[name].mean_over) == set(run.targets) for name in table["reference"]]
-    return table.assign(mean=table[list(published.TARGET_LABELS)].mean(axis=1)).loc[same]
+def _fitting_printed_mean(run: Run, block: Block, cell: pd.Series, mean: float) -> float:
+    for row in run.printed_means[block.hub].itertuples():
+        same = (published.REFERENCES[row.reference].title, row.metric, row.variant)
+        if same == (block.reference, cell["metric"], cell["variant"]):
+            return row.printed_mean if abs(row.printed_mean - mean) <= _TOLERANCE else mean
+    return mean
 
 
 def _printed_means(run: Run) -> Iterator[Section]:
     """The rows of which a paper gives the mean alone."""
-    for hub in run.hubs:
-        table = _printed_tau(run, hub)
+    for hub, table in run.printed_means.items():
         for name, rows in table[table["mean"].isna()].groupby("reference", sort=False):
             block = Block(hub, REPORTED, published.REFERENCES[str(name)].title)
             section = Section(block.heading, block.keys)
             for row in rows.itertuples():
                 cells = [*(Cell() for _ in run.targets), Cell(f"{row.printed_mean:g}", row.printed_mean)]
                 section.rows.append(_row(run, block, row.metric, row.variant, cells))
-            mark_places([row.cells[-1] for row in section.rows])
             yield section
 
 
@@ -191,8 +186,8 @@ def _wrong_means(run: Run) -> list[str]:
     notes = [
         f"{published.REFERENCES[row.reference].title} prints {row.printed_mean:.3f} as the mean of "
         f"{run.method_label(row.metric, row.variant, REPORTED)}, but its cells average {row.mean:.3f}."
-        for hub in run.hubs
-        for row in _printed_tau(run, hub).itertuples()
+        for table in run.printed_means.values()
+        for row in table.itertuples()
         if abs(row.printed_mean - row.mean) > _TOLERANCE
     ]
     return list(dict.fromkeys(notes))
@@ -202,13 +197,12 @@ def _beside_print(
     run: Run, block: Block, ours: pd.DataFrame, printed: pd.DataFrame
 ) -> Iterator[tuple[Row, float]]:
     for metric, variant, own in run.methods(block, ours):
-        for target in run.targets:
-            seeds = own[own["target"] == target]
-            theirs = printed[(printed["metric"] == metric) & (printed["target"] == target)]
-            if metric == "rest":
-                theirs = theirs[theirs["alpha"].isin(seeds["alpha"]) & theirs["gamma"].isin(seeds["gamma"])]
-            if len(seeds) and len(theirs):
-                value = float(theirs["tau_w"].iloc[0])
+        theirs = printed[printed["metric"] == metric]
+        if metric == "rest":
+            theirs = theirs[theirs["alpha"].isin(own["alpha"]) & theirs["gamma"].isin(own["gamma"])]
+        for target, value in zip(theirs["target"], theirs["tau_w"], strict=True):
+            if target in set(own["target"]):
+                seeds = own[own["target"] == target]
                 difference = float(seeds["tau_w"].mean(skipna=False)) - value
                 cells = [
                     _cell(run, block, seeds, "tau_w"),

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+VERMILION = "#D55E00"
+COLOURS = ("#0072B2", "#E69F00", "#009E73", VERMILION, "#CC79A7", "#56B4E9")
 ALPHA, GAMMA, TAU = (
     "\N{GREEK SMALL LETTER ALPHA}",
     "\N{GREEK SMALL LETTER GAMMA}",

@@ -12,7 +12,8 @@ from rest_repro.report._views import View
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_CELL_WIDTH, _CELL_HEIGHT = 0.55, 0.24
+_CELL_WIDTH, _CELL_HEIGHT = 0.62, 0.24
+_MINUS = "\N{MINUS SIGN}"
 
 
 def rank_differences(view: View) -> pd.DataFrame:
@@ -28,27 +29,27 @@ def rank_difference(figure: Figure, view: View) -> str:
 
     table = rank_differences(view)
     models = [view.labels[model] for model in table.index]
-    targets = [view.run.target_label(target) for target in table.columns]
+    targets = [view.run.target_title(target) for target in table.columns]
     slanted = text_inches(targets) > _CELL_WIDTH - 0.05
     figure.set_size_inches(
         max(4.5, text_inches(models) + _CELL_WIDTH * len(targets) + 1.2),
         max(1.7, _CELL_HEIGHT * len(models)) + 0.4 + (0.6 * text_inches(targets) if slanted else 0),
     )
     axes = figure.add_subplot()
-    limit = max(1, table.abs().max().max())
+    limit = max((len(models) - 1) / 2, 1, table.abs().max().max())
     seaborn.heatmap(
         table,
         ax=axes,
         cmap="RdBu",
         vmin=-limit,
         vmax=limit,
-        annot=table.map(lambda value: f"{value:+g}" if value else "0"),
+        annot=table.map(lambda value: f"{value:+g}".replace("-", _MINUS) if value else "0"),
         fmt="",
         annot_kws={"fontsize": LABEL_POINTS},
         linewidths=0.5,
         xticklabels=targets,
         yticklabels=models,
-        cbar_kws={"label": "ReST's place - true place", "ticks": MaxNLocator(7, integer=True), "pad": 0.02},
+        cbar_kws={"label": "Places too low", "ticks": MaxNLocator(7, integer=True), "pad": 0.02},
     )
     axes.set(xlabel="", ylabel="")
     axes.tick_params(length=0)

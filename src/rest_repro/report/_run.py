@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,9 @@ from rest_repro import published
 from rest_repro.records import MEASURED, ORIGINS, REPLAYED, REPORTED, Results
 
 FIXED_RANKING = "fixed_ranking"
-_FIXED_RANKING_NOTE = "Fixed ranking: each model's mean rank on the other targets. It never sees this target."
+_FIXED_RANKING_NOTE = (
+    "Fixed ranking: each model's mean rank on the other ten targets. It never sees this target."
+)
 _ORIGIN_NOTES = {
     MEASURED: "measured: from weights and images, by this program",
     REPLAYED: "replayed: computed from published measurements",
@@ -59,6 +62,11 @@ class Run:
     def target_label(self, target: str) -> str:
         on_benchmark = set(self.targets) <= set(published.TARGET_LABELS)
         return published.TARGET_LABELS[target] if on_benchmark else target
+
+    def target_title(self, target: str) -> str:
+        """For figures, which have room for the whole name."""
+        label = self.target_label(target)
+        return label if label == target else {"C10": "CIFAR-10", "C100": "CIFAR-100"}.get(label, label)
 
     @property
     def target_columns(self) -> dict[str, str]:
@@ -117,8 +125,21 @@ class Run:
             if metric == FIXED_RANKING:
                 notes.append(_FIXED_RANKING_NOTE)
             elif caveat := self.metrics.get(metric, {}).get("caveat"):
-                notes.append(f"{self.method_label(metric, '', MEASURED)}: {caveat}")
+                label = self.method_label(metric, "", MEASURED)
+                notes.append(caveat if caveat.startswith(label.split()[0]) else f"{label}: {caveat}")
+        if ours["seed"].nunique() > 1:
+            notes.append("± gives the standard deviation over seeds.")
         return notes
+
+    @cached_property
+    def printed_means(self) -> dict[str, pd.DataFrame]:
+        """By hub: the printed means that are over the run's targets, each beside the `mean` of its cells."""
+        references = [
+            name for name in self.references if set(published.REFERENCES[name].mean_over) == set(self.targets)
+        ]
+        tables = {hub: published.reported("tau", hub, references, list(self.metrics)) for hub in self.hubs}
+        cells = list(published.TARGET_LABELS)
+        return {hub: table.assign(mean=table[cells].mean(axis=1)) for hub, table in tables.items()}
 
     def reference_notes(self) -> list[str]:
         about = {name for hub in self.hubs for name in published.references_about(hub, self.references)}
@@ -147,11 +168,11 @@ def describe_settings(rows: pd.DataFrame) -> str:
         about = [f"{name} {rest[name].iloc[0]:g}" for name in weights]
         seen = rest[rest["samples"].fillna(0) > 0]
         if len(seen):
-            about.append(f"{_span(seen['samples'])} images")
+            about.append(f"{_span(rest['samples'])} images")
             about += [_SOURCE_NOTES.get(name, f"source {name}") for name in seen["source"].unique()]
             about += [f"{name} shift" for name in seen["shift"].unique()]
         parts.append(f"ReST with {', '.join(about if len(seen) else [*about, 'no images'])}")
-    if len(labelled := rows["labelled_samples"].dropna()):
+    if len(labelled := rows.loc[rows["metric"] != "rest", "labelled_samples"].dropna()):
         parts.append(f"{_span(labelled)} labelled images")
     read_images = rows[(rows["metric"] != "rest") | (rows["samples"].fillna(0) > 0)]
     parts += [f"preprocess {name}" for name in read_images["preprocess"].unique() if name]
@@ -160,5 +181,5 @@ def describe_settings(rows: pd.DataFrame) -> str:
         names = " and ".join(published.METHOD_LABELS[name] for name in plain["metric"].unique())
         parts.append(f"{names} without the logarithm")
     if (seeds := rows["seed"].nunique()) > 1:
-        parts.append(f"mean ± standard deviation over {seeds} seeds")
+        parts.append(f"mean over {seeds} seeds")
     return "; ".join(parts)

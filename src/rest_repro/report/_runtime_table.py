@@ -1,9 +1,11 @@
 """Seconds to score a whole hub, extraction and scoring apart."""
 
+import pandas as pd
+
 from rest_repro import published
 from rest_repro.records import MEASURED, REPORTED
 from rest_repro.report._run import Block, Run
-from rest_repro.report._table import Cell, Row, Section, Table, number_cell
+from rest_repro.report._table import FEWER, Cell, Row, Section, Table, number_cell
 
 _STAGES = ("extraction", "scoring", "total")
 
@@ -19,10 +21,8 @@ def runtime_table(run: Run) -> Table:
             section = Section(block.heading, block.keys | {"stage": stage}, summary=stage)
             for metric, variant, own in run.methods(block, rows):
                 staged = own if stage == "total" else own[own["stage"] == stage]
-                cells = [
-                    number_cell(staged[staged["target"] == target].groupby("seed")["seconds"].sum(), ",.2f")
-                    for target in run.targets
-                ]
+                hub_size = len(run.models(block.hub))
+                cells = [_seconds(staged[staged["target"] == target], hub_size) for target in run.targets]
                 label = run.method_label(metric, variant, MEASURED)
                 section.rows.append(Row(label, {"metric": metric, "variant": variant}, cells))
             sections.append(section)
@@ -32,13 +32,24 @@ def runtime_table(run: Run) -> Table:
         notes.insert(
             0,
             "Measured times are summed over the hub's models. Each method is charged the extraction of all "
-            "the images that it needs, though one pass serves several.",
+            "the images that it needs, though one pass serves several. Loading a model, and ranking its "
+            "weights for ReST, are not timed.",
         )
+    if any(cell.remark for section in sections for row in section.rows for cell in row.cells):
+        notes.insert(0, f"{FEWER} Summed over fewer models than the hub has: the method skips some.")
     if any(section.keys["origin"] == REPORTED for section in sections):
         notes.insert(
             0, "Reported times are copied from a paper. They come from other code on other hardware."
         )
     return Table("Run time in seconds", "Method", list(run.target_columns.items()), sections, notes)
+
+
+def _seconds(rows: pd.DataFrame, hub_size: int) -> Cell:
+    cell = number_cell(rows.groupby("seed")["seconds"].sum(), ",.2f")
+    if 0 < (count := rows["model"].nunique()) < hub_size:
+        cell.text += FEWER
+        cell.remark = f"{count} of {hub_size} models"
+    return cell
 
 
 def _as_printed(run: Run, hub: str) -> list[Section]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from rest_repro.report._figure import BLUE, LABEL_POINTS, TAU, text_inches
+from rest_repro.report._figure import COLOURS, LABEL_POINTS, TAU, text_inches
 from rest_repro.report._views import View
 
 if TYPE_CHECKING:
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _LINE_INCHES = 0.135
-_PAGE_INCHES = 11
+_PAGE_INCHES = 11.5
+_MARKERS = "os^Dv*P"  # seven beside six colours: 42 models before a pair returns
 
 
 def score_accuracy(figure: Figure, view: View) -> str:
@@ -25,7 +26,7 @@ def score_accuracy(figure: Figure, view: View) -> str:
     models = view.scores["model"].unique()
     titles = [_title(view, target) for target in targets]
     plot_width = max(1.9, 1.25 * text_inches([line for title in titles for line in title.splitlines()]))
-    width = plot_width + 0.85 + text_inches([view.labels[model] for model in models])
+    width = plot_width + 1.1 + text_inches([view.labels[model] for model in models])
     rows = math.ceil(len(targets) / max(1, min(4, int(_PAGE_INCHES / width))))
     columns = math.ceil(len(targets) / rows)
     plot_height = max(1.6, _LINE_INCHES * (len(models) + 1))
@@ -36,7 +37,8 @@ def score_accuracy(figure: Figure, view: View) -> str:
         axes.set_title(title, loc="left")
         axes.set_xlabel("ReST score" if position + columns >= len(targets) else "")
         axes.set_ylabel("Accuracy (%)" if position % columns == 0 else "")
-    return "ReST score against accuracy. Each point is a model; the dashed line is the least-squares fit."
+    spread = " Bars and ± give the deviation over seeds." if view.scores["seed"].nunique() > 1 else ""
+    return f"ReST score against accuracy, a point for each model. Dashed: the least-squares fit.{spread}"
 
 
 def _title(view: View, target: str) -> str:
@@ -45,16 +47,16 @@ def _title(view: View, target: str) -> str:
     value = (
         "undefined" if pd.isna(tau) else f"= {tau:z.3f}" + (f" ± {taus.std():.3f}" if len(taus) > 1 else "")
     )
-    return f"{view.run.target_label(target)}\nweighted {TAU} {value}"
+    return f"{view.run.target_title(target)}\nweighted {TAU} {value}"
 
 
 def _panel(axes: Axes, points: pd.DataFrame, labels: dict[str, str], line_height: float) -> None:
     points = points.sort_values(["accuracy", "score"])
     score, accuracy = points["score"].to_numpy(), points["accuracy"].to_numpy()
-    deviation = points["deviation"] if points["deviation"].notna().all() else None
-    axes.errorbar(
-        score, accuracy, xerr=deviation, fmt="o", color=BLUE, markersize=4, elinewidth=0.8, zorder=3
-    )
+    styles = [_style(list(labels).index(model)) for model in points.index]
+    for x, y, deviation, style in zip(score, accuracy, points["deviation"].fillna(0), styles, strict=True):
+        axes.plot([x - deviation, x + deviation], [y, y], color=style["color"], linewidth=1.2)
+        axes.plot(x, y, zorder=3, **style)
     axes.margins(0.08)
     low, high = axes.get_ylim()
     if len(points) > 2 and np.ptp(score) > 0:
@@ -64,13 +66,22 @@ def _panel(axes: Axes, points: pd.DataFrame, labels: dict[str, str], line_height
     axes.spines[["top", "right"]].set_visible(False)
     axes.locator_params(nbins=5)
 
-    # Names stand in a column beside the plot, in the order of accuracy, so neither they nor their lines cross.
+    # Names stand in a column beside the plot, in the order of accuracy, so that no lines cross.
     left, right = axes.get_xlim()
     heights = (accuracy - low) / (high - low)
-    for model, x, height, at in zip(points.index, score, heights, _spread(heights, line_height), strict=True):
-        path = ([(x - left) / (right - left), 1, 1.08], [height, height, at])
-        axes.plot(*path, color="0.72", linewidth=0.5, transform=axes.transAxes, clip_on=False, zorder=1)
-        axes.text(1.09, at, labels[model], transform=axes.transAxes, va="center", fontsize=LABEL_POINTS)
+    for row, at in enumerate(_spread(heights, line_height)):
+        path = ([(score[row] - left) / (right - left), 1, 1.1], [heights[row], heights[row], at])
+        beside = {"transform": axes.transAxes, "clip_on": False}
+        axes.plot(*path, color="0.78", linewidth=0.5, zorder=1, **beside)
+        axes.plot(1.12, at, **styles[row], **beside)
+        axes.text(1.16, at, f"{labels[points.index[row]]}  ", va="center", fontsize=LABEL_POINTS, **beside)
+
+
+def _style(position: int) -> dict[str, Any]:
+    """Tells apart the models of equal accuracy, whose lines run together."""
+    marker = _MARKERS[position % len(_MARKERS)]
+    size = {"*": 6, "D": 3.5, "s": 3.8}.get(marker, 4.5)
+    return {"color": COLOURS[position % len(COLOURS)], "marker": marker, "markersize": size, "linestyle": ""}
 
 
 def _spread(heights: NDArray[np.float64], gap: float) -> NDArray[np.float64]:

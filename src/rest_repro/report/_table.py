@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 ABSENT = "-"
+FEWER = "*"  # follows a value that rests on fewer models than the hub has
 
 
 @dataclass

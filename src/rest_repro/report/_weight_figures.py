@@ -12,12 +12,8 @@ from rest_repro.agreement import weighted_tau
 from rest_repro.metrics._rest import rest_grid
 from rest_repro.report._figure import (
     ALPHA,
-    BLUE,
+    COLOURS,
     GAMMA,
-    GREEN,
-    ORANGE,
-    PURPLE,
-    SKY,
     TAU,
     VERMILION,
     NotDrawableError,
@@ -63,27 +59,29 @@ def weight_curves(figure: Figure, view: View) -> str:
         panels.append(
             (_GAMMA_LABEL, f"{ALPHA} = {alpha:g}", gamma, tau_grid(view, np.array([alpha]), STEPS)[:, 0])
         )
-    names = [*map(view.run.target_label, view.targets), f"Mean of {len(view.targets)}"]
+    names = [*map(view.run.target_title, view.targets), f"Mean of {len(view.targets)}"]
     figure.set_size_inches(
         1.5 + 2.3 * len(panels) + text_inches(names) + 1, max(2.9, 0.17 * len(names) + 0.6)
     )
-    colours = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY)
     for axes, (label, title, chosen, curves) in zip(
         figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels, strict=True
     ):
-        styles = itertools.cycle(itertools.product(("-", "--", ":", "-."), colours))
+        styles = itertools.cycle(itertools.product(("-", "--", ":", "-."), COLOURS))
         lines = [
             axes.plot(STEPS, curve, linestyle=dashes, color=colour, linewidth=1)[0]
             for curve, (dashes, colour) in zip(curves, styles, strict=False)
         ]
-        lines += axes.plot(STEPS, curves.mean(axis=0), color="black", linewidth=2)
+        if len(curves) > 1:
+            lines += axes.plot(STEPS, curves.mean(axis=0), color="black", linewidth=2)
         axes.axvline(chosen, color="0.4", linestyle=":", linewidth=0.8)
         axes.set(xlabel=label, title=title, xlim=(0, 1))
         axes.grid(color="0.92", linewidth=0.5)
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel(f"Weighted Kendall {TAU}")
-    figure.axes[-1].legend(lines, names, loc="center left", bbox_to_anchor=(1.03, 0.5), frameon=False)
-    varied = f"{ALPHA} or {GAMMA} varies" if has_images else f"{ALPHA} varies"
+    figure.axes[-1].legend(
+        lines, names[: len(lines)], loc="center left", bbox_to_anchor=(1.03, 0.5), frameon=False
+    )
+    varied = "alpha or gamma varies" if has_images else "alpha varies"
     return f"Agreement with accuracy as {varied}. The dotted upright line is the run's setting."
 
 

@@ -35,7 +35,7 @@ FIGURES = {
 
 
 def write_report(results: Results, folder: Path) -> str:
-    """Write `table_*` as CSV, Markdown and LaTeX and `figure_*` as PDF and PNG; return the terminal's text."""
+    """Write `table_*` (CSV, Markdown, LaTeX) and `figure_*` (PDF, PNG). Returns the terminal's text."""
     run = Run(results)
     tables, figures = (list(run.experiment.get(kind) or ()) for kind in ("tables", "figures"))
     for kind, names, known in (("table", tables, TABLES), ("figure", figures, FIGURES)):
