@@ -206,6 +206,7 @@ def test_torchscript_is_refused(tmp_path):
         loaded(f"timm:{TINY}@{tmp_path}/script.pt")
 
 
+@pytest.mark.slow
 def test_densenets_published_key_names(from_content):
     model = perturbed(torchvision.models.densenet121())
     state = {

@@ -128,6 +128,7 @@ def test_the_tables_hold_one_model_of_each_family():
         return {torchvision.models.get_model_builder(name).__module__ for name in names}
 
     assert modules(TORCHVISION) == modules(torchvision.models.list_models(torchvision.models))
+    assert (len(modules(TORCHVISION)), len(TORCHVISION)) == (17, 21)
 
 
 @pytest.mark.parametrize("name", TIMM)

@@ -115,12 +115,8 @@ def backbone():
     return model
 
 
-SSL = [entry["name"] for entry in read_preset("hub", "ssl")["models"]]
-
-
-@pytest.mark.parametrize(
-    "name", [name if name == "moco-v1" else pytest.param(name, marks=pytest.mark.slow) for name in SSL]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [entry["name"] for entry in read_preset("hub", "ssl")["models"]])
 def test_ssl_entries(name, backbone, from_file):
     prefix, content = specs_of("ssl")[name].prefix, backbone.state_dict()
     if prefix:
