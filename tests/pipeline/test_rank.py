@@ -154,6 +154,22 @@ def test_one_model_is_refused_and_two_warn(flat, forwarded):
     assert any("two models" in note.lower() for note in rank(flat, networks(2)).results.manifest["notes"])
 
 
+def test_copies_of_one_image_have_no_winner():
+    ranking = rank([picture(0)] * 8, networks())
+    assert ranking.winner is None
+    assert ranking.verdict.startswith("No winner: the images drawn are copies of one")
+
+
+def test_a_metric_that_cannot_score_the_leader_does_not_vote(labelled):
+    def width(features):
+        return features.shape[1]
+
+    models = networks() | {"headless": {"model": small_network(3, width=12), "classifier_layer": "none"}}
+    ranking = rank(labelled, models, metrics=[width, "leep"])
+    assert ranking.results.manifest["verdict"]["shortlist"] == ["headless"]
+    assert "No other metric could score headless" in ranking.verdict
+
+
 def test_one_class_runs_rest_alone(tmp_path):
     ranking = rank([picture(seed) for seed in range(6)], networks(), labels=["cat"] * 6)
     assert "rest" in ranking.to_dataframe()
@@ -227,10 +243,10 @@ def test_only_drawn_images_and_their_replacements_are_decoded_and_bad_ones_are_n
         (folder / f"cut{index}.png").write_bytes((folder / f"{index}.png").read_bytes()[:300])
     opened, open_image = [], Image.open
     monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(1) or open_image(*a, **k))
-    ranking = rank(folder, networks(), samples=10, source="none")
+    ranking = rank(folder, networks(), samples=20, source="none")
     skipped = ranking.results.manifest["skipped_images"]["many"]
     assert skipped
-    assert len(opened) == 10 + len(skipped)
+    assert len(opened) == 20 + len(skipped)
     assert [str(ranking).count(name) for name in skipped] == [1] * len(skipped)
 
 

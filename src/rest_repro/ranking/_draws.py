@@ -9,6 +9,7 @@ from rest_repro.data import ImageSet, Sampler
 from rest_repro.records import Metric, Picture, Sample, Settings
 
 _BASELINE_NEEDS = {"features", "logits", "labels"}
+_PAPERS_SMALLEST_DRAW = 20
 
 
 def roles_of(metric: Metric, settings: Settings) -> tuple[str, ...]:
@@ -74,6 +75,11 @@ class Draws:
             drawn, wanted = len(samples["target"].pictures), settings.sample_size(self._classes)
             if drawn < wanted:
                 notes.append(f"ReST used {drawn} images a side, not {wanted}: there are no more to draw.")
+            elif drawn < _PAPERS_SMALLEST_DRAW:
+                notes.append(
+                    f"ReST read only {drawn} images a side, where the paper's main results rest on "
+                    f"{_PAPERS_SMALLEST_DRAW} or more. Raise samples for a steadier score."
+                )
             if "source" not in samples:
                 notes.append(
                     "With no source, ReST scores the target's stable rank alone: a variant of the paper's."

@@ -26,24 +26,24 @@ def judge(cell: Cell) -> dict[str, Any]:
     labels = {model.spec.name: model.spec.label for model in cell.models}
     sound = [scores for scores in cell.scores.values() if not scores.saturated]
     lead = (sound or list(cell.scores.values()))[0]
+    # A metric that could not score the leader neither confirms nor disputes it.
+    voters = [scores for scores in sound if set(_best(lead.models, lead.values)) <= set(scores.models)]
     contenders = _contenders(lead)
-    decided = len(contenders) == 1 and len(lead.models) > 1 and not lead.saturated
-    shortlist = list(dict.fromkeys(name for scores in sound for name in _contenders(scores)))
+    shortlist = list(dict.fromkeys(name for scores in voters for name in _contenders(scores)))
+    void = _why_void(cell, lead, labels)
     sentences = [
         f"The ranking is partial: {len(cell.failures)} model(s) could not be measured."
         if cell.failures
         else "",
-        _headline(lead, contenders, labels),
+        void or _headline(lead, contenders, labels),
         _weights_alone(cell, lead),
-        _concord(cell, sound, labels),
-        f"Worth fine-tuning: {_listed(shortlist, labels)}."
-        if len(shortlist) > len(contenders) and sound
-        else "",
+        _concord(cell, voters, labels),
+        f"Worth fine-tuning: {_listed(shortlist, labels)}." if len(shortlist) > len(contenders) else "",
         MEANING,
     ]
     return {
         "metric": lead.metric.name,
-        "winner": contenders[0] if decided else None,
+        "winner": contenders[0] if len(contenders) == 1 and not void else None,
         "shortlist": shortlist,
         "first_share": {
             name: dict(zip(scores.models, _first_share(scores).tolist(), strict=True))
@@ -81,13 +81,23 @@ def _listed(names: list[str], labels: dict[str, str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def _why_void(cell: Cell, lead: HubScores, labels: dict[str, str]) -> str:
+    """The reason that first place means nothing here, or ""."""
+    if len(lead.models) == 1:
+        return f"Only {labels[lead.models[0]]} was scored, so there is nothing to rank it against."
+    drawn = {
+        one.digest for role, sample in cell.samples.items() if role != "source" for one in sample.pictures
+    }
+    if len(drawn) == 1:
+        return "No winner: the images drawn are copies of one, so they cannot tell the models apart."
+    if lead.saturated:
+        return f"No winner: with this few images {lead.metric.label} cannot tell the models apart."
+    return ""
+
+
 def _headline(lead: HubScores, contenders: list[str], labels: dict[str, str]) -> str:
     metric, names = lead.metric.label, _listed(contenders, labels)
     best = _best(lead.models, lead.values)
-    if len(lead.models) == 1:
-        return f"Only {names} was scored, so there is nothing to rank it against."
-    if lead.saturated:
-        return f"No winner: with this few images {metric} cannot tell the models apart."
     if len(best) > 1:
         return f"No winner: {_listed(best, labels)} tie under {metric}."
     if not len(lead.resampled):
@@ -116,21 +126,15 @@ def _weights_alone(cell: Cell, lead: HubScores) -> str:
     return "ReST's first place is the same from the weights alone, so your images did not decide it."
 
 
-def _concord(cell: Cell, sound: list[HubScores], labels: dict[str, str]) -> str:
-    if len(cell.models) < 2:
+def _concord(cell: Cell, voters: list[HubScores], labels: dict[str, str]) -> str:
+    if len(cell.models) < 2 or not voters:
         return ""
     saturated = [scores.metric.label for scores in cell.scores.values() if scores.saturated]
     aside = f" Left out for too few images: {', '.join(saturated)}." if saturated else ""
-    if len(sound) < 2:
-        return f"No second metric is there to check this against.{aside}"
-    firsts = [(scores, _best(scores.models, scores.values)) for scores in sound]
-    leader = firsts[0][1]
-    # A metric that could not score the leader neither confirms nor disputes it.
-    voters = [(scores, best) for scores, best in firsts if set(leader) <= set(scores.models)]
-    if len(voters) < 2:
-        return f"No other metric could score {_listed(leader, labels)}.{aside}"
-    if all(best == leader for _, best in voters):
-        names = ", ".join(scores.metric.label for scores, _ in voters)
-        return f"The metrics agree on first place: {names}.{aside}"
-    picks = "; ".join(f"{scores.metric.label} prefers {_listed(best, labels)}" for scores, best in voters)
+    firsts = {scores.metric.label: _listed(_best(scores.models, scores.values), labels) for scores in voters}
+    if len(firsts) == 1:
+        return f"No other metric could score {', '.join(firsts.values())}, so none confirms this.{aside}"
+    if len(set(firsts.values())) == 1:
+        return f"The metrics agree on first place: {', '.join(firsts)}.{aside}"
+    picks = "; ".join(f"{metric} prefers {first}" for metric, first in firsts.items())
     return f"The metrics disagree: {picks}.{aside}"
