@@ -9,7 +9,7 @@ from rest_repro._progress import human_size
 
 def describe_downloads(specs: Sequence[models.ModelSpec], *, download: bool) -> str:
     """The number of models and what is left to download, in a few words."""
-    sizes = [models.download_size(spec, download=download) for spec in specs]
+    sizes = models.download_sizes(specs, download=download)
     count = f"{len(specs)} model{'s' * (len(specs) != 1)}"
     absent = [size for size in sizes if size != 0]
     if not absent:
