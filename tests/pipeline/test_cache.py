@@ -61,6 +61,21 @@ def test_changed_images_weights_and_settings_miss_the_cache(labelled, checkpoint
     assert images_run(preprocess="squash") == 3 * IMAGES
 
 
+def test_a_checkpoint_overwritten_during_a_run_is_not_cached_under_its_old_hash(
+    flat, checkpoints, tmp_path, monkeypatch
+):
+    path, load = tmp_path / "last.safetensors", _extractor.models.load
+
+    def after_another_epoch(spec, weights):
+        save_checkpoint("test_vit", path, seed=2)
+        return load(spec, weights)
+
+    monkeypatch.setattr(_extractor.models, "load", after_another_epoch)
+    ranking = rank(flat, [save_checkpoint("test_vit", path, seed=1), *checkpoints[:2]], resamples=0)
+    assert len(ranking.to_dataframe()) == 2
+    assert "changed during the run" in ranking.results.manifest["not_measured"][0]["reason"]
+
+
 def test_a_relabelled_image_changes_the_score_without_a_forward_pass(labelled, checkpoints, forwarded):
     before = scores(labelled, checkpoints, metrics="logme")
     (labelled / "class0" / "0.png").rename(labelled / "class1" / "moved.png")

@@ -80,9 +80,14 @@ class Extractor:
     @cached_property
     def _network(self) -> models.Network:
         try:
-            return models.load(self._spec, self._weights)
+            network = models.load(self._spec, self._weights)
+            # A training run may have overwritten the file since it was hashed.
+            now = models.locate(self._spec, download=False) if self._weights.files else self._weights
         except RestError as error:
             raise ModelError(str(error)) from error
+        if now.fingerprint != self._weights.fingerprint:
+            raise ModelError(f"The weights of {self._spec.name} changed during the run. Rank a copy of them.")
+        return network
 
     @cached_property
     def _description(self) -> tuple[ModelCard, Geometry]:
