@@ -148,7 +148,7 @@ def _legend(run: Run, agreement: pd.DataFrame, sections: list[Section]) -> list[
     notes = []
     if ABSENT in texts:
         notes.append(
-            "A dash: not measured (manifest.json says why), recorded or printed. A mean needs every cell."
+            "A dash: no such value; manifest.json says what was not measured. A mean needs every cell."
         )
     if "tie" in texts:
         notes.append("tie: undefined, since all scores or all accuracies are equal (for at least one seed).")

@@ -27,9 +27,10 @@ def score_accuracy(figure: Figure, view: View) -> str:
     titles = [_title(view, target) for target in targets]
     plot_width = max(1.9, 1.25 * text_inches([line for title in titles for line in title.splitlines()]))
     width = plot_width + 1.1 + text_inches([view.labels[model] for model in models])
-    rows = math.ceil(len(targets) / max(1, min(4, int(_PAGE_INCHES / width))))
-    columns = math.ceil(len(targets) / rows)
     plot_height = max(1.6, _LINE_INCHES * (len(models) + 1))
+    page = max(_PAGE_INCHES, 3.5 * plot_height)  # tall panels stand more abreast
+    rows = math.ceil(len(targets) / max(1, min(4, int(page / width))))
+    columns = math.ceil(len(targets) / rows)
     figure.set_size_inches(max(columns * width, 4.5), rows * (plot_height + 0.85))
     for position, (target, title) in enumerate(zip(targets, titles, strict=True)):
         axes = figure.add_subplot(rows, columns, position + 1)
@@ -69,9 +70,9 @@ def _panel(axes: Axes, points: pd.DataFrame, labels: dict[str, str], line_height
     # Names stand in a column beside the plot, in the order of accuracy, so that no lines cross.
     left, right = axes.get_xlim()
     heights = (accuracy - low) / (high - low)
+    beside: dict[str, Any] = {"transform": axes.transAxes, "clip_on": False}
     for row, at in enumerate(_spread(heights, line_height)):
         path = ([(score[row] - left) / (right - left), 1, 1.1], [heights[row], heights[row], at])
-        beside = {"transform": axes.transAxes, "clip_on": False}
         axes.plot(*path, color="0.78", linewidth=0.5, zorder=1, **beside)
         axes.plot(1.12, at, **styles[row], **beside)
         axes.text(1.16, at, f"{labels[points.index[row]]}  ", va="center", fontsize=LABEL_POINTS, **beside)
