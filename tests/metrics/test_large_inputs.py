@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
+from sklearn.svm import LinearSVC
 
 from rest_repro import metrics
 from rest_repro.metrics import _knn, _lead, _linalg, _parc, _sfda_com
 from rest_repro.metrics._checks import check_labelled
+from rest_repro.metrics._svm import SquaredHingeSVM
 
 
 def plain_sfda(x, y):
@@ -66,6 +68,23 @@ def test_sfda_com_subset_follows_the_seed_and_not_the_row_order(blobs, monkeypat
     scores = metrics.sfda_com(hub, labels)
     np.testing.assert_allclose(metrics.sfda_com([each[::-1] for each in hub], -labels[::-1]), scores)
     assert not np.allclose(metrics.sfda_com(hub, labels, seed=1), scores)
+
+
+@pytest.mark.parametrize(("rows", "columns", "classes"), [(200, 3, 2), (90, 30, 4), (30, 80, 3)])
+def test_our_svm_finds_the_minimum_that_scikit_learn_converges_to(blobs, rows, columns, classes):
+    features, labels = blobs(rows, columns, classes)
+    theirs = LinearSVC(tol=1e-9, max_iter=10**6, dual=True, random_state=0).fit(features, labels)
+    ours = SquaredHingeSVM().fit(features, labels)
+    np.testing.assert_allclose(
+        ours.decision_function(features), theirs.decision_function(features), atol=1e-6
+    )
+    np.testing.assert_array_equal(ours.predict(features), theirs.predict(features))
+
+
+def test_lead_hardly_depends_on_the_solver(cases, expected, monkeypatch):
+    monkeypatch.setattr(_lead, "MOST_LIBLINEAR_VALUES", 0)
+    reference = expected["metrics"]["tall"]["lead_third_party"]["value"]
+    assert metrics.lead(cases["tall"].features, cases["tall"].labels) == pytest.approx(reference, abs=1e-4)
 
 
 def test_lead_subset_keeps_rare_classes_and_stays_near_the_whole(blobs, monkeypatch):

@@ -16,8 +16,11 @@ from rest_repro.metrics._linalg import Floats, as_float64, squared_lengths, stan
 FOLDS = 3
 HIDDEN_WIDTHS = (1024, 2048)
 KERNEL_ROWS_PER_CLASS = 64
-# The support vector machines would take hours on a large data set.
+# The support vector machines hold a matrix of all pairs of rows.
 MOST_ROWS = 5000
+# The reading's own solver stops just short of the minimum, which shows in a score's fifth decimal. It is kept
+# where it is quick, so that its reference values hold.
+MOST_LIBLINEAR_VALUES = 250_000
 
 
 def lead(features: ArrayLike, labels: ArrayLike, *, seed: int = 0) -> float:
@@ -54,8 +57,11 @@ def _initial_probabilities(data: Labelled, seed: int) -> Floats:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import LinearSVC
 
+    from rest_repro.metrics._svm import SquaredHingeSVM
+
     points = standardised(as_float64(data.matrix))
-    machine = LinearSVC(max_iter=5000, random_state=seed % 2**32)
+    small = points.size <= MOST_LIBLINEAR_VALUES
+    machine = LinearSVC(max_iter=5000, random_state=seed % 2**32) if small else SquaredHingeSVM()
     classifier = CalibratedClassifierCV(machine, cv=min(FOLDS, int(data.counts.min())))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the limit on steps is part of the reading
