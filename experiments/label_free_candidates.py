@@ -1,0 +1,98 @@
+"""Scores that need no labels and respond to the target. Each maps a hub's features to a score a model."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.stats import rankdata, zscore
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.metrics import silhouette_score
+
+from rest_repro.metrics import logme
+
+NEIGHBOURS = 10
+Hub = Sequence[np.ndarray]
+
+
+def directions(features: np.ndarray) -> np.ndarray:
+    centred = features - features.mean(axis=0, dtype=np.float64)
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True)
+
+
+def similarity(features: np.ndarray) -> np.ndarray:
+    return directions(features) @ directions(features).T
+
+
+def graph(similarities: np.ndarray) -> np.ndarray:
+    """True where the column is among the row's nearest neighbours."""
+    others = np.where(np.eye(len(similarities), dtype=bool), -np.inf, similarities)
+    return rankdata(-others, method="ordinal", axis=1) <= NEIGHBOURS
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> float:
+    return (first & second).sum() / first.sum()
+
+
+def clusters(features: np.ndarray) -> np.ndarray:
+    return AgglomerativeClustering(round(len(features) ** 0.5)).fit_predict(features)
+
+
+def against_the_others(items: Sequence[np.ndarray], score: Callable) -> np.ndarray:
+    return np.array([score(item, [*items[:index], *items[index + 1 :]]) for index, item in enumerate(items)])
+
+
+def shared_neighbours(hub: Hub) -> np.ndarray:
+    """The mean share of an image's neighbours that each other model finds too."""
+    graphs = [graph(similarity(features)) for features in hub]
+    return against_the_others(graphs, lambda own, others: np.mean([overlap(own, other) for other in others]))
+
+
+def pooled_neighbours(hub: Hub) -> np.ndarray:
+    """The same against one graph, of the other models' mean similarity."""
+    matrices = [similarity(features) for features in hub]
+    return against_the_others(matrices, lambda own, others: overlap(graph(own), graph(np.mean(others, axis=0))))
+
+
+def kernel_alignment(hub: Hub) -> np.ndarray:
+    """The mean alignment of a model's similarities with each other model's."""
+    kernels = [matrix.ravel() / np.linalg.norm(matrix) for matrix in map(similarity, hub)]
+    return against_the_others(kernels, lambda own, others: np.mean(np.array(others) @ own))
+
+
+def pseudo_label_logme(hub: Hub) -> np.ndarray:
+    """LogME on clusters that the other models find together."""
+    return against_the_others(
+        hub, lambda own, others: logme(own, clusters(np.hstack([directions(other) for other in others])))
+    )
+
+
+def mutual_neighbours(hub: Hub) -> np.ndarray:
+    """How often an image is its neighbour's neighbour."""
+    return np.array([overlap(own, own.T) for own in map(graph, map(similarity, hub))])
+
+
+def closed_triangles(hub: Hub) -> np.ndarray:
+    """How often a neighbour's neighbour is a neighbour too."""
+    graphs = [graph(similarity(features)).astype(float) for features in hub]
+    return np.array([(own @ own * own).sum() / (own @ own).sum() for own in graphs])
+
+
+def silhouette(hub: Hub) -> np.ndarray:
+    """How well a model's own clusters are separated."""
+    return np.array([silhouette_score(own, clusters(own)) for own in map(directions, hub)])
+
+
+def agreement_and_structure(hub: Hub) -> np.ndarray:
+    """Agreement with the others and a tidy graph of one's own, in equal parts."""
+    return zscore(pooled_neighbours(hub)) + zscore(closed_triangles(hub))
+
+
+CANDIDATES = (
+    shared_neighbours,
+    pooled_neighbours,
+    kernel_alignment,
+    pseudo_label_logme,
+    mutual_neighbours,
+    closed_triangles,
+    silhouette,
+    agreement_and_structure,
+)
