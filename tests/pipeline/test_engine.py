@@ -5,9 +5,10 @@ from torch import nn
 from toys import picture, save_checkpoint, small_network
 
 from rest_repro import RestError, models, rank
+from rest_repro.extract._convolutions import faster_on_cpu
 from rest_repro.extract._engine import Engine, join, resolve_device
-from rest_repro.extract._folding import tuned
 from rest_repro.extract._threads import map_ahead
+from rest_repro.extract._tuning import tuned
 from rest_repro.metrics import stable_rank
 
 
@@ -56,9 +57,32 @@ def test_the_fast_path_gives_the_plain_features(architecture, device, tmp_path):
 @pytest.mark.parametrize("architecture", ["test_resnet", "test_efficientnet"])
 def test_every_batch_norm_is_folded_in_a_copy(architecture, tmp_path):
     network = load(save_checkpoint(architecture, tmp_path / "model.safetensors"))
-    folded, layout = tuned(network.module, (160, 160))
+    folded, layout = tuned(network.module, (160, 160), cpu_kernels=True)
     assert (batch_norms(folded), layout) == (0, torch.channels_last)
     assert batch_norms(network.module) > 0
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 7), (8, 12), (13, 6)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel_size": 1},
+        {"kernel_size": 1, "stride": (2, 3), "bias": False},
+        {"kernel_size": 3, "padding": 1},
+        {"kernel_size": 3, "padding": 1, "bias": False},
+    ],
+)
+def test_the_cpu_kernels_equal_torchs_convolution(options, size):
+    torch.manual_seed(0)
+    layer, maps = nn.Conv2d(128, 130, **options).requires_grad_(False), torch.randn(3, 128, *size)
+    torch.testing.assert_close(faster_on_cpu(layer)(maps), layer(maps), atol=5e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "options", [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding_mode": "reflect"}]
+)
+def test_other_convolutions_are_left_alone(options):
+    assert faster_on_cpu(nn.Conv2d(128, 128, 3, padding=1, **options)) is None
 
 
 class ReusesConvolution(nn.Module):
@@ -82,7 +106,7 @@ class NeedsPlainLayout(ReusesConvolution):
 @pytest.mark.parametrize("kind", [ReusesConvolution, NeedsPlainLayout])
 def test_a_model_that_cannot_be_folded_runs_plainly(kind):
     module = kind().eval()
-    assert tuned(module, (8, 8)) == (module, torch.contiguous_format)
+    assert tuned(module, (8, 8), cpu_kernels=True) == (module, torch.contiguous_format)
 
 
 def test_the_batch_size_backs_off_when_memory_runs_out(monkeypatch):

@@ -14,8 +14,8 @@ from torch import nn
 
 from rest_repro._errors import InputError
 from rest_repro._progress import log
-from rest_repro.extract._folding import tuned
 from rest_repro.extract._threads import map_ahead
+from rest_repro.extract._tuning import tuned
 from rest_repro.models import Network
 from rest_repro.records import Features, Geometry
 
@@ -48,13 +48,13 @@ def join(batches: list[Features]) -> Features:
 
 class Engine:
     def __init__(self, network: Network, geometry: Geometry, device: torch.device, precision: str) -> None:
-        module, self._layout = tuned(network.module, geometry.size)
-        module.to(device)
+        on_cpu = device.type == "cpu"
         self._device = device
         self._half = precision == "half"
+        module, self._layout = tuned(network.module, geometry.size, cpu_kernels=on_cpu and not self._half)
+        module.to(device)
         self._mean = torch.tensor(network.mean, device=device).view(1, 3, 1, 1)
         self._std = torch.tensor(network.std, device=device).view(1, 3, 1, 1)
-        on_cpu = device.type == "cpu"
         self._batch_size = _CPU_BATCH if on_cpu else _ACCELERATOR_BATCH
         self._workers = min(torch.get_num_threads(), _MOST_CPU_WORKERS) if on_cpu else 1
         self._idle: queue.SimpleQueue[nn.Module] = queue.SimpleQueue()

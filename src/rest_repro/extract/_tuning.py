@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from rest_repro._progress import log
+from rest_repro.extract._convolutions import faster_on_cpu
 
 # Relative to the output's norm; ten times tighter than the promise on stable ranks.
 _TOLERANCE = 1e-5
@@ -15,23 +16,35 @@ _TOLERANCE = 1e-5
 _FEWEST_CONVOLUTIONS = 2
 
 
-def tuned(module: nn.Module, size: tuple[int, int]) -> tuple[nn.Module, torch.memory_format]:
+def tuned(
+    module: nn.Module, size: tuple[int, int], *, cpu_kernels: bool
+) -> tuple[nn.Module, torch.memory_format]:
     """A channels-last copy with its batch norms folded, or `module` itself if the copy's output differs."""
     if sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) >= _FEWEST_CONVOLUTIONS:
         probe = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
-        try:
-            with torch.no_grad():
-                candidate = copy.deepcopy(module)
-                expected, pairs = _run_and_pair(candidate, probe)
-                for convolution, norm_name in pairs:
-                    _fold(candidate, convolution, norm_name)
-                candidate.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-                found = candidate(probe.contiguous(memory_format=torch.channels_last))
-            if all(_close(*outputs) for outputs in zip(found, expected, strict=True)):
-                return candidate, torch.channels_last
-        except Exception as error:  # any code may run in a forward pass, and the plain model is always right
-            log.debug("Running the model plainly: %s", error)
+        # A model that reads its convolutions' attributes may still be folded.
+        for swap_kernels in (True, False) if cpu_kernels else (False,):
+            try:
+                return _checked_copy(module, probe, swap_kernels), torch.channels_last
+            except Exception as error:  # any code may run in a forward pass, and plain is always right
+                log.debug("The tuned model is not used: %s", error)
     return module, torch.contiguous_format
+
+
+@torch.no_grad()
+def _checked_copy(module: nn.Module, probe: Tensor, swap_kernels: bool) -> nn.Module:
+    candidate = copy.deepcopy(module)
+    expected, pairs = _run_and_pair(candidate, probe)
+    for convolution, norm_name in pairs:
+        _fold(candidate, convolution, norm_name)
+    candidate.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for name, layer in list(candidate.named_modules()) if swap_kernels else ():
+        if (faster := faster_on_cpu(layer)) is not None:
+            candidate.set_submodule(name, faster)
+    found = candidate(probe.contiguous(memory_format=torch.channels_last))
+    if not all(_close(*outputs) for outputs in zip(found, expected, strict=True)):
+        raise ValueError("its output differs")
+    return candidate
 
 
 def _close(found: Tensor | None, expected: Tensor | None) -> bool:
