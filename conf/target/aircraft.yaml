@@ -1,6 +1,7 @@
 # FGVC Aircraft, by variant (Maji et al., 2013).
 name: aircraft
 classes: 100
+measure: mean_per_class
 layout: aircraft
 archives:
   - url: https://www.robots.ox.ac.uk/~vgg/data/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz

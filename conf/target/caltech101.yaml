@@ -1,6 +1,7 @@
 # Caltech-101 with its background class (Fei-Fei, Fergus and Perona, 2004).
 name: caltech101
 classes: 102
+measure: mean_per_class
 layout: caltech101
 archives:
   - url: https://data.caltech.edu/records/mzrjq-6wc02/files/caltech-101.zip

@@ -1,6 +1,7 @@
 # Oxford Flowers 102 (Nilsback and Zisserman, 2008).
 name: flowers
 classes: 102
+measure: mean_per_class
 layout: flowers
 archives:
   - url: https://www.robots.ox.ac.uk/~vgg/data/flowers/102/102flowers.tgz

@@ -1,6 +1,7 @@
 # Oxford-IIIT Pets (Parkhi et al., 2012).
 name: pets
 classes: 37
+measure: mean_per_class
 layout: pets
 archives:
   - url: https://www.robots.ox.ac.uk/~vgg/data/pets/data/images.tar.gz

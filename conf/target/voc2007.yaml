@@ -1,6 +1,7 @@
 # PASCAL VOC 2007 (Everingham et al., 2010).
 name: voc2007
 classes: 20
+measure: map11
 layout: voc2007
 archives:
   - url: https://thor.robots.ox.ac.uk/pascal/VOC/voc2007/VOCtrainval_06-Nov-2007.tar
@@ -13,4 +14,4 @@ revision: 96d47458fb2f40713997b0ea271688c02bac840b
 label_column: classes
 mirror_note: >-
   This mirror's split differs: it lacks the 2,510 validation images, half of the usual train split.
-  Each image counts as the first of its classes, which here may include difficult objects.
+  Its labels may include difficult objects. For metrics, each image counts as the first of its classes.

@@ -25,7 +25,7 @@ from torchvision import datasets
 
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro._presets import preset_names, read_preset
-from rest_repro.data import DataSpec, Sampler, expand, open_set, plan
+from rest_repro.data import DataSpec, Sampler, expand, open_set, open_train_test, plan
 
 WITHOUT_SPLIT = ("caltech101", "sun397")
 # Each mirror's image column, label column, and the names of its splits but train.
@@ -41,7 +41,11 @@ MIRRORS = dict.fromkeys(MAKERS, ("image", "label", ["test"])) | {
 
 def contents(spec, *, download=False):
     """Each image's number and class, as the set really yields them."""
-    sample = Sampler(open_set(spec, download=download)).stratified(0)
+    return yielded(open_set(spec, download=download))
+
+
+def yielded(images):
+    sample = Sampler(images).stratified(0)
     return sorted((number_of(p.decode()), y) for p, y in zip(sample.pictures, sample.labels, strict=True))
 
 
@@ -87,6 +91,7 @@ def test_a_group_passes_on_path_and_split(preset, tmp_path):
     [
         ("paper", {"path": "absent"}, "does not exist"),
         ("dtd", {"split": "trian"}, "Did you mean train"),
+        ("dtd", {"measure": "top"}, "Did you mean top1"),
         ("digits", {"path": "."}, "takes no path"),
     ],
 )
@@ -131,6 +136,9 @@ def test_a_set_without_a_split_gets_a_seeded_one(preset, tmp_path, name, train, 
     assert [Counter(images.labels) for images in sets] == [{0: train, 1: 4}, {0: both, 1: 4}]
     assert set(sets[0].names) < set(sets[1].names)
     assert "seeded" in sets[0].split
+    pair = open_train_test(preset(name, path=str(tmp_path)), download=False)
+    assert pair[0].names == sets[0].names
+    assert set(pair[1].names) == set(sets[1].names) - set(sets[0].names)
 
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])
@@ -315,3 +323,39 @@ def test_the_source_from_a_folder(preset, tmp_path):
         "mini_imagenet", path=str(make_files(tmp_path, class_names({"n01": 2, "n02": 2}, "train/")))
     )
     assert len(open_set(spec, download=False)) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [(n, r) for n in MAKERS for r in ("copy", "mirror") if r == "mirror" or n not in WITHOUT_SPLIT],
+)
+def test_train_and_test_by_both_routes(preset, server, tmp_path, name, route):
+    spec = preset(name, path=str(write_layout(name, tmp_path)) if route == "copy" else None)
+    add_mirror(server, spec)
+    train, test = open_train_test(spec, download=True)
+    assert (yielded(train), yielded(test)) == (first(6), first(8)[6:])
+    assert train.route == test.route
+    assert route in test.route
+    if name == "voc2007":
+        assert [len(names) for names in (*train.label_sets, *test.label_sets)] == [2, 1] * 4
+
+
+def test_the_test_split_comes_from_the_copy_that_train_came_from(preset, server):
+    add_mirror(server, spec := preset("food"))
+    open_set(spec, download=True)
+    with pytest.raises(UnavailableError, match=r"lacks data/validation.*download=true"):
+        open_train_test(spec, download=False)
+    server.add("food-101.tar.gz", archives_of("food")["food-101.tar.gz"])
+    assert all("mirror" in images.route for images in open_train_test(spec, download=True))
+
+
+def test_a_copy_without_its_test_split_names_the_file(preset, tmp_path):
+    (write_layout("food", tmp_path) / "food-101/meta/test.json").unlink()
+    with pytest.raises(InputError, match=r"incomplete.*test\.json"):
+        open_train_test(preset("food", path=str(tmp_path)), download=False)
+
+
+def test_each_set_has_its_own_measure(preset):
+    special = {spec.name: spec.measure for spec in expand(preset("paper")) if spec.measure != "top1"}
+    per_class = dict.fromkeys(["aircraft", "caltech101", "flowers", "pets"], "mean_per_class")
+    assert special == per_class | {"voc2007": "map11"}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro.data._decode import file_picture
-from rest_repro.data._image_set import ImageSet, counted, hashed_order, printable, some
+from rest_repro.data._image_set import ImageSet, NoTestSplitError, counted, hashed_order, printable, some
 from rest_repro.data._walk import is_image_name, walk
 
 _SPLIT = re.compile(
@@ -60,6 +60,8 @@ def open_folder(root: Path, name: str, split: str) -> ImageSet:
     top, paths = _unwrap(listing.images, in_split=False)
     folders = _by_folder(paths)
     chosen = _chosen_splits(folders, split)
+    if split == "test" and not chosen:
+        raise NoTestSplitError(f"{root} has no test/ or val/ with class folders.")
     # Each image's path from the root, and its path from where class folders would be.
     inner = {top + path: path for path in paths}
     if chosen:
@@ -127,8 +129,16 @@ def _chosen_splits(folders: Mapping[str, list[str]], split: str) -> list[str]:
     if split == "all":
         # A flat test folder beside labelled ones, as competitions give, would cost all the labels.
         return [folder for folder in splits if _by_folder(folders[folder])] or list(splits)
-    best = next((kind for kind in ("train", "val", "test") if kind in splits.values()), None)
-    return [folder for folder, kind in splits.items() if kind == best]
+    of_kind = {kind: [f for f in splits if splits[f] == kind] for kind in ("train", "val", "test")}
+    train = next((kind for kind in of_kind if of_kind[kind]), None)
+    if split == "train":
+        return of_kind[train] if train else []
+    for kind in ("test", "val"):
+        inner = {folder: _unwrap(folders[folder], in_split=True)[1] for folder in of_kind[kind]}
+        labelled = [folder for folder, paths in inner.items() if _has_classes(paths, in_split=True)]
+        if labelled and kind != train:
+            return labelled
+    return []
 
 
 def _has_classes(paths: Sequence[str], *, in_split: bool) -> bool:

@@ -5,10 +5,15 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rest_repro._errors import InputError
 from rest_repro.records import Picture
+
+
+class NoTestSplitError(InputError):
+    """A folder or a table has no labelled test or validation split."""
 
 
 @dataclass
@@ -27,6 +32,9 @@ class ImageSet:
     # Called once with all the indices that are about to be read, for sets that fetch in bulk.
     prepare: Callable[[Sequence[int]], None] | None = field(default=None, repr=False)
     class_count: int | None = None
+    class_names: Sequence[str] = field(default=(), repr=False)  # by number
+    # The names of all of each image's classes, where an image may have several.
+    label_sets: Sequence[Sequence[str]] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -42,11 +50,27 @@ class ImageSet:
         sizes = Counter(labels)
         numbers = {label: number for number, label in enumerate(sorted(sizes, key=_numbers_first))}
         self.labels = [numbers[label] for label in labels]
-        self.class_count = len(sizes)
+        self.class_count, self.class_names = len(sizes), list(numbers)
         if len(sizes) == 1:
             self.notes.append(f"There is only one class ({some(sizes)}), so labelled metrics cannot run.")
         elif lonely := [label for label in numbers if sizes[label] == 1]:
             self.notes.append(f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.")
+
+    def subset(self, indices: Sequence[int], split: str) -> "ImageSet":
+        """These images alone, with their class numbers and their order unchanged."""
+        places = {index: place for place, index in enumerate(indices)}
+        prepare = self.prepare
+        return replace(
+            self,
+            names=[self.names[index] for index in indices],
+            picture=lambda place: self.picture(indices[place]),
+            order=lambda seed: [places[index] for index in self.order(seed) if index in places],
+            split=split,
+            labels=self.labels and [self.labels[index] for index in indices],
+            label_sets=self.label_sets and [self.label_sets[index] for index in indices],
+            notes=list(self.notes),
+            prepare=prepare and (lambda wanted: prepare([indices[place] for place in wanted])),
+        )
 
 
 def _numbers_first(label: str) -> tuple[float, str, str]:

@@ -15,15 +15,17 @@ from rest_repro.data._image_set import ImageSet, hashed_order
 from rest_repro.data._memory import array_set
 from rest_repro.data._walk import walk
 
-_VOC_RULE = "VOC images have several labels; each counts as the first of its classes in alphabetical order."
+_VOC_RULE = (
+    "VOC images have several labels; for metrics, each counts as its first class in alphabetical order."
+)
 
 
 @dataclass(frozen=True)
 class Layout:
     folder: str  # under the root
     contents: tuple[str, ...]  # what the train split needs in that folder
-    # Takes that folder, and whether the test split is wanted as well.
-    read: Callable[[Path, bool], ImageSet]
+    # Takes that folder, and which part is wanted: train, test or all.
+    read: Callable[[Path, str], ImageSet]
 
     def is_in(self, root: Path) -> bool:
         return all((root / self.folder / part).exists() for part in self.contents)
@@ -47,8 +49,8 @@ def _lines(path: Path) -> list[str]:
     return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
 
 
-def _splits(with_test: bool, *train: str) -> list[str]:
-    return [*train, "test"] if with_test else list(train)
+def _splits(part: str, *train: str) -> list[str]:
+    return {"train": [*train], "test": ["test"], "all": [*train, "test"]}[part]
 
 
 def _matlab(path: Path) -> dict[str, Any]:
@@ -62,8 +64,8 @@ def _matlab(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path.name}: {error}") from error
 
 
-def _aircraft(folder: Path, with_test: bool) -> ImageSet:
-    splits = _splits(with_test, "trainval")
+def _aircraft(folder: Path, part: str) -> ImageSet:
+    splits = _splits(part, "trainval")
     rows = [line.split(" ", 1) for s in splits for line in _lines(folder / f"data/images_variant_{s}.txt")]
     return _files(folder, ((f"data/images/{id_}.jpg", variant) for id_, variant in rows), " + ".join(splits))
 
@@ -80,22 +82,23 @@ def _seeded_split(files: Sequence[str], per_class: int) -> list[str]:
     return chosen
 
 
-def _caltech(folder: Path, with_test: bool) -> ImageSet:
+def _caltech(folder: Path, part: str) -> ImageSet:
     folder = folder / "101_ObjectCategories"
     files = [file for file in walk(folder).images if "/" in file]
     notes = ["The background class is kept, as in SFDA."]
-    if not with_test:
-        files = _seeded_split(files, 30)
+    if part != "all":
+        train = _seeded_split(files, 30)
+        files = train if part == "train" else sorted(set(files) - set(train))
         notes.append("Caltech-101 has no official split; train is a seeded 30 images of each class.")
     pairs = ((file, file.partition("/")[0]) for file in files)
-    return _files(folder, pairs, "all" if with_test else "seeded 30 per class", *notes)
+    split = {"train": "seeded 30 per class", "test": "all but the seeded 30 per class", "all": "all"}[part]
+    return _files(folder, pairs, split, *notes)
 
 
-def _cars(folder: Path, with_test: bool) -> ImageSet:
-    tables = {"train": folder / "devkit/cars_train_annos.mat"}
-    if with_test:
-        beside, inside = (place / "cars_test_annos_withlabels.mat" for place in (folder, folder / "devkit"))
-        tables["test"] = inside if inside.is_file() else beside
+def _cars(folder: Path, part: str) -> ImageSet:
+    beside, inside = (place / "cars_test_annos_withlabels.mat" for place in (folder, folder / "devkit"))
+    tables = {"train": folder / "devkit/cars_train_annos.mat", "test": inside if inside.is_file() else beside}
+    tables = {split: tables[split] for split in _splits(part, "train")}
     pairs = (
         (f"cars_{split}/{row['fname']}", int(row["class"]))
         for split, table in tables.items()
@@ -122,7 +125,7 @@ class _ArrayUnpickler(pickle.Unpickler):
             raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which is not allowed") from None
 
 
-def _cifar(folder: Path, batches: Sequence[str], label_key: str, with_test: bool) -> ImageSet:
+def _cifar(folder: Path, batches: Sequence[str], label_key: str, part: str) -> ImageSet:
     rows, labels = [], []
     for batch in batches:
         with (folder / batch).open("rb") as file:
@@ -131,10 +134,10 @@ def _cifar(folder: Path, batches: Sequence[str], label_key: str, with_test: bool
         rows.append(np.asarray(content["data"], np.uint8).reshape(len(content[label_key]), 3, 32, 32))
         labels += [str(label) for label in content[label_key]]
     # Rows are numbered through each split, as a mirror's are.
-    tested = len(rows[-1]) if with_test else 0
+    tested = 0 if part == "train" else len(rows[-1])
     names = [f"train/{row}" for row in range(len(labels) - tested)] + [f"test/{row}" for row in range(tested)]
     images = array_set("", np.concatenate(rows).transpose(0, 2, 3, 1), names, "")
-    images.split = " + ".join(_splits(with_test, "train"))
+    images.split = " + ".join(_splits(part, "train"))
     images.label(labels)
     return images
 
@@ -142,23 +145,24 @@ def _cifar(folder: Path, batches: Sequence[str], label_key: str, with_test: bool
 _CIFAR10_TRAIN = tuple(f"data_batch_{number}" for number in range(1, 6))
 
 
-def _cifar10(folder: Path, with_test: bool) -> ImageSet:
-    return _cifar(folder, [*_CIFAR10_TRAIN, *["test_batch"] * with_test], "labels", with_test)
+def _cifar10(folder: Path, part: str) -> ImageSet:
+    batches = ["test_batch" if batch == "test" else batch for batch in _splits(part, *_CIFAR10_TRAIN)]
+    return _cifar(folder, batches, "labels", part)
 
 
-def _cifar100(folder: Path, with_test: bool) -> ImageSet:
-    return _cifar(folder, _splits(with_test, "train"), "fine_labels", with_test)
+def _cifar100(folder: Path, part: str) -> ImageSet:
+    return _cifar(folder, _splits(part, "train"), "fine_labels", part)
 
 
-def _dtd(folder: Path, with_test: bool) -> ImageSet:
-    splits = _splits(with_test, "train", "val")
+def _dtd(folder: Path, part: str) -> ImageSet:
+    splits = _splits(part, "train", "val")
     files = [line for split in splits for line in _lines(folder / f"dtd/labels/{split}1.txt")]
     pairs = ((f"dtd/images/{file}", file.partition("/")[0]) for file in files)
     return _files(folder, pairs, f"{' + '.join(splits)} of partition 1")
 
 
-def _flowers(folder: Path, with_test: bool) -> ImageSet:
-    splits = _splits(with_test, "train", "val")
+def _flowers(folder: Path, part: str) -> ImageSet:
+    splits = _splits(part, "train", "val")
     keys = {"train": "trnid", "val": "valid", "test": "tstid"}
     members, labels = _matlab(folder / "setid.mat"), _matlab(folder / "imagelabels.mat")["labels"]
     numbers = [int(number) for split in splits for number in np.atleast_1d(members[keys[split]])]
@@ -167,32 +171,34 @@ def _flowers(folder: Path, with_test: bool) -> ImageSet:
     )
 
 
-def _food(folder: Path, with_test: bool) -> ImageSet:
-    splits = _splits(with_test, "train")
+def _food(folder: Path, part: str) -> ImageSet:
+    splits = _splits(part, "train")
     tables = [json.loads((folder / f"meta/{split}.json").read_bytes()) for split in splits]
     pairs = ((f"images/{file}.jpg", dish) for table in tables for dish in table for file in table[dish])
     return _files(folder, pairs, " + ".join(splits))
 
 
-def _pets(folder: Path, with_test: bool) -> ImageSet:
-    splits = _splits(with_test, "trainval")
+def _pets(folder: Path, part: str) -> ImageSet:
+    splits = _splits(part, "trainval")
     rows = [line.split() for split in splits for line in _lines(folder / f"annotations/{split}.txt")]
     return _files(folder, ((f"images/{row[0]}.jpg", row[1]) for row in rows), " + ".join(splits))
 
 
-def _sun(folder: Path, with_test: bool) -> ImageSet:
+def _sun(folder: Path, part: str) -> ImageSet:
     classes = {line.strip("/") for line in _lines(folder / "ClassName.txt")}
     files = [file for file in walk(folder).images if file.rpartition("/")[0] in classes]
-    per_class = 100 if with_test else 50
+    per_class = 100 if part == "all" else 50
+    if part == "test":
+        files = sorted(set(files) - set(_seeded_split(files, per_class)))
     pairs = ((file, file.rpartition("/")[0]) for file in _seeded_split(files, per_class))
     note = f"This layout of SUN397 has no split; a seeded {per_class} images of each class are used."
-    return _files(folder, pairs, f"seeded {per_class} per class", note)
+    return _files(folder, pairs, f"{'the next ' * (part == 'test')}seeded {per_class} per class", note)
 
 
-def _voc(folder: Path, with_test: bool) -> ImageSet:
+def _voc(folder: Path, part: str) -> ImageSet:
     folder = folder / "VOC2007"
-    splits = _splits(with_test, "trainval")
-    labels: dict[str, str] = {}
+    splits = _splits(part, "trainval")
+    labels: dict[str, list[str]] = {}
     for split in splits:
         tables = sorted((folder / "ImageSets/Main").glob(f"[!.]*_{split}.txt"))
         if not tables:
@@ -200,8 +206,13 @@ def _voc(folder: Path, with_test: bool) -> ImageSet:
         for table in tables:
             for identifier, presence in map(str.split, _lines(table)):
                 if presence == "1":  # 0 marks a difficult object, and -1 none
-                    labels.setdefault(f"JPEGImages/{identifier}.jpg", table.name.rpartition("_")[0])
-    return _files(folder, labels.items(), " + ".join(splits), _VOC_RULE)
+                    present = labels.setdefault(f"JPEGImages/{identifier}.jpg", [])
+                    present.append(table.name.rpartition("_")[0])
+    images = _files(
+        folder, ((file, names[0]) for file, names in labels.items()), " + ".join(splits), _VOC_RULE
+    )
+    images.label_sets = [labels[file] for file in sorted(labels)]
+    return images
 
 
 LAYOUTS = {

@@ -20,6 +20,7 @@ from rest_repro.data._pack import packed_picture, read_packed, write_pack
 from rest_repro.data._spec import DataSpec
 
 ROWS_PER_VISIT = 4  # taken from each row group before further groups are fetched
+_VERSION = 2  # of the index files
 
 
 class Mirror:
@@ -29,10 +30,14 @@ class Mirror:
         self._spec = spec
         self._download = download
         self._repository = spec.mirror or ""
-        self._splits = spec.train_splits + (spec.test_splits if spec.split == "all" else [])
+        self._splits = {
+            "train": spec.train_splits,
+            "test": spec.test_splits,
+            "all": spec.train_splits + spec.test_splits,
+        }[spec.split]
         # With range reads, even the labels would cost a request for each row group.
         self._label_column = None if spec.row_groups else spec.label_column
-        variant = digest_of(spec.revision, spec.image_column, self._label_column)[:12]
+        variant = digest_of(_VERSION, spec.revision, spec.image_column, self._label_column)[:12]
         self._folder = root / "mirrors" / f"{self._repository.replace('/', '--')}-{variant}"
         self._footers: dict[Shard, Any] = {}
 
@@ -64,7 +69,7 @@ class Mirror:
 
         notes = [self._spec.mirror_note] if self._spec.mirror_note else []
         if self._label_column:
-            kept = [row for row, label in enumerate(labels) if label is not None]
+            kept = [row for row, label in enumerate(labels) if _one_label(label) is not None]
             if len(kept) < len(labels):
                 notes.append(f"Passed over {counted(len(labels) - len(kept), 'row')} without a label.")
                 names, places = [names[row] for row in kept], [places[row] for row in kept]
@@ -83,7 +88,9 @@ class Mirror:
             prepare=lambda indices: self._ensure([places[i] for i in indices]),
         )
         if self._label_column:
-            images.label([str(label) for label in labels])
+            images.label([str(_one_label(label)) for label in labels])
+            if isinstance(labels[0], list):
+                images.label_sets = [[str(label) for label in several] for several in labels]
         if self._spec.row_groups:
             images.order = lambda seed: _two_stage_order(groups, self._spec.row_groups, seed)
             notes.append(
@@ -149,7 +156,7 @@ class Mirror:
                         self._unpack(parquet, shard, group)
                         bar.update()
             if self._label_column:
-                labels = [_one_label(cell) for cell in parquet.read([self._label_column])[0].to_pylist()]
+                labels = parquet.read([self._label_column])[0].to_pylist()
         if whole:
             whole.unlink()
         return {"groups": sizes, "labels": labels}

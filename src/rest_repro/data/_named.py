@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,7 @@ class _Route:
     words: str
     present: bool
     size: int | None  # bytes still to download
-    open: Callable[[], ImageSet]
+    open: Callable[[DataSpec], ImageSet]
 
 
 def plan_named(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
@@ -33,6 +33,15 @@ def plan_named(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
 
 
 def open_named(spec: DataSpec, *, download: bool) -> ImageSet:
+    return _open_by_one_route(spec, [spec.split], download=download)[0]
+
+
+def open_named_pair(spec: DataSpec, *, download: bool) -> list[ImageSet]:
+    """Train and test from one copy, since two copies may split the images or name the classes differently."""
+    return _open_by_one_route(replace(spec, split="train"), ["train", "test"], download=download)
+
+
+def _open_by_one_route(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
     failures: list[str] = []
     for route in _routes(spec, download=download):
         if not (route.present or download):
@@ -40,7 +49,7 @@ def open_named(spec: DataSpec, *, download: bool) -> ImageSet:
         if failures:
             log.warning("%s: %s Trying the %s.", spec.name, failures[-1], route.words)
         try:
-            images = route.open()
+            opened = [route.open(replace(spec, split=split)) for split in splits]
         except UnavailableError as error:
             failures.append(str(error))
             continue
@@ -49,14 +58,16 @@ def open_named(spec: DataSpec, *, download: bool) -> ImageSet:
                 f"Cannot store {spec.name} in {cache_root()} ({error.strerror or error}). "
                 "Make room, or set REST_REPRO_CACHE elsewhere."
             ) from error
-        images.name = spec.name
+        for images in opened:
+            images.name = spec.name
+        images = opened[0]
         if failures:
             images.notes.append(f"Used the {route.words}, since the first choice failed: {failures[0]}")
         if spec.path and not images.route.startswith("your"):
             images.notes.append(f"The given path does not hold {spec.name}, so the {images.route} is used.")
         if spec.classes and images.class_count not in (None, spec.classes):
             images.notes.append(f"This copy has {images.class_count} classes, not the usual {spec.classes}.")
-        return images
+        return opened
     cause = " ".join(failures) or "It is not on this machine" + ("." if download else ", and download=false.")
     raise UnavailableError(f"Cannot get {spec.name}. {cause}\n{_remedy(spec)}")
 
@@ -78,30 +89,30 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     """The ways to get the set, the best first."""
     layout, given, cache = _layout(spec), location(spec), cache_root() / "datasets"
     if given and layout is None:
-        return [_Route(f"your images in {given}", True, 0, partial(_read_folder, spec, given))]
+        return [_Route(f"your images in {given}", True, 0, partial(_read_folder, folder=given))]
     if given and layout:
         # People name the set's own folder as often as the root above it.
         for root in (given, *[given.absolute().parent] * (given.absolute().name == layout.folder)):
             if layout.is_in(root):
-                return [
-                    _Route(f"your copy in {root}", True, 0, partial(_read, spec, layout, root, "your copy"))
-                ]
+                read = partial(_read, layout=layout, root=root, route="your copy")
+                return [_Route(f"your copy in {root}", True, 0, read)]
 
     routes = []
     if layout and (spec.archives or layout.is_in(cache)):
         present = layout.is_in(cache)
         words = "original files, in the cache" if present else "download from the original host"
         size = 0 if present else spec.archive_bytes
-        routes.append(_Route(words, present, size, partial(_download, spec, layout, cache)))
+        routes.append(_Route(words, present, size, partial(_download, layout=layout, cache=cache)))
     if spec.mirror:
-        mirror = Mirror(spec, cache, download=download)
-        present = mirror.is_cached()
+        mirror = partial(Mirror, root=cache, download=download)
+        present = mirror(spec).is_cached()
         words, size = f"download from the mirror {spec.mirror}", spec.mirror_bytes
         if present and spec.row_groups and download:
             words, size = f"mirror {spec.mirror}, in the cache but for row groups not drawn before", None
         elif present:
             words, size = f"mirror {spec.mirror}, in the cache", 0
-        routes.insert(0 if spec.prefer_mirror else len(routes), _Route(words, present, size, mirror.open))
+        route = _Route(words, present, size, lambda part: mirror(part).open())
+        routes.insert(0 if spec.prefer_mirror else len(routes), route)
     return sorted(routes, key=lambda route: not route.present)
 
 
@@ -120,7 +131,7 @@ def _download(spec: DataSpec, layout: Layout, cache: Path) -> ImageSet:
 def _read(spec: DataSpec, layout: Layout, root: Path, route: str) -> ImageSet:
     folder = root.absolute() / layout.folder
     try:
-        images = layout.read(folder, spec.split == "all")
+        images = layout.read(folder, spec.split)
     except (
         OSError,
         EOFError,

@@ -10,11 +10,12 @@ from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
 from rest_repro.data._built_in import open_digits, open_photos
 from rest_repro.data._folder import folder_name, open_folder
-from rest_repro.data._image_set import ImageSet, printable
+from rest_repro.data._image_set import ImageSet, NoTestSplitError, printable
 from rest_repro.data._memory import open_objects
-from rest_repro.data._named import open_named, plan_named
+from rest_repro.data._named import open_named, open_named_pair, plan_named
 from rest_repro.data._path_table import open_table
-from rest_repro.data._spec import KINDS, SPLITS, DataSpec, location
+from rest_repro.data._spec import KINDS, MEASURES, SPLITS, DataSpec, location
+from rest_repro.data._train_test import hold_out, match_classes, need_classes
 from rest_repro.data._walk import holds_images, is_hidden, is_image_name
 
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
@@ -52,9 +53,37 @@ def plan(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
 
 def open_set(spec: DataSpec, *, download: bool) -> ImageSet:
     """List the images of one set. UnavailableError says how to supply a set that cannot be had."""
+    spec = _single(spec)
+    try:
+        return _open(spec, download=download)
+    except NoTestSplitError:
+        return open_train_test(spec, download=download)[1]
+
+
+def open_train_test(spec: DataSpec, *, download: bool) -> tuple[ImageSet, ImageSet]:
+    """A labelled set's train and test splits, whatever `spec.split` says, with one numbering of classes."""
+    spec = replace(_single(spec), split="train")
+    try:
+        if spec.kind == "named":
+            train, test = open_named_pair(spec, download=download)
+        else:
+            test = _open(replace(spec, split="test"), download=download)
+            train = _open(spec, download=download)
+    except NoTestSplitError:
+        return hold_out(need_classes(_open(spec, download=download)))
+    return need_classes(train), match_classes(test, train)
+
+
+def _single(spec: DataSpec) -> DataSpec:
     spec, *others = expand(spec)
     if others or spec.kind in ("none", "group"):
         raise InputError("This setting does not stand for one set of images. Name a single data set.")
+    return spec
+
+
+def _open(spec: DataSpec, *, download: bool) -> ImageSet:
+    if spec.kind in ("digits", "photos") and spec.split == "test":
+        raise NoTestSplitError(f"{spec.name} has no test split.")
     if spec.kind == "digits":
         return open_digits(spec.name)
     if spec.kind == "photos":
@@ -85,6 +114,8 @@ def _check(spec: DataSpec) -> None:
         raise unknown_name("kind of data set", spec.kind, KINDS)
     if spec.split not in SPLITS:
         raise unknown_name("split", spec.split, SPLITS)
+    if spec.measure not in MEASURES:
+        raise unknown_name("measure", spec.measure, MEASURES)
     if spec.path and spec.kind in ("digits", "photos", "none"):
         raise InputError(f"{spec.name} takes no path. For your own images, choose `folder` as well.")
     if spec.path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from rest_repro._errors import InputError
 from rest_repro._spreadsheet import read_rows
 from rest_repro.data._folder import file_set, from_shared_folder, split_of
-from rest_repro.data._image_set import ImageSet, counted, some
+from rest_repro.data._image_set import ImageSet, NoTestSplitError, counted, some
 from rest_repro.data._walk import is_hidden, is_image_name
 
 # Headings without case, spaces or punctuation, the most telling first.
@@ -36,10 +36,18 @@ def open_table(path: Path, name: str, split: str) -> ImageSet:
     label_column = _label_column(path, headings, rows, {column, split_column})
 
     used = "all"
-    if split_column is not None and split == "train":
-        train = [row for row in rows if split_of(_cell(row, split_column)) == "train"]
-        notes.append(f"Used the split train; {counted(len(rows) - len(train), 'other row')} left out.")
-        rows, used = train, "train"
+    if split == "test":
+        labelled = [row for row in rows if not _NO_LABEL.fullmatch(_cell(row, label_column))]
+        kinds = {split_of(_cell(row, split_column)) for row in labelled}
+        if not kinds & {"test", "val"}:
+            raise NoTestSplitError(f"{path} has no labelled rows of a test or val split.")
+        used = "test" if "test" in kinds else "val"
+    elif split_column is not None:
+        used = split
+    if used != "all":
+        kept = [row for row in rows if split_of(_cell(row, split_column)) == used]
+        notes.append(f"Used the split {used}; {counted(len(rows) - len(kept), 'other row')} left out.")
+        rows = kept
     if label_column is not None:
         blank = {row[0] for row in rows if _NO_LABEL.fullmatch(_cell(row, label_column))}
         if len(blank) == len(rows):
@@ -90,13 +98,17 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+def spelling_key(label: str) -> str:
+    """The same for `Cat`, `cat` and `cat.`, or `1` and `1.0`. Single letters keep their case."""
+    return label if len(label) == 1 and label.isalpha() else re.sub(r"\.0*$", "", _folded(label))
+
+
 def _one_spelling(labels: Counter[str]) -> dict[str, str]:
-    """Maps `Cat`, `cat` and `cat.`, or `1` and `1.0`, to the commonest. Single letters keep their case."""
+    """Maps each spelling of a label to the commonest."""
     spellings: dict[str, str] = {}
     chosen = {}
     for label in sorted(labels, key=lambda label: (-labels[label], label)):
-        key = label if len(label) == 1 and label.isalpha() else re.sub(r"\.0*$", "", _folded(label))
-        chosen[label] = spellings.setdefault(key, label)
+        chosen[label] = spellings.setdefault(spelling_key(label), label)
     return chosen
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 KINDS = ("named", "group", "folder", "folders", "digits", "photos", "none")
-SPLITS = ("train", "all")
+SPLITS = ("train", "test", "all")
+MEASURES = ("top1", "mean_per_class", "map11")
 
 
 @dataclass
@@ -17,6 +18,7 @@ class DataSpec:
     split: str = "train"  # every official split but test; "all" is SFDA's protocol
     each: list[str] = field(default_factory=list)  # the targets of a group
     classes: int | None = None  # as documented; an opened set counts its own
+    measure: str = "top1"  # of accuracy, when ground truth is measured
 
     layout: str | None = None  # a torchvision layout; without one, `path` is a plain folder of images
     archives: list[dict[str, str]] = field(default_factory=list)  # url, and perhaps md5, into, inner
