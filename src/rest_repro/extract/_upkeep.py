@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from rest_repro._files import cache_root
 
-_COMPUTED = ("features", "measurements", "fingerprints")
+_COMPUTED = ("features", "measurements", "fingerprints", "truth")
 _DOWNLOADED = ("weights", "datasets")
 
 

@@ -1,0 +1,2 @@
+# Measure no ground truth.
+method: none
