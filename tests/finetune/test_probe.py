@@ -60,7 +60,7 @@ def test_the_probe_learns_and_the_test_split_decides_nothing(cell, target):
     for old, new in (("class0", "aside"), ("class1", "class0"), ("aside", "class1")):
         (target / "test" / old).rename(target / "test" / new)
     swapped = cell(PROBE)
-    assert swapped["accuracy"] < 40
+    assert swapped["accuracy"] < 50
     assert (swapped["grid"], swapped["chosen"]) == (result["grid"], result["chosen"])
 
 

@@ -245,3 +245,12 @@ def test_every_backend_trains_from_its_first_layer(cell, trained, target, tmp_pa
         model = save_checkpoint(family, tmp_path / "weights.safetensors")
     cell(replace(ONE, steps=1, batch_size=2), model)
     assert next(p for p in trained[0].backbone.parameters() if p.ndim == 4).grad.abs().sum() > 0
+
+
+@pytest.mark.slow
+def test_weights_that_change_after_hashing_are_refused(cell, tmp_path, monkeypatch):
+    path = tmp_path / "weights.safetensors"
+    model = save_checkpoint("test_resnet", path)
+    monkeypatch.setattr(Images, "undecodable", lambda *_: save_checkpoint("test_resnet", path, seed=1) and {})
+    with pytest.raises(RestError, match="changed during the run"):
+        cell(ONE, model)

@@ -19,7 +19,7 @@ class TruthConfig:
     method: str = "none"
     validation: float = 0.2  # the share of train on which the grid is judged
 
-    penalties: list[float] = field(default_factory=lambda: [1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7])
+    penalties: list[float] = field(default_factory=lambda: [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9])
 
     learning_rates: list[float] = field(default_factory=lambda: [1e-1, 1e-2, 1e-3, 1e-4])
     weight_decays: list[float] = field(default_factory=lambda: [1e-3, 1e-4, 1e-5, 1e-6, 0.0])
