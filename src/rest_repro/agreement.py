@@ -1,4 +1,4 @@
-"""How well a metric's scores agree with the accuracies that the models reach after fine-tuning.
+"""How well a metric's scores agree with the accuracies that the models reach on the target.
 
 Every measure takes one score and one accuracy for each model. It is NaN where it is undefined: a value
 is missing, or a correlation has fewer than two models or no spread. The order of the models never matters.
@@ -6,6 +6,7 @@ is missing, or a correlation has fewer than two models or no spread. The order o
 
 from __future__ import annotations
 
+import itertools
 import math
 from numbers import Integral
 from typing import Any
@@ -20,7 +21,10 @@ __all__ = [
     "all_measures",
     "fixed_ranking",
     "kendall_tau",
+    "mean_interval",
+    "mean_pairwise_tau",
     "pearson",
+    "random_measures",
     "random_tau_interval",
     "regret",
     "relative_accuracy",
@@ -30,6 +34,7 @@ __all__ = [
 
 _Floats = NDArray[np.float64]
 _RANDOM_RANKINGS = 10_000
+_MOST_ENUMERATED = 7  # models, whose orders are fewer than that
 
 
 def weighted_tau(scores: ArrayLike, accuracies: ArrayLike) -> Any:
@@ -89,11 +94,67 @@ def regret(scores: ArrayLike, accuracies: ArrayLike, k: int = 1) -> float:
 
 
 def all_measures(scores: ArrayLike, accuracies: ArrayLike) -> dict[str, float]:
-    """The columns of `agreement.csv`: tau_w, tau, pearson, pearson_w, rel_at_1 and rel_at_3."""
+    """The columns of `agreement.csv`: tau_w, tau, pearson, pearson_w, rel_at_1, rel_at_3 and regret."""
     x, y = _one_ranking(scores, accuracies)
     correlations = [measure(x, y) for measure in (weighted_tau, kendall_tau, pearson, weighted_pearson)]
     relative = [relative_accuracy(x, y, k) for k in (1, 3)]
-    return dict(zip(AGREEMENT_MEASURES, correlations + relative, strict=True))
+    return dict(zip(AGREEMENT_MEASURES, [*correlations, *relative, regret(x, y)], strict=True))
+
+
+def random_measures(accuracies: ArrayLike) -> dict[str, float]:
+    """The expected `all_measures` of a random order. pearson_w is NaN, since it depends on the scores' shape.
+
+    Tied accuracies move tau_w off 0. It is then the mean over every order of up to seven models, or over
+    10,000 seeded ones.
+    """
+    y = _numbers(accuracies, "accuracies")
+    # The measures of the top models already average over the ways to break a tie.
+    measures = all_measures(np.zeros(y.shape), y)
+    distinct = len(np.unique(y))
+    if distinct > 1 and np.isfinite(y).all():
+        measures |= {"tau_w": 0.0, "tau": 0.0, "pearson": 0.0}
+        if distinct < len(y):
+            if len(y) <= _MOST_ENUMERATED:
+                orders = np.array(list(itertools.permutations(range(len(y)))), dtype=np.float64)
+            else:
+                half = np.random.default_rng(0).random((_RANDOM_RANKINGS // 2, len(y)))
+                orders = np.vstack([half, -half])  # an order and its reverse nearly cancel
+            measures["tau_w"] = float(weighted_tau(orders, np.sort(y)).mean())
+    return measures
+
+
+def mean_interval(values: ArrayLike, level: float = 0.95) -> tuple[float, float, float]:
+    """The mean of independent values, and the ends of its Student's t interval.
+
+    Give one value for each target, or for each seed; to compare two metrics, give their differences. One
+    value has NaN for its ends. A missing value makes all three NaN.
+    """
+    from scipy.special import stdtrit
+
+    _check_level(level)
+    x = _numbers(values, "values")
+    if x.ndim != 1:
+        raise InputError(f"Give one value for each target or for each seed; got shape {x.shape}.")
+    if not len(x) or not np.isfinite(x).all():
+        return math.nan, math.nan, math.nan
+    mean = float(x.mean())
+    if len(x) == 1:
+        return mean, math.nan, math.nan
+    reach = float(stdtrit(len(x) - 1, (1 + level) / 2) * x.std(ddof=1) / math.sqrt(len(x)))
+    return mean, mean - reach, mean + reach
+
+
+def mean_pairwise_tau(rankings: ArrayLike) -> float:
+    """How alike rankings are: the mean Kendall tau over their pairs, which is 1 if they are all the same.
+
+    Takes (rankings, models). Leading axes are groups, whose pairs are pooled. A pair with no tau is left out.
+    """
+    table = _numbers(rankings, "rankings")
+    if table.ndim < 2:
+        raise InputError(f"Give a table of rankings by models; got shape {table.shape}.")
+    first, second = np.triu_indices(table.shape[-2], 1)
+    taus = kendall_tau(table[..., first, :], table[..., second, :])
+    return math.nan if np.isnan(taus).all() else float(np.nanmean(taus))
 
 
 def fixed_ranking(accuracies: ArrayLike) -> _Floats:
@@ -114,14 +175,18 @@ def fixed_ranking(accuracies: ArrayLike) -> _Floats:
 
 def random_tau_interval(models: int, level: float = 0.95, seed: int = 0) -> tuple[float, float]:
     """The central interval that holds the weighted tau of a random ranking with probability `level`."""
-    if not 0 < level < 1:
-        raise InputError(f"level is a probability, so it must lie between 0 and 1; got {level}.")
+    _check_level(level)
     if models < 2:
         return math.nan, math.nan
     scores = np.random.default_rng(seed).random((_RANDOM_RANKINGS, models))
     taus = weighted_tau(scores, np.arange(models))
     low, high = np.quantile(taus, [(1 - level) / 2, (1 + level) / 2], method="inverted_cdf")
     return float(low), float(high)
+
+
+def _check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level is a probability, so it must lie between 0 and 1; got {level}.")
 
 
 def _numbers(values: ArrayLike, name: str) -> _Floats:

@@ -163,7 +163,7 @@ SETTING_COLUMNS = (
     "shift",
     "logarithm",
 )
-AGREEMENT_MEASURES = ("tau_w", "tau", "pearson", "pearson_w", "rel_at_1", "rel_at_3")
+AGREEMENT_MEASURES = ("tau_w", "tau", "pearson", "pearson_w", "rel_at_1", "rel_at_3", "regret")
 COMPONENT_COLUMNS = (
     "weight_penultimate",
     "weight_classifier",

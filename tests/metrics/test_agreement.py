@@ -61,12 +61,12 @@ def test_the_order_of_models_never_matters():
     ("scores", "accuracies", "defined"),
     [
         ([], [], {}),
-        ([1], [80], {"rel_at_1": 1, "rel_at_3": 1}),
-        ([0.1, 0.1, 0.1], [40, 60, 80], {"rel_at_1": 0.75, "rel_at_3": 1}),
-        ([1, 2, 3], [0, 0, 0], {}),
+        ([1], [80], {"rel_at_1": 1, "rel_at_3": 1, "regret": 0}),
+        ([0.1, 0.1, 0.1], [40, 60, 80], {"rel_at_1": 0.75, "rel_at_3": 1, "regret": 20}),
+        ([1, 2, 3], [0, 0, 0], {"regret": 0}),
         ([1, np.nan, 3], [40, 60, 80], {}),
         ([1, 2, 3], [40, None, 80], {}),
-        ([-np.inf, 2, 3], [40, 60, 80], {"tau_w": 1, "tau": 1, "rel_at_1": 1, "rel_at_3": 1}),
+        ([-np.inf, 2, 3], [40, 60, 80], {"tau_w": 1, "tau": 1, "rel_at_1": 1, "rel_at_3": 1, "regret": 0}),
     ],
 )
 def test_undefined_measures_are_nan_without_a_warning(scores, accuracies, defined):
@@ -77,6 +77,44 @@ def test_undefined_measures_are_nan_without_a_warning(scores, accuracies, define
 def test_fixed_ranking_is_the_mean_rank_on_the_other_targets():
     accuracies = [[90, 50, 1], [80, 50, 2], [70, 60, 3]]
     assert agreement.fixed_ranking(accuracies).tolist() == [[1.25, 2, 2.25], [1.75, 2, 1.75], [3, 2, 2]]
+
+
+@pytest.mark.parametrize("accuracies", [[60, 70, 90, 75], [90, 60, 60, 60], [90, 90, 60, 70]])
+def test_chance_is_the_mean_over_every_order(accuracies):
+    every = [agreement.all_measures(order, accuracies) for order in itertools.permutations(range(4))]
+    expected = {name: np.mean([one[name] for one in every]) for name in AGREEMENT_MEASURES}
+    assert agreement.random_measures(accuracies) == pytest.approx(
+        expected | {"pearson_w": np.nan}, nan_ok=True
+    )
+
+
+def test_chance_with_many_tied_models_is_near_the_exact_mean():
+    accuracies = [9, 9, 9, 9, 9, 9, 2, 1]
+    exact = agreement.weighted_tau(list(itertools.permutations(range(8))), accuracies).mean()
+    assert abs(exact) > 0.01
+    assert agreement.random_measures(accuracies)["tau_w"] == pytest.approx(exact, abs=0.005)
+
+
+@pytest.mark.parametrize("count", [2, 5, 8])
+def test_a_mean_interval_is_students(count):
+    values = np.random.default_rng(count).normal(size=count)
+    expected = stats.ttest_1samp(values, 0).confidence_interval(0.9)
+    assert agreement.mean_interval(values, 0.9) == pytest.approx((values.mean(), *expected))
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [([], [np.nan] * 3), ([2], [2, np.nan, np.nan]), ([2, 2], [2, 2, 2]), ([1, np.nan, 3], [np.nan] * 3)],
+)
+def test_a_mean_interval_hides_no_missing_value(values, expected):
+    assert agreement.mean_interval(values) == pytest.approx(expected, nan_ok=True)
+
+
+def test_pairwise_tau_stays_within_groups_and_passes_over_ties():
+    up, down, flat = [1, 2, 3], [3, 2, 1], [1, 1, 1]
+    assert agreement.mean_pairwise_tau([up, up, down, flat]) == pytest.approx(-1 / 3)
+    assert agreement.mean_pairwise_tau([[up, up], [down, down]]) == 1
+    assert np.isnan(agreement.mean_pairwise_tau([up]))
 
 
 def test_random_interval_covers_its_level_of_all_rankings():
@@ -100,6 +138,9 @@ def test_random_interval_covers_its_level_of_all_rankings():
         (agreement.fixed_ranking, ([[1], [2]],), "two or more targets"),
         (agreement.fixed_ranking, ([[1, np.nan], [2, 3]],), "every accuracy"),
         (agreement.random_tau_interval, (5, 95), "between 0 and 1"),
+        (agreement.mean_interval, ([1, 2], 95), "between 0 and 1"),
+        (agreement.mean_interval, (np.ones((2, 3)),), "one value for each target"),
+        (agreement.mean_pairwise_tau, ([1, 2],), "table of rankings"),
     ],
 )
 def test_bad_input_is_refused(function, arguments, cause):

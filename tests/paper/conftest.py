@@ -4,25 +4,27 @@ import pytest
 
 from rest_repro import published
 from rest_repro._presets import read_preset
-from rest_repro._tables import make_table
 from rest_repro.agreement import all_measures
 from rest_repro.metrics import rest
 from rest_repro.metrics._table import METRICS
-from rest_repro.records import TABLE_COLUMNS, Results, Settings
+from rest_repro.models import ModelSpec
+from rest_repro.ranking import Ledger
+from rest_repro.records import TABLE_COLUMNS, Settings
 from rest_repro.runner._replay import published_rows
 
 
-def _results(rows, hubs, targets, metrics, variants, experiment):
-    manifest = {
-        "experiment": {"name": "", "title": "", "tables": [], "figures": [], "references": []} | experiment,
-        "hubs": {hub: {"models": models, "note": ""} for hub, models in hubs.items()},
-        "targets": list(targets),
-        "metrics": {name: {"label": METRICS[name].label, "caveat": METRICS[name].caveat} for name in metrics},
-        "variants": variants,
-    }
-    return Results(
-        **{name: make_table(name, rows.get(name, ())) for name in TABLE_COLUMNS}, manifest=manifest
-    )
+def _results(rows, hubs, targets, metrics, variants, experiment, truth, sizes=None):
+    """The models are stand-ins of which no library knows, so nothing imports torch."""
+    experiment = {"name": "", "title": "", "tables": [], "figures": [], "references": []} | experiment
+    ledger = Ledger({}, experiment, [METRICS[name] for name in metrics], targets)
+    ledger.extend("variants", variants)
+    for hub, labels in hubs.items():
+        ledger.add_hub(hub, [ModelSpec(name, label, "module") for name, label in labels.items()])
+        ledger.manifest["models"][hub] = {name: {"parameters": size} for name, size in (sizes or {}).items()}
+        if len(truth):
+            ledger.add_ground_truth(hub, truth)
+    ledger.add_rows(rows)
+    return ledger.results()
 
 
 @pytest.fixture
@@ -52,9 +54,8 @@ def replayed():
                 hub, targets, metrics, settings, experiment["references"]
             ).items():
                 rows.setdefault(name, []).extend(found)
-        return _results(
-            rows, labels, targets, metrics, [variant["label"] for variant in variants], experiment
-        )
+        names = [variant["label"] for variant in variants]
+        return _results(rows, labels, targets, metrics, names, experiment, published.finetune_accuracy())
 
     return build
 
@@ -110,6 +111,69 @@ def made_up():
                     if truth:
                         measures = all_measures(values, accuracy[values.index])
                         rows["agreement"].append(row | measures | {"models": len(values)})
-        return _results(rows, {"mine": {name: name for name in models}}, targets, metrics, [""], experiment)
+        accuracies = pd.DataFrame(rows.pop("ground_truth"))
+        hubs = {"mine": {name: name for name in models}}
+        sizes = {name: 1000 * (1 + place) for place, name in enumerate(models)}
+        return _results(rows, hubs, targets, metrics, [""], experiment, accuracies, sizes)
+
+    return build
+
+
+@pytest.fixture
+def benchmark_shaped():
+    """Random numbers for five models, of which two have no head, judged by a probe under two variants."""
+
+    def build(metrics=("rest", "leep", "nleep", "logme", "sfda"), targets=4, seeds=3, source="imagenet"):
+        random = np.random.default_rng(0)
+        models = [
+            *("timm:resnet18.a1_in1k", "timm:resnet50.a1_in1k", "hf:google/vit-base-patch16-224"),
+            *("hf:facebook/dinov2-small", "detr-resnet-50"),
+        ]
+        names = [f"target-set-{number}" for number in range(targets)]
+        truth = pd.DataFrame(random.normal(0, 4, (5, targets)) + np.c_[[70, 74, 80, 82, 66]], models, names)
+        weights = pd.DataFrame({"model": models, "penultimate_width": 64, "samples": 20})
+        for layer in ("penultimate", "classifier"):
+            weights[f"weight_{layer}"] = random.uniform(2, 30, 5)
+            weights[f"weight_{layer}_rows"] = weights[f"weight_{layer}_cols"] = 64
+        rows = {"scores": [], "components": [], "agreement": []}
+        variants = {"2 labels a class": 20, "all labels": 400}
+        for target in names:
+            accuracy = truth[target]
+            whole = {metric: accuracy + random.normal(0, 4, 5) for metric in metrics}
+            for seed in range(seeds):
+                components = weights.copy()
+                for layer in ("penultimate", "classifier"):
+                    components[f"target_{layer}"] = random.uniform(1, 9, 5)
+                    components[f"source_{layer}"] = random.uniform(1, 9, 5) * len(source) / 8
+                components.loc[3:, components.columns.str.contains("classifier")] = np.nan
+                few = {metric: accuracy + random.normal(0, 9, 5) for metric in metrics if metric != "nleep"}
+                if "sfda" in few and target == names[0]:
+                    few["sfda"] = pd.Series(1.0, models)
+                for (variant, labelled), scores in zip(variants.items(), (few, whole), strict=True):
+                    shared = {"hub": "mine", "target": target, "origin": "measured", "seed": seed}
+                    shared |= {"variant": variant, "labelled_samples": labelled, "source": source}
+                    shared |= {"samples": 20, "alpha": 0.51, "gamma": 0.21, "shift": "absolute"}
+                    rows["components"] += [row | shared for row in components.to_dict("records")]
+                    for metric, values in (scores | {"rest": pd.Series(rest(components), models)}).items():
+                        values = values[:3] if metric in ("leep", "nce") else values
+                        row = shared | {"metric": metric}
+                        rows["scores"] += [
+                            row | {"model": key, "score": value} for key, value in values.items()
+                        ]
+                        measures = all_measures(values, accuracy[values.index])
+                        rows["agreement"].append(row | measures | {"models": len(values)})
+        long = truth.rename_axis("model").reset_index().melt("model", names, "target", "accuracy")
+        results = _results(
+            rows,
+            {"mine": {name: name for name in models}},
+            names,
+            metrics,
+            list(variants),
+            read_preset("experiment", "audit")["experiment"],
+            long,
+            dict(zip(models, (11, 25, 86, 22, 23), strict=True)),
+        )
+        results.manifest["ground_truth"] = {"method": "probe", "label": "a linear probe's test accuracy"}
+        return results
 
     return build

@@ -57,6 +57,12 @@ def test_any_size_of_hub_is_readable(made_up, tmp_path, kind, models, targets):
     )
 
 
+def test_variants_that_leave_rest_alone_share_a_figure_that_names_the_probe(benchmark_shaped):
+    (view,) = rest_views(Run(benchmark_shaped(metrics=["rest"], targets=2, seeds=1)))
+    assert file_stems("kind", [view]) == ["figure_kind_mine_measured"]
+    assert view.provenance().endswith("Accuracies: a linear probe's test accuracy.")
+
+
 def test_the_same_results_give_the_same_bytes(replayed, tmp_path):
     results = replayed("figure5a")
     text = " ".join(write_report(results, tmp_path / "first").split())

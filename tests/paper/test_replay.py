@@ -76,21 +76,6 @@ def test_three_baseline_cells_replay_on_the_whole_split_only():
         assert taus("cnn", BASELINES, replace(BENCHMARK, **change)) == {}
 
 
-@pytest.mark.parametrize(
-    ("hub", "reference", "mean"),
-    [
-        ("cnn", "rest_table1", 0.837),
-        ("cnn_released", "rest_table1", 0.838),
-        ("ssl", "sfda_table7", 0.685),
-        ("vit", "rest_table3", 0.783),
-    ],
-)
-def test_the_fixed_ranking_always_learns_from_ten_targets(hub, reference, mean):
-    found = taus(hub, [], BENCHMARK, references=[reference])
-    assert np.mean(list(found.values())) == pytest.approx(mean, abs=5e-4)
-    assert taus(hub, [], BENCHMARK, references=[reference], targets=["dtd"]).items() < found.items()
-
-
 def test_seeds_do_not_multiply_a_record():
     rows = published_rows("cnn_released", TARGETS, ["rest"], [RELEASED, replace(RELEASED, seed=1)], [])
     assert len(rows["agreement"]) == 2

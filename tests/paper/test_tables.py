@@ -39,7 +39,7 @@ def test_best_and_second_are_marked_within_one_printed_table(replayed, tmp_path)
     write_report(replayed("table1"), tmp_path)
     printed, replay, alone = markdown_rows(tmp_path, "agreement", "ReST")
     assert printed[3:7] == ["**0.921**", "<ins>0.873</ins>", "**0.831**", "0.251"]
-    assert replay[3:5] == ["**0.9214**", "0.8727"]
+    assert replay[3:5] == ["**0.9214**", "<ins>0.8727</ins>"]
     assert alone[3] == "0.921"
     assert r"\textbf{0.921} & \underline{0.873}" in (tmp_path / "table_agreement.tex").read_text("utf-8")
 
@@ -51,7 +51,7 @@ def test_table_2_lists_the_seven_cells(replayed, tmp_path):
         "alpha = 0.51": ["caltech101", "sun397"],
         "alpha = 0.43": ["caltech101", "dtd", "flowers", "pets", "sun397"],
     }
-    assert markdown_rows(tmp_path, "agreement", "ReST, alpha = 0.51")[0][-1] == "0.482"
+    assert markdown_rows(tmp_path, "agreement", "ReST, alpha = 0.51")[0][-2:] == ["0.482", "-"]
 
 
 def test_other_weights_are_not_compared_with_print(replayed, tmp_path):
@@ -76,9 +76,9 @@ def test_a_printed_mean_is_shown_only_over_its_own_targets(replayed, tmp_path):
 def test_fewer_models_ties_and_readings_are_marked(made_up, tmp_path):
     text = write_report(made_up(tables=["agreement"]), tmp_path)
     # LEEP is perfect here, but on three models of four, so it does not compete.
-    assert markdown_rows(tmp_path, "agreement", "LEEP") == [[r"1.000\*"] * 3]
-    assert markdown_rows(tmp_path, "agreement", "SFDA") == [["tie", "tie", "-"]]
-    assert markdown_rows(tmp_path, "agreement", "LEAD (reading)") == [["-1.000"] * 3]
+    assert markdown_rows(tmp_path, "agreement", "LEEP") == [[*[r"1.000\*"] * 3, r"0.00\*"]]
+    assert markdown_rows(tmp_path, "agreement", "SFDA")[0][:3] == ["tie", "tie", "-"]
+    assert markdown_rows(tmp_path, "agreement", "LEAD (reading)")[0][:3] == ["-1.000"] * 3
     assert (
         csv(tmp_path, "agreement").set_index("metric").loc["leep", "remarks"].startswith("one: 3 of 4 models")
     )
@@ -99,7 +99,7 @@ def test_seeds_are_averaged_with_their_spread(made_up, tmp_path):
 def test_a_metric_that_was_not_measured_keeps_its_row(made_up, tmp_path):
     results = made_up(tables=["agreement"])
     write_report(replace(results, agreement=results.agreement.query("metric != 'leep'")), tmp_path)
-    assert markdown_rows(tmp_path, "agreement", "LEEP") == [["-"] * 3]
+    assert markdown_rows(tmp_path, "agreement", "LEEP") == [["-"] * 4]
 
 
 def test_without_ground_truth_the_scores_are_written_and_the_gap_explained(made_up, tmp_path):
@@ -140,6 +140,7 @@ def test_names_stay_text_in_markdown_and_csv(made_up, tmp_path):
     assert list(table["model"][:4]) == ["'=1+1", *AWKWARD[1:]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_every_kind_of_table_compiles_and_fits_its_page(made_up, replayed, tmp_path):
     many = [*AWKWARD, *(f"model_{number}" for number in range(36))]

@@ -53,6 +53,15 @@ def match_ground_truth(
     return matched.reset_index(drop=True), notes
 
 
+def on_other_targets(table: pd.DataFrame, models: Mapping[str, str], targets: Sequence[str]) -> pd.DataFrame:
+    """The rows of `table` about the run's models on targets that cannot be any of the run's."""
+    others = [given for given in table["target"].unique() if not _targets_called(given, targets)]
+    found = {given: _models_called(given, models) for given in table["model"].unique()}
+    rows = table.loc[table["target"].isin(others), ["model", "target", "accuracy"]]
+    rows["model"] = [found[given][0] if len(found[given]) == 1 else None for given in rows["model"]]
+    return rows.dropna().drop_duplicates().drop_duplicates(["model", "target"], keep=False)
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 

@@ -30,6 +30,20 @@ def finetune_accuracy() -> pd.DataFrame:
     return read_shipped("finetune_accuracy").melt("model", list(TARGET_LABELS), "target", "accuracy")
 
 
+def is_published(accuracies: pd.DataFrame) -> bool:
+    """Whether every one of these rows of model, target and accuracy is SFDA's."""
+    ours, theirs = (
+        set(zip(table["model"], table["target"], table["accuracy"], strict=True))
+        for table in (accuracies, finetune_accuracy())
+    )
+    return ours <= theirs
+
+
+def timm_accuracies() -> dict[str, float]:
+    """ImageNet top-1 accuracy in percent, by timm's name. Only the built-in hubs' models are here."""
+    return read_shipped("timm_imagenet").set_index("model")["top1"].to_dict()
+
+
 def hub_accuracy(hub: str) -> pd.DataFrame:
     """The same accuracies for `cnn`, `cnn_released`, `ssl` or `vit`: models down, targets across."""
     table = read_shipped("finetune_accuracy").set_index("model")

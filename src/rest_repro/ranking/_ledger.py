@@ -9,13 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from rest_repro import agreement
+from rest_repro import agreement, published
 from rest_repro._tables import make_table
-from rest_repro.models import ModelSpec
-from rest_repro.published import match_ground_truth
+from rest_repro.models import ModelSpec, parameter_count, torchvision_accuracy
 from rest_repro.ranking._cell import Cell
 from rest_repro.ranking._draws import fingerprint
 from rest_repro.records import MEASURED, TABLE_COLUMNS, Metric, Results
+from rest_repro.report import _baselines as baselines
 from rest_repro.report._folder import FORMAT_VERSION
 
 _PACKAGES = (
@@ -41,6 +41,9 @@ class Ledger:
     ) -> None:
         self._rows: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLE_COLUMNS}
         self._accuracy: dict[tuple[str, str, str], float] = {}
+        self._specs: dict[str, Sequence[ModelSpec]] = {}
+        # By hub: models down and targets across, the run's or not; and whether they are the published ones.
+        self._truth: dict[str, tuple[pd.DataFrame, bool]] = {}
         self.manifest: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -53,6 +56,7 @@ class Ledger:
             "metrics": {metric.name: {"label": metric.label, "caveat": metric.caveat} for metric in metrics},
             "variants": [],
             "models": {},
+            "baselines": {},
             "data": {},
             "samples": [],
             "skipped_images": {},
@@ -61,13 +65,19 @@ class Ledger:
         }
 
     def add_hub(self, hub: str, specs: Sequence[ModelSpec], note: str = "") -> None:
+        self._specs[hub] = specs
         self.manifest["hubs"][hub] = {"models": {spec.name: spec.label for spec in specs}, "note": note}
 
     def add_ground_truth(self, hub: str, table: pd.DataFrame, *, explain: bool = True) -> None:
         """Call this before `add_cell`. With `explain`, names that match nothing are listed in the notes."""
-        matched, notes = match_ground_truth(
-            table, self.manifest["hubs"][hub]["models"], self.manifest["targets"]
-        )
+        names = self.manifest["hubs"][hub]["models"], self.manifest["targets"]
+        matched, notes = published.match_ground_truth(table, *names)
+        if matched["target"].duplicated().any():  # some target has two models to rank
+            # The fixed ranking learns from every other target, however few of them the run names.
+            shipped = published.is_published(table)
+            others = published.on_other_targets(published.finetune_accuracy() if shipped else table, *names)
+            wide = pd.concat([matched, others]).pivot(index="model", columns="target", values="accuracy")
+            self._truth[hub] = wide, shipped
         self.extend("notes", notes if explain else [])
         for row in matched.to_dict("records"):
             self._accuracy[hub, row["target"], row["model"]] = row["accuracy"]
@@ -106,8 +116,27 @@ class Ledger:
         ]
 
     def results(self) -> Results:
-        tables = {name: make_table(name, rows) for name, rows in self._rows.items()}
-        return Results(**tables, manifest=self.manifest)
+        free = [row for hub in self._truth for row in self._baseline_rows(hub)]
+        every = self._rows | {"agreement": [*self._rows["agreement"], *free]}
+        return Results(
+            **{name: make_table(name, rows) for name, rows in every.items()}, manifest=self.manifest
+        )
+
+    def _baseline_rows(self, hub: str) -> list[dict[str, Any]]:
+        """Also records the baselines' scores and labels in the manifest."""
+        accuracy, shipped = self._truth[hub]
+        targets = [target for target in self.manifest["targets"] if target in accuracy]
+        stored = self.manifest["baselines"][hub] = {
+            baselines.FIXED_RANKING: baselines.fixed_scores(accuracy, targets),
+            **_facts(self._specs[hub], self.manifest["models"].get(hub, {})),
+        }
+        rows = []
+        for row in baselines.agreement_rows(stored, accuracy[targets], shipped):
+            about = baselines.BASELINES[row["metric"]] | {"baseline": True}
+            # A user's own metric keeps its name.
+            if self.manifest["metrics"].setdefault(row["metric"], about) == about:
+                rows.append({"hub": hub, **row})
+        return rows
 
     def _add_scores(self, shared: dict[str, Any], cell: Cell) -> None:
         for name, scores in cell.scores.items():
@@ -148,6 +177,24 @@ class Ledger:
                         "classifier_layer": card.classifier and card.classifier.name,
                     }
                     self._rows["components"].append({**measurement.parts[0], **row, **layers})
+
+
+def _facts(specs: Sequence[ModelSpec], cards: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The sizes and ImageNet accuracies that are known, by model."""
+    timm = published.timm_accuracies()
+    sizes, accuracies = {}, {}
+    for spec in specs:
+        sizes[spec.name] = cards[spec.name]["parameters"] if spec.name in cards else parameter_count(spec)
+        from_timm = spec.backend == "timm" and spec.published
+        accuracies[spec.name] = timm.get(spec.model) if from_timm else torchvision_accuracy(spec)
+    facts: dict[str, dict[str, Any]] = {
+        baselines.PARAMETER_COUNT: sizes,
+        baselines.IMAGENET_ACCURACY: accuracies,
+    }
+    return {
+        name: {model: value for model, value in values.items() if value is not None}
+        for name, values in facts.items()
+    }
 
 
 def _drawn_settings(cell: Cell) -> dict[str, Any]:

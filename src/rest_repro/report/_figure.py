@@ -50,7 +50,8 @@ def text_inches(texts: Sequence[str]) -> float:
 def file_stems(kind: str, views: Sequence[View]) -> list[str]:
     stems: list[str] = []
     for view in views:
-        words = re.findall(r"[a-z0-9]+", f"{view.block.hub} {view.block.origin} {view.variant[:60]}".lower())
+        variant = "" if len(view.same_in) + 1 == len(view.run.variants) > 1 else view.variant[:60]
+        words = re.findall(r"[a-z0-9]+", f"{view.block.hub} {view.block.origin} {variant}".lower())
         stem = "_".join(["figure", kind, *words])
         stems.append(f"{stem}-{len(stems)}" if stem in stems else stem)
     return stems

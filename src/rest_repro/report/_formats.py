@@ -57,7 +57,11 @@ def as_frame(table: Table) -> pd.DataFrame:
     records = [
         [
             *(row_keys.get(key, "") for key in keys),
-            *(cell.value for cell in cells),
+            *(
+                value
+                for name, cell in zip(names, cells, strict=True)
+                for value in ((cell.bounds or (None, None)) if name in table.intervals else (cell.value,))
+            ),
             *(cells[at].deviation for at in spread),
             "; ".join(
                 f"{name}: {cell.remark}" for name, cell in zip(names, cells, strict=True) if cell.remark
@@ -65,7 +69,10 @@ def as_frame(table: Table) -> pd.DataFrame:
         ]
         for row_keys, cells in rows
     ]
-    header = [*keys, *names, *(f"{names[at]}_sd" for at in spread), "remarks"]
+    split = [
+        name + end for name in names for end in (("_low", "_high") if name in table.intervals else ("",))
+    ]
+    header = [*keys, *split, *(f"{names[at]}_sd" for at in spread), "remarks"]
     return pd.DataFrame(records, columns=header, dtype=object)
 
 
@@ -147,7 +154,7 @@ def _latex(text: str) -> str:
 
 def _latex_cell(cell: Cell, numeric: bool) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"^-(?=\d)", "$-$", _latex(text)) if numeric else _latex(text)
+        return re.sub(r"(?<!\S)-(?=\d)", "$-$", _latex(text)) if numeric else _latex(text)
 
     return _emphasised(cell, escape, r"\textbf{%s}", r"\underline{%s}")
 

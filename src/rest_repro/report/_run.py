@@ -9,11 +9,8 @@ import pandas as pd
 
 from rest_repro import published
 from rest_repro.records import MEASURED, ORIGINS, REPLAYED, REPORTED, Results
+from rest_repro.report._baselines import gap_notes
 
-FIXED_RANKING = "fixed_ranking"
-_FIXED_RANKING_NOTE = (
-    "Fixed ranking: each model's mean rank on the other ten targets. It never sees this target."
-)
 _ORIGIN_NOTES = {
     MEASURED: "measured: from weights and images, by this program",
     REPLAYED: "replayed: computed from published measurements",
@@ -50,8 +47,33 @@ class Run:
         self.references: list[str] = list(self.experiment.get("references") or ())
         self.hubs: dict[str, Any] = manifest["hubs"]
         self.targets: list[str] = list(manifest["targets"])
-        self.metrics: dict[str, Any] = manifest["metrics"]
+        self._methods: dict[str, Any] = manifest["metrics"]
+        self.metrics = {name: about for name, about in self._methods.items() if not about.get("baseline")}
+        self.baselines: dict[str, Any] = manifest.get("baselines") or {}
+        self.ground_truth: dict[str, Any] = manifest.get("ground_truth") or {}
         self.variants: list[str] = list(manifest.get("variants") or [""])
+
+    def is_baseline(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["metric"].isin(self._methods.keys() - self.metrics.keys())
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """A sweep repeats the baselines for each job. Where the jobs agree, they come once and last."""
+        table = self.results.agreement
+        free = self.is_baseline(table)
+        once = table[free].assign(variant="").drop_duplicates()
+        if once.duplicated(["hub", "target", "metric"]).any():
+            return table
+        return pd.concat([table[~free], once], ignore_index=True)
+
+    @cached_property
+    def baseline_rows(self) -> pd.DataFrame:
+        return self.agreement[self.is_baseline(self.agreement)]
+
+    def truth(self, block: Block) -> pd.DataFrame:
+        """Rows of model, target and accuracy. A replay is judged by the published ones, whatever is given."""
+        own = self.results.ground_truth[self.results.ground_truth["hub"] == block.hub].drop(columns="hub")
+        return (own if block.origin == MEASURED else published.finetune_accuracy()).dropna().drop_duplicates()
 
     def models(self, hub: str) -> dict[str, str]:
         """Each model's label. Models that share one go by their names."""
@@ -75,10 +97,8 @@ class Run:
     def method_label(self, metric: str, variant: str, origin: str) -> str:
         if origin == REPORTED:
             label = published.METHOD_LABELS[metric]
-        elif metric == FIXED_RANKING:
-            label = "Fixed ranking"
         else:
-            label = self.metrics.get(metric, {}).get("label", metric)
+            label = self._methods.get(metric, {}).get("label", metric)
             if metric == "lead" and "reading" not in label:
                 label += " (our reading)"
         return f"{label}, {variant}" if variant else label
@@ -112,7 +132,17 @@ class Run:
             return "no ground truth covers these scores: pass ground_truth=FILE"
         return "not measured"
 
-    def notes(self, rows: pd.DataFrame) -> list[str]:
+    def accuracy_notes(self, rows: pd.DataFrame) -> list[str]:
+        """What the accuracies behind these rows are, where the manifest says."""
+        if rows.empty or not (label := self.ground_truth.get("label")):
+            return []
+        probe = self.ground_truth.get("method") == "probe"
+        return [f"Accuracy here is {label}." + " That favours the metrics that resemble a probe." * probe]
+
+    def baseline_notes(self) -> list[str]:
+        return [note for hub, stored in self.baselines.items() for note in gap_notes(hub, stored)]
+
+    def notes(self, rows: pd.DataFrame, *, deviations: bool = True) -> list[str]:
         """What a reader needs beside these rows: origins, settings, caveats."""
         origins = [_ORIGIN_NOTES[origin] for origin in ORIGINS if origin in set(rows["origin"])]
         notes = [f"Origins. {'; '.join(origins)}."] if origins else []
@@ -122,12 +152,10 @@ class Run:
         notes += [f"{hub}: {about['note']}" for hub, about in self.hubs.items() if about.get("note")]
         ours = rows[rows["origin"] != REPORTED]
         for metric in ours["metric"].unique():
-            if metric == FIXED_RANKING:
-                notes.append(_FIXED_RANKING_NOTE)
-            elif caveat := self.metrics.get(metric, {}).get("caveat"):
+            if caveat := self._methods.get(metric, {}).get("caveat"):
                 label = self.method_label(metric, "", MEASURED)
                 notes.append(caveat if caveat.startswith(label.split()[0]) else f"{label}: {caveat}")
-        if ours["seed"].nunique() > 1:
+        if deviations and ours["seed"].nunique() > 1:
             notes.append("± gives the standard deviation over seeds.")
         return notes
 

@@ -15,6 +15,7 @@ class Cell:
     deviation: float | None = None  # over seeds
     remark: str = ""  # for CSV, where the text has only a sign
     place: int = 0  # 1 for the best of its column, 2 for the second
+    bounds: tuple[float, float] | None = None  # in a column of intervals, in place of the value
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Table:
     sections: list[Section]
     notes: list[str] = field(default_factory=list)
     numeric: bool = True
+    intervals: frozenset[str] = frozenset()  # the columns that CSV splits into _low and _high
+    in_full: "Table | None" = None  # more rows than a page could hold, written as CSV alone
 
 
 def number_cell(values: pd.Series, form: str) -> Cell:
@@ -55,9 +58,10 @@ def number_cell(values: pd.Series, form: str) -> Cell:
     return cell
 
 
-def mark_places(cells: list[Cell]) -> None:
-    """Mark the highest and second highest of cells that can be compared. Equal values share a place."""
-    values = sorted({round(cell.value, 9) for cell in cells if isinstance(cell.value, float)}, reverse=True)
+def mark_places(cells: list[Cell], *, lowest: bool = False) -> None:
+    """Mark the best and second best of cells that can be compared. Equal values share a place."""
+    distinct = {round(cell.value, 9) for cell in cells if isinstance(cell.value, float)}
+    values = sorted(distinct, reverse=not lowest)
     # Coming last is no distinction.
     for place, value in enumerate(values[:-1][:2], start=1):
         for cell in cells:

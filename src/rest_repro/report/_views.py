@@ -1,10 +1,10 @@
 """What one figure is drawn from: ReST's rows of one hub, origin and variant, beside the accuracies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
-from rest_repro import published
 from rest_repro.records import MEASURED
 from rest_repro.report._run import Block, Run, describe_settings
 
@@ -17,8 +17,23 @@ class View:
     scores: pd.DataFrame  # with a column `accuracy`; only models and targets that have one
     components: pd.DataFrame  # of the whole hub, which the z-scores need
     agreement: pd.DataFrame
+    same_in: tuple[str, ...] = ()  # other variants, in which ReST has the same scores
 
     @property
+    def shared(self) -> str:
+        return f"the same for {', '.join(self.same_in)}" if self.same_in else ""
+
+    @property
+    def has_images(self) -> bool:
+        """Without them gamma cannot vary."""
+        return bool(self.components["target_penultimate"].notna().all())
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """The run's alpha and gamma."""
+        return self.scores["alpha"].iloc[0], self.scores["gamma"].iloc[0] if self.has_images else 0.0
+
+    @cached_property
     def targets(self) -> list[str]:
         return [target for target in self.run.targets if target in set(self.scores["target"])]
 
@@ -39,23 +54,20 @@ class View:
         counts = self.scores.groupby("target")["model"].nunique()
         models = f"{counts.min()}" if counts.nunique() == 1 else f"{counts.min()} to {counts.max()}"
         origin = "Measured by this program" if measured else "Replayed from the ReST authors' stable ranks"
-        accuracies = "the run's ground truth" if measured else "Shao et al., ECCV 2022"
+        own = self.run.ground_truth.get("label") or "the run's ground truth"
+        accuracies = own if measured else "Shao et al., ECCV 2022"
         return (
             f"{origin}: hub {self.block.hub}, {models} of {len(self.labels)} models, {len(counts)} of "
             f"{len(self.run.targets)} targets. {describe_settings(self.scores)}. Accuracies: {accuracies}."
         )
 
 
-def rest_views(run: Run) -> list[View]:
+def rest_views(run: Run, *, repeats: bool = False) -> list[View]:
+    """Without `repeats`, variants that leave ReST as it is (such as the number of labels) give one view."""
     results = run.results
-    views = []
+    views: dict[object, View] = {}
     for block, rows in run.blocks(results.scores[results.scores["metric"] == "rest"]):
-        # A replay is judged by the published accuracies, whatever ground truth the run was given.
-        own_truth = results.ground_truth[results.ground_truth["hub"] == block.hub].drop(columns="hub")
-        truth = own_truth if block.origin == MEASURED else published.finetune_accuracy()
-        judged = rows.merge(truth.drop_duplicates(), on=["model", "target"]).dropna(
-            subset=["score", "accuracy"]
-        )
+        judged = rows.merge(run.truth(block), on=["model", "target"]).dropna(subset="score")
         judged = judged[judged.groupby(["variant", "target"])["model"].transform("nunique") > 1]
         for variant, scores in judged.groupby("variant", sort=False):
             components, agreement = (
@@ -66,8 +78,13 @@ def rest_views(run: Run) -> list[View]:
                 ]
                 for table in (results.components, results.agreement[results.agreement["metric"] == "rest"])
             )
-            views.append(View(run, block, str(variant), scores, components, agreement))
-    return views
+            content = scores.drop(columns=["variant", "labelled_samples"]).to_csv(index=False)
+            key = (content, variant if repeats else None)
+            if key in views:
+                views[key] = replace(views[key], same_in=(*views[key].same_in, str(variant)))
+            else:
+                views[key] = View(run, block, str(variant), scores, components, agreement)
+    return list(views.values())
 
 
 def why_no_view(run: Run) -> str:

@@ -44,14 +44,8 @@ def tau_grid(view: View, alphas: Array, gammas: Array) -> Array:
     return np.array(grids)
 
 
-def _setting(view: View) -> tuple[float, float, bool]:
-    """The run's alpha and gamma, and whether it read images, without which gamma cannot vary."""
-    has_images = bool(view.components["target_penultimate"].notna().all())
-    return view.scores["alpha"].iloc[0], view.scores["gamma"].iloc[0] if has_images else 0.0, has_images
-
-
 def weight_curves(figure: Figure, view: View) -> str:
-    alpha, gamma, has_images = _setting(view)
+    (alpha, gamma), has_images = view.weights, view.has_images
     panels = [
         (_ALPHA_LABEL, f"{GAMMA} = {gamma:g}", alpha, tau_grid(view, STEPS, np.array([gamma]))[:, :, 0])
     ]
@@ -94,8 +88,8 @@ def best_cells(grid: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 def weight_grid(figure: Figure, view: View) -> str:
     from matplotlib.patheffects import withStroke
 
-    alpha, gamma, has_images = _setting(view)
-    if not has_images:
+    alpha, gamma = view.weights
+    if not view.has_images:
         raise NotDrawableError("gamma weighs activations, and a zero-shot run has none.")
     grid = tau_grid(view, STEPS, STEPS).mean(axis=0)
     if np.isnan(grid).all():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rest_repro import published
-from rest_repro.agreement import all_measures, fixed_ranking
+from rest_repro.agreement import all_measures
 from rest_repro.metrics import rest
 from rest_repro.metrics._table import METRICS
 from rest_repro.records import REPLAYED, REPORTED, Settings
@@ -20,7 +20,6 @@ Rows = Iterator[tuple[str, Row]]  # each with the name of its table
 _RECORDED_TARGETS = {"cifar10": 10, "cifar100": 100}
 _RECORDED_SAMPLES = 200
 _STABLE_RANKS = "ReST authors' recorded stable ranks"
-_ACCURACIES = "SFDA's fine-tuned accuracies"
 _ETRAN_PARTS = {"energy": "etran_energy", "cls": "etran_cls"}
 
 
@@ -43,22 +42,17 @@ def published_rows(
             found += _replay_rest(hub, targets, settings)
         found += _replay_baselines(hub, targets, metrics, settings)
     if published.references_about(hub, references):
-        found += _fixed_ranking(hub, targets)
         found += _as_printed(hub, targets, metrics, references)
     tables = ("scores", "components", "agreement", "timings")
     return {table: [{"hub": hub, **row} for name, row in found if name == table] for table in tables}
 
 
-def _agreement(hub: str, scores: pd.Series, row: Row, reference: str) -> tuple[str, Row]:
-    accuracies = published.hub_accuracy(hub).loc[scores.index, row["target"]]
-    measures = all_measures(scores.to_numpy(), accuracies.to_numpy())
-    return "agreement", {**row, **measures, "models": len(scores), "reference": reference}
-
-
 def _scored(hub: str, scores: pd.Series, row: Row, reference: str) -> Rows:
     for model, score in scores.items():
         yield "scores", {**row, "model": model, "score": score}
-    yield _agreement(hub, scores, row, reference)
+    accuracies = published.hub_accuracy(hub).loc[scores.index, row["target"]]
+    measures = all_measures(scores.to_numpy(), accuracies.to_numpy())
+    yield "agreement", {**row, **measures, "models": len(scores), "reference": reference}
 
 
 def _recorded_components(target: str, settings: Settings) -> pd.DataFrame | None:
@@ -113,15 +107,6 @@ def _replay_baselines(hub: str, targets: Sequence[str], metrics: Sequence[str], 
             if metric in scores:
                 row = {"target": target, "metric": metric, "origin": REPLAYED, "variant": settings.variant}
                 yield from _scored(hub, scores[metric], row, f"scores in {repository.split('@')[0]}")
-
-
-def _fixed_ranking(hub: str, targets: Sequence[str]) -> Rows:
-    # Always from the other ten targets, however few of them the run names.
-    accuracies = published.hub_accuracy(hub)
-    scores = pd.DataFrame(fixed_ranking(accuracies.to_numpy()), accuracies.index, accuracies.columns)
-    for target in targets:
-        row = {"target": target, "metric": "fixed_ranking", "origin": REPLAYED}
-        yield _agreement(hub, scores[target], row, _ACCURACIES)
 
 
 def _as_printed(hub: str, targets: Sequence[str], metrics: Sequence[str], references: Sequence[str]) -> Rows:

@@ -1,0 +1,185 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from rest_repro import read_results
+from rest_repro.agreement import weighted_tau
+from rest_repro.metrics import rest
+from rest_repro.report import TABLES, write_report
+from rest_repro.report._folder import result_folder
+from rest_repro.report._formats import as_frame, as_text
+from rest_repro.report._run import Run
+from rest_repro.runner._sweep import combine
+
+AUDIT = ["summary", "paired", "tuning", "leave_out", "leave_out_rest", "stability", "regret"]
+FEW, ALL = "measured 2 labels a class", "measured all labels"
+
+
+def frame(results, kind, in_full=False):
+    table = TABLES[kind](Run(results))
+    return as_frame(table.in_full if in_full else table)
+
+
+def by_seed(results, metric, measure, variant="2 labels a class"):
+    rows = results.agreement[(results.agreement["metric"] == metric)]
+    rows = rows[rows["variant"].isin([variant, ""])].fillna({"seed": 0})
+    return rows.pivot(index="seed", columns="target", values=measure).to_numpy()
+
+
+def student(values):
+    return list(stats.ttest_1samp(values, 0).confidence_interval())
+
+
+def test_the_summary_has_the_means_of_the_agreement_rows_and_both_intervals(benchmark_shaped):
+    results = benchmark_shaped()
+    table = frame(results, "summary").set_index(["beside", "metric"]).sort_index()
+    for metric in ("rest", "logme", "leep", "fixed_ranking", "parameter_count", "chance"):
+        for measure in ("tau_w", "regret"):
+            assert table.loc[(FEW, metric), measure] == pytest.approx(
+                by_seed(results, metric, measure).mean()
+            )
+    for measure, limits in (("tau_w", (-1, 1)), ("regret", (0, 100))):
+        values = by_seed(results, "logme", measure)
+        for over, means in (("targets", values.mean(axis=0)), ("seeds", values.mean(axis=1))):
+            found = table.loc[(FEW, "logme"), [f"{measure}_{over}_low", f"{measure}_{over}_high"]]
+            assert list(found) == pytest.approx(list(np.clip(student(means), *limits)))
+    # The whole split is the same under every seed, which must not pass for certainty.
+    assert table.loc[(ALL, "logme"), "tau_w_seeds_low"] is None
+    assert table.loc[(FEW, "sfda"), "tau_w"] == pytest.approx(
+        np.nan_to_num(by_seed(results, "sfda", "tau_w")).mean()
+    )
+    assert "3 tied ranking(s) count as chance" in table.loc[(FEW, "sfda"), "remarks"]
+
+
+def test_a_metric_on_fewer_models_stands_apart(benchmark_shaped):
+    table = TABLES["summary"](Run(benchmark_shaped()))
+    whole, partial = table.sections[:2]
+    (leep,) = partial.rows
+    assert "LEEP" not in [row.label for row in whole.rows]
+    assert "3 of 5 models" in partial.summary
+    assert (leep.cells[3].text[-1], leep.cells[3].place) == ("*", 0)
+    least = min(whole.rows, key=lambda row: row.cells[3].value)
+    assert least.cells[3].place == 1
+    assert "2 labels a class: no scores from NLEEP" in " ".join(table.notes)
+
+
+def test_differences_are_paired_and_on_the_same_models(benchmark_shaped):
+    results = benchmark_shaped()
+    table = frame(results, "paired").query("beside == @FEW").set_index(["metric", "minus_metric"])
+    for rival in ("rest", "fixed_ranking"):
+        gaps = (by_seed(results, "logme", "tau_w") - by_seed(results, rival, "tau_w")).mean(axis=0)
+        found = table.loc["logme", rival][["tau_w", "tau_w_targets_low", "tau_w_targets_high", "ahead"]]
+        assert list(found) == pytest.approx([gaps.mean(), *student(gaps), (gaps > 0).sum()])
+
+    headed = results.scores.query("metric == 'leep'")["model"].unique()
+    rows = results.scores.query("metric == 'rest' and variant == 'all labels'").merge(results.ground_truth)
+    cells = rows[rows["model"].isin(headed)].groupby(["target", "seed"])
+    rest_on_three = np.mean([weighted_tau(cell["score"], cell["accuracy"]) for _, cell in cells])
+    expected = by_seed(results, "leep", "tau_w").mean() - rest_on_three
+    assert list(table.loc["leep", "rest"][["tau_w", "models"]]) == pytest.approx([expected, 3])
+    # Five metrics and three baselines.
+    assert len(frame(results, "paired", in_full=True).query("beside == @ALL")) == 8 * 7 / 2
+
+
+def test_a_held_out_target_has_no_say_in_its_weights(benchmark_shaped):
+    results = benchmark_shaped(metrics=["rest"], targets=3, seeds=2)
+    truth = results.ground_truth.copy()
+    first = truth["target"] == "target-set-0"
+    truth.loc[first, "accuracy"] = 150 - truth.loc[first, "accuracy"]
+    table, flipped = (
+        frame(one, "tuning").set_index(["weights", "target"]).sort_index()
+        for one in (results, replace(results, ground_truth=truth))
+    )
+    fold, weights = ("held_out", "target-set-0"), ["alpha", "gamma"]
+    assert list(table.loc[fold, weights]) == list(flipped.loc[fold, weights])
+    assert list(table.loc[("in_sample", ""), weights]) != list(flipped.loc[("in_sample", ""), weights])
+
+    hubs = results.components.query("target == 'target-set-0' and variant == 'all labels'").groupby("seed")
+    accuracy = results.ground_truth[first].set_index("model")["accuracy"]
+    taus = [weighted_tau(rest(hub, **table.loc[fold, weights]), accuracy[hub["model"]]) for _, hub in hubs]
+    assert table.loc[fold, "tau_w"] == pytest.approx(np.mean(taus))
+    assert table.loc[("held_out", ""), "tau_w"] == pytest.approx(
+        table.loc["held_out", "tau_w"].iloc[1:].mean()
+    )
+    assert table.loc[("paper_cnn", ""), "tau_w"] == pytest.approx(by_seed(results, "rest", "tau_w").mean())
+    assert table.loc[("in_sample", ""), "tau_w"] == table.xs("", level="target")["tau_w"].max()
+
+
+def test_the_replay_is_tuned_and_standardised_again_without_a_model(replayed):
+    results = replayed("audit", hubs=["cnn_released"])
+    tuning = frame(results, "tuning").query("variant == 'zero-shot' and target == ''").set_index("weights")
+    assert list(tuning.loc[["paper_zero_shot", "paper_cnn"], "tau_w"]) == pytest.approx(
+        [0.697, 0.506], abs=5e-4
+    )
+    left_out = frame(results, "leave_out_rest").set_index(["variant", "without"])["tau_w"]
+    assert left_out["with images", "googlenet"] == pytest.approx((0.906 + 0.849) / 2, abs=1e-3)
+    extremes = frame(results, "leave_out").query("metric == 'rest' and variant == 'zero-shot'").squeeze()
+    assert extremes["tau_w_lowest"] == left_out["zero-shot"].min()
+    assert extremes["most_influential"] == left_out["zero-shot"].idxmin()
+    stability = frame(results, "stability").query("beside == 'replayed zero-shot'").set_index("metric")
+    assert list(stability.loc["rest", ["tau_targets", "winners", "wins"]]) == [1, 1, 11]
+    assert list(stability.loc["ground_truth", ["winners", "usual_winner", "wins"]]) == [3, "resnet152", 8]
+
+
+def test_a_probe_is_named_and_never_called_fine_tuned_and_a_stored_folder_says_the_same(
+    benchmark_shaped, tmp_path
+):
+    results = benchmark_shaped(targets=2, seeds=2)
+    with result_folder(results, tmp_path / "stored"):
+        text = write_report(results, tmp_path / "first")
+    assert write_report(read_results(tmp_path / "stored"), tmp_path / "again") == text
+    assert max(map(len, text.splitlines())) <= 120
+    for kind in [*AUDIT, "agreement"]:
+        page = (tmp_path / "again" / f"table_{kind}.md").read_text("utf-8")
+        assert "a linear probe's test accuracy" in page
+        assert "fine-tun" not in page.lower()
+    assert len(pd.read_csv(tmp_path / "again" / "table_paired_all.csv"))
+
+
+def test_a_sweep_of_one_metric_sets_its_jobs_side_by_side(made_up):
+    jobs = [made_up(source=source, seeds=(0, 1)) for source in ("photos", "none")]
+    for at, (job, source) in enumerate(zip(jobs, ("photos", "none"), strict=True)):
+        job.manifest["overrides"] = [f"source={source}"]
+        kept = "metric not in ['leep', 'lead', 'sfda']"
+        jobs[at] = replace(job, scores=job.scores.query(kept), agreement=job.agreement.query(kept))
+    swept = combine(jobs)
+    (section,) = TABLES["summary"](Run(swept)).sections
+    expected = {"ReST, source=photos", "ReST, source=none", "Fixed ranking", "Parameter count", "Chance"}
+    assert sorted(row.label for row in section.rows) == sorted(expected)
+    assert (
+        len(frame(swept, "paired").query("variant == 'source=none' and minus_variant == 'source=photos'"))
+        == 1
+    )
+    assert list(frame(swept, "agreement")["metric"]).count("chance") == 1
+    assert set(frame(swept, "tuning")["variant"]) == {"source=photos", "source=none"}
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind", "reason"),
+    [
+        *(({"truth": False}, kind, "pass ground_truth=FILE") for kind in AUDIT),
+        ({"targets": ["one"]}, "stability", "it needs two targets"),
+        ({"models": "ab"}, "leave_out", "it needs three models"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:With only two models")
+def test_a_table_that_cannot_be_filled_says_why(made_up, shape, kind, reason):
+    assert reason in as_text(TABLES[kind](Run(made_up(**shape))), [])
+
+
+@pytest.mark.filterwarnings("error")
+def test_gaps_in_the_ground_truth_and_the_scores_are_shown_not_hidden(made_up, tmp_path):
+    results = made_up(targets=["one", "two", "three"], seeds=(0, 1), tables=AUDIT)
+    results = replace(
+        results,
+        ground_truth=results.ground_truth.query("model != 'a' or target != 'one'"),
+        scores=results.scores.query("metric != 'lead' or target != 'two' or seed != 1"),
+    )
+    write_report(results, tmp_path)
+    table = pd.read_csv(tmp_path / "table_summary.csv").set_index("metric")
+    assert list(table.loc["lead", ["targets", "models"]]) == [2, 3]
+    assert "partial coverage" in table.loc["lead", "remarks"]
+    assert table.loc["rest", "targets"] == 3
