@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -71,7 +73,7 @@ def test_differences_are_paired_and_on_the_same_models(benchmark_shaped):
     table = frame(results, "paired").query("beside == @FEW").set_index(["metric", "minus_metric"])
     for rival in ("rest", "fixed_ranking"):
         gaps = (by_seed(results, "logme", "tau_w") - by_seed(results, rival, "tau_w")).mean(axis=0)
-        found = table.loc["logme", rival][["tau_w", "tau_w_targets_low", "tau_w_targets_high", "ahead"]]
+        found = table.loc["logme", rival][["tau_w", "tau_w_targets_low", "tau_w_targets_high", "won"]]
         assert list(found) == pytest.approx([gaps.mean(), *student(gaps), (gaps > 0).sum()])
 
     headed = results.scores.query("metric == 'leep'")["model"].unique()
@@ -79,7 +81,7 @@ def test_differences_are_paired_and_on_the_same_models(benchmark_shaped):
     cells = rows[rows["model"].isin(headed)].groupby(["target", "seed"])
     rest_on_three = np.mean([weighted_tau(cell["score"], cell["accuracy"]) for _, cell in cells])
     expected = by_seed(results, "leep", "tau_w").mean() - rest_on_three
-    assert list(table.loc["leep", "rest"][["tau_w", "models"]]) == pytest.approx([expected, 3])
+    assert list(table.loc["leep", "rest"][["tau_w", "models"]]) == [pytest.approx(expected), "3"]
     # Five metrics and three baselines.
     assert len(frame(results, "paired", in_full=True).query("beside == @ALL")) == 8 * 7 / 2
 
@@ -183,3 +185,27 @@ def test_gaps_in_the_ground_truth_and_the_scores_are_shown_not_hidden(made_up, t
     assert list(table.loc["lead", ["targets", "models"]]) == [2, 3]
     assert "partial coverage" in table.loc["lead", "remarks"]
     assert table.loc["rest", "targets"] == 3
+
+
+@pytest.mark.slow
+def test_the_audit_runs_offline_and_then_without_torch(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    run = "import sys; from rest_repro.__main__ import main; main()"
+    for code in (run, f"{run}; assert 'torch' not in sys.modules"):
+        command = [sys.executable, "-c", code, "+experiment=audit", "download=false", "out=audit"]
+        subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.DEVNULL)
+    results = read_results(tmp_path / "audit")
+    assert set(results.agreement["origin"]) == {"replayed"}
+    means = results.agreement.groupby(["metric", "hub"])["tau_w"].mean()
+    assert list(means["fixed_ranking"][["cnn", "ssl", "vit"]].round(3)) == [0.837, 0.685, 0.783]
+
+    cnn, ssl, vit = (results.manifest["baselines"][hub] for hub in ("cnn", "ssl", "vit"))
+    sizes = cnn["parameter_count"] | ssl["parameter_count"] | vit["parameter_count"]
+    expected = {"resnet50": 25.6, "googlenet": 6.6, "inception_v3": 23.8, "byol": 23.5, "deit_tiny": 5.7}
+    expected |= {"mocov3_small": 21.7, "pvt_tiny": 13.2, "pvt_small": 24.5, "pvt_medium": 44.2}
+    assert len(sizes) == 33
+    assert {name: round(sizes[name] / 1e6, 1) for name in expected} == expected
+    assert cnn["imagenet_accuracy"]["resnet50"] == 76.13
+    assert ssl["imagenet_accuracy"] == {}
+    assert "12 models tie on size" in (tmp_path / "audit" / "table_summary.md").read_text("utf-8")

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +6,7 @@ from rest_repro import published
 from rest_repro._presets import read_preset
 from rest_repro.agreement import weighted_tau
 from rest_repro.metrics._table import find_metrics
-from rest_repro.models import ModelSpec, parameter_count, parse_models, torchvision_accuracy
+from rest_repro.models import ModelSpec
 from rest_repro.ranking import Ledger
 from rest_repro.report import write_report
 
@@ -89,25 +86,3 @@ def test_without_ground_truth_no_library_is_asked(monkeypatch):
 def test_every_shipped_timm_accuracy_is_of_a_built_in_model():
     names = {entry["model"] for hub in ("small", "vit") for entry in read_preset("hub", hub)["models"]}
     assert {f"timm:{name}" for name in published.timm_accuracies()} <= names
-
-
-@pytest.mark.slow
-def test_the_libraries_give_the_known_facts_and_a_second_run_needs_no_torch():
-    specs = {spec.name: spec for spec in parse_models(["cnn", "ssl", "vit"])}
-    millions = {name: round(parameter_count(spec) / 1e6, 1) for name, spec in specs.items()}
-    expected = {"resnet50": 25.6, "googlenet": 6.6, "inception_v3": 23.8, "byol": 23.5, "swav": 23.5}
-    expected |= {
-        "deit_tiny": 5.7,
-        "mocov3_small": 21.7,
-        "pvt_tiny": 13.2,
-        "pvt_small": 24.5,
-        "pvt_medium": 44.2,
-    }
-    assert expected.items() <= millions.items()
-    assert torchvision_accuracy(specs["resnet50"]) == 76.13
-    assert torchvision_accuracy(specs["byol"]) is None
-    code = (
-        "import sys; from rest_repro import models as m; specs = m.parse_models(['cnn', 'ssl', 'vit']); "
-        "[[m.parameter_count(s),m.torchvision_accuracy(s)] for s in specs]; assert 'torch' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -59,14 +59,14 @@ def paired_table(run: Run) -> Table:
         every_pair.append(Section("", trial.keys, _differences(trial, list(combinations(trial.methods, 2)))))
     notes = [
         "Each difference is taken target by target and seed by seed, on the models that both methods cover. "
-        "A higher tau and a lower regret are better. Ahead and Behind count targets, by tau.",
+        "A higher tau and a lower regret are better. Won and Lost count targets, by tau.",
         "An interval that holds 0 proves nothing. None is corrected for the number of comparisons, so "
         "about one in twenty excludes 0 by luck. table_paired_all.csv has every pair.",
         MEANS_NOTE,
         INTERVALS_NOTE,
         *audit_notes(run, sections, found),
     ]
-    columns = [*MEAN_COLUMNS, ("ahead", "Ahead"), ("behind", "Behind"), ("models", "Models")]
+    columns = [*MEAN_COLUMNS, ("won", "Won"), ("lost", "Lost")]
     return Table(
         "Paired differences",
         "Method",
@@ -92,7 +92,7 @@ def _differences(trial: Trial, pairs: list[tuple[Method, Method]]) -> list[Row]:
         mark_partial(trial, method if (method.covers != trial.whole).any() else rival, cells)
         by_target = difference.tau.mean(axis=0)
         counts = [int((side * by_target > _ROUND_OFF).sum()) for side in (1, -1)]
-        cells += [*(Cell(str(count), count) for count in counts), models_cell(shared)]
+        cells += [Cell(str(count), count) for count in counts]
         keys = method.keys | {f"minus_{key}": value for key, value in rival.keys.items()}
-        rows.append(Row(method.label, keys, cells))
+        rows.append(Row(method.label, keys | {"models": str(models_cell(shared).value)}, cells))
     return rows

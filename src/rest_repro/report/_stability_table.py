@@ -26,7 +26,7 @@ def stability_table(run: Run) -> Table:
         labels = run.models(trial.block.hub)
         for section, methods in coverage_sections(trial, trial.metrics or trial.baselines[-1:]):
             targets = methods[0].covers.any(axis=1)
-            everywhere = methods[0].covers[targets].all(axis=0)
+            everywhere = np.asarray(methods[0].covers[targets].all(axis=0))
             if targets.sum() < 2 or everywhere.sum() < 2:
                 continue
             models = {
