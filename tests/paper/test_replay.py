@@ -104,6 +104,9 @@ def test_an_overlay_names_what_exists_and_has_its_page(name, pytestconfig):
     assert experiment["name"] == name
     assert set(experiment["tables"]) <= set(report.TABLES)
     assert set(experiment["figures"]) <= set(report.FIGURES)
-    assert set(experiment["references"]) <= set(published.REFERENCES)
-    assert set(preset["metrics"]["names"]) <= set(METRICS)
-    assert f"+experiment={name}" in (pytestconfig.rootpath / "experiments" / f"{name}.md").read_text("utf-8")
+    assert set(experiment.get("references", ())) <= set(published.REFERENCES)
+    assert set(preset.get("metrics", {}).get("names", ())) <= set(METRICS)
+    root = pytestconfig.rootpath
+    # An overlay's second line names its page.
+    page = (root / "conf" / "experiment" / f"{name}.yaml").read_text("utf-8").splitlines()[1]
+    assert f"+experiment={name}" in (root / page.removeprefix("# ")).read_text("utf-8")
