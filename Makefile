@@ -2,10 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-EXPERIMENTS := $(basename $(notdir $(wildcard conf/experiment/*.yaml)))
+# One thread for each worker: spinning thread pools that share cores slow each other many times over.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 RESULTS := $(patsubst results/%/manifest.json,%,$(wildcard results/*/manifest.json))
 
-.PHONY: demo setup test test-slow check figures replay promote bench
+.PHONY: demo setup test test-slow check figures replay promote bench benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/python -m rest_repro hub=small target=digits samples=200 labelled_samples=200
@@ -18,10 +20,10 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2
+	$(PYTEST)
 
 test-slow: $(INSTALLED)
-	$(BIN)/python -m pytest -m slow
+	$(PYTEST) -m slow
 
 check: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -48,3 +50,13 @@ promote: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python experiments/bench_extraction.py
 	$(BIN)/python experiments/bench_metrics.py
+
+# make benchmark IMAGES=DIR: results/benchmark and results/sources, from the images of docs/benchmark.md.
+benchmark: $(INSTALLED)
+	$(BIN)/python experiments/image_list.py check "$(IMAGES)" results/benchmark/images.csv
+	$(BIN)/python -m rest_repro +experiment=benchmark "target.path=$(IMAGES)" "source.path=$(IMAGES)/imagenet" \
+		out=results/benchmark
+	$(BIN)/python -m rest_repro -m hub=benchmark target=folders "target.path=$(IMAGES)" truth=probe \
+		source=folder,photos,none "source.path=$(IMAGES)/imagenet" 'metrics.names=[rest]' samples=200 \
+		out=results/sources
+	$(BIN)/python experiments/label_free_study.py "$(IMAGES)" results/benchmark

@@ -8,6 +8,7 @@ defaults:
   - sampling: default
   - weighting: cnn
   - metrics: core
+  - truth: none
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -49,7 +49,9 @@ def shared_neighbours(hub: Hub) -> np.ndarray:
 def pooled_neighbours(hub: Hub) -> np.ndarray:
     """The same against one graph, of the other models' mean similarity."""
     matrices = [similarity(features) for features in hub]
-    return against_the_others(matrices, lambda own, others: overlap(graph(own), graph(np.mean(others, axis=0))))
+    return against_the_others(
+        matrices, lambda own, others: overlap(graph(own), graph(np.mean(others, axis=0)))
+    )
 
 
 def kernel_alignment(hub: Hub) -> np.ndarray:

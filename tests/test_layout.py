@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "src" / "rest_repro"
 LEVELS = {
     **dict.fromkeys(["metrics", "agreement", "published", "models", "data"], 1),
     **dict.fromkeys(["extract", "report"], 2),
-    "ranking": 3,
+    **dict.fromkeys(["ranking", "finetune"], 3),
     "runner": 4,
     **dict.fromkeys(["cli", "__main__", "__init__"], 5),
 }
@@ -19,7 +19,7 @@ CONFINED = {
     "hydra": {"__main__"},
     "omegaconf": {"__main__"},
     "argparse": {"cli", "models"},  # checkpoints hold argparse.Namespace objects
-    "torch": {"models", "data", "extract"},
+    "torch": {"models", "data", "extract", "finetune"},
 }
 
 

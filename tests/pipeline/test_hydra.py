@@ -138,6 +138,38 @@ def test_k_and_repeats_set_the_draws(hydra_main, study):
     assert components["target_penultimate"].is_unique
 
 
+def test_repeats_of_a_whole_split_are_scored_once_and_capped_ones_are_not(hydra_main, study, private_cache):
+    hydra_main(*study, "repeats=3", "metrics.names=[logme]", "out=whole")
+    assert len(list((private_cache / "measurements").iterdir())) == 3 * 2
+    hydra_main(*study, "repeats=3", "metrics.names=[logme]", "labelled_per_class=3", "out=capped")
+    assert read_results("capped").scores["score"].is_unique
+
+
+def test_a_source_among_the_targets_is_no_target(hydra_main, study, tmp_path):
+    hydra_main(*study, "source=folder", f"source.path={tmp_path / 'targets' / 'first'}", "out=out")
+    assert set(read_results("out").scores["target"]) == {"second"}
+
+
+def test_a_probe_writes_a_file_that_ground_truth_reads(hydra_main, study):
+    *setup, _ = study
+    output = hydra_main(*setup, "truth=probe", "metrics=none", "out=probe")
+    assert "linear probe" in output
+    assert len(read_results("probe").manifest["ground_truth"]["cells"]) == 6
+    hydra_main(*setup, "truth=probe", "out=inline")
+    hydra_main(*setup, "ground_truth=probe/ground_truth.csv", "out=joined")
+    inline, joined = read_results("inline"), read_results("joined")
+    assert len(joined.ground_truth) == 6
+    pd.testing.assert_frame_equal(inline.agreement, joined.agreement)
+
+
+def test_an_overlay_can_be_applied_to_a_stored_folder(hydra_main, study, forwarded):
+    hydra_main(*study, "out=stored")
+    forwarded.clear()
+    hydra_main("+experiment=audit", "redraw=stored", "out=audited")
+    assert not forwarded
+    assert set(read_results("audited").manifest["files"]) > set(read_results("stored").manifest["files"])
+
+
 def test_the_command_line_wins_over_an_experiments_variants(hydra_main, study):
     hydra_main(*study, "+experiment=table2", "alpha=0.3", "out=out")
     assert read_results("out").scores[["alpha", "gamma"]].drop_duplicates().to_numpy().tolist() == [[0.3, 0]]
@@ -165,8 +197,22 @@ def test_every_overlay_runs_from_images_to_tables(hydra_main, study, experiment,
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(set(preset_names("experiment")) - {"benchmark"}))
+def test_the_published_rows_in_results_are_what_the_program_writes(hydra_main, bare_machine, name):
+    hydra_main(f"+experiment={name}", "download=false", "experiment.figures=[]", "out=fresh")
+    for table in ("scores", "agreement", "timings"):
+        stored, fresh = (
+            getattr(read_results(folder), table).query("origin != 'measured'").reset_index(drop=True)
+            for folder in (Path(__file__).parents[2] / "results" / name, "fresh")
+        )
+        pd.testing.assert_frame_equal(stored, fresh)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", ["joblib", "local"])
 def test_both_launchers_give_the_serial_result(hydra_main, study, cluster):
+    # One launcher also spreads the training of the ground truth.
+    study = study if cluster == "joblib" else [*study[:-1], "truth=probe"]
     hydra_main(*study, "out=serial")
     clear_cache(downloads=False)
     # The last step must find everything in the cache, and so never import torch.
@@ -174,7 +220,7 @@ def test_both_launchers_give_the_serial_result(hydra_main, study, cluster):
     subprocess.run(
         [sys.executable, "-c", code, *study, f"+cluster={cluster}", "shards=2", "out=spread"], check=True
     )
-    for table in ("scores", "components", "agreement"):
+    for table in ("scores", "components", "agreement", "ground_truth"):
         found, expected = (getattr(read_results(folder), table) for folder in ("spread", "serial"))
         pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=1e-6)
 

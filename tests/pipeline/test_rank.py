@@ -266,7 +266,9 @@ def test_ground_truth_is_joined_and_unmatched_names_are_listed(labelled, tmp_pat
         "model;target;accuracy\nNET0;shapes;70,5\nnet1;shapes;80\nnet2;shapes;90\nnet9;shapes;60\n"
     )
     ranking = rank(labelled, networks(), metrics=width, ground_truth=tmp_path / "truth.csv", out="out")
-    assert rest_repro.read_results("out").agreement["tau_w"].tolist() == [pytest.approx(1)]
+    assert rest_repro.read_results("out").agreement.query("metric == 'width'")["tau_w"].tolist() == [
+        pytest.approx(1)
+    ]
     assert "net9" in str(ranking)
 
 

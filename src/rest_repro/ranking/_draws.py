@@ -36,7 +36,10 @@ class _Pool:
 class Draws:
     """The seeded draws from one target and the source, with unreadable images replaced as they are found."""
 
-    def __init__(self, target: ImageSet | None, source: ImageSet | None) -> None:
+    def __init__(
+        self, target: ImageSet | None, source: ImageSet | None, first_seed: int | None = None
+    ) -> None:
+        self._first_seed = first_seed
         sets = {"target": target, "source": source}
         self._pools = {role: _Pool(one, Sampler(one)) for role, one in sets.items() if one is not None}
 
@@ -48,6 +51,13 @@ class Draws:
             return "it needs labels: give class folders, or a CSV of paths and labels"
         return "it needs at least two classes, and the images have one"
 
+    def for_baselines(self, settings: Settings) -> Settings:
+        """Repeats vary the sample. A whole split is no sample, so its repeats share the first one's work."""
+        capped = settings.labelled_samples or settings.labelled_per_class
+        if self._first_seed is None or capped or not self._labelled:
+            return settings
+        return replace(settings, seed=self._first_seed)
+
     def samples(self, metrics: Sequence[Metric], settings: Settings) -> dict[str, Sample]:
         """The draws that these metrics read, by their field of `Evidence`."""
         samples: dict[str, Sample] = {}
@@ -58,7 +68,7 @@ class Draws:
                 size = len(self._random(role, size, settings.seed).pictures)
             samples = {role: self._random(role, size, settings.seed) for role in self._pools}
         if reads_images(metrics, settings, "data"):
-            samples["data"] = self._baseline_draw(settings)
+            samples["data"] = self._baseline_draw(self.for_baselines(settings))
         return samples
 
     def reject(self, samples: Mapping[str, Sample], reasons: Mapping[str, str]) -> None:

@@ -122,12 +122,16 @@ class _Job:
         roles = {role for metric in metrics for role in roles_of(metric, self.settings)}
         return {role: sample for role, sample in samples.items() if role in roles}
 
+    def _settings_for(self, metric: Metric) -> Settings:
+        baseline = roles_of(metric, self.settings) == ("data",)
+        return self.draws.for_baselines(self.settings) if baseline else self.settings
+
     def _repeats(self, metric: Metric) -> int:
         return 0 if metric.slow or not roles_of(metric, self.settings) else self.resamples
 
     def _key(self, metric: Metric, extractor: Extractor, samples: Mapping[str, Sample]) -> str:
         images = {role: fingerprint(sample) for role, sample in self._samples_for([metric], samples).items()}
-        options = self.settings.seed, self.settings.logarithm, self._repeats(metric)
+        options = self._settings_for(metric).seed, self.settings.logarithm, self._repeats(metric)
         return digest_of(_code_fingerprint(), metric.name, extractor.key, images, options)
 
     def _apply(self, metric: Metric, evidence: Evidence) -> Measurement:
@@ -140,7 +144,7 @@ class _Job:
         start = time.perf_counter()
         try:
             with score_warnings() as cautions:
-                whole = metric.measure(evidence, self.settings)
+                whole = metric.measure(evidence, self._settings_for(metric))
         except InputError as error:
             return Measurement(refusal=str(error))
         seconds = time.perf_counter() - start

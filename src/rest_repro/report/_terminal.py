@@ -54,6 +54,15 @@ def describe_sweep(results: Results) -> str:
     return "\n\n".join(sections)
 
 
+def describe_truth(results: Results) -> str:
+    """The accuracies, if the run made them itself."""
+    if "ground_truth" not in results.manifest:
+        return ""
+    table = results.ground_truth.pivot_table(index="target", columns="model", values="accuracy", sort=False)
+    title = f"Ground truth in percent: {results.manifest['ground_truth']['label']} ({MEASURED})"
+    return f"{title}\n{_aligned(table.map('{:.1f}'.format).reset_index())}"
+
+
 def describe_notes(results: Results) -> str:
     skipped = [
         f"Skipped {name}: {reason}"
@@ -109,7 +118,7 @@ def _aligned(table: pd.DataFrame) -> str:
         pads = [" " * (width - cell_len(cell)) for cell in cells]
         columns.append(
             [
-                cell + pad if name in ("Model", "variant") else pad + cell
+                cell + pad if name in ("Model", "variant", "target") else pad + cell
                 for cell, pad in zip(cells, pads, strict=True)
             ]
         )

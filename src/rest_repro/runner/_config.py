@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rest_repro.data import DataSpec
+from rest_repro.finetune import TruthConfig
 from rest_repro.records import Settings
 
 
@@ -43,6 +44,7 @@ class VariantConfig:
     label: str = ""
     k: int | None = None
     samples: int | None = None
+    labelled_per_class: int | None = None
     alpha: float | None = None
     gamma: float | None = None
 
@@ -53,6 +55,7 @@ class Config:
     target: DataSpec = field(default_factory=DataSpec)
     source: DataSpec = field(default_factory=DataSpec)
     metrics: MetricsConfig = field(default_factory=MetricsConfig)
+    truth: TruthConfig = field(default_factory=TruthConfig)
     experiment: ExperimentConfig = field(default_factory=ExperimentConfig)
     variants: list[VariantConfig] = field(default_factory=list)
 

@@ -36,7 +36,8 @@ class Inputs:
         if target is None:
             return Draws(None, None), metrics, gaps
         # Kept between hubs and seeds, because a Draws remembers the hashes of the files that it has read.
-        return self._draws.setdefault(source is None, Draws(target, source)), metrics, gaps
+        draws = self._draws.setdefault(source is None, Draws(target, source, self._study.config.seed))
+        return draws, metrics, gaps
 
     def _open_target(self, spec: data.DataSpec) -> data.ImageSet | RestError:
         if self._target is None or self._target[0] != spec.name:

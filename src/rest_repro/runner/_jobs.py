@@ -1,6 +1,7 @@
 """What the command line can ask for: one run, a job of a sweep, the end of a sweep, or a redraw."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from rest_repro._console import new_output_folder
@@ -9,7 +10,13 @@ from rest_repro._progress import log
 from rest_repro.records import Results
 from rest_repro.report._folder import check_destination, read_results, result_folder
 from rest_repro.report._publish import publish
-from rest_repro.report._terminal import describe_gaps, describe_notes, describe_scores, describe_sweep
+from rest_repro.report._terminal import (
+    describe_gaps,
+    describe_notes,
+    describe_scores,
+    describe_sweep,
+    describe_truth,
+)
 from rest_repro.runner._config import Config
 from rest_repro.runner._plan import describe_plan
 from rest_repro.runner._run import run_shard, run_study
@@ -22,7 +29,10 @@ def run(config: Config, overrides: Sequence[str], sweep_folder: Path | None = No
     out = Path(config.out).expanduser() if config.out else None
     check_destination(out or Path("outputs", "run", "new"))
     if config.redraw:
-        _report(read_results(config.redraw), out)
+        stored = read_results(config.redraw)
+        if config.experiment.name:
+            stored.manifest["experiment"] = asdict(config.experiment)
+        _report(stored, out)
         return
     study = resolve(config, {override.lstrip("+~").partition("=")[0] for override in overrides})
     if config.shard is not None:
@@ -31,7 +41,7 @@ def run(config: Config, overrides: Sequence[str], sweep_folder: Path | None = No
     log.info("%s", describe_plan(study))
     results = run_study(study)
     results.manifest["overrides"] = [override for override in overrides if not override.startswith("out=")]
-    if results.scores.empty and not config.experiment.name:
+    if results.scores.empty and "ground_truth" not in results.manifest and not config.experiment.name:
         raise RestError(f"Nothing could be measured. {results.manifest['not_measured'][0]['reason']}")
     if sweep_folder:
         with result_folder(results, sweep_folder):
@@ -55,7 +65,8 @@ def _report(results: Results, out: Path | None, *, strict: bool = False) -> None
     rankings = (
         "" if manifest["experiment"]["name"] and not results.agreement.empty else describe_scores(results)
     )
-    sections = [describe_sweep(results) if "jobs" in manifest else rankings, tables, describe_notes(results)]
+    rankings = describe_sweep(results) if "jobs" in manifest else rankings
+    sections = [rankings, describe_truth(results), tables, describe_notes(results)]
     print("\n\n".join(filter(None, [*sections, f"Results: {out}", describe_gaps(results)])))
     if strict and manifest["not_measured"]:
         raise RestError("Some cells were not measured (listed above), and strict=true.")

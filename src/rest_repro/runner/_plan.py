@@ -1,6 +1,6 @@
 """What a run will do and download, said before it starts."""
 
-from rest_repro import data
+from rest_repro import data, finetune
 from rest_repro._progress import human_size
 from rest_repro.ranking import describe_downloads, reads_images
 from rest_repro.runner._study import Study
@@ -9,7 +9,7 @@ from rest_repro.runner._study import Study
 def needed_sets(study: Study) -> dict[str, list[data.DataSpec]]:
     """The image sets that some metric reads: none at all for zero-shot ReST."""
     variants = [variant for hub in study.hubs for variant in hub.variants]
-    reads_target = any(reads_images(study.metrics, variant) for variant in variants)
+    reads_target = study.trains or any(reads_images(study.metrics, variant) for variant in variants)
     reads_source = any(reads_images(study.metrics, variant, "source") for variant in variants)
     return {
         "target": list(study.targets) if reads_target else [],
@@ -36,5 +36,7 @@ def describe_plan(study: Study) -> str:
         lines.append(
             f"  images {'to download' if download else 'not on this machine'}: about {human_size(total)}"
         )
-    lines.append(f"  metrics: {', '.join(metric.label for metric in study.metrics)}")
+    if study.trains:
+        lines.append(f"  ground truth: {finetune.describe(study.config.truth)['label']}")
+    lines.append(f"  metrics: {', '.join(metric.label for metric in study.metrics) or 'none'}")
     return "\n".join(lines)

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from rest_repro import data, published
-from rest_repro._errors import InputError, UnavailableError
+from rest_repro._errors import InputError, RestError, UnavailableError
 from rest_repro._progress import log
 from rest_repro.extract import Execution
 from rest_repro.ranking import Ledger, locate_all, measure_cell, measure_models
@@ -17,6 +17,7 @@ from rest_repro.runner._inputs import Inputs
 from rest_repro.runner._plan import needed_sets
 from rest_repro.runner._replay import published_rows
 from rest_repro.runner._study import Hub, Study
+from rest_repro.runner._truth import add_trained_truth, train_cells
 
 _EVERY_METRIC = "Every metric"
 
@@ -32,6 +33,8 @@ def run_study(study: Study) -> Results:
             _note_absent_images(study, hub, ledger)
         else:
             ready.append((hub, located))
+            if study.trains:
+                add_trained_truth(study, hub, located, ledger)
     inputs = Inputs(study)
     with _execution(study) as execution:
         for target, (hub, located) in product(study.targets, ready):
@@ -65,6 +68,11 @@ def run_shard(study: Study) -> None:
     for target, hub, spec in pairs[study.config.shard :: study.config.shards]:
         # Whatever fails here fails again in the last step, which reports it.
         located, _ = locate_all([spec], download=study.config.download)
+        if study.trains and located:
+            try:
+                list(train_cells(study, hub, target, located))
+            except RestError as error:
+                log.warning("%s", error)
         for settings in study.settings(hub) if located else ():
             draws, metrics, _ = inputs.prepare(target, settings)
             if usable := [metric for metric in metrics if not draws.why_not(metric)]:
@@ -87,7 +95,7 @@ def _open_ledger(study: Study) -> Ledger:
         ledger.extend("variants", [variant.variant for variant in hub.variants])
         if study.ground_truth is not None:
             ledger.add_ground_truth(hub.name, study.ground_truth)
-        elif hub.config.ground_truth and not shipped.empty:
+        elif hub.config.ground_truth and not (shipped.empty or study.trains):
             ledger.add_ground_truth(hub.name, shipped, explain=False)
     return ledger
 
@@ -101,7 +109,7 @@ def _add_published(study: Study, ledger: Ledger) -> None:
     experiment, targets = study.config.experiment, _paper_targets(study)
     if not (experiment.name or experiment.references) or not targets:
         return
-    if study.ground_truth is not None:
+    if study.ground_truth is not None or study.trains:
         ledger.extend(
             "notes", ["Published numbers rest on SFDA's accuracies, so they are not set beside yours."]
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rest_repro import data, models, published, report
+from rest_repro import data, finetune, models, published, report
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
 from rest_repro.extract import Execution
@@ -39,6 +39,11 @@ class Study:
     execution: Execution
     ground_truth: pd.DataFrame | None
 
+    @property
+    def trains(self) -> bool:
+        """Whether the run makes its own ground truth."""
+        return self.config.truth.method != "none"
+
     def settings(self, hub: Hub) -> list[Settings]:
         """Every variant with every seed."""
         seeds = range(self.config.seed, self.config.seed + self.config.repeats)
@@ -56,14 +61,20 @@ def resolve(config: Config, given: Collection[str] = ()) -> Study:
         for name in getattr(config.experiment, f"{kind}s"):
             if name not in known:
                 raise unknown_name(kind, name, known)
-    metrics = resolve_metrics(config.metrics.names)
+    finetune.check(config.truth)
+    if config.ground_truth is not None and config.truth.method != "none":
+        if "truth" in given:
+            raise InputError("Give ground_truth=FILE, or truth=METHOD to make one, but not both.")
+        config = replace(config, truth=finetune.TruthConfig())
+    only_truth = config.truth.method != "none" and not config.metrics.names
+    metrics = () if only_truth else resolve_metrics(config.metrics.names)
     execution = Execution(config.device, config.precision)
     truth = (
         None
         if config.ground_truth is None
         else published.read_ground_truth(Path(config.ground_truth).expanduser())
     )
-    targets = tuple(data.expand(config.target))
+    targets = _targets(config)
     source = _source(config.source)
     variants = _variants(config, given)
     if "hub.models" in given and "hub.name" not in given and not config.hub.each:
@@ -84,6 +95,15 @@ def _check_numbers(config: Config) -> None:
         raise InputError(
             f"shard must lie in 0..{config.shards - 1}, since shards={config.shards}; got {config.shard}."
         )
+
+
+def _targets(config: Config) -> tuple[data.DataSpec, ...]:
+    targets = data.expand(config.target)
+    if config.target.kind == "folders" and config.source.path:
+        # The source may lie among the targets' folders.
+        source = Path(config.source.path).expanduser().resolve()
+        targets = [one for one in targets if Path(str(one.path)).expanduser().resolve() != source] or targets
+    return tuple(targets)
 
 
 def _source(spec: data.DataSpec) -> data.DataSpec | None:
@@ -147,7 +167,7 @@ def _settings(
         k=Settings.k if k is None else k,
         samples=samples,
         labelled_samples=config.labelled_samples,
-        labelled_per_class=config.labelled_per_class,
+        labelled_per_class=variant.labelled_per_class or config.labelled_per_class,
         alpha=config.alpha if variant.alpha is None else variant.alpha,
         gamma=config.gamma if variant.gamma is None else variant.gamma,
         shift=config.shift or hub.shift or Settings.shift,

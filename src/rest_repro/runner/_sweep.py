@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from rest_repro._errors import InputError
 from rest_repro.records import MEASURED, REPORTED, TABLE_COLUMNS, Results
 
 # These have columns of their own.
@@ -20,6 +21,11 @@ def combine(jobs: Sequence[Results]) -> Results:
         )
         for name in TABLE_COLUMNS
     }
+    if tables["ground_truth"].duplicated(["hub", "model", "target"]).any():
+        raise InputError(
+            "The sweep's jobs have different ground truths, so they cannot share a table. Each job's own "
+            "result folder is in the sweep's folder."
+        )
     manifest: dict[str, Any] = {}
     for job, label in zip(jobs, labels, strict=True):
         own = {

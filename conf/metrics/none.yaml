@@ -1,0 +1,2 @@
+# No metric: for a run that only makes a ground truth.
+names: []
