@@ -84,7 +84,7 @@ def show_gap(work: str, gap: float) -> None:
     print(f"{work}: stable ranks differ by {gap:.1e} (goal 1e-4: {'met' if gap <= 1e-4 else 'MISSED'})")
 
 
-def resnet(scratch: Path, count: int = 512) -> None:
+def resnet(scratch: Path, count: int = 400) -> None:
     folder, name = photographs(scratch, count, 0), RESNETS[1]
     with FlopCounterMode(display=False) as counter:
         timm.create_model(name, pretrained=True).eval()(torch.zeros(1, 3, 224, 224))

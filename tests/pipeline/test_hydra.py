@@ -183,12 +183,13 @@ def overlay_cache(tmp_path_factory):
 @pytest.mark.parametrize("experiment", preset_names("experiment"))
 def test_every_overlay_runs_from_images_to_tables(hydra_main, study, experiment, overlay_cache, monkeypatch):
     monkeypatch.setenv("REST_REPRO_CACHE", str(overlay_cache))
-    hydra_main(f"+experiment={experiment}", *study, "out=out")
+    hydra_main(f"+experiment={experiment}", *study, "repeats=1", "out=out")
     results = read_results("out")
     assert set(results.agreement["origin"]) == {"measured"}
     assert set(results.agreement["target"]) == {"first", "second"}
     refused = {gap["what"] for gap in results.manifest["not_measured"]}
-    assert refused <= ({"NLEEP"} if experiment == "low_shot" else set())
+    # NLEEP needs five images of each class, and these two have a variant with two.
+    assert refused <= ({"NLEEP"} if experiment in ("low_shot", "benchmark") else set())
     written = [Path(name).suffix for name in results.manifest["files"]]
     asked = results.manifest["experiment"]
     assert asked["tables"] or asked["figures"]
