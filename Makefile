@@ -58,5 +58,5 @@ benchmark: $(INSTALLED)
 		out=results/benchmark
 	$(BIN)/python -m rest_repro -m hub=benchmark target=folders "target.path=$(IMAGES)" truth=probe \
 		source=folder,photos,none "source.path=$(IMAGES)/imagenet" 'metrics.names=[rest]' samples=200 \
-		out=results/sources
+		'experiment.tables=[summary,paired,agreement]' out=results/sources
 	$(BIN)/python experiments/label_free_study.py "$(IMAGES)" results/benchmark

@@ -56,7 +56,7 @@ def _parser() -> _Parser:
         metavar="NAME",
         nargs="+",
         action="extend",
-        help="names, core (default), all, or FILE.py:FUNCTION; the first orders the ranking",
+        help="names, core, all, or FILE.py:FUNCTION; the first orders the ranking (default: knn core)",
     )
     add(
         "--source",

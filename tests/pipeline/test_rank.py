@@ -30,9 +30,15 @@ def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(fl
     assert table["rest"].is_monotonic_decreasing
     assert table["first_share"].sum() == pytest.approx(1)
     assert (table["images_per_second"] > 0).all()
-    assert set(gaps(ranking)) == {"LEEP", "LogME", "SFDA"}
+    assert set(gaps(ranking)) == {"k-NN", "LEEP", "LogME", "SFDA"}
     assert "needs labels" in str(ranking)
     assert "stand-in for ImageNet" in str(ranking)
+
+
+def test_with_labels_knn_leads_and_rest_is_still_shown(labelled):
+    table = rank(labelled, networks()).to_dataframe()
+    assert list(table)[:4] == ["rank", "model", "knn", "rest"]
+    assert table["knn"].is_monotonic_decreasing
 
 
 def test_scores_equal_those_of_a_plain_forward_pass(labelled):
@@ -173,7 +179,7 @@ def test_a_metric_that_cannot_score_the_leader_does_not_vote(labelled):
 def test_one_class_runs_rest_alone(tmp_path):
     ranking = rank([picture(seed) for seed in range(6)], networks(), labels=["cat"] * 6)
     assert "rest" in ranking.to_dataframe()
-    assert set(gaps(ranking)) == {"LEEP", "LogME", "SFDA"}
+    assert set(gaps(ranking)) == {"k-NN", "LEEP", "LogME", "SFDA"}
 
 
 @pytest.mark.parametrize("scarce", ["images", "source"])

@@ -29,6 +29,8 @@ from rest_repro.report._standings import standings
 from rest_repro.report._terminal import describe_ranking
 
 _HUB = "custom"
+# k-NN leads where there are labels, and ReST where there are none: docs/benchmark.md says why.
+_DEFAULT_METRICS = ("knn", "core")
 _BUILT_IN_SOURCES = ("photos", "mini_imagenet")
 
 
@@ -76,7 +78,7 @@ def rank(
     *,
     labels: Sequence[Any] | None = None,
     source: Any = "photos",
-    metrics: str | Callable[..., float] | Iterable[str | Callable[..., float]] = "core",
+    metrics: str | Callable[..., float] | Iterable[str | Callable[..., float]] = _DEFAULT_METRICS,
     samples: int | None = None,
     labelled_samples: int | None = 2000,
     resamples: int = 30,
@@ -101,7 +103,7 @@ def rank(
         source: Images like those that the models were trained on, in any form that `images` takes; or
             "photos" (built in), "mini_imagenet" (downloaded) or "none".
         metrics: Names, "core" or "all", and functions of `features`, `logits` or `labels`. The first one
-            orders the ranking.
+            that can run orders the ranking: by default k-NN with labels, and ReST without.
         samples: ReST's unlabelled draw. The default is two for each class, or 200 without labels.
         labelled_samples: The most images that the labelled metrics read; None reads them all.
         resamples: How many halves of the images are scored to see whether the winner holds.
