@@ -150,6 +150,12 @@ def test_a_source_among_the_targets_is_no_target(hydra_main, study, tmp_path):
     assert set(read_results("out").scores["target"]) == {"second"}
 
 
+def test_sources_can_be_swept_though_only_one_takes_a_path(hydra_main, study, flat):
+    sweep = ["source=folder,photos,none", f"source.path={flat}", "metrics.names=[rest]"]
+    hydra_main("-m", *(one for one in study if one != "source=photos"), *sweep, "out=out")
+    assert set(read_results("out").scores["source"]) == {"pile", "photos", "none"}
+
+
 def test_a_probe_writes_a_file_that_ground_truth_reads(hydra_main, study):
     *setup, _ = study
     output = hydra_main(*setup, "truth=probe", "metrics=none", "out=probe")

@@ -9,6 +9,7 @@ import pandas as pd
 from rest_repro import data, finetune, models, published, report
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
+from rest_repro._progress import log
 from rest_repro.extract import Execution
 from rest_repro.ranking import resolve_metrics
 from rest_repro.records import Metric, Settings
@@ -75,7 +76,7 @@ def resolve(config: Config, given: Collection[str] = ()) -> Study:
         else published.read_ground_truth(Path(config.ground_truth).expanduser())
     )
     targets = _targets(config)
-    source = _source(config.source)
+    source = _source(config.source, given)
     variants = _variants(config, given)
     if "hub.models" in given and "hub.name" not in given and not config.hub.each:
         # Other models must not pass for the named hub in a table.
@@ -106,7 +107,11 @@ def _targets(config: Config) -> tuple[data.DataSpec, ...]:
     return tuple(targets)
 
 
-def _source(spec: data.DataSpec) -> data.DataSpec | None:
+def _source(spec: data.DataSpec, given: Collection[str]) -> data.DataSpec | None:
+    if spec.kind == "photos" and spec.path and "source" in given:
+        # A sweep over source=folder,photos hands the folder's path to every job.
+        log.info("source=photos is built in, so source.path is not read.")
+        spec = replace(spec, path=None)
     if spec.kind == "none":
         return None
     first, *others = data.expand(spec)
