@@ -27,6 +27,7 @@ from rest_repro.metrics import stable_rank
 
 RESNETS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
 VIT = "google/vit-base-patch16-224"
+TURNS = 3
 REPORT_TORCH = "import sys; from rest_repro.cli import main; main(); print('torch' in sys.modules)"
 
 
@@ -34,6 +35,22 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def in_turns(*works: Callable[[], tuple[float, Any]]) -> tuple[np.ndarray, list[Any]]:
+    """Seconds by work and turn, and each work's last result. Turns spread a busy spell over them all."""
+    turns = [[work() for work in works] for _ in range(TURNS)]
+    return np.array([[seconds for seconds, _ in turn] for turn in turns]).T, [one for _, one in turns[-1]]
+
+
+def show_speed_up(work: str, plain: np.ndarray, ours: np.ndarray, goal: float, images: int = 0) -> None:
+    """The ratio is of the total times, so no turn is left out."""
+    ratio, each = plain.sum() / ours.sum(), ", ".join(f"{one:.2f}" for one in plain / ours)
+    before, after = (
+        f"{images / seconds.mean():.1f} images/s" if images else f"{seconds.mean():.1f} s"
+        for seconds in (plain, ours)
+    )
+    show(work, before, after, f"{ratio:.2f}x; by turn {each}", f"{goal:g}x", ratio >= goal)
 
 
 def show(work: str, baseline: str, ours: str, outcome: str, goal: str, met: bool) -> None:
@@ -88,33 +105,21 @@ def resnet(scratch: Path, count: int = 400) -> None:
     folder, name = photographs(scratch, count, 0), RESNETS[1]
     with FlopCounterMode(display=False) as counter:
         timm.create_model(name, pretrained=True).eval()(torch.zeros(1, 3, 224, 224))
-    square = torch.randn(4096, 4096)
-    peak = 2 * len(square) ** 3 / min(timed(lambda: square @ square)[0] for _ in range(5))
-    plain, (features, _) = timed(
-        lambda: plain_script.forward(timm.create_model(name, pretrained=True).eval(), folder)
+    square, products = torch.randn(4096, 4096), 5
+    (matrix, plain, ours), (_, (features, _), rank) = in_turns(
+        lambda: timed(lambda: [(square @ square).shape for _ in range(products)]),
+        lambda: timed(lambda: plain_script.forward(timm.create_model(name, pretrained=True).eval(), folder)),
+        lambda: extract(scratch, folder, f"timm:{name}", "native"),
     )
-    ours, rank = extract(scratch, folder, f"timm:{name}", "native")
-    rate = counter.get_total_flops() * count / ours
-    show(
-        "ResNet-50",
-        f"{count / plain:.1f} images/s",
-        f"{count / ours:.1f}",
-        f"{plain / ours:.2f}x",
-        "2x",
-        plain / ours >= 2,
-    )
-    show(
-        "ResNet-50",
-        f"{peak / 1e9:.0f} GFLOP/s (matrix product)",
-        f"{rate / 1e9:.0f}",
-        f"{rate / peak:.0%}",
-        "75%",
-        rate >= 0.75 * peak,
-    )
+    show_speed_up("ResNet-50", plain, ours, 2, count)
+    machine = products * 2 * len(square) ** 3 / matrix.mean() / 1e9
+    rate = counter.get_total_flops() * count / ours.mean() / 1e9
+    baseline = f"{machine:.0f} GFLOP/s (matrix product)"
+    show("ResNet-50", baseline, f"{rate:.0f}", f"{rate / machine:.0%}", "75%", rate >= 0.75 * machine)
     show_gap("ResNet-50", abs(rank / plain_script.stable_rank(features) - 1))
 
 
-def vit(scratch: Path, count: int = 128) -> None:
+def vit(scratch: Path, count: int = 64) -> None:
     folder = photographs(scratch, count, 0)
 
     def plain_loop() -> torch.Tensor:
@@ -126,16 +131,10 @@ def vit(scratch: Path, count: int = 128) -> None:
                 [model.vit(batch).last_hidden_state[:, 0] for batch in pixels.split(plain_script.BATCH)]
             )
 
-    plain, features = timed(plain_loop)
-    ours, rank = extract(scratch, folder, f"hf:{VIT}", "squash")
-    show(
-        "ViT-B",
-        f"{count / plain:.1f} images/s",
-        f"{count / ours:.1f}",
-        f"{plain / ours:.2f}x",
-        "1x",
-        ours <= plain,
+    (plain, ours), (features, rank) = in_turns(
+        lambda: timed(plain_loop), lambda: extract(scratch, folder, f"hf:{VIT}", "squash")
     )
+    show_speed_up("ViT-B", plain, ours, 1, count)
     show_gap("ViT-B", abs(rank / plain_script.stable_rank(features) - 1))
 
 
@@ -145,40 +144,22 @@ def process(scratch: Path) -> None:
     def python(*arguments: object) -> tuple[float, str]:
         return timed(lambda: subprocess.check_output([sys.executable, *map(str, arguments)], text=True))
 
-    plain, printed = python(plain_script.__file__, target, source, *RESNETS)
-    empty_cache(scratch)
-    command = (
-        "-c",
-        REPORT_TORCH,
-        target,
-        "--source",
-        source,
-        "--models",
-        *RESNETS,
-        "--device",
-        "cpu",
-        "--out",
-        out,
+    def command(*, cold: bool) -> tuple[float, str]:
+        if cold:
+            empty_cache(scratch)
+        options = "--source", source, "--models", *RESNETS, "--device", "cpu", "--out", out
+        return python("-c", REPORT_TORCH, target, *options)
+
+    (plain, cold, warm), (printed, _, output) = in_turns(
+        lambda: python(plain_script.__file__, target, source, *RESNETS),
+        lambda: command(cold=True),
+        lambda: command(cold=False),
     )
-    (cold, _), (warm, output) = python(*command), python(*command)
-    without_torch = output.split()[-1] == "False"
-    show(
-        "rest-rank, cold",
-        f"{plain:.1f} s",
-        f"{cold:.1f} s",
-        f"{plain / cold:.2f}x",
-        "1.5x",
-        plain / cold >= 1.5,
-    )
-    outcome = f"{warm / cold:.1%}, torch {'not ' * without_torch}imported"
-    show(
-        "rest-rank, warm",
-        f"{cold:.1f} s",
-        f"{warm:.1f} s",
-        outcome,
-        "12%",
-        warm <= 0.12 * cold and without_torch,
-    )
+    show_speed_up("rest-rank, cold", plain, cold, 1.5)
+    share, without_torch = warm.sum() / cold.sum(), output.split()[-1] == "False"
+    outcome = f"{share:.1%}, torch {'not ' * without_torch}imported"
+    met = share <= 0.12 and without_torch
+    show("rest-rank, warm", f"{cold.mean():.1f} s", f"{warm.mean():.1f} s", outcome, "12%", met)
     ours = rest_repro.read_results(out).components.set_index("model")
     gaps = [
         ours.loc[model, key] / value - 1

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from torch import nn
 from toys import picture, save_checkpoint, small_network
 
 from rest_repro import RestError, models, rank
-from rest_repro.extract._convolutions import faster_on_cpu
+from rest_repro.extract._convolutions import can_prepack, prepacked
 from rest_repro.extract._engine import Engine, join, resolve_device
 from rest_repro.extract._threads import map_ahead
 from rest_repro.extract._tuning import tuned
@@ -57,32 +59,51 @@ def test_the_fast_path_gives_the_plain_features(architecture, device, tmp_path):
 @pytest.mark.parametrize("architecture", ["test_resnet", "test_efficientnet"])
 def test_every_batch_norm_is_folded_in_a_copy(architecture, tmp_path):
     network = load(save_checkpoint(architecture, tmp_path / "model.safetensors"))
-    folded, layout = tuned(network.module, (160, 160), cpu_kernels=True)
+    folded, layout = tuned(network.module, (160, 160), cpu_batch=4)
     assert (batch_norms(folded), layout) == (0, torch.channels_last)
     assert batch_norms(network.module) > 0
 
 
-@pytest.mark.parametrize("size", [(1, 1), (7, 7), (8, 12), (13, 6)])
+needs_onednn = pytest.mark.skipif(not can_prepack(), reason="needs a torch built with oneDNN")
+
+
+def convolutions(module):
+    return sum(isinstance(layer, nn.Conv2d) for layer in module.modules())
+
+
+@needs_onednn
+@pytest.mark.parametrize("architecture", ["test_resnet", "test_efficientnet"])
+def test_every_convolution_is_prepacked_on_a_cpu_and_the_original_keeps_its_weights(architecture, tmp_path):
+    """Fails if torch changes the private operators, which would otherwise only cost speed."""
+    module = load(save_checkpoint(architecture, tmp_path / "model.safetensors")).module
+    before = copy.deepcopy(module.state_dict())
+    assert convolutions(tuned(module, (160, 160), cpu_batch=4)[0]) == 0
+    assert convolutions(tuned(module, (160, 160), cpu_batch=None)[0]) == convolutions(module) > 0
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0, check_stride=True)
+
+
+@needs_onednn
+@pytest.mark.parametrize("shape", [(4, 8, 13, 6), (1, 8, 13, 6), (3, 8, 5, 5)])
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
 @pytest.mark.parametrize(
     "options",
     [
-        {"kernel_size": 1},
         {"kernel_size": 1, "stride": (2, 3), "bias": False},
-        {"kernel_size": 3, "padding": 1},
-        {"kernel_size": 3, "padding": 1, "bias": False},
+        {"kernel_size": (3, 1), "padding": (1, 0)},
+        {"kernel_size": 3, "dilation": 2, "groups": 2},
+        {"kernel_size": 5, "padding": 2, "groups": 8},
     ],
 )
-def test_the_cpu_kernels_equal_torchs_convolution(options, size):
+def test_a_prepacked_convolution_equals_torchs_at_any_shape(options, layout, shape):
     torch.manual_seed(0)
-    layer, maps = nn.Conv2d(128, 130, **options).requires_grad_(False), torch.randn(3, 128, *size)
-    torch.testing.assert_close(faster_on_cpu(layer)(maps), layer(maps), atol=5e-5, rtol=0)
+    layer = nn.Conv2d(8, 16, **options).requires_grad_(False)
+    maps = torch.randn(shape).contiguous(memory_format=layout)
+    torch.testing.assert_close(prepacked(layer, (4, 8, 13, 6))(maps), layer(maps))
 
 
-@pytest.mark.parametrize(
-    "options", [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding_mode": "reflect"}]
-)
+@pytest.mark.parametrize("options", [{"padding": "same"}, {"padding": 1, "padding_mode": "reflect"}])
 def test_other_convolutions_are_left_alone(options):
-    assert faster_on_cpu(nn.Conv2d(128, 128, 3, padding=1, **options)) is None
+    assert prepacked(nn.Conv2d(8, 8, 3, **options), (4, 8, 5, 5)) is None
 
 
 class ReusesConvolution(nn.Module):
@@ -106,7 +127,17 @@ class NeedsPlainLayout(ReusesConvolution):
 @pytest.mark.parametrize("kind", [ReusesConvolution, NeedsPlainLayout])
 def test_a_model_that_cannot_be_folded_runs_plainly(kind):
     module = kind().eval()
-    assert tuned(module, (8, 8), cpu_kernels=True) == (module, torch.contiguous_format)
+    assert tuned(module, (8, 8), cpu_batch=4) == (module, torch.contiguous_format)
+
+
+class ReadsItsConvolution(ReusesConvolution):
+    def forward(self, images):
+        return self.second(self.norm(self.first(images.to(self.first.weight.dtype)))).mean((2, 3)), None
+
+
+def test_a_model_that_cannot_be_prepacked_is_still_folded():
+    folded, _ = tuned(ReadsItsConvolution().eval(), (8, 8), cpu_batch=4)
+    assert (batch_norms(folded), convolutions(folded)) == (0, 2)
 
 
 def test_the_batch_size_backs_off_when_memory_runs_out(monkeypatch):

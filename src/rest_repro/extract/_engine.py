@@ -1,11 +1,10 @@
 """Run one network over a stream of images, as fast as the device allows."""
 
-import copy
 import queue
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from torch import nn
 from rest_repro._errors import InputError
 from rest_repro._progress import log
 from rest_repro.extract._threads import map_ahead
-from rest_repro.extract._tuning import tuned
+from rest_repro.extract._tuning import sharing_weights, tuned
 from rest_repro.models import Network
 from rest_repro.records import Features, Geometry
 
@@ -51,14 +50,15 @@ class Engine:
         on_cpu = device.type == "cpu"
         self._device = device
         self._half = precision == "half"
-        module, self._layout = tuned(network.module, geometry.size, cpu_kernels=on_cpu and not self._half)
+        cpu_batch = _CPU_BATCH if on_cpu and not self._half else None
+        module, self._layout = tuned(network.module, geometry.size, cpu_batch=cpu_batch)
         module.to(device)
         self._mean = torch.tensor(network.mean, device=device).view(1, 3, 1, 1)
         self._std = torch.tensor(network.std, device=device).view(1, 3, 1, 1)
         self._batch_size = _CPU_BATCH if on_cpu else _ACCELERATOR_BATCH
         self._workers = min(torch.get_num_threads(), _MOST_CPU_WORKERS) if on_cpu else 1
         self._idle: queue.SimpleQueue[nn.Module] = queue.SimpleQueue()
-        for replica in (module, *(_sharing_weights(module) for _ in range(self._workers - 1))):
+        for replica in (module, *(sharing_weights(module) for _ in range(self._workers - 1))):
             self._idle.put(replica)
 
     @property
@@ -129,10 +129,3 @@ def _to_array(tensor: torch.Tensor) -> NDArray[np.float32]:
 def _out_of_memory(error: RuntimeError) -> bool:
     # Only CUDA has an exception class for it.
     return any(words in str(error) for words in ("out of memory", "allocate memory"))
-
-
-def _sharing_weights(module: nn.Module) -> nn.Module:
-    """A replica for another thread: a forward pass may keep state on its modules."""
-    return copy.deepcopy(
-        module, {id(tensor): tensor for tensor in chain(module.parameters(), module.buffers())}
-    )

@@ -2,13 +2,15 @@
 
 import copy
 from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from rest_repro._progress import log
-from rest_repro.extract._convolutions import faster_on_cpu
+from rest_repro.extract._convolutions import can_prepack, prepacked
 
 # Relative to the output's norm; ten times tighter than the promise on stable ranks.
 _TOLERANCE = 1e-5
@@ -16,33 +18,54 @@ _TOLERANCE = 1e-5
 _FEWEST_CONVOLUTIONS = 2
 
 
+@dataclass(frozen=True)
+class _PlainPass:
+    """What one pass of the untouched model showed. Layers go by name."""
+
+    outputs: tuple[Tensor | None, ...]
+    pairs: list[tuple[str, str]]  # a convolution, and the batch norm that reads its output directly
+    shapes: dict[str, tuple[int, ...]]  # of one image's input to each convolution
+
+
+@torch.no_grad()
 def tuned(
-    module: nn.Module, size: tuple[int, int], *, cpu_kernels: bool
+    module: nn.Module, size: tuple[int, int], *, cpu_batch: int | None
 ) -> tuple[nn.Module, torch.memory_format]:
-    """A channels-last copy with its batch norms folded, or `module` itself if the copy's output differs."""
+    """A channels-last copy with its batch norms folded, or `module` itself if the copy's output differs.
+
+    With `cpu_batch`, the copy runs only in float32 on a CPU, and is fastest on batches of that size.
+    """
     if sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) >= _FEWEST_CONVOLUTIONS:
         probe = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
         # A model that reads its convolutions' attributes may still be folded.
-        for swap_kernels in (True, False) if cpu_kernels else (False,):
+        for batch in (cpu_batch, None) if cpu_batch and can_prepack() else (None,):
             try:
-                return _checked_copy(module, probe, swap_kernels), torch.channels_last
+                return _checked_copy(module, probe, batch), torch.channels_last
             except Exception as error:  # any code may run in a forward pass, and plain is always right
                 log.debug("The tuned model is not used: %s", error)
     return module, torch.contiguous_format
 
 
-@torch.no_grad()
-def _checked_copy(module: nn.Module, probe: Tensor, swap_kernels: bool) -> nn.Module:
+def sharing_weights(module: nn.Module) -> nn.Module:
+    """A copy of the layers that holds the very same tensors."""
+    return copy.deepcopy(
+        module, {id(tensor): tensor for tensor in chain(module.parameters(), module.buffers())}
+    )
+
+
+def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None) -> nn.Module:
     candidate = copy.deepcopy(module)
-    expected, pairs = _run_and_pair(candidate, probe)
-    for convolution, norm_name in pairs:
-        _fold(candidate, convolution, norm_name)
-    candidate.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for name, layer in list(candidate.named_modules()) if swap_kernels else ():
-        if (faster := faster_on_cpu(layer)) is not None:
+    plain = _watch(candidate, probe)
+    for convolution, norm in plain.pairs:
+        _fold(candidate, convolution, norm)
+    for name, shape in plain.shapes.items() if cpu_batch else ():
+        if (faster := prepacked(candidate.get_submodule(name), (cpu_batch, *shape))) is not None:
             candidate.set_submodule(name, faster)
+    for layer in candidate.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     found = candidate(probe.contiguous(memory_format=torch.channels_last))
-    if not all(_close(*outputs) for outputs in zip(found, expected, strict=True)):
+    if not all(_close(*outputs) for outputs in zip(found, plain.outputs, strict=True)):
         raise ValueError("its output differs")
     return candidate
 
@@ -53,25 +76,27 @@ def _close(found: Tensor | None, expected: Tensor | None) -> bool:
     return bool((found - expected).norm() <= _TOLERANCE * expected.norm())
 
 
-def _run_and_pair(module: nn.Module, probe: Tensor) -> tuple[tuple, list[tuple[nn.Conv2d, str]]]:
-    """Run once, and find each batch norm that reads a convolution's output directly."""
+def _watch(module: nn.Module, probe: Tensor) -> _PlainPass:
     names = {layer: name for name, layer in module.named_modules()}
-    calls: Counter[nn.Module] = Counter()
-    outputs: dict[int, tuple[nn.Conv2d, Tensor]] = {}  # holding the tensor keeps its id from being reused
-    pairs: list[tuple[nn.Conv2d, nn.Module]] = []
+    calls: Counter[str] = Counter()
+    made_by: dict[int, tuple[str, Tensor]] = {}  # holding the tensor keeps its id from being reused
+    pairs: list[tuple[str, str]] = []
+    shapes: dict[str, tuple[int, ...]] = {}
 
-    def watch(layer: nn.Module, inputs: tuple, output: Tensor) -> None:
-        calls[layer] += 1
+    def note(layer: nn.Module, inputs: tuple, output: Tensor) -> None:
+        name = names[layer]
+        calls[name] += 1
         if isinstance(layer, nn.Conv2d):
-            outputs[id(output)] = (layer, output)
-        elif id(inputs[0]) in outputs:
-            pairs.append((outputs.pop(id(inputs[0]))[0], layer))
+            made_by[id(output)] = (name, output)
+            shapes[name] = tuple(inputs[0].shape[1:])
+        elif id(inputs[0]) in made_by:
+            pairs.append((made_by.pop(id(inputs[0]))[0], name))
 
-    hooks = [layer.register_forward_hook(watch) for layer in names if _foldable(layer)]
-    expected = module(probe)
+    hooks = [layer.register_forward_hook(note) for layer in names if _foldable(layer)]
+    outputs = module(probe)
     for hook in hooks:
         hook.remove()
-    return expected, [(conv, names[norm]) for conv, norm in pairs if calls[conv] == calls[norm] == 1]
+    return _PlainPass(outputs, [pair for pair in pairs if all(calls[name] == 1 for name in pair)], shapes)
 
 
 def _foldable(layer: nn.Module) -> bool:
@@ -85,8 +110,9 @@ def _includes_activation(layer: nn.Module) -> bool:
     return type(layer).__name__ == "BatchNormAct2d"
 
 
-def _fold(module: nn.Module, convolution: nn.Conv2d, norm_name: str) -> None:
-    norm = module.get_submodule(norm_name)
+def _fold(module: nn.Module, convolution_name: str, norm_name: str) -> None:
+    convolution, norm = module.get_submodule(convolution_name), module.get_submodule(norm_name)
+    assert isinstance(convolution, nn.Conv2d)
     assert isinstance(norm, nn.BatchNorm2d)
     assert norm.running_mean is not None
     assert norm.running_var is not None
