@@ -3,6 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from rest_repro import models
+
 ARCHITECTURES = ("test_resnet", "test_convnext", "test_vit")
 
 
@@ -28,6 +30,21 @@ def flat_folder(root, count=12, seed=0):
     return root
 
 
+def with_trained_norms(model):
+    """Untrained norms and zero-initialised residual branches would hide a wrong fold."""
+    import torch
+
+    for name, tensor in model.state_dict().items():
+        if tensor.is_floating_point() and tensor.ndim == 1:
+            tensor.copy_(torch.rand_like(tensor) * 0.5 + (0.5 if name.endswith(("weight", "var")) else -0.25))
+    return model
+
+
+def load(entry):
+    (spec,) = models.parse_models([entry])
+    return models.load(spec, models.locate(spec, download=False))
+
+
 def save_checkpoint(architecture, path, seed=0):
     """Write a timm model with random weights, and return the name that loads it."""
     import timm
@@ -36,13 +53,7 @@ def save_checkpoint(architecture, path, seed=0):
 
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = timm.create_model(architecture, num_classes=10).eval()
-        for name, tensor in model.state_dict().items():
-            # Untrained norms and zero-initialised residual branches would hide a wrong fold.
-            if tensor.is_floating_point() and tensor.ndim == 1:
-                tensor.copy_(
-                    torch.rand_like(tensor) * 0.5 + (0.5 if name.endswith(("weight", "var")) else -0.25)
-                )
+        model = with_trained_norms(timm.create_model(architecture, num_classes=10).eval())
     save_file(model.state_dict(), path)
     return f"timm:{architecture}@{path}"
 

@@ -87,7 +87,7 @@ def _parser() -> _Parser:
 
     add = parser.add_argument_group("running").add_argument
     add("--device", metavar="D", help="auto (default), cpu, cuda, cuda:N or mps")
-    add("--precision", metavar="P", help="float32 (default) or half")
+    add("--precision", metavar="P", help="float32 (default), half, float16 or bfloat16")
     add("--no-download", dest="download", action="store_false", help="open no connection")
     add("--traceback", action="store_true", help="show the whole traceback of an error")
     add("--cache-info", action="store_true", help="show the cache's place and size, and stop")

@@ -61,6 +61,16 @@ def test_changed_images_weights_and_settings_miss_the_cache(labelled, checkpoint
     assert images_run(preprocess="squash") == 3 * IMAGES
 
 
+def test_the_two_half_precisions_never_share_features(labelled, checkpoints, forwarded):
+    def images_run(device, precision):
+        forwarded.clear()
+        scores(labelled, checkpoints[:2], device=device, precision=precision)
+        return sum(forwarded)
+
+    assert images_run("cpu", "half") == images_run("cpu", "float16") == 2 * IMAGES
+    assert images_run("cpu", "bfloat16") == images_run("cuda", "half") == 0
+
+
 def test_a_checkpoint_overwritten_during_a_run_is_not_cached_under_its_old_hash(
     flat, checkpoints, tmp_path, monkeypatch
 ):

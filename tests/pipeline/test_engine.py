@@ -1,22 +1,15 @@
-import copy
-
 import numpy as np
 import pytest
 import torch
-from torch import nn
-from toys import picture, save_checkpoint, small_network
+from toys import load, picture, save_checkpoint, small_network
 
-from rest_repro import RestError, models, rank
-from rest_repro.extract._convolutions import can_prepack, prepacked
-from rest_repro.extract._engine import Engine, join, resolve_device
+from rest_repro import RestError, rank
+from rest_repro._progress import log
+from rest_repro.extract import Execution
+from rest_repro.extract._device import resolve_device
+from rest_repro.extract._engine import Engine, join
 from rest_repro.extract._threads import map_ahead
-from rest_repro.extract._tuning import tuned
 from rest_repro.metrics import stable_rank
-
-
-def load(entry):
-    (spec,) = models.parse_models([entry])
-    return models.load(spec, models.locate(spec, download=False))
 
 
 def pixels_for(network, count=10):
@@ -32,10 +25,6 @@ def plainly(network, pixels):
     batch = (np.stack(pixels) / 255 - network.mean) / network.std
     with torch.no_grad():
         return network.module(torch.tensor(batch).float().permute(0, 3, 1, 2).contiguous())
-
-
-def batch_norms(module):
-    return sum(isinstance(layer, nn.BatchNorm2d) for layer in module.modules())
 
 
 DEVICES = [
@@ -56,90 +45,6 @@ def test_the_fast_path_gives_the_plain_features(architecture, device, tmp_path):
         assert stable_rank(ours) == pytest.approx(stable_rank(plain.numpy()), rel=1e-4)
 
 
-@pytest.mark.parametrize("architecture", ["test_resnet", "test_efficientnet"])
-def test_every_batch_norm_is_folded_in_a_copy(architecture, tmp_path):
-    network = load(save_checkpoint(architecture, tmp_path / "model.safetensors"))
-    folded, layout = tuned(network.module, (160, 160), cpu_batch=4)
-    assert (batch_norms(folded), layout) == (0, torch.channels_last)
-    assert batch_norms(network.module) > 0
-
-
-needs_onednn = pytest.mark.skipif(not can_prepack(), reason="needs a torch built with oneDNN")
-
-
-def convolutions(module):
-    return sum(isinstance(layer, nn.Conv2d) for layer in module.modules())
-
-
-@needs_onednn
-@pytest.mark.parametrize("architecture", ["test_resnet", "test_efficientnet"])
-def test_every_convolution_is_prepacked_on_a_cpu_and_the_original_keeps_its_weights(architecture, tmp_path):
-    """Fails if torch changes the private operators, which would otherwise only cost speed."""
-    module = load(save_checkpoint(architecture, tmp_path / "model.safetensors")).module
-    before = copy.deepcopy(module.state_dict())
-    assert convolutions(tuned(module, (160, 160), cpu_batch=4)[0]) == 0
-    assert convolutions(tuned(module, (160, 160), cpu_batch=None)[0]) == convolutions(module) > 0
-    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0, check_stride=True)
-
-
-@needs_onednn
-@pytest.mark.parametrize("shape", [(4, 8, 13, 6), (1, 8, 13, 6), (3, 8, 5, 5)])
-@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"kernel_size": 1, "stride": (2, 3), "bias": False},
-        {"kernel_size": (3, 1), "padding": (1, 0)},
-        {"kernel_size": 3, "dilation": 2, "groups": 2},
-        {"kernel_size": 5, "padding": 2, "groups": 8},
-    ],
-)
-def test_a_prepacked_convolution_equals_torchs_at_any_shape(options, layout, shape):
-    torch.manual_seed(0)
-    layer = nn.Conv2d(8, 16, **options).requires_grad_(False)
-    maps = torch.randn(shape).contiguous(memory_format=layout)
-    torch.testing.assert_close(prepacked(layer, (4, 8, 13, 6))(maps), layer(maps))
-
-
-@pytest.mark.parametrize("options", [{"padding": "same"}, {"padding": 1, "padding_mode": "reflect"}])
-def test_other_convolutions_are_left_alone(options):
-    assert prepacked(nn.Conv2d(8, 8, 3, **options), (4, 8, 5, 5)) is None
-
-
-class ReusesConvolution(nn.Module):
-    """Folding would also change the branch that passes the batch norm by."""
-
-    def __init__(self):
-        super().__init__()
-        self.first, self.second, self.norm = nn.Conv2d(3, 4, 1), nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4)
-        self.norm.running_var.fill_(4)
-
-    def forward(self, images):
-        inner = self.first(images)
-        return self.second(self.norm(inner) + inner).mean((2, 3)), None
-
-
-class NeedsPlainLayout(ReusesConvolution):
-    def forward(self, images):
-        return self.second(self.first(images)).view(len(images), -1), None
-
-
-@pytest.mark.parametrize("kind", [ReusesConvolution, NeedsPlainLayout])
-def test_a_model_that_cannot_be_folded_runs_plainly(kind):
-    module = kind().eval()
-    assert tuned(module, (8, 8), cpu_batch=4) == (module, torch.contiguous_format)
-
-
-class ReadsItsConvolution(ReusesConvolution):
-    def forward(self, images):
-        return self.second(self.norm(self.first(images.to(self.first.weight.dtype)))).mean((2, 3)), None
-
-
-def test_a_model_that_cannot_be_prepacked_is_still_folded():
-    folded, _ = tuned(ReadsItsConvolution().eval(), (8, 8), cpu_batch=4)
-    assert (batch_norms(folded), convolutions(folded)) == (0, 2)
-
-
 def test_the_batch_size_backs_off_when_memory_runs_out(monkeypatch):
     network = load(small_network(0))
     pixels = pixels_for(network)
@@ -154,12 +59,41 @@ def test_the_batch_size_backs_off_when_memory_runs_out(monkeypatch):
     np.testing.assert_allclose(extracted(network, pixels).penultimate, expected.penultimate, atol=1e-5)
 
 
-def test_half_precision_is_close_to_float32_and_not_the_same():
+def test_each_half_precision_is_close_to_float32_and_float16_is_the_closer():
     network = load(small_network(0))
-    full, half = (
-        extracted(network, pixels_for(network), precision).penultimate for precision in ("float32", "half")
+    full, *halves = (
+        extracted(network, pixels_for(network), dtype).penultimate
+        for dtype in ("float32", "float16", "bfloat16")
     )
-    assert 1e-5 < np.abs(full - half).max() < 0.05 * np.abs(full).max()
+    fine, coarse = (np.abs(full - half).max() / np.abs(full).max() for half in halves)
+    assert 1e-5 < fine < coarse / 2 < 0.025
+
+
+@pytest.mark.parametrize(
+    ("device", "cuda", "expected"),
+    [
+        ("cpu", True, "bfloat16"),
+        ("cuda:1", False, "float16"),
+        ("auto", True, "float16"),
+        ("auto", False, "bfloat16"),
+    ],
+)
+def test_half_stands_for_the_type_that_suits_the_device(monkeypatch, device, cuda, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    assert Execution(device, "half").dtype == expected
+
+
+@pytest.mark.parametrize(
+    ("dtype", "native", "warns"),
+    [("bfloat16", False, True), ("bfloat16", True, False), ("float32", False, False)],
+)
+def test_a_processor_that_only_emulates_half_precision_says_so(monkeypatch, dtype, native, warns):
+    network, warnings = load(small_network(0)), []
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: native)
+    monkeypatch.setattr(log, "warning", lambda *message: warnings.append(message))
+    Engine(network, network.geometry("squash"), torch.device("cpu"), dtype)
+    assert bool(warnings) == warns
 
 
 @pytest.mark.parametrize(

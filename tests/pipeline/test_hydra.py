@@ -92,6 +92,7 @@ def test_one_failing_model_drops_the_hubs_cell(hydra_main, study, checkpoints, t
         (["preprocess=sqash"], "squash"),
         (["metrics.names=[rest,logmee]"], "logme"),
         (["target=folder"], "path"),
+        (["truth=finetune", "precision=float16"], "Use precision=bfloat16"),
         (["+experiment=table1", "hub.path=weights"], "Choose one hub"),
         (["+cluster=joblib", "alpha=0.1,0.2"], "cannot also sweep alpha"),
     ],

@@ -1,35 +1,107 @@
-"""Convolutions whose weights are put in oneDNN's own order once. torch does that again for every batch."""
+"""Convolutions that a CPU runs faster than torch's own, on channels-last maps.
+
+They call the oneDNN operators that torch.compile emits. Those are private, so callers check the result.
+"""
 
 import torch
 from torch import Tensor, nn
 
+# F(4, 3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (CVPR 2016).
+_INPUT = [
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+]
+_FILTER_TIMES_24 = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]
+_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+# Below this, the transforms cost more than they save. Above it, the doubled weights take too much memory.
+_WINOGRAD_CHANNELS = range(128, 513)
 
-def prepacked(layer: nn.Module, input_shape: tuple[int, ...]) -> nn.Module | None:
-    """A layer that computes the same on a CPU, fastest for channels-last maps of this shape; or None."""
-    if type(layer) is not nn.Conv2d or layer._forward_hooks or layer._forward_pre_hooks:
-        return None
-    if isinstance(layer.padding, str) or layer.padding_mode != "zeros":
-        return None
-    return _Prepacked(layer, input_shape)
 
-
-def can_prepack() -> bool:
+def has_onednn() -> bool:
     return bool(torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
 
 
-class _Prepacked(nn.Module):
-    """Uses the two operators that torch.compile emits. They are private, so the caller checks the result."""
+def has_hooks(layer: nn.Module) -> bool:
+    return bool(layer._forward_hooks or layer._forward_pre_hooks)
+
+
+def suits_winograd(layer: nn.Module) -> bool:
+    return (
+        isinstance(layer, nn.Conv2d)
+        and (layer.kernel_size, layer.groups) == ((3, 3), 1)
+        and layer.stride == layer.padding == layer.dilation == (1, 1)
+        and layer.in_channels in _WINOGRAD_CHANNELS
+        and layer.out_channels in _WINOGRAD_CHANNELS
+    )
+
+
+def faster_on_cpu(layer: nn.Module, input_shape: tuple[int, ...]) -> nn.Module | None:
+    """A layer that computes the same at any shape, and fastest at this one; or None."""
+    if type(layer) is not nn.Conv2d or has_hooks(layer):
+        return None
+    if isinstance(layer.padding, str) or layer.padding_mode != "zeros":
+        return None
+    if suits_winograd(layer):
+        return Winograd(layer, input_shape)
+    options = layer.padding, layer.stride, layer.dilation, layer.groups
+    return Prepacked(layer.weight, layer.bias, options, input_shape)
+
+
+class Prepacked(nn.Module):
+    """Puts its weights in oneDNN's order once, where torch does that again for every batch."""
 
     packed: Tensor
 
-    def __init__(self, layer: nn.Conv2d, input_shape: tuple[int, ...]) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, options: tuple, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.bias = layer.bias
-        self.options = (layer.padding, layer.stride, layer.dilation, layer.groups)
-        packed = torch.ops.mkldnn._reorder_convolution_weight(layer.weight, *self.options, input_shape)
-        self.register_buffer("packed", packed)
+        self.bias, self.options = bias, options  # padding, stride, dilation and groups
+        self.register_buffer("packed", torch.ops.mkldnn._reorder_convolution_weight(weight, *options, shape))
 
-    def forward(self, maps: Tensor) -> Tensor:
-        return torch.ops.mkldnn._convolution_pointwise(
-            maps, self.packed, self.bias, *self.options, "none", [], ""
+    def forward(self, maps: Tensor, *, relu: bool = False) -> Tensor:
+        operands = maps, self.packed, self.bias, *self.options
+        return torch.ops.mkldnn._convolution_pointwise(*operands, "relu" if relu else "none", [], "")
+
+    def onto(self, shortcut: Tensor, maps: Tensor) -> Tensor:
+        """relu(shortcut + self(maps)), which may overwrite `shortcut`."""
+        operands = shortcut, maps, self.packed, self.bias, *self.options
+        return torch.ops.mkldnn._convolution_pointwise_.binary(*operands, "add", 1.0, "relu", [], "")
+
+
+class Winograd(nn.Module):
+    """A 3x3 convolution with half the multiplications: six 1x3 ones give four rows of output.
+
+    Tiling both axes would halve them again, but its fourfold weights and extra copies cost as much.
+    """
+
+    def __init__(self, layer: nn.Conv2d, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        images, channels, height, width = shape
+        filters = torch.einsum("pr,oirc->poic", torch.tensor(_FILTER_TIMES_24) / 24, layer.weight)
+        options, bands = ((0, 1), (1, 1), (1, 1), 1), (images, channels, -(-height // 4), width)
+        # The second of the six enters every output row with weight 1, so it carries the bias.
+        self.parts = nn.ModuleList(
+            Prepacked(taps[:, :, None].contiguous(), layer.bias if number == 1 else None, options, bands)
+            for number, taps in enumerate(filters)
         )
+        self.spread, self.gather = (torch.tensor(rows, dtype=torch.float32) for rows in (_INPUT, _OUTPUT))
+
+    def forward(self, maps: Tensor, *, relu: bool = False) -> Tensor:
+        images, channels, height, width = maps.shape
+        bands = -(-height // 4)
+        rows = nn.functional.pad(maps.permute(0, 2, 3, 1).flatten(2), (0, 0, 1, 4 * bands + 1 - height))
+        mixed = maps.new_empty(6, images, bands, width, channels)
+        for image, out in zip(rows, mixed.flatten(3).permute(1, 2, 0, 3), strict=True):
+            torch.bmm(self.spread.expand(bands, 6, 6), image.unfold(0, 6, 4).mT, out=out)
+        products = [part(one.permute(0, 3, 1, 2)) for part, one in zip(self.parts, mixed, strict=True)]
+        stacked = torch.stack([one.permute(0, 2, 3, 1).reshape(images * bands, -1) for one in products], 1)
+        output = self.gather.expand(images * bands, 4, 6).bmm(stacked).view(images, 4 * bands, width, -1)
+        output = output[:, :height].contiguous().permute(0, 3, 1, 2)
+        return output.relu_() if relu else output
+
+    def onto(self, shortcut: Tensor, maps: Tensor) -> Tensor:
+        """relu(shortcut + self(maps))."""
+        return self(maps).add_(shortcut).relu_()

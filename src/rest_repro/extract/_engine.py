@@ -11,31 +11,18 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from rest_repro._errors import InputError
 from rest_repro._progress import log
+from rest_repro.extract._device import device_name, is_emulated
 from rest_repro.extract._threads import map_ahead
-from rest_repro.extract._tuning import sharing_weights, tuned
+from rest_repro.extract._tuning import cpu_batch_size, sharing_weights, tuned
 from rest_repro.models import Network
 from rest_repro.records import Features, Geometry
 
-# On a CPU, small batches stay in the processor's cache, and separate workers need not wait for each other.
-_CPU_BATCH = 4
+# On a CPU, workers with batches of their own need not wait for each other.
 _MOST_CPU_WORKERS = 8
 _ACCELERATOR_BATCH = 128
 
 Pixels = NDArray[np.uint8]
-
-
-def resolve_device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name == "auto":
-        return torch.device(next(kind for kind in present if present[kind]))
-    device = torch.device(name)
-    if not present[device.type] or (
-        device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
-    ):
-        raise InputError(f"This machine has no device '{name}' that torch can use. Try auto or cpu.")
-    return device
 
 
 def join(batches: list[Features]) -> Features:
@@ -46,24 +33,24 @@ def join(batches: list[Features]) -> Features:
 
 
 class Engine:
-    def __init__(self, network: Network, geometry: Geometry, device: torch.device, precision: str) -> None:
+    def __init__(self, network: Network, geometry: Geometry, device: torch.device, dtype: str) -> None:
         on_cpu = device.type == "cpu"
+        self.device_name = device_name(device)
         self._device = device
-        self._half = precision == "half"
-        cpu_batch = _CPU_BATCH if on_cpu and not self._half else None
+        self._dtype: torch.dtype = getattr(torch, dtype)
+        self._half = self._dtype != torch.float32
+        if is_emulated(device, self._dtype):
+            log.warning("This processor only emulates %s, so float32 would be several times faster.", dtype)
+        self._batch_size = cpu_batch_size(network.module) if on_cpu else _ACCELERATOR_BATCH
+        cpu_batch = self._batch_size if on_cpu and not self._half else None
         module, self._layout = tuned(network.module, geometry.size, cpu_batch=cpu_batch)
         module.to(device)
         self._mean = torch.tensor(network.mean, device=device).view(1, 3, 1, 1)
         self._std = torch.tensor(network.std, device=device).view(1, 3, 1, 1)
-        self._batch_size = _CPU_BATCH if on_cpu else _ACCELERATOR_BATCH
         self._workers = min(torch.get_num_threads(), _MOST_CPU_WORKERS) if on_cpu else 1
         self._idle: queue.SimpleQueue[nn.Module] = queue.SimpleQueue()
         for replica in (module, *(sharing_weights(module) for _ in range(self._workers - 1))):
             self._idle.put(replica)
-
-    @property
-    def device_name(self) -> str:
-        return torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else self._device.type
 
     def run(self, images: Iterable[Pixels]) -> Generator[tuple[Features, float], None, None]:
         """Features for each batch, in order, with the batch's share of the network's time."""
@@ -117,7 +104,7 @@ class Engine:
         batch = (batch.permute(0, 3, 1, 2).float() / 255 - self._mean) / self._std
         with torch.inference_mode(), ExitStack() as stack:
             if self._half:
-                stack.enter_context(torch.autocast(self._device.type))
+                stack.enter_context(torch.autocast(self._device.type, self._dtype))
             penultimate, logits = module(batch.contiguous(memory_format=self._layout))
         return Features(_to_array(penultimate), None if logits is None else _to_array(logits))
 

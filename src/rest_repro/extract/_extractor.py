@@ -33,6 +33,7 @@ _SHARD_IMAGES = 512
 _SHARD_SECONDS = 10
 _MOST_DECODERS = 16
 _DECODE_AHEAD = 256
+_OVERFLOW_REMEDY = "Use precision float32, or bfloat16, which has the same range"
 
 
 class ModelError(RestError):
@@ -48,7 +49,7 @@ class Extractor:
         execution: Execution,
         pixels: PixelStore,
     ) -> None:
-        self.key = digest_of(_VERSION, weights.fingerprint, preprocess, execution.precision, PIL.__version__)
+        self.key = digest_of(_VERSION, weights.fingerprint, preprocess, execution.dtype, PIL.__version__)
         self._spec = spec
         self._weights = weights
         self._preprocess = preprocess
@@ -99,11 +100,12 @@ class Extractor:
 
     @cached_property
     def _engine(self) -> Engine:
-        from rest_repro.extract._engine import Engine, resolve_device
+        from rest_repro.extract._device import resolve_device
+        from rest_repro.extract._engine import Engine
 
         device = resolve_device(self._execution.device)
         try:
-            return Engine(self._network, self._description[1], device, self._execution.precision)
+            return Engine(self._network, self._description[1], device, self._execution.dtype)
         except RuntimeError as error:
             raise self._failure(error) from error
 
@@ -162,7 +164,7 @@ class Extractor:
 
     def _check_finite(self, features: Features) -> None:
         if not all(np.isfinite(array).all() for array in vars(features).values() if array is not None):
-            remedy = "Use float32 precision" if self._execution.precision == "half" else "Check its weights"
+            remedy = _OVERFLOW_REMEDY if self._execution.dtype == "float16" else "Check its weights"
             raise ModelError(f"{self._spec.name} gives NaN or infinite activations. {remedy}.")
 
     def _failure(self, error: Exception) -> ModelError:

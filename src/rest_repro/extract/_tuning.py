@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from rest_repro._progress import log
-from rest_repro.extract._convolutions import can_prepack, prepacked
+from rest_repro.extract._convolutions import faster_on_cpu, has_onednn, suits_winograd
+from rest_repro.extract._residual import fused
 
 # Relative to the output's norm; ten times tighter than the promise on stable ranks.
 _TOLERANCE = 1e-5
@@ -27,6 +28,11 @@ class _PlainPass:
     shapes: dict[str, tuple[int, ...]]  # of one image's input to each convolution
 
 
+def cpu_batch_size(module: nn.Module) -> int:
+    """Small, so that maps stay in the processor's cache; larger where fetching weights costs more."""
+    return 8 if any(map(suits_winograd, module.modules())) else 4
+
+
 @torch.no_grad()
 def tuned(
     module: nn.Module, size: tuple[int, int], *, cpu_batch: int | None
@@ -38,7 +44,7 @@ def tuned(
     if sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) >= _FEWEST_CONVOLUTIONS:
         probe = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
         # A model that reads its convolutions' attributes may still be folded.
-        for batch in (cpu_batch, None) if cpu_batch and can_prepack() else (None,):
+        for batch in (cpu_batch, None) if cpu_batch and has_onednn() else (None,):
             try:
                 return _checked_copy(module, probe, batch), torch.channels_last
             except Exception as error:  # any code may run in a forward pass, and plain is always right
@@ -58,9 +64,8 @@ def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None) -> nn
     plain = _watch(candidate, probe)
     for convolution, norm in plain.pairs:
         _fold(candidate, convolution, norm)
-    for name, shape in plain.shapes.items() if cpu_batch else ():
-        if (faster := prepacked(candidate.get_submodule(name), (cpu_batch, *shape))) is not None:
-            candidate.set_submodule(name, faster)
+    if cpu_batch:
+        _swap_kernels(candidate, plain.shapes, cpu_batch)
     for layer in candidate.modules():
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -68,6 +73,15 @@ def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None) -> nn
     if not all(_close(*outputs) for outputs in zip(found, plain.outputs, strict=True)):
         raise ValueError("its output differs")
     return candidate
+
+
+def _swap_kernels(module: nn.Module, shapes: dict[str, tuple[int, ...]], batch: int) -> None:
+    for name, shape in shapes.items():
+        if (faster := faster_on_cpu(module.get_submodule(name), (batch, *shape))) is not None:
+            module.set_submodule(name, faster)
+    for name, block in list(module.named_modules()):
+        if (faster := fused(block)) is not None:
+            module.set_submodule(name, faster)
 
 
 def _close(found: Tensor | None, expected: Tensor | None) -> bool:

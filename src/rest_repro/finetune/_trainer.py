@@ -19,7 +19,7 @@ from rest_repro import models
 from rest_repro._errors import RestError
 from rest_repro._progress import progress
 from rest_repro.extract import Execution, ModelError
-from rest_repro.extract._engine import resolve_device
+from rest_repro.extract._device import device_name, resolve_device
 from rest_repro.finetune._batches import Images
 from rest_repro.finetune._classifier import Classifier
 from rest_repro.finetune._config import TruthConfig
@@ -46,7 +46,7 @@ class Trainer:
     ) -> None:
         self._name, self._config, self._store, self._images = spec.name, config, store, images
         self._multilabel = multilabel
-        self._half = execution.precision == "half"
+        self._half = execution.precision != "float32"
         self._device = resolve_device(execution.device)
         if self._device.type == "cuda" and self._device.index is None:
             self._device = torch.device("cuda", torch.cuda.current_device())
@@ -58,7 +58,7 @@ class Trainer:
 
     @property
     def device_name(self) -> str:
-        return torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else self._device.type
+        return device_name(self._device)
 
     def logits(
         self, run: Run, train: Examples, judged_on: Examples, key: str, title: str

@@ -112,7 +112,7 @@ def rank(
         seed: Fixes every draw.
         preprocess: "native" (each model's own geometry), "crop" or "squash".
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
-        precision: "float32" or "half".
+        precision: "float32", "float16", "bfloat16", or "half" for whichever of those two suits the device.
         download: False opens no connection.
         ground_truth: A table of fine-tuned accuracies to check the scores against.
         out: Where to write a result folder. Nothing is written by default.

@@ -67,6 +67,8 @@ def resolve(config: Config, given: Collection[str] = ()) -> Study:
         if "truth" in given:
             raise InputError("Give ground_truth=FILE, or truth=METHOD to make one, but not both.")
         config = replace(config, truth=finetune.TruthConfig())
+    if config.truth.method == "finetune" and config.precision == "float16":
+        raise InputError("Fine-tuning in float16 would need loss scaling. Use precision=bfloat16.")
     only_truth = config.truth.method != "none" and not config.metrics.names
     metrics = () if only_truth else resolve_metrics(config.metrics.names)
     execution = Execution(config.device, config.precision)
