@@ -56,6 +56,19 @@ def test_the_summary_has_the_means_of_the_agreement_rows_and_both_intervals(benc
     assert "3 tied ranking(s) count as chance" in table.loc[(FEW, "sfda"), "remarks"]
 
 
+@pytest.mark.parametrize("kind", ["summary", "stability", "regret"])
+def test_round_off_in_tied_scores_changes_no_audit(benchmark_shaped, kind):
+    results = benchmark_shaped()
+    scores = results.scores.assign(
+        score=results.scores["score"].where(results.scores["metric"] != "sfda", 9.0)
+    )
+    noise = np.random.default_rng(0).integers(0, 4, len(scores)) * 1e-14 * (scores["metric"] == "sfda")
+    noisy = scores.assign(score=scores["score"] + noise)
+    pd.testing.assert_frame_equal(
+        frame(replace(results, scores=noisy), kind), frame(replace(results, scores=scores), kind)
+    )
+
+
 def test_a_metric_on_fewer_models_stands_apart(benchmark_shaped):
     table = TABLES["summary"](Run(benchmark_shaped()))
     whole, partial = table.sections[:2]

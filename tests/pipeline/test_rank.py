@@ -278,6 +278,23 @@ def test_ground_truth_is_joined_and_unmatched_names_are_listed(labelled, tmp_pat
     assert "net9" in str(ranking)
 
 
+@pytest.mark.parametrize(
+    ("step", "offset", "tau"),
+    [(1e-15, 1, np.nan), (1e-5, 1, 1), (1e-200, 0, 1)],
+    ids=["noise", "close", "tiny"],
+)
+def test_round_off_earns_no_tau(labelled, tmp_path, step, offset, tau):
+    def score(features):
+        return offset + step * features.shape[1]
+
+    (tmp_path / "truth.csv").write_text("model,accuracy\nnet0,70\nnet1,80\nnet2,90\n")
+    ranking = rank(labelled, networks(), metrics=score, ground_truth=tmp_path / "truth.csv", resamples=0)
+    assert ranking.results.scores["score"].nunique() == 3
+    row = ranking.results.agreement.set_index("metric").loc["score"]
+    assert row["tau_w"] == pytest.approx(tau, nan_ok=True)
+    assert row["regret"] == pytest.approx(10 if np.isnan(tau) else 0)
+
+
 class Page(html.parser.HTMLParser):
     def __init__(self, text):
         super().__init__()

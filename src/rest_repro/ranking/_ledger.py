@@ -11,6 +11,7 @@ import pandas as pd
 
 from rest_repro import agreement, published
 from rest_repro._tables import make_table
+from rest_repro._ties import without_round_off
 from rest_repro.models import ModelSpec, parameter_count, torchvision_accuracy
 from rest_repro.ranking._cell import Cell
 from rest_repro.ranking._draws import fingerprint
@@ -147,7 +148,8 @@ class Ledger:
             accuracies = [
                 self._accuracy.get((shared["hub"], shared["target"], model)) for model in scores.models
             ]
-            known = [pair for pair in zip(scores.values, accuracies, strict=True) if pair[1] is not None]
+            judged = without_round_off(scores.values)
+            known = [pair for pair in zip(judged, accuracies, strict=True) if pair[1] is not None]
             if len(known) >= 2:
                 measures = agreement.all_measures(*zip(*known, strict=True))
                 self._rows["agreement"].append({**shared, "metric": name, "models": len(known), **measures})

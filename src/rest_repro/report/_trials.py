@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rest_repro._ties import without_round_off
 from rest_repro.agreement import random_measures, regret, weighted_tau
 from rest_repro.records import REPORTED
 from rest_repro.report._baselines import CHANCE, scores_on
@@ -47,8 +48,8 @@ class Method:
 
     @cached_property
     def sampled(self) -> bool:
-        """Whether the seed moves any score."""
-        return bool((self.scores != self.scores[0])[:, self.covers].any())
+        """Whether the seed moves any score by more than round-off."""
+        return bool(np.ptp(without_round_off(self.scores[:, self.covers].T), axis=1).any())
 
     def outcome(self, within: Mask | None = None) -> Outcome:
         """Agreement among the covered models that are also in `within`."""
@@ -159,7 +160,7 @@ def _trial(run: Run, block: Block, variant: str, targets: list[str], rows: pd.Da
         at = pd.Index(targets).get_indexer(own["target"]), pd.Index(models).get_indexer(own["model"])
         scores[seeds, at[0], at[1]] = own["score"]
         label = run.method_label(str(metric), "", block.origin)
-        metrics.append(Method(str(metric), variant, block.origin, label, scores, accuracy))
+        metrics.append(Method(str(metric), variant, block.origin, label, without_round_off(scores), accuracy))
 
     baselines = []
     stored = run.baselines.get(block.hub, {})
