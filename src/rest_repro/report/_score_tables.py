@@ -1,5 +1,7 @@
 """Tables that need no ground truth: the scores themselves, and the ensembles that they select."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -12,38 +14,13 @@ _ENSEMBLE_SIZES = (2, 3)
 
 
 def scores_table(run: Run) -> Table:
-    sections = []
-    for block, rows in run.blocks(run.results.scores):
-        if rows.empty:
-            sections.append(Section(block.heading, block.keys, summary="not measured"))
-        for metric, variant, own in run.methods(block, rows) if len(rows) else ():
-            section = _method_section(run, block, metric, variant, own)
-            scores = dict(iter(own.dropna(subset="score").groupby(["model", "target"])["score"]))
-            for model, label in run.models(block.hub).items() if len(own) else ():
-                cells = [
-                    number_cell(scores[model, target], ".4f") if (model, target) in scores else Cell()
-                    for target in run.targets
-                ]
-                section.rows.append(Row(label, {"model": model}, cells))
-            for column in zip(*(row.cells for row in section.rows), strict=True):
-                mark_places(list(column))
-            sections.append(section)
+    sections = _method_sections(run, _score_rows)
     notes = ["Compare scores only within one method and target.", *run.notes(run.results.scores)]
     return Table("Scores (higher is better)", "Model", list(run.target_columns.items()), sections, notes)
 
 
 def ensemble_table(run: Run) -> Table:
-    sections = []
-    for block, rows in run.blocks(run.results.scores):
-        if rows.empty:
-            sections.append(Section(block.heading, block.keys, summary="not measured"))
-        for metric, variant, own in run.methods(block, rows) if len(rows) else ():
-            section = _method_section(run, block, metric, variant, own)
-            for target in own["target"].unique():
-                scores = own[own["target"] == target].groupby("model", sort=False)["score"].mean().dropna()
-                cells = [_selection(scores, size, run.models(block.hub)) for size in _ENSEMBLE_SIZES]
-                section.rows.append(Row(run.target_label(target), {"target": target}, cells))
-            sections.append(section)
+    sections = _method_sections(run, _selection_rows)
     notes = [
         "The top-scored models, best first, by the mean score over seeds. No ensemble is trained.",
         *run.notes(run.results.scores),
@@ -66,8 +43,7 @@ def ensemble_accuracy_table(run: Run) -> Table:
                 ]
                 label = run.method_label(row["metric"], "", REPORTED)
                 section.rows.append(Row(label, {"metric": row["metric"]}, cells))
-            for column in zip(*(row.cells for row in section.rows), strict=True):
-                mark_places(list(column))
+            _mark_columns(section.rows)
             sections.append(section)
     return Table(
         "Accuracy of the fine-tuned ensemble, in percent",
@@ -78,12 +54,48 @@ def ensemble_accuracy_table(run: Run) -> Table:
     )
 
 
-def _method_section(run: Run, block: Block, metric: str, variant: str, rows: pd.DataFrame) -> Section:
-    return Section(
-        f"{run.method_label(metric, variant, block.origin)} on {block.heading}",
-        block.keys | {"metric": metric, "variant": variant},
-        summary="" if len(rows) else "not measured",
-    )
+def _method_sections(run: Run, rows_of: Callable[[Run, str, pd.DataFrame], list[Row]]) -> list[Section]:
+    """A section for each method of each block. `rows_of` takes the hub and that method's scores."""
+    sections = []
+    for block, scores in run.blocks(run.results.scores):
+        if scores.empty:
+            sections.append(Section(block.heading, block.keys, summary="not measured"))
+            continue
+        for metric, variant, own in run.methods(block, scores):
+            heading = f"{run.method_label(metric, variant, block.origin)} on {block.heading}"
+            keys = block.keys | {"metric": metric, "variant": variant}
+            if own.empty:
+                sections.append(Section(heading, keys, summary="not measured"))
+            else:
+                sections.append(Section(heading, keys, rows_of(run, block.hub, own)))
+    return sections
+
+
+def _score_rows(run: Run, hub: str, own: pd.DataFrame) -> list[Row]:
+    scores = dict(iter(own.dropna(subset="score").groupby(["model", "target"])["score"]))
+    rows = []
+    for model, label in run.models(hub).items():
+        cells = [
+            number_cell(scores[model, target], ".4f") if (model, target) in scores else Cell()
+            for target in run.targets
+        ]
+        rows.append(Row(label, {"model": model}, cells))
+    _mark_columns(rows)
+    return rows
+
+
+def _selection_rows(run: Run, hub: str, own: pd.DataFrame) -> list[Row]:
+    rows = []
+    for target in own["target"].unique():
+        scores = own[own["target"] == target].groupby("model", sort=False)["score"].mean().dropna()
+        cells = [_selection(scores, size, run.models(hub)) for size in _ENSEMBLE_SIZES]
+        rows.append(Row(run.target_label(target), {"target": target}, cells))
+    return rows
+
+
+def _mark_columns(rows: list[Row]) -> None:
+    for column in zip(*(row.cells for row in rows), strict=True):
+        mark_places(list(column))
 
 
 def _selection(scores: pd.Series, size: int, labels: dict[str, str]) -> Cell:

@@ -45,17 +45,20 @@ class Inputs:
         return self._target[1]
 
     @cached_property
-    def _source(self) -> data.ImageSet | RestError | None:
-        return self._open(self._study.source) if self._study.source else None
+    def _source(self) -> data.Sampler | RestError | None:
+        """A sampler, so that trial draws read each file once."""
+        opened = self._open(self._study.source) if self._study.source else None
+        return data.Sampler(opened) if isinstance(opened, data.ImageSet) else opened
 
     def _drawable_source(self, size: int, seed: int) -> data.ImageSet | RestError | None:
         """A remote source fetches its rows when they are drawn, so only a draw shows that it can be had."""
-        if isinstance(self._source, data.ImageSet):
-            try:
-                data.Sampler(self._source).random(size, seed)
-            except RestError as error:
-                return error
-        return self._source
+        if not isinstance(self._source, data.Sampler):
+            return self._source
+        try:
+            self._source.random(size, seed)
+        except RestError as error:
+            return error
+        return self._source.image_set
 
     def _open(self, spec: data.DataSpec) -> data.ImageSet | RestError:
         try:
