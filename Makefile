@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PEER := $(VENV)/peer
 # One thread for each worker: spinning thread pools that share cores slow each other many times over.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
@@ -47,9 +48,13 @@ promote: $(INSTALLED)
 	@test -n "$(RUN)" -a -n "$(NAME)" || { echo "usage: make promote RUN=FOLDER NAME=NAME" >&2; exit 2; }
 	$(BIN)/python -m rest_repro "redraw=$(RUN)" "out=results/$(NAME)"
 
-bench: $(INSTALLED)
+bench: $(INSTALLED) $(PEER)
 	$(BIN)/python experiments/bench_extraction.py
-	$(BIN)/python experiments/bench_metrics.py
+	PYTHONPATH=$(PEER) $(BIN)/python experiments/bench_metrics.py
+
+# Only its estimators are timed, so it stays out of the environment and leaves its text libraries behind.
+$(PEER): | $(INSTALLED)
+	$(BIN)/python -m pip install --no-deps --target $@ 'transformer-ranker==0.2.*' torchmetrics lightning-utilities
 
 # make benchmark IMAGES=DIR: results/benchmark and results/sources, from the images of docs/benchmark.md.
 benchmark: $(INSTALLED)

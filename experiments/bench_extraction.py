@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import plain_script
 import skimage.data
 import timm
@@ -27,6 +28,7 @@ from rest_repro.metrics import stable_rank
 
 RESNETS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
 VIT = "google/vit-base-patch16-224"
+DEFAULT_PARTS = ("resnet", "vit", "process")
 TURNS = 3
 REPORT_TORCH = "import sys; from rest_repro.cli import main; main(); print('torch' in sys.modules)"
 
@@ -169,32 +171,33 @@ def process(scratch: Path) -> None:
     show_gap("rest-rank", np.abs(gaps).max())
 
 
-def half(scratch: Path, count: int = 20) -> None:
-    """What half precision does to the scores: float16 on an accelerator, bfloat16 on a CPU."""
+def half(scratch: Path, count: int = 50) -> None:
+    """What each 16-bit type does to the scores. Slow on a processor that emulates them."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
     images = [Image.fromarray((image * 255 / 16).astype(np.uint8)) for image in digits.images[:count]]
+    metrics = ["rest", "knn", "leep", "logme"]
+    options = {"labels": digits.target[:count], "metrics": metrics, "samples": count, "resamples": 0}
+
+    def measure(precision: str) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+        ranking = rest_repro.rank(images, precision=precision, **options)
+        ranks = ranking.results.components.set_index("model").filter(regex="^(source|target)_")
+        table = ranking.to_dataframe().set_index("model").sort_index()
+        return ranks, table, ranking.results.manifest["devices"]
+
     empty_cache(scratch)
-    full, halved = (
-        rest_repro.rank(
-            images,
-            labels=digits.target[:count],
-            metrics=["rest", "leep", "logme"],
-            precision=precision,
-            resamples=0,
-        )
-        for precision in ("float32", "half")
-    )
-    ranks = [one.results.components.filter(regex="^(source|target)_") for one in (full, halved)]
-    print(f"Half precision on {', '.join(halved.results.manifest['devices'])}, hub small, {count} digits:")
-    print(f"  stable ranks move by up to {(ranks[1] / ranks[0] - 1).abs().max().max():.2%}")
-    before, after = (one.to_dataframe().set_index("model").sort_index() for one in (full, halved))
-    for metric in ("rest", "leep", "logme"):
-        order = "same" if before[metric].rank().equals(after[metric].rank()) else "another"
-        print(f"  {metric} moves by up to {(after[metric] - before[metric]).abs().max():.1e}; {order} order")
-    speed = after["images_per_second"] / before["images_per_second"]
-    print(f"  speed {speed.min():.2f}x to {speed.max():.2f}x")
+    ranks_before, before, devices = measure("float32")
+    for precision in ("float16", "bfloat16"):
+        ranks, after, _ = measure(precision)
+        print(f"{precision} against float32 on {', '.join(devices)}, hub small, {count} digits:")
+        print(f"  stable ranks move by up to {(ranks / ranks_before - 1).abs().max().max():.2%}")
+        for metric in metrics:
+            move, spread = (after[metric] - before[metric]).abs().max(), np.ptp(before[metric])
+            order = "same" if before[metric].rank().equals(after[metric].rank()) else "another"
+            print(f"  {metric} moves by up to {move:.1e}, in a hub that spans {spread:.3g}; {order} order")
+        speed = after["images_per_second"] / before["images_per_second"]
+        print(f"  speed {speed.min():.2f}x to {speed.max():.2f}x", flush=True)
 
 
 def main() -> None:
@@ -204,7 +207,7 @@ def main() -> None:
         # Download the weights before anything is timed.
         empty_cache(Path(scratch))
         rest_repro.rank(photographs(Path(scratch), 2, 0), metrics="rest", gamma=0)
-        for name in sys.argv[1:] or parts:
+        for name in sys.argv[1:] or DEFAULT_PARTS:
             parts[name](Path(scratch))
 
 

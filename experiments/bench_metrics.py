@@ -18,6 +18,7 @@ import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy.stats import weightedtau
@@ -102,7 +103,7 @@ def scale(timer: Timer) -> None:
         extra, held = peak_memory(partial(metric, features, labels)) / 1e9, features.nbytes / 1e9
         baseline = f"the float32 features: {held:.2f} GB"
         show(
-            f"{name}, peak of extra arrays",
+            f"{name}, peak of extra memory",
             f"{extra:.2f} GB",
             baseline,
             f"{extra / held:.2f}",
@@ -112,12 +113,20 @@ def scale(timer: Timer) -> None:
 
 
 def peak_memory(work: Callable[[], object]) -> int:
-    """The most bytes held at once in arrays that `work` makes. LAPACK's own workspace is not seen."""
+    """The most bytes that `work` adds: in arrays, or on Linux to the process, which counts LAPACK's too."""
+    process = Path("/proc/self")
+
+    def resident_peak() -> int:
+        return 1024 * int((process / "status").read_text().partition("VmHWM:")[2].split()[0])
+
+    if on_linux := sys.platform == "linux":
+        (process / "clear_refs").write_text("5")  # lowers this process's recorded peak to its present size
+    before = resident_peak() if on_linux else 0
     tracemalloc.start()
     work()
-    peak = tracemalloc.get_traced_memory()[1]
+    arrays = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak
+    return max(arrays, resident_peak() - before if on_linux else 0)
 
 
 def grid(timer: Timer) -> None:
