@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from rest_repro import rank, read_results
+from rest_repro import models, rank, read_results
 
 pytestmark = pytest.mark.slow
 
@@ -74,3 +74,18 @@ def test_a_training_checkpoint_gives_the_components_of_the_original(photographs,
     original, saved = ranking.results.components[RANKS].to_numpy()
     assert saved == pytest.approx(original, rel=1e-5)
     assert ranking.winner is None
+
+
+@pytest.mark.parametrize(
+    "name", ["timm:resnet18.a1_in1k", "hf:microsoft/resnet-50", "timm:resnet50@hf:facebook/detr-resnet-50"]
+)
+def test_trained_weights_pass_the_check_of_the_fast_path(name):
+    """A failed check changes no answer, so only this shows that the speed is still there."""
+    from rest_repro.extract._convolutions import Winograd, has_onednn
+    from rest_repro.extract._tuning import tuned
+
+    (spec,) = models.parse_models([name])
+    module = models.load(spec, models.locate(spec, download=True)).module
+    faster, _ = tuned(module, (224, 224), cpu_batch=8)
+    assert faster is not module
+    assert any(isinstance(layer, Winograd) for layer in faster.modules()) == has_onednn()
