@@ -45,6 +45,24 @@ def in_turns(*works: Callable[[], tuple[float, Any]]) -> tuple[np.ndarray, list[
     return np.array([[seconds for seconds, _ in turn] for turn in turns]).T, [one for _, one in turns[-1]]
 
 
+class Metered:
+    """Adds up the processor time of some work. The system's part is mostly spent handing out fresh memory."""
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self._work = work
+        self._seconds: list[np.ndarray] = []
+
+    def __call__(self) -> Any:
+        before = os.times()
+        result = self._work()
+        self._seconds.append(np.subtract(os.times()[:2], before[:2]))
+        return result
+
+    def per_image(self, images: int) -> str:
+        user, system = 1000 * np.mean(self._seconds, axis=0) / images
+        return f"{user:.0f} ms an image computing and {system:.0f} in the system"
+
+
 def show_speed_up(work: str, plain: np.ndarray, ours: np.ndarray, goal: float, images: int = 0) -> None:
     """The ratio is of the total times, so no turn is left out."""
     ratio, each = plain.sum() / ours.sum(), ", ".join(f"{one:.2f}" for one in plain / ours)
@@ -107,17 +125,22 @@ def resnet(scratch: Path, count: int = 400) -> None:
     folder, name = photographs(scratch, count, 0), RESNETS[1]
     with FlopCounterMode(display=False) as counter:
         timm.create_model(name, pretrained=True).eval()(torch.zeros(1, 3, 224, 224))
+    by_plain = Metered(
+        lambda: timed(lambda: plain_script.forward(timm.create_model(name, pretrained=True).eval(), folder))
+    )
+    by_us = Metered(lambda: extract(scratch, folder, f"timm:{name}", "native"))
     square, products = torch.randn(4096, 4096), 5
     (matrix, plain, ours), (_, (features, _), rank) = in_turns(
         lambda: timed(lambda: [(square @ square).shape for _ in range(products)]),
-        lambda: timed(lambda: plain_script.forward(timm.create_model(name, pretrained=True).eval(), folder)),
-        lambda: extract(scratch, folder, f"timm:{name}", "native"),
+        by_plain,
+        by_us,
     )
     show_speed_up("ResNet-50", plain, ours, 2, count)
     machine = products * 2 * len(square) ** 3 / matrix.mean() / 1e9
     rate = counter.get_total_flops() * count / ours.mean() / 1e9
     baseline = f"{machine:.0f} GFLOP/s (matrix product)"
     show("ResNet-50", baseline, f"{rate:.0f}", f"{rate / machine:.0%}", "75%", rate >= 0.75 * machine)
+    print(f"ResNet-50: baseline {by_plain.per_image(count)}; ours {by_us.per_image(count)}")
     show_gap("ResNet-50", abs(rank / plain_script.stable_rank(features) - 1))
 
 
@@ -193,7 +216,7 @@ def half(scratch: Path, count: int = 50) -> None:
         print(f"{precision} against float32 on {', '.join(devices)}, hub small, {count} digits:")
         print(f"  stable ranks move by up to {(ranks / ranks_before - 1).abs().max().max():.2%}")
         for metric in metrics:
-            move, spread = (after[metric] - before[metric]).abs().max(), np.ptp(before[metric])
+            move, spread = (after[metric] - before[metric]).abs().max(), np.ptp(before[metric].dropna())
             order = "same" if before[metric].rank().equals(after[metric].rank()) else "another"
             print(f"  {metric} moves by up to {move:.1e}, in a hub that spans {spread:.3g}; {order} order")
         speed = after["images_per_second"] / before["images_per_second"]
