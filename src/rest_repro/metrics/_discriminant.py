@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rest_repro.metrics._blas import add_gram, times
 from rest_repro.metrics._checks import Labelled
-from rest_repro.metrics._linalg import Floats, blocks, class_means, gram, softmax, with_fixed_signs
+from rest_repro.metrics._linalg import Floats, class_means, row_slices, softmax, with_fixed_signs
 
 SMALLEST_SHRINKAGE = 1e-10
 # Rows whose class means are gathered at once: few enough to stay in the processor's cache.
@@ -21,7 +22,7 @@ class Scatter:
 
     shares: Floats  # of the rows, by class
     means: Floats  # of the classes, less the overall mean, which no posterior depends on
-    within: Floats
+    within: Floats  # symmetric, and only its upper triangle is filled
     dimension: int  # of the features, which exceeds that of `within` where they were rotated to fewer columns
 
     def shrunk(self, shrinkage: float) -> Floats:
@@ -47,7 +48,7 @@ class Scatter:
         between = (self.means.T * self.shares) @ self.means
         between = _shrink(between, shrinkage, np.trace(between) / self.dimension)
         leading = (max(size - len(self.shares) + 1, 0), size - 1)
-        _, directions = eigh(between, self.shrunk(shrinkage), subset_by_index=leading, check_finite=False)
+        _, directions = eigh(between, self.shrunk(shrinkage).T, subset_by_index=leading, check_finite=False)
         return with_fixed_signs(directions[:, ::-1])
 
 
@@ -58,26 +59,31 @@ class ClassModel:
         self.data = data
         self.raw_means = class_means(data)
         shares = data.counts / data.rows
-        within = gram(self.residuals())
-        within /= data.rows
-        self.scatter = Scatter(
-            shares, self.raw_means - shares @ self.raw_means, within, dimension or data.columns
-        )
+        means = self.raw_means - shares @ self.raw_means
+        within = np.zeros((data.columns, data.columns))
+        for _, block in self.residuals():
+            add_gram(within, block, 1 / data.rows)
+        self.scatter = Scatter(shares, means, within, dimension or data.columns)
 
     def residuals(self) -> Iterator[tuple[slice, Floats]]:
-        """Blocks of the rows less their class means."""
-        for rows, block in blocks(self.data.matrix):
-            labels = self.data.labels[rows]
+        """Blocks of the rows less their class means. Each block overwrites the one before."""
+        slices = row_slices(self.data.rows, self.data.columns)
+        buffer = np.empty((slices[0].stop, self.data.columns))
+        for rows in slices:
+            matrix, labels = self.data.matrix[rows], self.data.labels[rows]
+            block = buffer[: len(labels)]
             for start in range(0, len(block), CACHED_ROWS):
-                block[start : start + CACHED_ROWS] -= self.raw_means[labels[start : start + CACHED_ROWS]]
+                few = slice(start, start + CACHED_ROWS)
+                block[few] = matrix[few]
+                block[few] -= self.raw_means[labels[few]]
             yield rows, block
 
     def posteriors(self, shrinkage: float) -> Iterator[tuple[slice, Floats, Floats]]:
         """Blocks of residuals, each with the class probabilities of its rows."""
         weights, biases = self.scatter.discriminant(shrinkage)
-        at_means = self.scatter.means @ weights + biases
+        at_means = times(self.scatter.means, weights) + biases
         for rows, block in self.residuals():
-            yield rows, block, softmax(block @ weights + at_means[self.data.labels[rows]])
+            yield rows, block, softmax(times(block, weights) + at_means[self.data.labels[rows]])
 
 
 def true_class(probabilities: Floats, labels: np.ndarray) -> Floats:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rest_repro.metrics._blas import add_cross_products, add_gram, symmetric_times, times
 from rest_repro.metrics._checks import Labelled, check_labelled, warn
 from rest_repro.metrics._discriminant import SMALLEST_SHRINKAGE, ClassModel, Scatter, true_class
 from rest_repro.metrics._linalg import Floats, class_sums, softmax, triangular_factor
@@ -42,7 +43,7 @@ def adaptive_shrinkage(within: Floats, start: Floats) -> float:
     """exp(-5 x the largest eigenvalue), which the released code estimates by a few power steps."""
     vector, length = start, 0.0
     for _ in range(POWER_STEPS):
-        vector = within @ vector
+        vector = symmetric_times(within, vector)
         length = float(np.linalg.norm(vector))
         if not length:
             break
@@ -60,11 +61,11 @@ def mixed_score(model: ClassModel, shrinkage: float) -> float:
     others = (means.sum(axis=0) - means) / (data.classes - 1)
     confidence, mixed, centre = _mix(model, shrinkage, others)
     weights, biases = mixed.discriminant(shrinkage)
-    at_others, along_gaps = (others - centre) @ weights + biases, (means - others) @ weights
+    at_others, along_gaps = times(others - centre, weights) + biases, times(means - others, weights)
     total = 0.0
     for rows, residuals in model.residuals():
         labels = data.labels[rows]
-        logits = at_others[labels] + confidence[rows, None] * (residuals @ weights + along_gaps[labels])
+        logits = at_others[labels] + confidence[rows, None] * (times(residuals, weights) + along_gaps[labels])
         total += true_class(softmax(logits), labels).sum()
     return float(total / data.rows)
 
@@ -72,14 +73,14 @@ def mixed_score(model: ClassModel, shrinkage: float) -> float:
 def _mix(model: ClassModel, shrinkage: float, others: Floats) -> tuple[Floats, Scatter, Floats]:
     """Each row's weight w, and the scatter and overall mean of the mixed rows."""
     data, scatter = model.data, model.scatter
-    confidence, within = np.empty(data.rows), np.zeros_like(scatter.within)
+    confidence, within = np.empty(data.rows), np.zeros(scatter.within.shape)
     sums, weighted_sums = np.zeros((2, data.classes, data.columns))
     for rows, block, probabilities in model.posteriors(shrinkage):
         labels = data.labels[rows]
         # A second softmax, of probabilities, is what the released code does.
         confidence[rows] = true_class(softmax(probabilities), labels)
         block *= confidence[rows, None]
-        within += block.T @ block
+        add_gram(within, block, 1 / data.rows)
         sums += class_sums(block, labels, data.classes)
         weighted_sums += class_sums(block, labels, data.classes, confidence[rows])
 
@@ -89,9 +90,9 @@ def _mix(model: ClassModel, shrinkage: float, others: Floats) -> tuple[Floats, S
     mean_confidence = np.bincount(data.labels, confidence) / data.counts
     spread = np.bincount(data.labels, (confidence - mean_confidence[data.labels]) ** 2)
     cross = weighted_sums - mean_confidence[:, None] * sums + spread[:, None] * gaps / 2
-    within += np.vstack([cross, gaps, -sums]).T @ np.vstack([gaps, cross, offsets])
-    within /= data.rows
+    add_cross_products(within, cross, gaps, 1 / data.rows)
+    add_gram(within, sums / np.sqrt(data.counts)[:, None], -1 / data.rows)
 
     means = others + mean_confidence[:, None] * gaps + offsets
-    centre = scatter.shares @ means
+    centre = np.average(means, axis=0, weights=scatter.shares)
     return confidence, replace(scatter, means=means - centre, within=within), centre
