@@ -16,7 +16,7 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -39,9 +39,12 @@ class Timer:
         result = work()
         return self.clock() - start, result
 
-    def best(self, *works: Callable[[], object]) -> list[float]:
-        """The shortest time of each. They take turns, so that a busy spell costs them all alike."""
-        return np.min([[self.once(work)[0] for work in works] for _ in range(self.repeats)], axis=0).tolist()
+    def mean(self, *works: Callable[[], object]) -> list[float]:
+        """The mean time of each. They take turns, so that a busy spell costs them all alike.
+
+        The shortest time would favour short work, which more often fits into a quiet spell.
+        """
+        return np.mean([[self.once(work)[0] for work in works] for _ in range(self.repeats)], axis=0).tolist()
 
 
 def show(work: str, ours: str, baseline: str, ratio: str, goal: str, met: bool | None = None) -> None:
@@ -62,7 +65,9 @@ def synthetic(rows: int) -> tuple[np.ndarray, np.ndarray]:
 def speed(timer: Timer) -> None:
     features, labels = synthetic(ROWS)
     x = features.astype(np.float64)
-    gram, sfda, gram_and_eigh, logme = timer.best(
+    metrics.sfda(features[:3000], labels[:3000])  # late imports are not what is timed
+    # These two goals lie close to the hardware's limit, so they get more turns.
+    gram, sfda, gram_and_eigh, logme = replace(timer, repeats=4 * timer.repeats).mean(
         lambda: x.T @ x,
         lambda: metrics.sfda(features, labels),
         lambda: np.linalg.eigh(x.T @ x),
@@ -143,7 +148,7 @@ def grid(timer: Timer) -> None:
         return [weightedtau(*pair).statistic for cell in cells for pair in zip(cell, accuracies, strict=True)]
 
     (ours,), (theirs, taus) = (
-        timer.best(partial(agreement.weighted_tau, scores, accuracies)),
+        timer.mean(partial(agreement.weighted_tau, scores, accuracies)),
         timer.once(loop),
     )
     gap = np.abs(agreement.weighted_tau(scores, accuracies).ravel() - taus).max()
@@ -182,7 +187,7 @@ def peer(timer: Timer) -> None:
         except ImportError as error:
             print(f"transformer-ranker's {name} was not timed: {error}.")
             continue
-        ours, theirs = timer.best(partial(metric, features, labels), partial(other.fit, **tensors))
+        ours, theirs = timer.mean(partial(metric, features, labels), partial(other.fit, **tensors))
         baseline = f"transformer-ranker: {theirs:.2f} s"
         show(f"{name}, {ROWS:,} rows", f"{ours:.2f} s", baseline, f"{theirs / ours:.1f}x", "")
 
@@ -191,7 +196,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (speed, scale, grid, peer)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
-    parser.add_argument("--repeats", type=int, default=3, help="the shortest of this many runs counts")
+    parser.add_argument("--repeats", type=int, default=3, help="the mean of this many runs counts")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1")
     options = parser.parse_args()
     timer = Timer(max(options.repeats, 1), time.process_time if options.cpu_time else time.perf_counter)
