@@ -1,10 +1,11 @@
 """Run one network over a stream of images, as fast as the device allows."""
 
+import copy
 import queue
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from torch import nn
 from rest_repro._progress import log
 from rest_repro.extract._device import device_name, is_emulated
 from rest_repro.extract._threads import map_ahead
-from rest_repro.extract._tuning import cpu_batch_size, sharing_weights, tuned
+from rest_repro.extract._tuning import cpu_batch_size, tuned
 from rest_repro.models import Network
 from rest_repro.records import Features, Geometry
 
@@ -49,7 +50,7 @@ class Engine:
         self._std = torch.tensor(network.std, device=device).view(1, 3, 1, 1)
         self._workers = min(torch.get_num_threads(), _MOST_CPU_WORKERS) if on_cpu else 1
         self._idle: queue.SimpleQueue[nn.Module] = queue.SimpleQueue()
-        for replica in (module, *(sharing_weights(module) for _ in range(self._workers - 1))):
+        for replica in (module, *(_sharing_weights(module) for _ in range(self._workers - 1))):
             self._idle.put(replica)
 
     def run(self, images: Iterable[Pixels]) -> Generator[tuple[Features, float], None, None]:
@@ -116,3 +117,10 @@ def _to_array(tensor: torch.Tensor) -> NDArray[np.float32]:
 def _out_of_memory(error: RuntimeError) -> bool:
     # Only CUDA has an exception class for it.
     return any(words in str(error) for words in ("out of memory", "allocate memory"))
+
+
+def _sharing_weights(module: nn.Module) -> nn.Module:
+    """A replica for another thread: a forward pass may keep state on its modules."""
+    return copy.deepcopy(
+        module, {id(tensor): tensor for tensor in chain(module.parameters(), module.buffers())}
+    )

@@ -30,11 +30,9 @@ def fused(block: nn.Module) -> nn.Module | None:
 class _FusedBlock(nn.Module):
     def __init__(self, convolutions: list[Prepacked | Winograd], downsample: nn.Module) -> None:
         super().__init__()
-        self.inner, self.last, self.downsample = (
-            nn.ModuleList(convolutions[:-1]),
-            convolutions[-1],
-            downsample,
-        )
+        self.inner = nn.ModuleList(convolutions[:-1])
+        self.last = convolutions[-1]
+        self.downsample = downsample
 
     def forward(self, maps: Tensor) -> Tensor:
         inner = maps

@@ -3,7 +3,6 @@
 import copy
 from collections import Counter
 from dataclasses import dataclass
-from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -50,13 +49,6 @@ def tuned(
             except Exception as error:  # any code may run in a forward pass, and plain is always right
                 log.debug("The tuned model is not used: %s", error)
     return module, torch.contiguous_format
-
-
-def sharing_weights(module: nn.Module) -> nn.Module:
-    """A copy of the layers that holds the very same tensors."""
-    return copy.deepcopy(
-        module, {id(tensor): tensor for tensor in chain(module.parameters(), module.buffers())}
-    )
 
 
 def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None) -> nn.Module:

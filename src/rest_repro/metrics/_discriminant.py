@@ -9,7 +9,7 @@ import numpy as np
 
 from rest_repro.metrics._blas import add_gram, times
 from rest_repro.metrics._checks import Labelled
-from rest_repro.metrics._linalg import Floats, class_means, row_slices, softmax, with_fixed_signs
+from rest_repro.metrics._linalg import Floats, blocks, class_means, softmax, with_fixed_signs
 
 SMALLEST_SHRINKAGE = 1e-10
 # Rows whose class means are gathered at once: few enough to stay in the processor's cache.
@@ -66,16 +66,11 @@ class ClassModel:
         self.scatter = Scatter(shares, means, within, dimension or data.columns)
 
     def residuals(self) -> Iterator[tuple[slice, Floats]]:
-        """Blocks of the rows less their class means. Each block overwrites the one before."""
-        slices = row_slices(self.data.rows, self.data.columns)
-        buffer = np.empty((slices[0].stop, self.data.columns))
-        for rows in slices:
-            matrix, labels = self.data.matrix[rows], self.data.labels[rows]
-            block = buffer[: len(labels)]
+        """Blocks of the rows less their class means."""
+        for rows, block in blocks(self.data.matrix):
+            labels = self.data.labels[rows]
             for start in range(0, len(block), CACHED_ROWS):
-                few = slice(start, start + CACHED_ROWS)
-                block[few] = matrix[few]
-                block[few] -= self.raw_means[labels[few]]
+                block[start : start + CACHED_ROWS] -= self.raw_means[labels[start : start + CACHED_ROWS]]
             yield rows, block
 
     def posteriors(self, shrinkage: float) -> Iterator[tuple[slice, Floats, Floats]]:
