@@ -36,18 +36,18 @@ def class_names(sizes, prefix=""):
 
 
 def names_of(sample):
-    return [picture.name for picture in sample.pictures]
+    return [picture.name for picture in sample.images]
 
 
 def labels_of(images):
-    return dict(zip(images.names, images.labels, strict=True))
+    return dict(zip(images.names, images.annotations.classes, strict=True))
 
 
 def decoded(sampler, draw):
     """The pixels of `draw()`, replacing what does not decode, as the extractor does."""
     while True:
         pixels = []
-        pictures = draw().pictures
+        pictures = draw().images
         for picture in pictures:
             try:
                 pixels.append(np.asarray(picture.decode()))

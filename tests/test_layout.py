@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[1] / "src" / "rest_repro"
+PACKAGE = Path(__file__).parents[1] / "rest_repro"
 LEVELS = {
-    **dict.fromkeys(["metrics", "agreement", "published", "models", "data"], 1),
-    **dict.fromkeys(["extract", "report"], 2),
-    **dict.fromkeys(["ranking", "finetune"], 3),
+    **dict.fromkeys(["metrics", "agreement", "results"], 0.5),
+    **dict.fromkeys(["published", "models", "inputs"], 1),
+    "analysis": 1.5,
+    **dict.fromkeys(["features", "report"], 2),
+    **dict.fromkeys(["ranking", "train"], 3),
     "runner": 4,
     **dict.fromkeys(["cli", "__main__", "__init__"], 5),
 }
@@ -19,7 +21,7 @@ CONFINED = {
     "hydra": {"__main__"},
     "omegaconf": {"__main__"},
     "argparse": {"cli", "models"},  # checkpoints hold argparse.Namespace objects
-    "torch": {"models", "data", "extract", "finetune"},
+    "torch": {"models", "inputs", "features", "train"},
 }
 
 

@@ -74,3 +74,7 @@ def small_network(seed, width=8):
             nn.Flatten(),
             nn.Linear(2 * width, 6),
         )
+
+
+def shards_in(cache):
+    return sorted(path for path in cache.glob("*/features/*/*.entry") if path.stem != "card")

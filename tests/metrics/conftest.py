@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from rest_repro._records import Evidence, Features, LayerRank, ModelCard, Settings
 from rest_repro.metrics._table import METRICS
-from rest_repro.records import Evidence, Features, LayerRank, ModelCard, Settings
 
 CASES = Path(__file__).parents[1] / "cases"
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from rest_repro import agreement
 from rest_repro._errors import InputError
-from rest_repro.records import AGREEMENT_MEASURES
+from rest_repro._records import AGREEMENT_MEASURES
 
 pytestmark = pytest.mark.filterwarnings("error")
 

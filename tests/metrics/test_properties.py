@@ -11,8 +11,8 @@ import pytest
 
 from rest_repro import metrics
 from rest_repro._errors import InputError, ScoreWarning
+from rest_repro._records import Settings
 from rest_repro.metrics._table import METRICS
-from rest_repro.records import Settings
 
 pytestmark = pytest.mark.filterwarnings("error")
 

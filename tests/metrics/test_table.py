@@ -7,8 +7,8 @@ import pytest
 
 from rest_repro import metrics
 from rest_repro._errors import InputError
+from rest_repro._records import Evidence, Features, Settings
 from rest_repro.metrics._table import METRICS, find_metrics
-from rest_repro.records import Evidence, Features, Settings
 
 
 def names(wanted):

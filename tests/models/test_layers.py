@@ -12,7 +12,7 @@ from made_models import TINY, layers_of, loaded, noise, perturbed, saved, tiny
 from torch import nn
 
 from rest_repro._errors import InputError
-from rest_repro.records import Geometry
+from rest_repro._records import Geometry
 
 
 class Net(nn.Module):

@@ -248,7 +248,7 @@ def test_a_file_that_has_just_changed_is_not_remembered(file, private_cache, mon
 
 def test_a_damaged_or_unwritable_memo_is_a_miss(file, settled, private_cache, monkeypatch):
     digest = _memo.file_sha256(file)
-    (memo,) = (private_cache / "fingerprints").iterdir()
+    (memo,) = private_cache.glob("*/facts/*")
     for damage in (b"", b"\xff", b"3", memo.read_bytes().replace(digest.encode(), b"0" * 64)):
         memo.write_bytes(damage)
         assert _memo.file_sha256(file) == digest

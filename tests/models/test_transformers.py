@@ -9,7 +9,7 @@ from made_models import fingerprint, layers_of, loaded, noise, perturbed, prefix
 from safetensors.torch import load_file, save_file
 
 from rest_repro._errors import InputError
-from rest_repro.records import Geometry
+from rest_repro._records import Geometry
 
 BLOCKS = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 32}
 PLAIN = {**BLOCKS, "intermediate_size": 24}

@@ -11,9 +11,9 @@ from rest_repro import read_results
 from rest_repro.agreement import weighted_tau
 from rest_repro.metrics import rest
 from rest_repro.report import TABLES, write_report
-from rest_repro.report._folder import result_folder
 from rest_repro.report._formats import as_frame, as_text
 from rest_repro.report._run import Run
+from rest_repro.results import result_folder
 from rest_repro.runner._sweep import combine
 
 AUDIT = ["summary", "paired", "tuning", "leave_out", "leave_out_rest", "stability", "regret"]

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from rest_repro._errors import InputError
-from rest_repro._tables import make_table, write_csv
 from rest_repro.published import finetune_accuracy, match_ground_truth, read_ground_truth
+from rest_repro.results import make_table, write_csv
 
 CLEAN = {("net", "café"): 84.06, ("net", "pets"): 71.5, ("vit", "café"): 93.0, ("vit", "pets"): 88.125}
 LONG = "model,target,accuracy\nnet,café,84.06\nnet,pets,71.5\nvit,café,93\nvit,pets,88.125\n"

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from rest_repro._errors import InputError
-from rest_repro._tables import read_table, write_csv
-from rest_repro.records import TABLE_COLUMNS
 from rest_repro.report import TABLES, write_report
+from rest_repro.results import TABLE_COLUMNS, read_table, write_csv
 
 AWKWARD = ["=1+1", "<b>R&D</b>", r"50%_a|b $x$ \input{y} #~^", "[v2]*é猫"]
 

@@ -29,7 +29,7 @@ def flat(tmp_path):
 @pytest.fixture
 def forwarded(monkeypatch):
     """The size of every batch that reaches a network."""
-    from rest_repro.extract._engine import Engine
+    from rest_repro.features._engine import Engine
 
     sizes, forward = [], Engine._forward
 

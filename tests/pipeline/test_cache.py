@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from toys import picture, save_checkpoint
+from toys import picture, save_checkpoint, shards_in
 
 from rest_repro import RestError, rank
-from rest_repro.extract import _entry, _extractor, _features, _pixels, clear_cache
+from rest_repro._store import Store, clear_cache
+from rest_repro.features import _extractor, _pixels
 
 SAMPLES = 6
 IMAGES = 24 + SAMPLES  # the labelled folder and the source draw
@@ -117,7 +118,7 @@ def test_a_wholly_damaged_cache_is_rebuilt(labelled, checkpoints, private_cache,
 
 def test_one_flipped_bit_costs_one_shard(labelled, checkpoints, private_cache, forwarded, undisturbed):
     scores(labelled, checkpoints, metrics=["rest", "knn"])
-    shard = next(private_cache.rglob("*.shard"))
+    shard = shards_in(private_cache)[0]
     data = bytearray(shard.read_bytes())
     data[zipfile.ZipFile(shard).getinfo("penultimate").header_offset + 400] ^= 1
     shard.write_bytes(data)
@@ -126,25 +127,13 @@ def test_one_flipped_bit_costs_one_shard(labelled, checkpoints, private_cache, f
     assert sum(forwarded) == 24  # one model on the labelled images; its ReST measurement is still cached
 
 
-def test_no_damaged_byte_is_ever_misread(tmp_path):
-    array, path = np.arange(6, dtype=np.float32).reshape(2, 3), tmp_path / "entry"
-    _entry.write_entry(path, "key", {"rows": 2}, {"array": array})
-    whole = path.read_bytes()
-    assert _entry.read_entry(path, "another key") is None
-    for position in range(len(whole)):
-        path.write_bytes(whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :])
-        if entry := _entry.read_entry(path, "key"):
-            assert entry[0] == {"rows": 2}
-            np.testing.assert_array_equal(entry[1]["array"], array, strict=True)
-
-
 def test_a_full_disk_is_named_and_keeps_finished_work(
     labelled, checkpoints, forwarded, undisturbed, monkeypatch, private_cache
 ):
     save = np.save
 
     def fill_up(*arguments, **options):
-        if list(private_cache.rglob("*.shard")):
+        if shards_in(private_cache):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         save(*arguments, **options)
 
@@ -161,11 +150,11 @@ def test_a_full_disk_is_named_and_keeps_finished_work(
 KILLED_WHILE_WRITING = """
 import os, pathlib, signal, sys
 from rest_repro import rank
-from rest_repro.extract import _extractor
+from rest_repro.features import _extractor
 _extractor._SHARD_IMAGES = 8
 replace, shards = pathlib.Path.replace, []
 def die_on_third_shard(self, target):
-    shards.extend([target] * str(target).endswith(".shard"))
+    shards.extend([target] * (target.parent.parent.name == "features" and target.stem != "card"))
     if len(shards) == 3:
         os.kill(os.getpid(), signal.SIGKILL)
     return replace(self, target)
@@ -213,6 +202,6 @@ def test_an_image_that_only_a_later_model_finds_unreadable_is_dropped_for_all(
 
 
 def test_a_cache_that_loses_what_it_is_given_is_an_error_and_no_endless_loop(flat, checkpoints, monkeypatch):
-    monkeypatch.setattr(_features, "write_entry", lambda *_: None)
+    monkeypatch.setattr(Store, "write", lambda *_: None)
     with pytest.raises(RestError, match="cannot be read back"):
         scores(flat, checkpoints)

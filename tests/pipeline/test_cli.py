@@ -3,10 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from toys import save_checkpoint
 
 from rest_repro import RestError, read_results
+from rest_repro._store import Store, downloads_folder
 from rest_repro.cli import main
 
 REPORTS_IMPORTS = """
@@ -65,13 +67,21 @@ def test_a_mistyped_command_gets_advice(arguments, advice, capsys):
     assert advice in capsys.readouterr().err
 
 
-def test_the_cache_can_be_seen_and_cleared(private_cache, capsys):
-    for part in ("features", "weights", "not ours"):
-        (private_cache / part).mkdir()
-        (private_cache / part / "file").write_bytes(bytes(2_000_000))
+def test_clearing_the_cache_deletes_only_what_this_program_made(private_cache, capsys):
+    folders = ("features", "measurements", "truth", "weights", "datasets", "downloads", "store")
+    own = {private_cache / folder / f"{'0' * 32}.entry" for folder in folders}
+    download = downloads_folder("weights") / "resnet.pth"
+    for path in (*own, download):
+        path.parent.mkdir(parents=True)
+        path.write_bytes(bytes(2_000_000))
+    Store("features").write("key", None, {"rows": np.zeros(1_000_000, np.uint8)})
+
+    def files():
+        return {path for path in private_cache.rglob("*") if path.is_file()}
+
     main(["--cache-info"])
-    assert f"{private_cache}: 4.0 MB" in capsys.readouterr().out
+    assert f"{private_cache}: 3.0 MB" in capsys.readouterr().out
     main(["--clear-cache"])
-    assert sorted(path.name for path in private_cache.iterdir()) == ["not ours", "weights"]
+    assert files() == {*own, download}
     main(["--clear-cache", "all"])
-    assert [path.name for path in private_cache.iterdir()] == ["not ours"]
+    assert files() == own

@@ -5,10 +5,10 @@ from toys import load, picture, save_checkpoint, small_network
 
 from rest_repro import RestError, rank
 from rest_repro._progress import log
-from rest_repro.extract import Execution
-from rest_repro.extract._device import resolve_device
-from rest_repro.extract._engine import Engine, join
-from rest_repro.extract._threads import map_ahead
+from rest_repro.features import Execution
+from rest_repro.features._device import resolve_device
+from rest_repro.features._engine import Engine, join
+from rest_repro.features._threads import map_ahead
 from rest_repro.metrics import stable_rank
 
 

@@ -9,7 +9,7 @@ from toys import ARCHITECTURES, class_folders
 
 from rest_repro import read_results
 from rest_repro._presets import preset_names
-from rest_repro.extract import clear_cache
+from rest_repro._store import clear_cache
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_k_and_repeats_set_the_draws(hydra_main, study):
 
 def test_repeats_of_a_whole_split_are_scored_once_and_capped_ones_are_not(hydra_main, study, private_cache):
     hydra_main(*study, "repeats=3", "metrics.names=[logme]", "out=whole")
-    assert len(list((private_cache / "measurements").iterdir())) == 3 * 2
+    assert len(list(private_cache.glob("*/measurements/*"))) == 3 * 2
     hydra_main(*study, "repeats=3", "metrics.names=[logme]", "labelled_per_class=3", "out=capped")
     assert read_results("capped").scores["score"].is_unique
 

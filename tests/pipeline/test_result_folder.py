@@ -6,8 +6,8 @@ import pytest
 from toys import small_network
 
 from rest_repro import RestError, rank, read_results
-from rest_repro.records import TABLE_COLUMNS
 from rest_repro.report import _publish
+from rest_repro.results import TABLE_COLUMNS
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import torchvision
 from torch import nn
 from toys import load, save_checkpoint, with_trained_norms
 
-from rest_repro.extract._convolutions import Prepacked, Winograd, faster_on_cpu, has_onednn
-from rest_repro.extract._tuning import cpu_batch_size, tuned
+from rest_repro.features._convolutions import Prepacked, Winograd, faster_on_cpu, has_onednn
+from rest_repro.features._tuning import cpu_batch_size, tuned
 
 
 def batch_norms(module):

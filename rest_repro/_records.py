@@ -1,0 +1,166 @@
+"""The frozen types that the other modules hand to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from rest_repro._errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+    from PIL.Image import Image
+
+PREPROCESS = ("native", "crop", "squash")
+SHIFTS = ("absolute", "signed")
+MEASURED, REPLAYED, REPORTED = ORIGINS = ("measured", "replayed", "reported")
+DEFAULT_SAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What tells one row of results from another, besides hub, target, model and metric."""
+
+    variant: str = ""  # the row's label where an experiment or a sweep has several settings
+    source: str = "photos"
+    preprocess: str = "native"
+    k: int = 2
+    samples: int | None = None  # ReST's unlabelled draw; None means k for each class
+    labelled_samples: int | None = None  # cap on the labelled draw; None means the whole split
+    labelled_per_class: int | None = None
+    alpha: float = 0.51
+    gamma: float = 0.21
+    shift: str = "absolute"
+    logarithm: bool = True  # of LEEP and NLEEP
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("alpha", "gamma"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} is a weight, so it must lie in 0..1; got {getattr(self, name)}.")
+        lowest = {"k": 0, "seed": 0, "samples": 2, "labelled_samples": 2, "labelled_per_class": 1}
+        for name, bound in lowest.items():
+            if getattr(self, name) is not None and getattr(self, name) < bound:
+                raise InputError(f"{name} must be at least {bound}; got {getattr(self, name)}.")
+        if self.preprocess not in PREPROCESS:
+            raise unknown_name("preprocess", self.preprocess, PREPROCESS)
+        if self.shift not in SHIFTS:
+            raise unknown_name("shift", self.shift, SHIFTS)
+
+    @property
+    def zero_shot(self) -> bool:
+        """Whether ReST uses the weights alone and reads no image."""
+        return self.gamma == 0 or (self.k == 0 and self.samples is None)
+
+    def sample_size(self, classes: int | None) -> int:
+        """How many images ReST draws from a target with this many classes."""
+        if self.zero_shot:
+            return 0
+        if self.samples is not None:
+            return self.samples
+        return self.k * classes if classes and classes > 1 else DEFAULT_SAMPLES
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How an image of any size becomes a network's input. Equal geometries share decoded pixels."""
+
+    size: tuple[int, int]  # height and width of the input
+    resize: int | tuple[int, int]  # an int is the shorter side, a pair is exact; a centre crop follows
+    interpolation: str = "bicubic"  # the name of a Pillow filter, in lower case
+
+
+@dataclass(frozen=True)
+class LazyImage:
+    """One image, not yet decoded."""
+
+    name: str  # for people: a path relative to its folder, or a row number
+    digest: str  # SHA-256 of the content, in hex
+    # Gives 8-bit upright RGB or raises UnreadableImageError. Safe to call from several threads.
+    decode: Callable[[], Image] = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Images in a seeded order, with their class numbers where the draw was labelled."""
+
+    images: tuple[LazyImage, ...]
+    labels: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class LayerRank:
+    """A chosen layer, and the raw stable rank of its weight as a (rows, columns) matrix."""
+
+    name: str
+    rows: int
+    columns: int
+    stable_rank: float
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """What is known of a model before it sees an image."""
+
+    parameters: int
+    penultimate: LayerRank
+    classifier: LayerRank | None  # None without a trained head
+    notes: tuple[str, ...] = ()  # what a reader should know, such as an overridden layer
+
+
+@dataclass(frozen=True)
+class Features:
+    """One float32 row for each image."""
+
+    penultimate: NDArray[np.float32]
+    logits: NDArray[np.float32] | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a metric may look at for one model. Only what the metric `needs` is sure to be there."""
+
+    card: ModelCard
+    target: Features | None = None  # ReST's unlabelled draw; None when zero-shot
+    source: Features | None = None  # as many rows as `target`; None when zero-shot or source=none
+    data: Features | None = None  # the baselines' draw: the labelled one, or else the unlabelled one
+    labels: NDArray[np.int64] | None = None  # of `data`
+
+
+# "source" stands for ReST's pair of draws; "features" and "logits" are those of `Evidence.data`.
+Need = Literal["weights", "source", "features", "logits", "labels"]
+# One model's measurements: plain numbers, or arrays where the hub step needs them.
+Parts = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Measures each model alone, then combines the measurements across the hub. Higher is better."""
+
+    name: str
+    label: str
+    needs: frozenset[Need]
+    # May read `seed` and `logarithm` of the settings, and nothing else: its result is cached on those.
+    measure: Callable[[Evidence, Settings], Parts]
+    combine: Callable[[Sequence[Parts], Settings], NDArray[np.float64]]
+    caveat: str = ""  # printed wherever the metric appears
+    slow: bool = False  # too costly to repeat on resampled images
+    built_in: bool = True  # a user's metric is never cached, since its code may change
+
+
+AGREEMENT_MEASURES = ("tau_w", "tau", "pearson", "pearson_w", "rel_at_1", "rel_at_3", "regret")
+COMPONENT_COLUMNS = (
+    "weight_penultimate",
+    "weight_classifier",
+    "source_penultimate",
+    "source_classifier",
+    "target_penultimate",
+    "target_classifier",
+    "weight_penultimate_rows",
+    "weight_penultimate_cols",
+    "weight_classifier_rows",
+    "weight_classifier_cols",
+    "penultimate_width",
+)

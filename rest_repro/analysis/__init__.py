@@ -1,0 +1,1 @@
+"""Scores against accuracies: agreement, the free baselines and the audits."""

@@ -1,0 +1,89 @@
+"""The rankings that cost nothing, which a metric must beat: their scores, their agreement and their notes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from rest_repro._records import MEASURED, REPLAYED
+from rest_repro.agreement import all_measures, fixed_ranking, random_measures
+
+FIXED_RANKING, PARAMETER_COUNT, IMAGENET_ACCURACY, CHANCE = (
+    "fixed_ranking",
+    "parameter_count",
+    "imagenet_accuracy",
+    "chance",
+)
+BASELINES = {
+    FIXED_RANKING: {
+        "label": "Fixed ranking",
+        "caveat": "Fixed ranking: each model's mean rank on the ground truth's other targets. "
+        "It never sees this target.",
+    },
+    PARAMETER_COUNT: {
+        "label": "Parameter count",
+        "caveat": "Parameter count: the largest model comes first.",
+    },
+    IMAGENET_ACCURACY: {
+        "label": "ImageNet accuracy",
+        "caveat": "ImageNet accuracy: top-1 as torchvision or timm publishes it, hence replayed.",
+    },
+    CHANCE: {"label": "Chance", "caveat": "Chance: the expected value for a random order."},
+}
+_SFDA = "SFDA's fine-tuned accuracies"
+_LIBRARIES = "the model libraries' ImageNet accuracies"
+
+# A hub's entry under `baselines` in the manifest. The fixed ranking is by target and then by model; the
+# others are by model.
+Stored = Mapping[str, Mapping[str, Any]]
+
+
+def fixed_scores(accuracy: pd.DataFrame, targets: Sequence[str]) -> dict[str, dict[str, float]]:
+    """The fixed ranking for each of `targets` that has one. `accuracy` is models by targets, with gaps."""
+    found = {}
+    for target in accuracy.columns.intersection(targets):
+        others = accuracy[accuracy[target].notna()].drop(columns=target)
+        # Ranks from different sets of models would not be comparable.
+        others = others.dropna(how="all").dropna(axis="columns")
+        if len(others) > 1 and not others.empty:
+            scores = fixed_ranking(pd.concat([accuracy.loc[others.index, target], others], axis=1))[:, 0]
+            found[target] = dict(zip(others.index, scores.tolist(), strict=True))
+    return found
+
+
+def scores_on(stored: Stored, baseline: str, target: str) -> Mapping[str, float]:
+    """By model. Chance has none."""
+    scores = stored.get(baseline, {})
+    return scores.get(target, {}) if baseline == FIXED_RANKING else scores
+
+
+def agreement_rows(stored: Stored, accuracy: pd.DataFrame, published: bool) -> Iterator[dict[str, Any]]:
+    """Rows of agreement.csv, less their hub. `published` says whether the accuracies are SFDA's."""
+    for baseline in BASELINES:
+        reference = _LIBRARIES if baseline == IMAGENET_ACCURACY else _SFDA if published else ""
+        row = {"metric": baseline, "origin": REPLAYED if reference else MEASURED, "reference": reference}
+        for target in accuracy:
+            known = accuracy[target].dropna()
+            scores = scores_on(stored, baseline, target)
+            if baseline != CHANCE:
+                known = known[known.index.isin(list(scores))]
+            if len(known) < 2:
+                continue
+            if baseline == CHANCE:
+                measures = random_measures(known)
+            else:
+                measures = all_measures([scores[model] for model in known.index], known)
+            yield {**row, "target": target, "models": len(known), **measures}
+
+
+def gap_notes(hub: str, stored: Stored) -> Iterator[str]:
+    """Why a baseline ranks nothing on this hub."""
+    sizes = list(stored[PARAMETER_COUNT].values())
+    if not stored[FIXED_RANKING]:
+        yield f"{hub}: no fixed ranking, which needs the same models' accuracies on a second target."
+    if len(sizes) < 2:
+        yield f"{hub}: the parameter count is known for fewer than two models."
+    elif len(set(sizes)) == 1:
+        yield f"{hub}: {len(sizes)} models tie on size ({sizes[0]:,} parameters), so it cannot rank them."
+    if len(stored[IMAGENET_ACCURACY]) < 2:
+        yield f"{hub}: an ImageNet accuracy is known for fewer than two models."

@@ -1,0 +1,143 @@
+"""`rest-rank`. Plain arguments, because Hydra's grammar rejects ordinary paths like `epoch=3.ckpt`."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from rest_repro._console import new_output_folder, short_errors, show_status
+from rest_repro._errors import unknown_name
+
+_EXAMPLES = """examples:
+  rest-rank ~/photos
+  rest-rank labels.csv --models 'timm:convnext_t*' facebook/dinov2-small
+  rest-rank ~/photos --models small timm:resnet18@runs/epoch=3.ckpt --metrics logme rest
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(
+            2, f"error: {message.rstrip('.?')}{'?' if message.endswith('?') else '.'} See rest-rank --help.\n"
+        )
+
+
+def _count_or_all(text: str) -> int | None:
+    if text != "all" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a number or 'all', got '{text}'")
+    return None if text == "all" else int(text)
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="rest-rank",
+        usage="rest-rank IMAGES [options]",
+        description="Which pretrained model should you fine-tune on these pictures?",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        # An abbreviation that works today would break when a flag is added.
+        allow_abbrev=False,
+        # Only what the user gave is passed on, so the defaults are those of `rank`.
+        argument_default=argparse.SUPPRESS,
+    )
+    add = parser.add_argument
+    add(
+        "images", metavar="IMAGES", nargs="?", help="a folder, flat or by class, or a CSV of paths and labels"
+    )
+    add(
+        "--models",
+        metavar="M",
+        nargs="+",
+        action="extend",
+        help="names, patterns, timm:ARCH@FILE, or a hub (default: small)",
+    )
+    add(
+        "--metrics",
+        metavar="NAME",
+        nargs="+",
+        action="extend",
+        help="names, core, all, or FILE.py:FUNCTION; the first orders the ranking (default: knn core)",
+    )
+    add(
+        "--source",
+        metavar="DIR",
+        help="images like the models' training data, or photos (default), mini_imagenet, none",
+    )
+    add("--ground-truth", metavar="CSV", help="fine-tuned accuracies to check the scores against")
+    add("--out", metavar="DIR", help="the result folder (default: a new one under outputs/)")
+
+    add = parser.add_argument_group("sampling and scoring").add_argument
+    add("--samples", metavar="N", type=int, help="images for ReST (default: 2 for each class, or 200)")
+    add(
+        "--labelled-samples",
+        metavar="N",
+        type=_count_or_all,
+        help="most images for the labelled metrics, or all (default: 2000)",
+    )
+    add(
+        "--resamples",
+        metavar="N",
+        type=int,
+        help="halves of the images scored to test the winner (default: 30)",
+    )
+    add("--seed", metavar="N", type=int, help="fixes every draw (default: 0)")
+    add("--preprocess", metavar="P", help="native (default), crop or squash")
+    add("--alpha", metavar="A", type=float, help="ReST's weight on the penultimate layer (default: 0.51)")
+    add("--gamma", metavar="G", type=float, help="ReST's weight on the activations (default: 0.21)")
+
+    add = parser.add_argument_group("running").add_argument
+    add("--device", metavar="D", help="auto (default), cpu, cuda, cuda:N or mps")
+    add("--precision", metavar="P", help="float32 (default), half, float16 or bfloat16")
+    add("--no-download", dest="download", action="store_false", help="open no connection")
+    add("--traceback", action="store_true", help="show the whole traceback of an error")
+    add("--cache-info", action="store_true", help="show the cache's place and size, and stop")
+    add(
+        "--clear-cache",
+        nargs="?",
+        const="features",
+        choices=["features", "all"],
+        help="delete cached features, or downloads too, and stop",
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    known, unknown = parser.parse_known_args(argv)
+    options = vars(known)
+    if unknown and unknown[0].startswith("-"):
+        parser.error(str(unknown_name("option", unknown[0].partition("=")[0], parser._option_string_actions)))
+    if unknown:
+        parser.error(f"Unexpected argument '{unknown[0]}'. Give one folder, in quotes if its path has spaces")
+    show_status()
+    with short_errors(traceback=options.pop("traceback", False)):
+        if "cache_info" in options or "clear_cache" in options:
+            _manage_cache(options.get("clear_cache"))
+        elif "images" in options:
+            _rank(options)
+        else:
+            parser.error("Give a folder of images first, before any option that takes a list")
+
+
+def _rank(options: dict) -> None:
+    from rest_repro.ranking import rank
+    from rest_repro.results import check_destination
+
+    out = Path(options.pop("out")).expanduser() if "out" in options else None
+    check_destination(out or Path("outputs", "ranking", "new"))
+    ranking = rank(**options)
+    print(ranking)
+    print(f"\nReport: {ranking.save(out or new_output_folder('ranking')) / 'report.html'}")
+
+
+def _manage_cache(clear: str | None) -> None:
+    from rest_repro._progress import human_size
+    from rest_repro._store import cache_root, cache_usage, clear_cache
+
+    if clear:
+        print(f"Freed {human_size(clear_cache(downloads=clear == 'all'))}.")
+    usage = cache_usage()
+    print(f"{cache_root()}: {human_size(sum(usage.values()))}")
+    for part, size in usage.items():
+        print(f"  {part:<14}{human_size(size):>10}")
+    print("Models from Hugging Face are in its own cache: see `hf cache ls`.")

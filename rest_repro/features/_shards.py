@@ -1,0 +1,96 @@
+"""The cached features of one model. Rows are found by image content, so samples and targets share them."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from rest_repro._errors import FatalError
+from rest_repro._files import digest_of
+from rest_repro._records import Features, Geometry, ModelCard
+from rest_repro._store import Store
+
+_CARD = "card"
+
+
+class FeatureShards:
+    """Shards are only ever added, so any number of writers may work at once."""
+
+    def __init__(self, cache: Path, key: str) -> None:
+        self._store = Store(f"features/{key}", cache)
+        self._headers: dict[str, dict] = {}  # by shard
+        self._rows: dict[str, tuple[str, int]] = {}  # by image digest: the shard, and the row in it
+        self._written: set[str] = set()
+
+    def read_card(self) -> tuple[ModelCard, Geometry] | None:
+        entry = self._store.read(_CARD)
+        return entry and msgspec.convert(entry.header, tuple[ModelCard, Geometry])
+
+    def write_card(self, card: ModelCard, geometry: Geometry) -> None:
+        self._store.offer(_CARD, msgspec.to_builtins([card, geometry]))
+
+    def claim(self, digests: Sequence[str]) -> AbstractContextManager[None]:
+        """Make another run that wants the same images wait, so that a parallel sweep extracts them once."""
+        return self._store.claim(digest_of(digests))
+
+    def missing(self, digests: Sequence[str]) -> set[str]:
+        for shard in sorted(self._store.stored_keys() - {_CARD, *self._headers}):
+            if entry := self._store.read(shard, arrays=()):
+                self._index(shard, entry.header)
+        return set(digests) - set(self._rows)
+
+    def add(self, digests: Sequence[str], features: Features, seconds: float, device: str) -> None:
+        shard = uuid.uuid4().hex
+        header = {"digests": list(digests), "seconds": seconds, "device": device}
+        arrays = {name: array for name, array in vars(features).items() if array is not None}
+        self._store.write(shard, header, arrays)
+        self._index(shard, header)
+        self._written.add(shard)
+
+    def read(self, digests: Sequence[str]) -> Features | None:
+        """The rows in the order asked for, or None if a shard proved damaged; `missing` then names them."""
+        wanted: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        for position, digest in enumerate(digests):
+            if digest not in self._rows:
+                return None
+            shard, row = self._rows[digest]
+            wanted[shard].append((position, row))
+        gathered: dict[str, np.ndarray] = {}
+        for shard, pairs in wanted.items():
+            entry = self._store.read(shard)
+            if entry is None and shard in self._written:  # extracting again might never end
+                raise FatalError(
+                    f"A file just written to {self._store.folder} cannot be read back. Run again, and if "
+                    "this repeats, move the cache with REST_REPRO_CACHE."
+                )
+            if entry is None:
+                self._forget(shard)
+                return None
+            positions, rows = np.array(pairs).T
+            for name, array in entry.arrays.items():
+                if name not in gathered:
+                    gathered[name] = np.empty((len(digests), array.shape[1]), np.float32)
+                gathered[name][positions] = array[rows]
+        return Features(gathered["penultimate"], gathered.get("logits"))
+
+    def cost(self, digests: Sequence[str]) -> tuple[float, list[str]]:
+        """The network time that these rows took when they were extracted, and on which devices."""
+        headers = [self._headers[self._rows[digest][0]] for digest in digests]
+        seconds = sum(header["seconds"] / len(header["digests"]) for header in headers)
+        return seconds, sorted({header["device"] for header in headers})
+
+    def _index(self, shard: str, header: dict) -> None:
+        self._headers[shard] = header
+        for row, digest in enumerate(header["digests"]):
+            self._rows.setdefault(digest, (shard, row))
+
+    def _forget(self, damaged: str) -> None:
+        # It stays listed, empty, so that a damaged file that cannot be deleted is not read again.
+        self._headers[damaged] = {"digests": []}
+        self._rows.clear()
+        for shard, header in self._headers.items():
+            self._index(shard, header)

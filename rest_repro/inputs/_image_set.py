@@ -1,0 +1,101 @@
+"""A set of images that is listed but not yet read, and the seeded order in which it is drawn."""
+
+import hashlib
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from rest_repro._errors import InputError
+from rest_repro._records import LazyImage
+from rest_repro.inputs._annotations import Annotations
+
+
+class NoTestSplitError(InputError):
+    """A folder or a table has no labelled test or validation split."""
+
+
+@dataclass
+class ImageSet:
+    """Names and labels of images, and the means to read any one of them."""
+
+    name: str
+    names: Sequence[str] = field(repr=False)  # unique within the set
+    # Reads and hashes the image at an index, or raises UnreadableImageError.
+    image: Callable[[int], LazyImage] = field(repr=False)
+    order: Callable[[int], list[int]] = field(repr=False)  # all indices, in a seed's order
+    route: str
+    split: str = "all"
+    annotations: Annotations = field(default_factory=Annotations, repr=False)
+    notes: list[str] = field(default_factory=list)
+    # Called once with all the indices that are about to be read, for sets that fetch in bulk.
+    prepare: Callable[[Sequence[int]], None] | None = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def class_count(self) -> int | None:
+        return self.annotations.class_count
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What the manifest records."""
+        return {"route": self.route, "split": self.split, "images": len(self), "classes": self.class_count}
+
+    def label(self, labels: Sequence[str]) -> None:
+        """Number the images' classes in the order of their names, and say where they are too thin."""
+        self.annotations = Annotations.of_classes(labels)
+        names, sizes = self.annotations.class_names, Counter(self.annotations.classes)
+        if len(names) == 1:
+            self.notes.append(f"There is only one class ({some(names)}), so labelled metrics cannot run.")
+        elif lonely := [name for number, name in enumerate(names) if sizes[number] == 1]:
+            self.notes.append(f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.")
+
+    def subset(self, indices: Sequence[int], split: str) -> "ImageSet":
+        """These images alone, with their class numbers and their order unchanged."""
+        places = {index: place for place, index in enumerate(indices)}
+        prepare = self.prepare
+        return replace(
+            self,
+            names=[self.names[index] for index in indices],
+            image=lambda place: self.image(indices[place]),
+            order=lambda seed: [places[index] for index in self.order(seed) if index in places],
+            split=split,
+            annotations=self.annotations.take(indices),
+            notes=list(self.notes),
+            prepare=prepare and (lambda wanted: prepare([indices[place] for place in wanted])),
+        )
+
+
+def hashed_order(keys: Sequence[str]) -> Callable[[int], list[int]]:
+    """Orders by a hash of seed and key, so no item's place depends on which others exist."""
+
+    def order(seed: int) -> list[int]:
+        texts = (unicodedata.normalize("NFC", f"{seed}/{key}") for key in keys)
+        hashes = [hashlib.sha256(text.encode(errors="surrogatepass")).digest() for text in texts]
+        return sorted(range(len(keys)), key=hashes.__getitem__)
+
+    return order
+
+
+def numbered(count: int) -> list[str]:
+    """Names for images that have only a position."""
+    return [str(index) for index in range(count)]
+
+
+def printable(name: str) -> str:
+    """A file name that can be written as UTF-8, even if its bytes on disk are not."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def some(names: Iterable[str]) -> str:
+    """The first few names, for a one-line message."""
+    listed = list(names)
+    more = f" and {len(listed) - 3:,} more" if len(listed) > 3 else ""
+    return printable(", ".join(listed[:3]) + more)

@@ -1,0 +1,243 @@
+"""Images that a caller hands over in Python: paths, Pillow images, arrays, tensors, or a data set of them."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from rest_repro._errors import InputError, UnreadableImageError
+from rest_repro._progress import progress
+from rest_repro._records import LazyImage
+from rest_repro.inputs._decode import check_size, decoding, file_picture, new_digest
+from rest_repro.inputs._folder import file_set, from_shared_folder
+from rest_repro.inputs._image_set import ImageSet, counted, hashed_order, numbered
+from rest_repro.inputs._pixels import array_to_rgb, to_rgb
+
+_PROBES = 8  # items read at once, to find a fault before any long work
+_OVERSHOOT = 0.2  # how far bicubic resizing may push a tensor outside 0..1
+
+
+def array_set(name: str, pixels: NDArray[np.uint8], names: Sequence[str], route: str) -> ImageSet:
+    """A set whose 8-bit images are the rows of one array that nobody else holds."""
+
+    def picture(index: int) -> LazyImage:
+        digest = new_digest(str(pixels.shape[1:]).encode() + pixels[index].tobytes()).hexdigest()
+        return LazyImage(names[index], digest, lambda: array_to_rgb(pixels[index]))
+
+    return ImageSet(name, names, picture, hashed_order(names), route)
+
+
+def open_objects(items: Any, labels: Iterable[Any] | None) -> ImageSet:
+    """A set of anything indexable whose items are images, or pairs of image and label."""
+    items = _indexable(items)
+    if isinstance(items, list | tuple) and all(
+        isinstance(_parts(item)[0], str | os.PathLike) for item in items
+    ):
+        images = _path_set([_parts(item)[0] for item in items])
+    else:
+        images = _Items(items).image_set()
+    if labels is None:
+        labels = _own_labels(items)
+    if labels is not None:
+        images.label(label_names(labels, len(images)))
+    return images
+
+
+def label_names(labels: Iterable[Any], count: int) -> list[str]:
+    """One class name for each of `count` images."""
+    if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
+        raise InputError(f"labels must be a sequence with one label for each image, not a {_type(labels)}.")
+    names = [_label_name(label, index) for index, label in enumerate(labels)]
+    if len(names) != count:
+        raise InputError(f"Got {counted(len(names), 'label')} for {counted(count, 'image')}. Give one each.")
+    return names
+
+
+def _label_name(label: Any, index: int) -> str:
+    values = np.ravel(label.tolist() if hasattr(label, "tolist") else label).tolist()
+    if len(values) != 1:
+        raise InputError(f"Label {index} has {len(values)} values. Give each image one class name or number.")
+    (value,) = values
+    if value is None or str(value) == "<NA>" or (isinstance(value, float) and not np.isfinite(value)):
+        raise InputError(f"Label {index} is missing ({value}). Label every image, or leave that one out.")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _type(value: object) -> str:
+    return type(value).__name__
+
+
+def _indexable(items: Any) -> Any:
+    if hasattr(items, "batch_sampler"):
+        raise InputError("images is a DataLoader. Pass its data set instead: loader.dataset.")
+    if isinstance(items, Image.Image | Mapping | bytes) or hasattr(items, "columns"):
+        raise InputError(f"images is one {_type(items)}. Pass a folder, a CSV file or a sequence of images.")
+    if isinstance(items, set | frozenset):
+        items = sorted(items, key=str)
+    elif hasattr(items, "iloc") or getattr(getattr(items, "dtype", None), "kind", "") in ("U", "O"):
+        items = list(items)
+    elif not (hasattr(items, "__len__") and hasattr(items, "__getitem__")):
+        # A stream has no end that we know of, and no order that a seed could pick from.
+        if not isinstance(items, Iterable) or hasattr(items, "__getitem__"):
+            raise InputError(
+                f"Cannot index a {_type(items)}. Pass a list of images, or a map-style data set."
+            )
+        items = list(items)
+    if len(items) == 0:
+        raise InputError("No images were given. Pass a folder, a CSV file or a sequence of images.")
+    return items
+
+
+def _parts(item: Any) -> tuple[Any, Any]:
+    """An item's image and its label, which may be None."""
+    if isinstance(item, Mapping):
+        image = next((item[key] for key in ("image", "img", "pixel_values") if key in item), item)
+        return image, next((item[key] for key in ("label", "labels", "fine_label") if key in item), None)
+    if isinstance(item, tuple | list) and item:
+        return item[0], item[1] if len(item) > 1 else None
+    return item, None
+
+
+def _path_set(given: Sequence[Any]) -> ImageSet:
+    paths = [Path(path).expanduser().absolute() for path in given]
+    if not any(path.is_file() for path in paths):
+        raise InputError(f"None of the paths is a file; the first is {paths[0]}. List image files.")
+    names = from_shared_folder([path.as_posix() for path in paths])
+    return file_set("images", names, paths.__getitem__, "Python: paths")
+
+
+class _Items:
+    """Reads items when they are drawn and again when they are decoded, so that none is held."""
+
+    def __init__(self, items: Any) -> None:
+        self._items = items
+        self._lock = threading.Lock()  # neither a user's data set nor an unloaded image is thread-safe
+
+    def image_set(self) -> ImageSet:
+        for index in _probes(len(self._items)):
+            try:
+                self._picture(index).decode()
+            except UnreadableImageError:
+                continue
+        names = numbered(len(self._items))
+        return ImageSet("images", names, self._picture, hashed_order(names), f"Python: {_type(self._items)}")
+
+    def _picture(self, index: int) -> LazyImage:
+        image = self._read(index)
+        if isinstance(image, Path):
+            return file_picture(image, str(index))
+        digest = _pixel_digest(image)
+
+        def decode() -> Image.Image:
+            again = self._read(index)
+            if isinstance(again, Path) or _pixel_digest(again) != digest:
+                raise InputError(
+                    f"Image {index} differs each time it is read, so models would see different images. "
+                    "Pass the data set without random transforms."
+                )
+            return again
+
+        return LazyImage(str(index), digest, decode)
+
+    def _read(self, index: int) -> Image.Image | Path:
+        with self._lock:
+            image = _parts(_item(self._items, index))[0]
+            if isinstance(image, str | os.PathLike):
+                return Path(image).expanduser().absolute()
+            if isinstance(image, Image.Image):
+                with decoding():
+                    check_size(*image.size)
+                    return to_rgb(image)
+        values = _channels_last(image, index)
+        with decoding():
+            check_size(*values.shape[:2])
+            return array_to_rgb(values)
+
+
+def _item(items: Any, index: int) -> Any:
+    try:
+        return items[index]
+    except (OSError, Image.DecompressionBombError) as error:
+        raise UnreadableImageError(f"the data set cannot load it ({_type(error)})") from error
+
+
+def _pixel_digest(image: Image.Image) -> str:
+    return new_digest(str(image.size).encode() + image.tobytes()).hexdigest()
+
+
+def _probes(count: int) -> list[int]:
+    return sorted({index * (count - 1) // (_PROBES - 1) for index in range(_PROBES)})
+
+
+def _channels_last(image: Any, index: int) -> NDArray:
+    tensor = hasattr(image, "detach")
+    if tensor:
+        image = image.detach().cpu()
+        image = (image.float() if image.is_floating_point() else image).numpy()
+    if not isinstance(image, np.ndarray) or image.dtype.kind not in "buif":
+        raise InputError(f"Item {index} is a {_type(image)}. Pass paths, PIL images, arrays or tensors.")
+    values = image[..., None] if image.ndim == 2 else image
+    if image.ndim == 3 and image.shape[0] <= 4 and (tensor or image.shape[2] > 4):
+        values = np.moveaxis(image, 0, -1)
+    if values.ndim != 3 or not 1 <= values.shape[2] <= 4:
+        raise InputError(
+            f"Item {index} has the shape {image.shape}. An image is (height, width), "
+            "or has up to four channels first or last."
+        )
+    if values.dtype.kind == "f" and values.size and (tensor or values.shape[2] > 1):
+        if values.min() < -_OVERSHOOT and values.max() < 32:
+            raise InputError(
+                f"Image {index} is already normalised (its lowest value is {values.min():.2f}). "
+                "Leave out Normalize: each model applies its own."
+            )
+        if values.max() <= 1 + _OVERSHOOT:
+            return values.clip(0, 1)
+    return values
+
+
+def _own_labels(items: Any) -> Sequence[Any] | None:
+    """The labels that the items carry: from a stored list if it agrees with them, else by reading all."""
+    probed = {}
+    for index in _probes(len(items)):
+        try:
+            probed[index] = _parts(_item(items, index))[1]
+        except UnreadableImageError:
+            continue
+    if all(label is None for label in probed.values()):
+        return None
+    expected = {index: _label_name(label, index) for index, label in probed.items()}
+    stored = _stored_labels(items)
+    if stored is not None and all(
+        str(np.asarray(stored[i]).tolist()) == name for i, name in expected.items()
+    ):
+        return stored
+    labels = []
+    with progress("Reading labels", len(items), "image") as bar:
+        for index in range(len(items)):
+            try:
+                labels.append(_parts(_item(items, index))[1])
+            except UnreadableImageError as error:
+                raise InputError(f"Item {index} has no label, since {error}. Pass labels=.") from error
+            bar.update()
+    return labels
+
+
+def _stored_labels(items: Any) -> Sequence[Any] | None:
+    if hasattr(items, "indices") and hasattr(items, "dataset"):  # a torch Subset
+        whole = _stored_labels(items.dataset)
+        return None if whole is None else [whole[int(index)] for index in items.indices]
+    if hasattr(items, "cumulative_sizes"):  # a torch ConcatDataset
+        parts = [part for part in map(_stored_labels, items.datasets) if part is not None]
+        return [label for part in parts for label in part] if len(parts) == len(items.datasets) else None
+    if getattr(items, "target_transform", None) is not None:
+        return None
+    for attribute in ("targets", "labels", "_labels"):
+        stored = getattr(items, attribute, None)
+        if stored is not None and hasattr(stored, "__len__") and len(stored) == len(items):
+            return list(stored)
+    return None

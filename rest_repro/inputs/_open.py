@@ -1,0 +1,131 @@
+"""From a spec, or from whatever a caller passes, to an image set."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rest_repro._errors import InputError, unknown_name
+from rest_repro._presets import read_preset
+from rest_repro.inputs._built_in import open_digits, open_photos
+from rest_repro.inputs._folder import folder_name, open_folder
+from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, printable
+from rest_repro.inputs._memory import open_objects
+from rest_repro.inputs._named import open_named, open_named_pair, plan_named
+from rest_repro.inputs._path_table import open_table
+from rest_repro.inputs._spec import KINDS, MEASURES, SPLITS, DataSpec, location
+from rest_repro.inputs._train_test import hold_out, match_classes, need_classes
+from rest_repro.inputs._walk import holds_images, is_hidden, is_image_name
+
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+
+
+def expand(spec: DataSpec) -> list[DataSpec]:
+    """One finally named spec for each set that `spec` stands for."""
+    _check(spec)
+    if spec.each:
+        members = [DataSpec(**read_preset("target", name)) for name in spec.each]
+        members = [replace(m, path=spec.path or m.path, split=spec.split) for m in members]
+        return [each for member in members for each in expand(member)]
+    if spec.kind == "folder":
+        path = _existing(spec)
+        name = folder_name(path) if spec.name in ("", "folder") else spec.name
+        return [replace(spec, name=name, path=os.fspath(path))]
+    if spec.kind == "folders":
+        root = _existing(spec)
+        children = sorted(root.iterdir()) if root.is_dir() else []
+        found = [child for child in children if not is_hidden(child.name) and holds_images(child)]
+        if not found:
+            raise InputError(f"{root} has no subfolder with images. For a single set, use target=folder.")
+        return [replace(spec, kind="folder", name=printable(c.name), path=os.fspath(c)) for c in found]
+    return [spec]
+
+
+def plan(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
+    """How an expanded spec would be opened, and the bytes to download (None if unknown). Works offline."""
+    if spec.kind == "named":
+        return plan_named(spec, download=download)
+    if spec.kind == "folder":
+        return f"your images in {location(spec)}", 0
+    return ("not used" if spec.kind == "none" else "built in"), 0
+
+
+def open_set(spec: DataSpec, *, download: bool) -> ImageSet:
+    """List the images of one set. UnavailableError says how to supply a set that cannot be had."""
+    spec = _single(spec)
+    try:
+        return _open(spec, download=download)
+    except NoTestSplitError:
+        return open_train_test(spec, download=download)[1]
+
+
+def open_train_test(spec: DataSpec, *, download: bool) -> tuple[ImageSet, ImageSet]:
+    """A labelled set's train and test splits, whatever `spec.split` says, with one numbering of classes."""
+    spec = replace(_single(spec), split="train")
+    try:
+        if spec.kind == "named":
+            train, test = open_named_pair(spec, download=download)
+        else:
+            test = _open(replace(spec, split="test"), download=download)
+            train = _open(spec, download=download)
+    except NoTestSplitError:
+        return hold_out(need_classes(_open(spec, download=download)))
+    return need_classes(train), match_classes(test, train)
+
+
+def _single(spec: DataSpec) -> DataSpec:
+    spec, *others = expand(spec)
+    if others or spec.kind in ("none", "group"):
+        raise InputError("This setting does not stand for one set of images. Name a single data set.")
+    return spec
+
+
+def _open(spec: DataSpec, *, download: bool) -> ImageSet:
+    if spec.kind in ("digits", "photos") and spec.split == "test":
+        raise NoTestSplitError(f"{spec.name} has no test split.")
+    if spec.kind == "digits":
+        return open_digits(spec.name)
+    if spec.kind == "photos":
+        return open_photos(spec.name)
+    if spec.kind == "named":
+        return open_named(spec, download=download)
+    path = _existing(spec)
+    if path.is_dir():
+        return open_folder(path, spec.name, spec.split)
+    if is_image_name(path.name):
+        raise InputError(f"{path} is a single image. Give the folder that holds your images.")
+    if path.suffix.lower() in _ARCHIVE_SUFFIXES:
+        raise InputError(f"{path} is an archive. Unpack it, and give the folder.")
+    return open_table(path, spec.name, spec.split)
+
+
+def from_user(images: Any, labels: Iterable[Any] | None = None) -> ImageSet:
+    """A folder, a table of paths, a sequence of images or paths, or a torch data set."""
+    if not isinstance(images, str | os.PathLike):
+        return open_objects(images, labels)
+    if labels is not None:
+        raise InputError("labels= goes with a list of images. A folder or a CSV file brings its own labels.")
+    return open_set(DataSpec(kind="folder", path=os.fspath(images)), download=False)
+
+
+def _check(spec: DataSpec) -> None:
+    if spec.kind not in KINDS:
+        raise unknown_name("kind of data set", spec.kind, KINDS)
+    if spec.split not in SPLITS:
+        raise unknown_name("split", spec.split, SPLITS)
+    if spec.measure not in MEASURES:
+        raise unknown_name("measure", spec.measure, MEASURES)
+    if spec.path and spec.kind in ("digits", "photos", "none"):
+        raise InputError(f"{spec.name} takes no path. For your own images, choose `folder` as well.")
+    if spec.path:
+        _existing(spec)
+
+
+def _existing(spec: DataSpec) -> Path:
+    path = location(spec)
+    if path is None:
+        raise InputError(f"`{spec.kind}` needs a path: add target.path=DIR or source.path=DIR.")
+    if not os.path.exists(path):  # noqa: PTH110 (pathlib raises on an overlong or forbidden path)
+        raise InputError(f"{path} does not exist. Check the path.")
+    return path

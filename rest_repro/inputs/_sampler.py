@@ -1,0 +1,153 @@
+"""Seeded draws from an image set, in which an unreadable image gives way to the next."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import PurePosixPath
+
+from rest_repro._errors import InputError, UnreadableImageError
+from rest_repro._progress import progress
+from rest_repro._records import LazyImage, Sample
+from rest_repro.inputs._decode import HEIF_SUFFIXES, IMAGE_SUFFIXES, reads_heif
+from rest_repro.inputs._image_set import ImageSet, counted, some
+
+_THREADS = min(8, 2 * (os.cpu_count() or 1))
+_BATCH = 16  # images for each task, since most take less time than handing a task to a thread
+
+
+class Sampler:
+    """Draws from one set. It reads and hashes each drawn image once, and decodes none."""
+
+    def __init__(self, image_set: ImageSet) -> None:
+        self.image_set = image_set
+        self.skipped: dict[str, str] = {}
+        self._pictures: dict[int, LazyImage] = {}
+        self._orders: dict[int, list[int]] = {}
+        self._raised_cap: int | None = None
+
+    def random(self, n: int, seed: int) -> Sample:
+        """`n` images, or all if there are fewer, whatever their labels. A larger `n` only adds to them."""
+        names = self.image_set.names
+
+        def choose() -> list[int]:
+            return list(islice((i for i in self._order(seed) if names[i] not in self.skipped), n))
+
+        return Sample(tuple(self._pictures[i] for i in self._draw(choose)) if n else ())
+
+    def stratified(self, seed: int, *, total: int | None = None, per_class: int | None = None) -> Sample:
+        """Labelled images: all, or at most `per_class` of each class and `total` in all.
+
+        Under `total`, each class gets one image, then a second, and the rest go by the classes' sizes.
+        """
+        names, labels = self.image_set.names, self.image_set.annotations.classes
+        if labels is None:
+            raise InputError(f"{self.image_set.name} has no labels. Give class folders or a CSV of labels.")
+        sizes = Counter(labels)
+
+        def choose() -> list[int]:
+            taken: Counter[int] = Counter()
+            turns: dict[int, float] = {}
+            for index in self._order(seed):
+                label = labels[index]
+                if names[index] not in self.skipped and taken[label] != per_class:
+                    # Sainte-Lague's rule for seats, after two rounds in which every class is served.
+                    rank = taken[label]
+                    turns[index] = rank - 2 if rank < 2 else (rank + 0.5) / sizes[label]
+                    taken[label] += 1
+            if total is None:
+                return list(turns)
+            if total < len(taken):
+                self._raised_cap = len(taken)
+            chosen = set(sorted(turns, key=turns.__getitem__)[: max(total, len(taken))])
+            return [index for index in turns if index in chosen]
+
+        drawn = self._draw(choose)
+        return Sample(tuple(self._pictures[i] for i in drawn), tuple(labels[i] for i in drawn))
+
+    def reject(self, picture: LazyImage, reason: str) -> None:
+        """Leave a picture out of all later draws."""
+        self.skipped.setdefault(picture.name, str(reason))
+
+    def notes(self) -> list[str]:
+        """What a reader should know about the set and about the draws so far."""
+        notes = list(self.image_set.notes)
+        if self.skipped:
+            notes.append(
+                f"Skipped {counted(len(self.skipped), 'unreadable image')} of {self.image_set.name}."
+            )
+        if self._raised_cap:
+            notes.append(f"The labelled draw was raised to {self._raised_cap:,} images, one for each class.")
+        return notes + self._unreadable_kinds() + self._copies()
+
+    def _order(self, seed: int) -> list[int]:
+        if seed not in self._orders:
+            self._orders[seed] = self.image_set.order(seed)
+        return self._orders[seed]
+
+    def _draw(self, choose: Callable[[], list[int]]) -> list[int]:
+        """Choose again until every chosen image has been read."""
+        while unread := [index for index in choose() if index not in self._pictures]:
+            self._read(unread)
+        if drawn := choose():
+            return drawn
+        name, reason = next(iter(self.skipped.items()))
+        advice = " ".join(self._unreadable_kinds()) or "Check the files."
+        raise InputError(f"No image of {self.image_set.name} can be read ({name}: {reason}). {advice}")
+
+    def _read(self, indices: Sequence[int]) -> None:
+        if self.image_set.prepare:
+            self.image_set.prepare(indices)
+        batches = [indices[start : start + _BATCH] for start in range(0, len(indices), _BATCH)]
+        with (
+            ThreadPoolExecutor(_THREADS) as pool,
+            progress(f"Reading {self.image_set.name}", len(indices), "image") as bar,
+        ):
+            for outcomes in pool.map(lambda batch: {i: self._try(i) for i in batch}, batches):
+                for index, outcome in outcomes.items():
+                    if isinstance(outcome, LazyImage):
+                        self._pictures[index] = outcome
+                    else:
+                        self.skipped[self.image_set.names[index]] = outcome
+                bar.update(len(outcomes))
+
+    def _try(self, index: int) -> LazyImage | str:
+        try:
+            return self.image_set.image(index)
+        except UnreadableImageError as error:
+            return str(error)
+
+    def _unreadable_kinds(self) -> list[str]:
+        failed = Counter(map(_suffix, self.skipped))
+        if not failed:
+            return []
+        tried = Counter(map(_suffix, {*self.skipped, *(p.name for p in self._pictures.values())}))
+        notes = []
+        for suffix, count in sorted(failed.items()):
+            if suffix not in IMAGE_SUFFIXES or 2 * count <= tried[suffix]:
+                continue
+            if suffix in HEIF_SUFFIXES and not reads_heif():
+                notes.append(f"Most {suffix} files cannot be read: install pillow-heif.")
+            elif count > 2:
+                remedy = "upgrade Pillow, or install pillow-avif-plugin"
+                remedy = remedy if suffix == ".avif" else "save them again as PNG or JPEG"
+                notes.append(f"Most {suffix} files cannot be read: {remedy}.")
+        return notes
+
+    def _copies(self) -> list[str]:
+        names = defaultdict(list)
+        for picture in self._pictures.values():
+            if picture.name not in self.skipped:
+                names[picture.digest].append(picture.name)
+        groups = [sorted(group) for group in names.values() if len(group) > 1]
+        if not groups:
+            return []
+        if len(names) == 1:
+            return [f"All {len(groups[0]):,} images drawn are copies of one image."]
+        extra = counted(sum(len(group) - 1 for group in groups), "copy", "copies")
+        return [f"The images drawn include {extra} of others, such as {some(min(groups))}."]
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()

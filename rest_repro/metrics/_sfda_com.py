@@ -1,0 +1,64 @@
+"""SFDA's score for choosing an ensemble (Shao et al., ECCV 2022, appendix, Algorithm 2)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rest_repro._errors import InputError
+from rest_repro._records import Parts
+from rest_repro.metrics._checks import check_labelled
+from rest_repro.metrics._discriminant import ClassModel
+from rest_repro.metrics._hub import measure_each, part, require_several
+from rest_repro.metrics._linalg import Floats, project, row_slices, triangular_factor
+from rest_repro.metrics._sfda import adaptive_shrinkage, mixed_score, warn_if_saturated
+
+SAMPLES = 3000
+SFDA_WEIGHT = 0.5
+
+
+def sfda_com(features: Sequence[ArrayLike], labels: ArrayLike, *, seed: int = 0) -> Floats:
+    """Each model's worth in an ensemble: the mean of its SFDA score and of what it adds to the others.
+
+    `features` holds one matrix for each model, with the same samples in the same order. The k highest
+    scores name the top-k ensemble. Above 3,000 samples, `seed` chooses those on which models are compared.
+    """
+    return combine_sfda_com(measure_each(measure_sfda_com, features, labels), seed)
+
+
+def measure_sfda_com(features: ArrayLike, labels: ArrayLike) -> Parts:
+    data = check_labelled(features, labels, "SFDA-com")
+    warn_if_saturated(data, "SFDA-com")
+    model = ClassModel(data)
+    shrinkage = adaptive_shrinkage(model.scatter.within, np.ones(data.columns))
+    embedding = project(data.matrix, model.scatter.fisher_directions(shrinkage))
+    # A model with fewer than C - 1 columns has fewer directions; the others are zero.
+    embedding = np.pad(embedding, ((0, 0), (0, data.classes - 1 - embedding.shape[1])))
+    return {"sfda": mixed_score(model, shrinkage), "embedding": embedding}
+
+
+def combine_sfda_com(hub: Sequence[Parts], seed: int) -> Floats:
+    require_several(len(hub), "SFDA-com")
+    embeddings = [np.asarray(parts["embedding"]) for parts in hub]
+    if len({embedding.shape for embedding in embeddings}) > 1:
+        raise InputError("SFDA-com needs the features of the same samples from every model.")
+    chosen = _subset(embeddings, seed)
+    gains = np.zeros(len(hub))
+    for rows in row_slices(len(chosen), len(hub) * embeddings[0].shape[1]):
+        # One column for each model. QR keeps the singular values of every set of columns, on fewer rows.
+        stacks = triangular_factor(np.stack([each[chosen[rows]] for each in embeddings], axis=2))
+        without = [_nuclear_sum(np.delete(stacks, model, axis=2)) for model in range(len(hub))]
+        gains += _nuclear_sum(stacks) - np.array(without)
+    return SFDA_WEIGHT * part(hub, "sfda") + (1 - SFDA_WEIGHT) * gains / len(chosen)
+
+
+def _subset(embeddings: Sequence[Floats], seed: int) -> np.ndarray:
+    """Rows drawn from an order that their content sets, so that the order given does not matter."""
+    by_length = np.argsort(sum(np.linalg.norm(embedding, axis=1) for embedding in embeddings))
+    return np.random.default_rng(seed).permutation(by_length)[:SAMPLES]
+
+
+def _nuclear_sum(stacks: Floats) -> float:
+    return float(np.linalg.svd(stacks, compute_uv=False).sum())

@@ -1,0 +1,102 @@
+"""The names that timm and torchvision know, and where each keeps its weights."""
+
+import fnmatch
+import functools
+import importlib.metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rest_repro._errors import InputError, unknown_name
+from rest_repro._store import cache_root, remembered
+
+CATALOG_VERSION = 1
+
+
+class Release(NamedTuple):
+    """Where a library publishes one set of weights."""
+
+    url: str | None
+    repo: str | None = None
+    filename: str | None = None  # in `repo`, where it is not the usual one
+    size: int | None = None
+
+
+@functools.cache
+def library_version(distribution: str) -> str:
+    """An installed version, read without importing the library."""
+    return importlib.metadata.version(distribution)
+
+
+def release_of(backend: str, name: str) -> Release:
+    """The published weights of a full name."""
+    return Release(*_catalog(backend, cache_root())["releases"][name])
+
+
+def full_name(backend: str, name: str, *, pretrained: bool) -> str:
+    """The name as the library spells it; if `pretrained`, with the tag of its default weights."""
+    catalog = _catalog(backend, cache_root())
+    defaults, releases = catalog["defaults"], catalog["releases"]
+    spelling = {known.lower(): known for known in (*defaults, *releases)}
+    wanted = name.lower().removesuffix(".default")
+    if wanted not in spelling:
+        other = "torchvision" if backend == "timm" else "timm"
+        if wanted in _catalog(other, cache_root())["defaults"]:
+            raise InputError(f"Unknown {backend} model '{name}'. Did you mean {other}:{wanted}?")
+        tagged = "." in name
+        raise unknown_name(f"{backend} model", name, releases if tagged else defaults)
+    found = spelling[wanted]
+    if found in releases or not pretrained:
+        return found
+    if defaults[found] is None:
+        raise InputError(
+            f"{backend} publishes no weights for {found}. Give your own as {backend}:{found}@PATH."
+        )
+    return defaults[found]
+
+
+def matching_names(backend: str, pattern: str) -> list[str]:
+    """The pretrained models that a shell pattern matches, with or without their tags."""
+    catalog = _catalog(backend, cache_root())
+    names = [
+        name
+        for name in catalog["releases"]
+        if any(fnmatch.fnmatchcase(form.lower(), pattern.lower()) for form in (name, name.partition(".")[0]))
+    ]
+    if not names:
+        raise unknown_name(f"{backend} pattern", pattern, catalog["defaults"])
+    return names
+
+
+@functools.cache
+def _catalog(backend: str, root: Path) -> dict[str, Any]:
+    # `root` makes each cache folder get its memo, in a process that uses several.
+    read = _read_timm if backend == "timm" else _read_torchvision
+    return remembered(("catalog", backend, library_version(backend), CATALOG_VERSION), read)
+
+
+def _read_timm() -> dict[str, Any]:
+    import timm
+
+    releases = {}
+    for name in timm.list_pretrained():
+        config = timm.get_pretrained_cfg(name)
+        releases[name] = Release(config.url or None, config.hf_hub_id or None, config.hf_hub_filename)
+    defaults = {}
+    for architecture in timm.list_models():
+        config = timm.get_pretrained_cfg(architecture)
+        name = f"{architecture}.{config.tag}" if config and config.tag else architecture
+        defaults[architecture] = name if name in releases else None
+    return {"defaults": defaults, "releases": releases}
+
+
+def _read_torchvision() -> dict[str, Any]:
+    from torchvision import models
+
+    defaults, releases = {}, {}
+    for architecture in models.list_models(models):
+        options = models.get_model_weights(architecture)
+        defaults[architecture] = f"{architecture}.{options.DEFAULT.name}"
+        for weights in options:
+            size = round(weights.meta["_file_size"] * 2**20) if "_file_size" in weights.meta else None
+            releases[f"{architecture}.{weights.name}"] = Release(weights.url, size=size)
+    return {"defaults": defaults, "releases": releases}

@@ -1,0 +1,205 @@
+"""Find or download a model's files, and fingerprint them."""
+
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from rest_repro._errors import InputError, UnavailableError
+from rest_repro._files import digest_of
+from rest_repro._store import cache_root, downloads_folder, remembered
+from rest_repro.models._catalog import library_version, release_of
+from rest_repro.models._memo import file_sha256
+from rest_repro.models._repository import WEIGHT_FILES, Repository, configs_in, weights_in
+from rest_repro.models._spec import ModelSpec, Weights
+
+# Raise this when a change to loading or to the layer rule changes any model's features or card.
+LAYER_RULE_VERSION = 1
+LIBRARIES = {
+    "timm": ("timm",),
+    "torchvision": ("torchvision",),
+    "hf": ("transformers", "timm"),
+    "module": ("torchvision", "timm", "transformers"),
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """One checkpoint at an address."""
+
+    url: str
+    listed: bool = False  # by its library, so torch may have downloaded it under the same file name
+    size: int | None = None
+    sha256_prefix: str | None = None
+
+    @property
+    def destination(self) -> Path:
+        name = Path(urlsplit(self.url).path).name or "checkpoint"
+        return downloads_folder("weights") / (name if self.listed else f"{digest_of(self.url)[:8]}-{name}")
+
+    @property
+    def by_hand(self) -> Path:
+        """Where a user puts a copy, which clearing the cache leaves alone."""
+        return cache_root() / "weights" / self.destination.name
+
+    def cached(self) -> Path | None:
+        places = [self.destination, self.by_hand]
+        if self.listed:
+            default = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")) / "torch"
+            home = Path(os.environ.get("TORCH_HOME", default)).expanduser()
+            places.append(home / "hub" / "checkpoints" / self.destination.name)
+        files = (path for path in places if path.is_file())
+        return next((path for path in files if file_sha256(path).startswith(self.sha256_prefix or "")), None)
+
+    def download(self) -> Path:
+        from rest_repro._download import fetch
+
+        if self.destination.exists():
+            raise UnavailableError(f"{self.destination} does not have the published hash")
+        return fetch(self.url, self.destination, sha256_prefix=self.sha256_prefix)
+
+    def remote_size(self) -> int | None:
+        from rest_repro._download import remote_size
+
+        return remembered(("size", self.url), lambda: remote_size(self.url))
+
+
+# A path is a checkpoint, or a folder in Hugging Face's layout.
+Source = Path | Link | Repository
+
+
+def locate(spec: ModelSpec, *, download: bool) -> Weights:
+    """The model's files. Raises UnavailableError if they are not here and cannot be fetched."""
+    if spec.module is not None:
+        from rest_repro.models._identity import module_digests
+
+        sha256, structure = module_digests(spec.module)
+        return Weights(sha256, _fingerprint(spec, sha256, structure))
+
+    source, config_source = _sources(spec)
+    if source is None:
+        raise UnavailableError(f"{spec.name} has no download: {spec.by_hand}\n{_remedy(spec, None)}")
+    place = _obtain(spec, source, download)
+    candidates = source.candidates if isinstance(source, Repository) else WEIGHT_FILES
+    files = weights_in(place, candidates) if place.is_dir() else (place,)
+    if not files:
+        raise InputError(f"{place} holds no whole {WEIGHT_FILES[0]}. Give the checkpoint file itself.")
+    configs = configs_in(_obtain(spec, config_source, download)) if config_source else {}
+
+    hashes = [file_sha256(file) for file in files]
+    sha256 = hashes[0] if len(hashes) == 1 else digest_of(*hashes)
+    config_hashes = {name: file_sha256(path) for name, path in configs.items()}
+    return Weights(sha256, _fingerprint(spec, sha256, config_hashes), files, configs)
+
+
+def download_size(spec: ModelSpec, *, download: bool) -> int | None:
+    """The bytes still to fetch, or None if unknown. Asks a server only if `download`."""
+    if spec.module is not None:
+        return 0
+    source, _ = _sources(spec)
+    if source is None:
+        return None
+    if isinstance(source, Path) or source.cached():
+        return 0
+    if isinstance(source, Link) and source.size:
+        return source.size
+    return source.remote_size() if download else None
+
+
+def download_sizes(specs: Sequence[ModelSpec], *, download: bool) -> list[int | None]:
+    """`download_size` of each model, with the questions to servers asked side by side."""
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(lambda spec: download_size(spec, download=download), specs))
+
+
+def _sources(spec: ModelSpec) -> tuple[Source | None, Source | None]:
+    """Where the weights come from, and where the config files do."""
+    source: Source | None = spec.path or _stand_in(spec)
+    if source is None and spec.url:
+        source = Link(spec.url)
+    elif source is None and spec.repo:
+        source = Repository(spec.repo, spec.revision)
+    elif source is None and spec.published:
+        source = _published(spec)
+    if spec.backend != "hf":
+        return source, None
+    own_folder = isinstance(source, Path) and (source / "config.json").is_file()
+    if own_folder or (spec.published and isinstance(source, Repository)):
+        return source, source
+    return source, Repository(spec.model, None if spec.repo else spec.revision, candidates=(), configs=True)
+
+
+def _published(spec: ModelSpec) -> Source:
+    if spec.backend == "hf":
+        return Repository(spec.model, spec.revision, configs=True)
+    release = release_of(spec.backend, spec.model)
+    if release.repo:
+        repo, _, revision = release.repo.partition("@")
+        candidates = (release.filename,) if release.filename else WEIGHT_FILES
+        return Repository(repo, spec.revision or revision or None, candidates)
+    url = str(release.url)
+    # torchvision ends each file's name with the start of its hash.
+    stamp = re.search(r"-([0-9a-f]+)\.pth$", url) if spec.backend == "torchvision" else None
+    return Link(url, listed=True, size=release.size, sha256_prefix=stamp[1] if stamp else None)
+
+
+def _file_stem(spec: ModelSpec) -> str:
+    return spec.name.rpartition(":")[2].replace("/", "--")
+
+
+def _stand_in(spec: ModelSpec) -> Path | None:
+    if spec.folder is None:
+        return None
+    stem = _file_stem(spec)
+    files = (spec.folder / f"{stem}{ending}" for ending in (".safetensors", ".pth"))
+    folder = spec.folder / stem
+    return next((file for file in files if file.is_file()), folder if weights_in(folder) else None)
+
+
+def _obtain(spec: ModelSpec, source: Source, download: bool) -> Path:
+    if isinstance(source, Path):
+        return source
+    if found := source.cached():
+        return found
+    try:
+        if not download:
+            hint = source.nearest() if isinstance(source, Repository) else ""
+            raise UnavailableError(f"it is not on this machine, and downloads are off{hint}")
+        return source.download()
+    except UnavailableError as error:
+        cause = " ".join(str(error).split()).removesuffix(".")
+        raise UnavailableError(f"Cannot get {spec.name}: {cause}.\n{_remedy(spec, source)}") from error
+
+
+def _remedy(spec: ModelSpec, source: Link | Repository | None) -> str:
+    if spec.folder is None and ":" in spec.name:  # named as text, perhaps where there is no hub.path to set
+        own = "hf:FOLDER" if spec.backend == "hf" else f"{spec.backend}:{spec.model}@PATH"
+        copy = f"name a copy as {own}"
+    else:
+        ending = "/" if spec.backend == "hf" else ".safetensors" if isinstance(source, Repository) else ".pth"
+        copy = f"put a copy at {spec.folder or 'DIR'}/{_file_stem(spec)}{ending}"
+        copy += "" if spec.folder else " and set hub.path=DIR"
+    if source is None:
+        return f"Once you have the weights, {copy}."
+    if isinstance(source, Link):
+        return f"Save {source.url}, from there or from a mirror, as {source.by_hand}, or {copy}."
+    command = f"hf download {source.name}" + (f" --revision {source.revision}" if source.revision else "")
+    origin = release_of(spec.backend, spec.model).url if spec.backend == "timm" and spec.published else None
+    also = f" The weights were first published at {origin}" if origin and origin.endswith(".pth") else ""
+    return f"Run '{command}' where there is a network (HF_ENDPOINT selects a mirror), or {copy}.{also}"
+
+
+def _fingerprint(spec: ModelSpec, *content: object) -> str:
+    return digest_of(
+        LAYER_RULE_VERSION,
+        content,
+        [library_version(library) for library in ("torch", *LIBRARIES[spec.backend])],
+        spec.backend,
+        # A transformers model is decided by its config files, wherever they lie.
+        None if spec.backend == "hf" else (spec.model, spec.published),
+        (spec.arguments, spec.prefix, spec.mean, spec.std, spec.size),
+        (spec.penultimate_layer, spec.classifier_layer),
+    )

@@ -1,0 +1,44 @@
+"""A loaded model, ready to give features."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rest_repro._errors import unknown_name
+from rest_repro._records import PREPROCESS, Geometry, ModelCard
+from rest_repro.models._spec import ModelSpec, Triple, Weights
+
+if TYPE_CHECKING:
+    from torch import nn
+
+BENCHMARK_SIZE = (224, 224)
+
+
+@dataclass(frozen=True)
+class Network:
+    """A model on the CPU, in float32 and eval mode."""
+
+    module: nn.Module  # normalised NCHW batch -> (penultimate activations, logits or None)
+    card: ModelCard
+    mean: Triple
+    std: Triple
+    native: Geometry
+    size: tuple[int, int]  # under `crop` and `squash`: the benchmark's, unless the model takes only its own
+
+    def geometry(self, preprocess: str) -> Geometry:
+        """How images become this model's input."""
+        if preprocess == "native":
+            return self.native
+        if preprocess == "crop":
+            return Geometry(self.size, max(self.size), "bicubic")
+        if preprocess == "squash":
+            return Geometry(self.size, self.size, "bilinear")
+        raise unknown_name("preprocess", preprocess, PREPROCESS)
+
+
+def load(spec: ModelSpec, weights: Weights) -> Network:
+    """Build the model, fill it strictly, and find its two layers."""
+    from rest_repro.models._assemble import assemble
+
+    return assemble(spec, weights)

@@ -1,0 +1,128 @@
+"""A ranking as one HTML page that needs no other file and runs no script."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from rest_repro.metrics._rest import standardised_components
+from rest_repro.report._standings import readable, standings
+from rest_repro.results import Results
+
+_DRAWS = {"target": "ReST, your images", "source": "ReST, source images", "data": "The other metrics"}
+# The plot's drawing area, in SVG units. It is drawn here because importing matplotlib would take a third of
+# a warm run.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 384, 16, 232
+
+
+@dataclass(frozen=True)
+class _Plot:
+    title: str
+    points: list[tuple[float, float, str, str]]  # x, y, place, model
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def ranking_page(results: Results) -> str:
+    manifest = results.manifest
+    summary = _summary(results)
+    (hub,) = manifest["hubs"]
+    table = standings(results).assign(label=summary["table"]["Model"], place=summary["table"]["#"])
+    lead = manifest["verdict"]["metric"]
+    plots = [
+        _plot("Parameters (millions)", table, table["parameters"] / 1e6, table[lead]),
+        _plot("Milliseconds for one image", table, 1000 / table["images_per_second"], table[lead]),
+    ]
+    return _template("page").render(
+        **summary,
+        lead=manifest["metrics"][lead]["label"],
+        plots=[plot for plot in plots if plot],
+        area={"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
+        components=_components(results, table),
+        cards=[(row.label, manifest["models"][hub][row.model]) for row in table.itertuples()],
+        agreement=results.agreement.to_dict("records"),
+        draws={_DRAWS[role]: names for role, names in manifest["images"].items()},
+    )
+
+
+def ranking_fragment(results: Results) -> str:
+    """The table, the verdict and the notes, for a notebook."""
+    return _template("summary").render(**_summary(results))
+
+
+def _summary(results: Results) -> dict[str, Any]:
+    (hub,) = results.manifest["hubs"]
+    return {"manifest": results.manifest, "table": readable(standings(results), results, hub)}
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    def source(name: str) -> str:
+        return (files("rest_repro.report") / f"{name}.html.jinja").read_text(encoding="utf-8")
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(source),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(name)
+
+
+def _components(results: Results, table: pd.DataFrame) -> list[tuple[str, list[tuple[str, str]]]]:
+    """For each model, its four z-scores and the raw stable ranks behind them."""
+    if "rest" not in table:
+        return []
+    rows = results.components.set_index("model").loc[table.dropna(subset="rest")["model"]]
+    labels = table.set_index("model")["label"]
+    z_scores = standardised_components(rows, rows["shift"].iloc[0])
+    listed = []
+    for (model, row), values in zip(rows.iterrows(), z_scores, strict=True):
+        raw = [_raw(row[f"weight_{layer}"]) for layer in ("penultimate", "classifier")]
+        for layer in ("penultimate", "classifier"):
+            raw.append(" → ".join(filter(None, [_raw(row[f"source_{layer}"]), _raw(row[f"target_{layer}"])])))
+        listed.append(
+            (
+                labels[model],
+                [(f"{z:+.2f}" if text else "-", text) for z, text in zip(values, raw, strict=True)],
+            )
+        )
+    return listed
+
+
+def _raw(stable_rank: float) -> str:
+    return "" if pd.isna(stable_rank) else f"{stable_rank:.2f}"
+
+
+def _plot(title: str, table: pd.DataFrame, costs: pd.Series, scores: pd.Series) -> _Plot | None:
+    shown = table.assign(cost=costs, score=scores).dropna(subset=["cost", "score"])
+    if shown.empty:
+        return None
+    x_ticks, y_ticks = _ticks(0, shown["cost"].max()), _ticks(shown["score"].min(), shown["score"].max())
+
+    def x(value: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * (value - x_ticks[0]) / (x_ticks[-1] - x_ticks[0]), 1)
+
+    def y(value: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
+
+    return _Plot(
+        title,
+        [(x(row.cost), y(row.score), row.place, row.label) for row in shown[::-1].itertuples()],
+        [(x(tick), f"{tick:.4g}") for tick in x_ticks],
+        [(y(tick), f"{tick:.4g}") for tick in y_ticks],
+    )
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """A few round numbers that enclose the range."""
+    if math.isclose(low, high, rel_tol=1e-6):
+        low, high = low - 1, high + 1
+    power = 10.0 ** math.floor(math.log10((high - low) / 5))
+    step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 5.001)
+    return [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]

@@ -1,0 +1,36 @@
+"""What a run leaves behind: five tables and a typed manifest, and the folder that holds them."""
+
+from rest_repro.results._folder import check_destination, read_results, result_folder
+from rest_repro.results._manifest import (
+    Experiment,
+    Gap,
+    HubRecord,
+    Manifest,
+    MetricRecord,
+    ModelRecord,
+    SampleRecord,
+    Verdict,
+)
+from rest_repro.results._results import Results, manifest_of
+from rest_repro.results._tables import TABLE_COLUMNS, make_table, read_table, unguard, write_csv
+
+__all__ = [
+    "TABLE_COLUMNS",
+    "Experiment",
+    "Gap",
+    "HubRecord",
+    "Manifest",
+    "MetricRecord",
+    "ModelRecord",
+    "Results",
+    "SampleRecord",
+    "Verdict",
+    "check_destination",
+    "make_table",
+    "manifest_of",
+    "read_results",
+    "read_table",
+    "result_folder",
+    "unguard",
+    "write_csv",
+]

@@ -1,0 +1,111 @@
+"""The schema of `manifest.json`: all that a run records beside its tables."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from rest_repro._records import LayerRank
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Experiment:
+    """The tables and figures to write. Also the schema of the configuration's `experiment`."""
+
+    name: str = ""
+    title: str = ""
+    tables: list[str] = field(default_factory=list)
+    figures: list[str] = field(default_factory=list)
+    references: list[str] = field(default_factory=list)  # printed tables to set beside ours
+    fresh_cache: bool = False
+
+
+@dataclass
+class HubRecord:
+    models: dict[str, str]  # each name's label
+    note: str = ""
+
+
+@dataclass
+class MetricRecord:
+    label: str
+    caveat: str = ""
+    baseline: bool = False  # one of the rankings that cost nothing
+
+
+@dataclass
+class ModelRecord:
+    """A measured model. Features that a user brings as arrays have no weights to describe."""
+
+    sha256: str | None = None
+    parameters: int | None = None
+    penultimate: LayerRank | None = None
+    classifier: LayerRank | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass
+class SampleRecord:
+    hub: str
+    target: str
+    variant: str
+    seed: int
+    role: str
+    images: int
+    fingerprint: str
+
+
+@dataclass
+class Gap:
+    """Something that was asked for and not measured."""
+
+    hub: str
+    target: str
+    what: str
+    reason: str
+
+
+@dataclass
+class Verdict:
+    """How far one ranking can be trusted."""
+
+    metric: str  # the one that orders the ranking
+    winner: str | None
+    shortlist: list[str]
+    first_share: dict[str, dict[str, float]]  # by metric and model: how often it leads a resampled half
+    sentences: list[str]
+
+
+@dataclass
+class Manifest:
+    format_version: int = FORMAT_VERSION
+    created: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)  # as given to `rank` or resolved by Hydra
+    experiment: Experiment = field(default_factory=Experiment)
+    versions: dict[str, str] = field(default_factory=dict)
+    devices: list[str] = field(default_factory=list)
+    hubs: dict[str, HubRecord] = field(default_factory=dict)
+    targets: list[str] = field(default_factory=list)
+    metrics: dict[str, MetricRecord] = field(default_factory=dict)
+    variants: list[str] = field(default_factory=list)
+    models: dict[str, dict[str, ModelRecord]] = field(default_factory=dict)  # by hub and model
+    # The free baselines' scores, by hub, baseline and model; the fixed ranking's by target before model.
+    baselines: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    data: dict[str, dict[str, Any]] = field(default_factory=dict)  # each image set's route, split and size
+    samples: list[SampleRecord] = field(default_factory=list)
+    skipped_images: dict[str, dict[str, str]] = field(default_factory=dict)  # by image set: name and reason
+    not_measured: list[Gap] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    # The file leaves out those below that are None.
+    overrides: list[str] | None = None  # Hydra's command line
+    jobs: list[dict[str, Any]] | None = None  # of a sweep: each job's variant, overrides and settings
+    ground_truth: dict[str, Any] | None = None  # the protocol and its cells, where the run trained its own
+    verdict: Verdict | None = None  # where the run holds just one ranking
+    images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
+    files: list[str] | None = None  # all that this program wrote into the folder
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in msgspec.to_builtins(self).items() if value is not None}

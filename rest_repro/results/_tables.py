@@ -1,0 +1,91 @@
+"""Build, write and read the result tables, so that text stays text and numbers stay numbers."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rest_repro._records import AGREEMENT_MEASURES, COMPONENT_COLUMNS
+
+SETTING_COLUMNS = (
+    "variant",
+    "source",
+    "preprocess",
+    "k",
+    "samples",  # the number really drawn; 0 when zero-shot
+    "labelled_samples",  # the number really drawn; empty where no labelled image was read
+    "alpha",
+    "gamma",
+    "shift",
+    "logarithm",
+)
+# The CSV files of a result folder. Settings that do not apply to a row are empty.
+TABLE_COLUMNS = {
+    "scores": ("hub", "target", "model", "metric", "origin", "seed", "score", *SETTING_COLUMNS),
+    "components": (
+        *("hub", "target", "model", "origin", "seed"),
+        *COMPONENT_COLUMNS,
+        *("penultimate_layer", "classifier_layer"),
+        *SETTING_COLUMNS,
+    ),
+    # `reference` names the paper and table that a reported or replayed row comes from.
+    "agreement": (
+        *("hub", "target", "metric", "origin", "seed", "models"),
+        *AGREEMENT_MEASURES,
+        "reference",
+        *SETTING_COLUMNS,
+    ),
+    "ground_truth": ("hub", "model", "target", "accuracy"),
+    # Two stages for each metric: "extraction" of the images that it needs, and "scoring".
+    "timings": (
+        *("hub", "target", "model", "metric", "origin", "seed", "stage", "images", "seconds"),
+        *SETTING_COLUMNS,
+    ),
+}
+
+_TEXT = {
+    *("hub", "target", "model", "metric", "origin", "reference", "stage"),
+    *("variant", "source", "preprocess", "shift", "penultimate_layer", "classifier_layer"),
+}
+_WHOLE = {"seed", "models", "images", "k", "samples", "labelled_samples"}
+# A spreadsheet runs a cell that starts like this. Counting earlier apostrophes keeps the guard reversible.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def _typed(name: str, column: pd.Series) -> pd.Series:
+    if name in _TEXT:
+        return column.astype(object).fillna("").astype(str)
+    if name == "logarithm":
+        return column.astype(str).str.lower().map({"true": True, "false": False}).astype("boolean")
+    whole = name in _WHOLE or name.endswith(("_rows", "_cols", "_width"))
+    numbers = [float("nan") if pd.isna(value) or value == "" else float(value) for value in column]
+    return pd.Series(numbers, index=column.index, dtype="float64").astype("Int64" if whole else "float64")
+
+
+def make_table(name: str, rows: Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
+    """A table of `TABLE_COLUMNS` with fixed types. Absent text is "", absent numbers are missing."""
+    frame = pd.DataFrame(list(rows), columns=list(TABLE_COLUMNS[name]), dtype=object)
+    return pd.DataFrame({column: _typed(column, frame[column]) for column in frame})
+
+
+def _guard(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    guarded = frame.astype(object).map(_guard).rename(columns=lambda name: _guard(name))
+    guarded.to_csv(path, index=False, lineterminator="\n", errors="backslashreplace")
+
+
+def unguard(text: str) -> str:
+    """Undo the apostrophe that `write_csv` adds."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def read_table(name: str, path: Path) -> pd.DataFrame:
+    """Read back a table that `write_csv` wrote."""
+    frame = pd.read_csv(path, dtype=str, keep_default_na=False, usecols=list(TABLE_COLUMNS[name]))
+    return make_table(name, frame.map(unguard).to_dict("records"))

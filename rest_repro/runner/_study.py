@@ -1,0 +1,185 @@
+"""Check a configuration and resolve it into what will be measured, before any long work."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from rest_repro import inputs, models, published, report, train
+from rest_repro._errors import InputError, unknown_name
+from rest_repro._presets import read_preset
+from rest_repro._progress import log
+from rest_repro._records import Metric, Settings
+from rest_repro.features import Execution
+from rest_repro.ranking import resolve_metrics
+from rest_repro.runner._config import Config, HubConfig, VariantConfig
+
+# A choice of one of these groups sets these values.
+_GROUP_KEYS = {"weighting": ("alpha", "gamma"), "sampling": ("k",), "k": ("samples",), "samples": ("k",)}
+
+
+@dataclass(frozen=True)
+class Hub:
+    config: HubConfig
+    specs: tuple[models.ModelSpec, ...]
+    variants: tuple[Settings, ...]
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+
+@dataclass(frozen=True)
+class Study:
+    config: Config
+    hubs: tuple[Hub, ...]
+    targets: tuple[inputs.DataSpec, ...]
+    source: inputs.DataSpec | None
+    metrics: tuple[Metric, ...]
+    execution: Execution
+    ground_truth: pd.DataFrame | None
+
+    @property
+    def trains(self) -> bool:
+        """Whether the run makes its own ground truth."""
+        return self.config.truth.method != "none"
+
+    def settings(self, hub: Hub) -> list[Settings]:
+        """Every variant with every seed."""
+        seeds = range(self.config.seed, self.config.seed + self.config.repeats)
+        return [replace(variant, seed=seed) for variant in hub.variants for seed in seeds]
+
+
+def resolve(config: Config, given: Collection[str] = ()) -> Study:
+    """`given` names the keys set on the command line, which win over an experiment's variants."""
+    _check_numbers(config)
+    for kind, known in (
+        ("table", report.TABLES),
+        ("figure", report.FIGURES),
+        ("reference", published.REFERENCES),
+    ):
+        for name in getattr(config.experiment, f"{kind}s"):
+            if name not in known:
+                raise unknown_name(kind, name, known)
+    train.check(config.truth)
+    if config.ground_truth is not None and config.truth.method != "none":
+        if "truth" in given:
+            raise InputError("Give ground_truth=FILE, or truth=METHOD to make one, but not both.")
+        config = replace(config, truth=train.TruthConfig())
+    if config.truth.method == "finetune" and config.precision == "float16":
+        raise InputError("Fine-tuning in float16 would need loss scaling. Use precision=bfloat16.")
+    only_truth = config.truth.method != "none" and not config.metrics.names
+    metrics = () if only_truth else resolve_metrics(config.metrics.names)
+    execution = Execution(config.device, config.precision)
+    truth = (
+        None
+        if config.ground_truth is None
+        else published.read_ground_truth(Path(config.ground_truth).expanduser())
+    )
+    targets = _targets(config)
+    source = _source(config.source, given)
+    variants = _variants(config, given)
+    if "hub.models" in given and "hub.name" not in given and not config.hub.each:
+        # Other models must not pass for the named hub in a table.
+        config = replace(config, hub=replace(config.hub, name="custom", note=None))
+    hubs = tuple(
+        _hub(hub, tuple(_settings(config, hub, variant, source) for variant in variants), metrics)
+        for hub in _side_by_side(config.hub)
+    )
+    return Study(config, hubs, targets, source, metrics, execution, truth)
+
+
+def _check_numbers(config: Config) -> None:
+    for name in ("repeats", "shards"):
+        if getattr(config, name) < 1:
+            raise InputError(f"{name} must be at least 1; got {getattr(config, name)}.")
+    if config.shard is not None and not 0 <= config.shard < config.shards:
+        raise InputError(
+            f"shard must lie in 0..{config.shards - 1}, since shards={config.shards}; got {config.shard}."
+        )
+
+
+def _targets(config: Config) -> tuple[inputs.DataSpec, ...]:
+    targets = inputs.expand(config.target)
+    if config.target.kind == "folders" and config.source.path:
+        # The source may lie among the targets' folders.
+        source = Path(config.source.path).expanduser().resolve()
+        targets = [one for one in targets if Path(str(one.path)).expanduser().resolve() != source] or targets
+    return tuple(targets)
+
+
+def _source(spec: inputs.DataSpec, given: Collection[str]) -> inputs.DataSpec | None:
+    if spec.kind == "photos" and spec.path and "source" in given:
+        # A sweep over source=folder,photos hands the folder's path to every job.
+        log.info("source=photos is built in, so source.path is not read.")
+        spec = replace(spec, path=None)
+    if spec.kind == "none":
+        return None
+    first, *others = inputs.expand(spec)
+    if others:
+        raise InputError("The source must be one set of images, not a group.")
+    return first
+
+
+def _side_by_side(hub: HubConfig) -> list[HubConfig]:
+    if not hub.each:
+        return [hub]
+    # The hubs may give one name to different weights, so one folder of files cannot serve them all.
+    if hub.models or hub.path:
+        raise InputError(
+            f"Hub {hub.name} runs {' and '.join(hub.each)} side by side, so it takes neither hub.models nor "
+            f"hub.path. Choose one hub, as in hub={hub.each[0]}."
+        )
+    inherited = {key: value for key in ("preprocess", "shift", "samples") if (value := getattr(hub, key))}
+    return [HubConfig(**read_preset("hub", name) | inherited) for name in hub.each]
+
+
+def _hub(config: HubConfig, variants: tuple[Settings, ...], metrics: tuple[Metric, ...]) -> Hub:
+    folder = Path(config.path).expanduser() if config.path else None
+    specs = models.parse_models(models.hub_entries(asdict(config)), folder=folder)
+    if not specs or (len(specs) == 1 and [metric.name for metric in metrics] == ["rest"]):
+        raise InputError(
+            f"Hub {config.name} has {len(specs)} model(s). Scores are relative, so give at least two."
+        )
+    return Hub(config, specs, variants)
+
+
+def _variants(config: Config, given: Collection[str]) -> list[VariantConfig]:
+    fixed = {*given, *(key for group in given for key in _GROUP_KEYS.get(group, ()))}
+    variants: list[VariantConfig] = []
+    for variant in config.variants:
+        values = {
+            key: value for key, value in asdict(variant).items() if key != "label" and value is not None
+        }
+        kept = {key: value for key, value in values.items() if key not in fixed}
+        # The overlay's label may quote a value that no longer holds.
+        label = variant.label if kept == values else ""
+        resolved = VariantConfig(label or " ".join(f"{key}={value:g}" for key, value in kept.items()), **kept)
+        if resolved not in variants:
+            variants.append(resolved)
+    return variants or [VariantConfig()]
+
+
+def _settings(
+    config: Config, hub: HubConfig, variant: VariantConfig, source: inputs.DataSpec | None
+) -> Settings:
+    # The narrowest place that says how many images to draw decides it.
+    draws = ((variant.k, variant.samples), (config.k, config.samples), (None, hub.samples))
+    k, samples = next((draw for draw in draws if draw != (None, None)), (None, None))
+    settings = Settings(
+        variant=variant.label,
+        source=source.name if source else "none",
+        preprocess=config.preprocess or hub.preprocess or Settings.preprocess,
+        k=Settings.k if k is None else k,
+        samples=samples,
+        labelled_samples=config.labelled_samples,
+        labelled_per_class=variant.labelled_per_class or config.labelled_per_class,
+        alpha=config.alpha if variant.alpha is None else variant.alpha,
+        gamma=config.gamma if variant.gamma is None else variant.gamma,
+        shift=config.shift or hub.shift or Settings.shift,
+        logarithm=config.logarithm,
+        seed=config.seed,
+    )
+    # With k = 0 the score is that of gamma = 0, and the tables should say so.
+    return replace(settings, gamma=0.0) if settings.zero_shot else settings

@@ -1,0 +1,127 @@
+"""SFDA's protocol: a grid on a validation part of train, then the winner again on all of train."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import PIL
+
+from rest_repro._errors import RestError
+from rest_repro._files import digest_of
+from rest_repro.features import Execution
+from rest_repro.models import ModelSpec, Weights
+from rest_repro.train._accuracy import best_first
+from rest_repro.train._batches import Images
+from rest_repro.train._config import TruthConfig, protocol
+from rest_repro.train._splits import Examples, Splits, readable
+from rest_repro.train._store import TruthStore
+
+if TYPE_CHECKING:
+    from rest_repro.train._trainer import Trainer
+
+# Raise this whenever the same weights and images would train to another result.
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training of the network."""
+
+    learning_rate: float
+    weight_decay: float
+    steps: int
+    batch_size: int
+    seed: int
+    repeat: int
+
+
+@dataclass
+class Search:
+    spec: ModelSpec
+    weights: Weights
+    splits: Splits
+    config: TruthConfig
+    seed: int
+    execution: Execution
+    store: TruthStore
+    title: str
+
+    @property
+    def key(self) -> str:
+        """What all runs of this model share."""
+        shared = self.weights.fingerprint, self.config.image_size, self.execution.precision
+        return digest_of(_VERSION, shared, self.splits.measure.name, PIL.__version__)
+
+    def run(self) -> dict[str, Any]:
+        undecodable = self._images.undecodable([*self.splits.train.images, *self.splits.test.images])
+        train, test = readable(self.splits, undecodable)
+        values = protocol(self.config)
+        points = list(product(values["learning_rates"], values["weight_decays"]))
+        grid: list[dict[str, Any]] = []
+        held: list[int] = []
+        if len(points) > 1:
+            kept, held = train.validation_rows(self.config.validation, self.seed)
+            parts = train.take(kept), train.take(held)
+            for number, (rate, decay) in enumerate(points, 1):
+                result = self._result(rate, decay, 0, *parts, f"grid point {number} of {len(points)}")
+                grid.append({"learning_rate": rate, "weight_decay": decay, **result})
+            points = [(point["learning_rate"], point["weight_decay"]) for point in best_first(grid)]
+
+        notes: list[str] = []
+        for rate, decay in points:
+            if repeats := self._repeats(rate, decay, train, test):
+                return {
+                    "images": {"train": len(train), "validation": len(held), "test": len(test)},
+                    "chosen": {"learning_rate": rate, "weight_decay": decay},
+                    "grid": grid,
+                    "repeats": [result["accuracy"] for result in repeats],
+                    "devices": sorted({result["device"] for result in repeats}),
+                    "notes": notes,
+                    "undecodable": undecodable,
+                }
+            notes.append(
+                f"Learning rate {rate:g} with weight decay {decay:g} diverged on all of train, "
+                "so the next best grid point is used."
+            )
+        raise RestError(f"{self.title} diverged at every grid point. Add lower truth.learning_rates.")
+
+    def _repeats(self, rate: float, decay: float, train: Examples, test: Examples) -> list[dict[str, Any]]:
+        """The result of each repeat, or none if one diverged."""
+        results = []
+        for repeat in range(self.config.repeats):
+            stage = f"repeat {repeat + 1} of {self.config.repeats}"
+            results.append(self._result(rate, decay, repeat, train, test, stage))
+            if results[-1]["accuracy"] is None:
+                return []
+        return results
+
+    def _result(
+        self, rate: float, decay: float, repeat: int, train: Examples, judged_on: Examples, stage: str
+    ) -> dict[str, Any]:
+        run = Run(rate, decay, self.config.steps, self.config.batch_size, self.seed, repeat)
+        key = digest_of("run", self.key, asdict(run), train.fingerprint, judged_on.fingerprint)
+        with self.store.claim(key):
+            result = self.store.read(key)
+            if result is None:
+                logits = self._trainer.logits(run, train, judged_on, key, f"{self.title}, {stage}")
+                result = {"accuracy": None, "loss": None, "device": self._trainer.device_name}
+                if logits is not None:
+                    result |= self.splits.measure.judge(logits, judged_on.targets)
+                self.store.write(key, result)
+        return result
+
+    @cached_property
+    def _images(self) -> Images:
+        return Images()
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        from rest_repro.train._trainer import Trainer
+
+        multilabel = self.splits.measure.multilabel
+        return Trainer(
+            self.spec, self.weights, self.config, self.execution, self.store, self._images, multilabel
+        )

@@ -1,0 +1,210 @@
+"""Train one network again and again from its pretrained weights, each run resumable."""
+
+from __future__ import annotations
+
+import io
+import math
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rest_repro import models
+from rest_repro._errors import RestError
+from rest_repro._progress import progress
+from rest_repro._records import Geometry
+from rest_repro.features import Execution, ModelError
+from rest_repro.features._device import device_name, resolve_device
+from rest_repro.train._batches import Images
+from rest_repro.train._classifier import Classifier
+from rest_repro.train._config import TruthConfig
+from rest_repro.train._splits import Examples
+from rest_repro.train._store import TruthStore
+
+if TYPE_CHECKING:
+    from rest_repro.train._search import Run
+
+_MOMENTUM = 0.9
+
+
+class Trainer:
+    def __init__(
+        self,
+        spec: models.ModelSpec,
+        weights: models.Weights,
+        config: TruthConfig,
+        execution: Execution,
+        store: TruthStore,
+        images: Images,
+        multilabel: bool,
+    ) -> None:
+        self._name, self._config, self._store, self._images = spec.name, config, store, images
+        self._multilabel = multilabel
+        self._half = execution.precision != "float32"
+        self._device = resolve_device(execution.device)
+        if self._device.type == "cuda" and self._device.index is None:
+            self._device = torch.device("cuda", torch.cuda.current_device())
+        self._network = _load(spec, weights)
+        side = config.image_size
+        self._geometry = Geometry((side, side), side, "bicubic") if side else self._network.geometry("crop")
+        with self._torch_settings():
+            self._width, self._layout = self._rehearse()
+
+    @property
+    def device_name(self) -> str:
+        return device_name(self._device)
+
+    def logits(
+        self, run: Run, train: Examples, judged_on: Examples, key: str, title: str
+    ) -> NDArray[np.float32] | None:
+        """Train, and give the logits of `judged_on`; None if training diverged."""
+        with self._torch_settings():
+            self._seed(run, 0)
+            model = Classifier(self._network, self._width, train.targets.shape[1], self._layout)
+            if not self._train(model.to(self._device), run, train, key, title):
+                return None
+            logits = self._predict(model, judged_on, run.batch_size, title)
+        return logits if np.isfinite(logits).all() else None
+
+    def _train(self, model: Classifier, run: Run, train: Examples, key: str, title: str) -> bool:
+        optimiser = torch.optim.SGD(
+            model.parameters(), run.learning_rate, _MOMENTUM, weight_decay=run.weight_decay, nesterov=True
+        )
+        steps = range(self._restore(key, model, optimiser), run.steps)
+        model.train()
+        due = time.monotonic() + self._config.checkpoint_seconds
+        batches = self._images.augmented(
+            train, self._geometry.size, run.batch_size, steps, (run.seed, run.repeat)
+        )
+        with closing(batches), progress(title, len(steps), "step") as bar:
+            for step, (pixels, targets) in zip(steps, batches, strict=True):
+                # With dropout seeded by the step, a checkpoint needs no generator's state.
+                self._seed(run, step + 1)
+                optimiser.param_groups[0]["lr"] = (
+                    run.learning_rate * (1 + math.cos(math.pi * step / run.steps)) / 2
+                )
+                loss = self._loss(self._forward(model, pixels), self._on_device(targets).float())
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                if not math.isfinite(value := loss.item()):
+                    return False
+                bar.set_postfix(loss=f"{value:.3f}", refresh=False)
+                bar.update()
+                if time.monotonic() >= due:
+                    self._save(key, model, optimiser, step + 1)
+                    due = time.monotonic() + self._config.checkpoint_seconds
+        return True
+
+    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self._multilabel:
+            return functional.binary_cross_entropy_with_logits(logits, targets)
+        return functional.cross_entropy(logits, targets)
+
+    def _predict(
+        self, model: Classifier, examples: Examples, batch_size: int, title: str
+    ) -> NDArray[np.float32]:
+        model.eval()
+        logits = []
+        with (
+            torch.no_grad(),
+            closing(self._images.centred(examples, self._geometry, batch_size)) as batches,
+            progress(title, len(examples), "image") as bar,
+        ):
+            for pixels in batches:
+                logits.append(self._forward(model, pixels).cpu().numpy())
+                bar.update(len(pixels))
+        return np.concatenate(logits)
+
+    def _forward(self, model: Classifier, pixels: NDArray[np.uint8]) -> Tensor:
+        with ExitStack() as stack:
+            if self._half:
+                # bfloat16 has float32's range, so gradients need no scaling.
+                stack.enter_context(torch.autocast(self._device.type, torch.bfloat16))
+            return model(self._on_device(pixels)).float()
+
+    def _on_device(self, array: NDArray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def _save(self, key: str, model: Classifier, optimiser: torch.optim.SGD, step: int) -> None:
+        buffer = io.BytesIO()
+        torch.save({"model": model.state_dict(), "optimiser": optimiser.state_dict(), "step": step}, buffer)
+        self._store.write_checkpoint(key, buffer.getvalue())
+
+    def _restore(self, key: str, model: Classifier, optimiser: torch.optim.SGD) -> int:
+        """Load the run's checkpoint, if it has a sound one. Returns the steps already taken."""
+        saved = self._store.read_checkpoint(key)
+        if saved is None:
+            return 0
+        state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
+        model.load_state_dict(state["model"])
+        optimiser.load_state_dict(state["optimiser"])
+        return state["step"]
+
+    def _rehearse(self) -> tuple[int, torch.memory_format]:
+        """The width of the features, and the quickest memory layout that the network can train in."""
+        # A transformer's patch embedding is a convolution, but gains nothing.
+        if sum(isinstance(layer, nn.Conv2d) for layer in self._network.module.modules()) > 1:
+            with suppress(RuntimeError):  # such as a `view` of the feature maps
+                return self._trial_step(torch.channels_last), torch.channels_last
+        return self._trial_step(torch.contiguous_format), torch.contiguous_format
+
+    def _trial_step(self, layout: torch.memory_format) -> int:
+        model = Classifier(self._network, 1, 1, layout).to(self._device).train()
+        features = model.features(self._on_device(np.zeros((2, *self._geometry.size, 3), np.uint8)))
+        if not features.requires_grad:
+            raise ModelError(f"No gradient reaches the layers of {self._name}. Use truth=probe for it.")
+        features.sum().backward()
+        return features.shape[1]
+
+    def _seed(self, run: Run, moment: int) -> None:
+        """Seed this device's generators only: `torch.manual_seed` would also reset the other devices'."""
+        seed = int(np.random.SeedSequence([run.seed, run.repeat, 3, moment]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self._device.type == "cuda":
+            torch.cuda.default_generators[self._device.index].manual_seed(seed)
+        elif self._device.type == "mps":
+            torch.mps.manual_seed(seed)
+
+    @contextmanager
+    def _torch_settings(self) -> Iterator[None]:
+        """Gradients on, the caller's random numbers kept, and the model's failures put in words."""
+        kind = self._device.type
+        with ExitStack() as stack:
+            if kind == "cpu":
+                stack.enter_context(torch.random.fork_rng(devices=[]))
+            else:
+                stack.enter_context(torch.random.fork_rng([self._device.index or 0], device_type=kind))
+            if kind == "cuda":
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.enable_grad())
+            try:
+                yield
+            except RestError:
+                raise
+            except (RuntimeError, ValueError, AssertionError, MemoryError) as error:
+                raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> ModelError:
+        cause = str(error).partition("\n")[0]
+        if isinstance(error, MemoryError) or "out of memory" in cause or "allocate memory" in cause:
+            return ModelError(
+                f"{self._name} ran out of memory. Lower truth.batch_size, or use precision=half."
+            )
+        height, width = self._geometry.size
+        remedy = "Try truth.image_size=null." if self._config.image_size else "Use truth=probe for it."
+        return ModelError(f"{self._name} cannot be trained on {height}x{width} images ({cause}). {remedy}")
+
+
+def _load(spec: models.ModelSpec, weights: models.Weights) -> models.Network:
+    network = models.load(spec, weights)
+    if weights.files and models.locate(spec, download=False).fingerprint != weights.fingerprint:
+        raise ModelError(f"The weights of {spec.name} changed during the run. Fine-tune a copy of them.")
+    return network

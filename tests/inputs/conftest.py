@@ -1,0 +1,36 @@
+from dataclasses import replace
+
+import pytest
+from loopback import Loopback
+
+from rest_repro import _download
+from rest_repro._presets import preset_names, read_preset
+from rest_repro.inputs import DataSpec
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback server that also stands in for the Hugging Face Hub."""
+    with Loopback() as loopback:
+        monkeypatch.setenv("HF_ENDPOINT", loopback.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+        monkeypatch.setattr(_download, "FIRST_PAUSE", 0)
+        yield loopback
+
+
+@pytest.fixture
+def preset(server):
+    """A shipped spec with every URL moved to the loopback server."""
+
+    def load(name, **changes):
+        spec = DataSpec(**read_preset("target" if name in preset_names("target") else "source", name))
+        archives = [
+            {key: value for key, value in entry.items() if key != "md5"}
+            | {"url": f"{server.url}/{entry['url'].rpartition('/')[2]}"}
+            for entry in spec.archives
+        ]
+        return replace(spec, archives=archives, **changes)
+
+    return load

@@ -1,0 +1,100 @@
+import pytest
+from made_images import labels_of, make_files, write
+
+from rest_repro._errors import InputError
+from rest_repro.inputs import Sampler, from_user
+
+FILES = ["img/a.jpg", "img/b é.jpg", "img/c.jpg", "img/d.jpg"]
+
+
+@pytest.fixture
+def table(tmp_path):
+    make_files(tmp_path, FILES)
+    return lambda text: from_user(write(tmp_path / "list.csv", text))
+
+
+def lines(heading, row):
+    labels = ["cat", "cat", "dog", "dog"]
+    return heading + "".join(
+        row.format(i=i, path=file, name=file[4:], stem=file[4:-4], label=label) + "\n"
+        for i, (file, label) in enumerate(zip(FILES, labels, strict=True))
+    )
+
+
+PLAIN = lines("path,label\n", "{path},{label}")
+TABLES = {
+    "plain": PLAIN,
+    "no heading": lines("", "{path},{label}"),
+    "swapped": lines("Class;File Name\n", "{label};{path}"),
+    "other headings": lines("Bild\tTier\n", "{path}\t{label}"),
+    "title and total": lines("My pets, 2024\n\npath,label\n", "{path},{label}") + "Total,4\n",
+    "pandas index": lines(",file,animal\n", "{i},{path},{label}"),
+    "more columns": lines("id,width,path,label,note\n", "{i},16,{path},{label},ok"),
+    "class among others": lines("File names,Class,Remark\n", "{path},{label},ok"),
+    "plural headings": lines("images,classes,remark\n", "{path},{label},ok"),
+    "label spellings": PLAIN.replace("cat", "cat.", 1).replace("dog", "\uff44og", 1),
+    "numbers as floats": PLAIN.replace("cat", "1.0", 1).replace("cat", "1").replace("dog", "2"),
+    "a mask column first": lines("mask,image,label\n", "masks/{name},{path},{label}"),
+    "backslashes": PLAIN.replace("img/", ".\\img\\"),
+    "decomposed accents": PLAIN.replace("é", "e\u0301"),
+    "bare names": lines("filename,label\n", "{name},{label}"),
+    "bare identifiers": lines("id,breed\n", "{stem},{label}"),
+    "repeated rows": PLAIN + PLAIN,
+    "a row without a label": PLAIN + "img/e.jpg,\nimg/f.jpg,#N/A\nimg/g.jpg,#DIV/0!\n",
+    "a split column": lines("path,label,split\n", "{path},{label},train") + "img/e.jpg,cat,test\n",
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_each_form_gives_the_draw_of_the_plain_one(table, kind):
+    expected, sample = (Sampler(table(text)).stratified(0) for text in (PLAIN, TABLES[kind]))
+    assert len(sample.images) == 4
+    assert [p.digest for p in sample.images] == [p.digest for p in expected.images]
+    assert sample.labels == expected.labels
+
+
+def test_absolute_paths_are_not_recorded(table, tmp_path):
+    images = table(PLAIN.replace("img/", f"{tmp_path}/img/"))
+    assert labels_of(images) == {"a.jpg": 0, "b é.jpg": 0, "c.jpg": 1, "d.jpg": 1}
+
+
+@pytest.mark.parametrize("text", [lines("", "{path}"), lines("path,label\n", "{path},")])
+def test_paths_alone_are_unlabelled(table, text):
+    assert (table(text).names, table(text).class_count) == (FILES, None)
+
+
+def test_case_is_merged_and_said_but_letters_stay_apart(table):
+    images = table(PLAIN.replace("cat", "Cat", 1))
+    assert images.annotations.classes == [0, 0, 1, 1]
+    assert "Read the label 'cat' as 'Cat'." in images.notes
+    assert table(PLAIN.replace("cat", "A").replace("dog", "a")).annotations.classes == [0, 0, 1, 1]
+
+
+def test_what_is_left_out_is_said(table):
+    sampler = Sampler(table(PLAIN + "img/gone.jpg,cat\nimg/e.jpg,\nTotal,6\n"))
+    sampler.stratified(0)
+    assert sampler.skipped == {"img/gone.jpg": "there is no such file"}
+    assert "Passed over 1 row without a label (line 7)." in sampler.notes()
+    assert "Passed over 1 row without an image file (line 8)." in sampler.notes()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (PLAIN + "img/a.jpg,dog\n", "line 6: img/a.jpg is labelled both"),
+        (PLAIN + "img/e.jpg,dog, small\n", "line 6 has more cells"),
+        (lines("path,animal,colour\n", "{path},{label},red"), "animal, colour could be the label"),
+        (PLAIN.replace("img/", "other/"), "not found, such as other/a.jpg"),
+        ("model,accuracy\nresnet,80\n", "lists no image files"),
+        ("path,label\n", "lists no image files"),
+    ],
+)
+def test_refusals(table, text, message):
+    with pytest.raises(InputError, match=message):
+        table(text)
+
+
+def test_names_found_in_two_folders_are_not_guessed(table, tmp_path):
+    make_files(tmp_path, [file.replace("img", "masks") for file in FILES])
+    with pytest.raises(InputError, match="each of img, masks"):
+        table(TABLES["bare names"])
