@@ -77,7 +77,7 @@ def locate(spec: ModelSpec, *, download: bool) -> Weights:
         from rest_repro.models._identity import module_digests
 
         sha256, structure = module_digests(spec.module)
-        return Weights(sha256, _fingerprint(spec, sha256, structure))
+        return Weights(sha256, _fingerprint(spec, sha256, structure), reusable=False)
 
     source, config_source = _sources(spec)
     if source is None:

@@ -69,3 +69,4 @@ class Weights:
     fingerprint: str  # of everything that decides the features
     files: tuple[Path, ...] = ()  # one checkpoint, or its shards
     configs: Mapping[str, Path] = field(default_factory=dict, hash=False)  # by file name
+    reusable: bool = True  # False if no later run can have this fingerprint, so nothing is worth caching
