@@ -1,8 +1,13 @@
-"""Internal. Named data sets, users' images, decoding and seeded sampling."""
+"""List the images of a folder, a table, Python objects or a named data set, and draw seeded samples.
+
+Every reader gives an `ImageSet`: names, `Annotations`, and the means to read one image. A `Sampler` draws
+from it. An image is hashed when it is drawn, and decoded only when a model needs its pixels.
+"""
 
 from rest_repro.inputs._annotations import Annotations
 from rest_repro.inputs._geometry import fit
-from rest_repro.inputs._image_set import ImageSet, counted
+from rest_repro.inputs._image_set import ImageSet, counted, some
+from rest_repro.inputs._memory import label_names
 from rest_repro.inputs._open import expand, from_user, open_set, open_train_test, plan
 from rest_repro.inputs._sampler import Sampler
 from rest_repro.inputs._spec import DataSpec
@@ -16,7 +21,9 @@ __all__ = [
     "expand",
     "fit",
     "from_user",
+    "label_names",
     "open_set",
     "open_train_test",
     "plan",
+    "some",
 ]

@@ -12,7 +12,7 @@ from PIL import Image
 from rest_repro._errors import UnavailableError
 from rest_repro._records import LazyImage
 from rest_repro.inputs._decode import file_picture, new_digest
-from rest_repro.inputs._image_set import ImageSet, hashed_order, numbered
+from rest_repro.inputs._image_set import ImageSet, numbered
 from rest_repro.inputs._memory import array_set
 
 # Those in scikit-image's wheel that it documents as CC0 or public domain; docs/data.md credits them.
@@ -59,7 +59,7 @@ def open_photos(name: str) -> ImageSet:
         "The paper's source is mini_imagenet."
     )
     route = "built in: crops of scikit-image's photographs"
-    return ImageSet(name, names, picture, hashed_order(names), route, notes=[note])
+    return ImageSet(name, names, picture, names, route, notes=[note])
 
 
 def _crop(image: Image.Image, area: float, aspect: float, x: float, y: float, flip: float) -> Image.Image:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro.inputs._decode import file_picture
-from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, hashed_order, printable, some
+from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
 from rest_repro.inputs._walk import is_image_name, walk
 
 _SPLIT = re.compile(
@@ -46,7 +46,7 @@ def file_set(name: str, files: Sequence[str], locate: Callable[[int], Path], rou
     names = [printable(file) for file in files]
     # Without the shared folder and the ending, a moved or converted copy gives the same draw.
     keys = [key.rpartition(".")[0] if is_image_name(key) else key for key in from_shared_folder(files)]
-    return ImageSet(name, names, lambda i: file_picture(locate(i), names[i]), hashed_order(keys), route)
+    return ImageSet(name, names, lambda i: file_picture(locate(i), names[i]), keys, route)
 
 
 def open_folder(root: Path, name: str, split: str) -> ImageSet:

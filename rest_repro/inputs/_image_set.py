@@ -24,13 +24,15 @@ class ImageSet:
     names: Sequence[str] = field(repr=False)  # unique within the set
     # Reads and hashes the image at an index, or raises UnreadableImageError.
     image: Callable[[int], LazyImage] = field(repr=False)
-    order: Callable[[int], list[int]] = field(repr=False)  # all indices, in a seed's order
+    keys: Sequence[str] = field(repr=False)  # what the seeded order hashes
     route: str
     split: str = "all"
     annotations: Annotations = field(default_factory=Annotations, repr=False)
     notes: list[str] = field(default_factory=list)
     # Called once with all the indices that are about to be read, for sets that fetch in bulk.
     prepare: Callable[[Sequence[int]], None] | None = field(default=None, repr=False)
+    # Takes the place of the hashed order, for sets whose images cost less to fetch together.
+    own_order: Callable[[int], list[int]] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -44,6 +46,10 @@ class ImageSet:
         """What the manifest records."""
         return {"route": self.route, "split": self.split, "images": len(self), "classes": self.class_count}
 
+    def order(self, seed: int) -> list[int]:
+        """All indices, in the order in which this seed draws them."""
+        return self.own_order(seed) if self.own_order else hashed_order(self.keys, seed)
+
     def label(self, labels: Sequence[str]) -> None:
         """Number the images' classes in the order of their names, and say where they are too thin."""
         self.annotations = Annotations.of_classes(labels)
@@ -56,28 +62,25 @@ class ImageSet:
     def subset(self, indices: Sequence[int], split: str) -> "ImageSet":
         """These images alone, with their class numbers and their order unchanged."""
         places = {index: place for place, index in enumerate(indices)}
-        prepare = self.prepare
+        prepare, own_order = self.prepare, self.own_order
         return replace(
             self,
             names=[self.names[index] for index in indices],
             image=lambda place: self.image(indices[place]),
-            order=lambda seed: [places[index] for index in self.order(seed) if index in places],
+            keys=[self.keys[index] for index in indices],
             split=split,
             annotations=self.annotations.take(indices),
             notes=list(self.notes),
             prepare=prepare and (lambda wanted: prepare([indices[place] for place in wanted])),
+            own_order=own_order and (lambda seed: [places[i] for i in own_order(seed) if i in places]),
         )
 
 
-def hashed_order(keys: Sequence[str]) -> Callable[[int], list[int]]:
-    """Orders by a hash of seed and key, so no item's place depends on which others exist."""
-
-    def order(seed: int) -> list[int]:
-        texts = (unicodedata.normalize("NFC", f"{seed}/{key}") for key in keys)
-        hashes = [hashlib.sha256(text.encode(errors="surrogatepass")).digest() for text in texts]
-        return sorted(range(len(keys)), key=hashes.__getitem__)
-
-    return order
+def hashed_order(keys: Sequence[str], seed: int) -> list[int]:
+    """Indices by a hash of seed and key, so that no item's place depends on which others exist."""
+    texts = (unicodedata.normalize("NFC", f"{seed}/{key}") for key in keys)
+    hashes = [hashlib.sha256(text.encode(errors="surrogatepass")).digest() for text in texts]
+    return sorted(range(len(keys)), key=hashes.__getitem__)
 
 
 def numbered(count: int) -> list[str]:

@@ -74,7 +74,7 @@ def _seeded_split(files: Sequence[str], per_class: int) -> list[str]:
     """The same `per_class` files of each folder, on every machine and for every sampling seed."""
     taken: Counter[str] = Counter()
     chosen = []
-    for index in hashed_order([f"split/{file}" for file in files])(0):
+    for index in hashed_order([f"split/{file}" for file in files], 0):
         folder = files[index].rpartition("/")[0]
         taken[folder] += 1
         if taken[folder] <= per_class:

@@ -15,7 +15,7 @@ from rest_repro._progress import progress
 from rest_repro._records import LazyImage
 from rest_repro.inputs._decode import check_size, decoding, file_picture, new_digest
 from rest_repro.inputs._folder import file_set, from_shared_folder
-from rest_repro.inputs._image_set import ImageSet, counted, hashed_order, numbered
+from rest_repro.inputs._image_set import ImageSet, counted, numbered
 from rest_repro.inputs._pixels import array_to_rgb, to_rgb
 
 _PROBES = 8  # items read at once, to find a fault before any long work
@@ -29,7 +29,7 @@ def array_set(name: str, pixels: NDArray[np.uint8], names: Sequence[str], route:
         digest = new_digest(str(pixels.shape[1:]).encode() + pixels[index].tobytes()).hexdigest()
         return LazyImage(names[index], digest, lambda: array_to_rgb(pixels[index]))
 
-    return ImageSet(name, names, picture, hashed_order(names), route)
+    return ImageSet(name, names, picture, names, route)
 
 
 def open_objects(items: Any, labels: Iterable[Any] | None) -> ImageSet:
@@ -125,7 +125,7 @@ class _Items:
             except UnreadableImageError:
                 continue
         names = numbered(len(self._items))
-        return ImageSet("images", names, self._picture, hashed_order(names), f"Python: {_type(self._items)}")
+        return ImageSet("images", names, self._picture, names, f"Python: {_type(self._items)}")
 
     def _picture(self, index: int) -> LazyImage:
         image = self._read(index)

@@ -15,7 +15,7 @@ from rest_repro._errors import UnavailableError
 from rest_repro._files import atomic_write, digest_of
 from rest_repro._progress import progress
 from rest_repro.inputs._hub import RemoteFile, Shard, list_shards
-from rest_repro.inputs._image_set import ImageSet, counted, hashed_order, some
+from rest_repro.inputs._image_set import ImageSet, counted, some
 from rest_repro.inputs._pack import packed_picture, read_packed, write_pack
 from rest_repro.inputs._spec import DataSpec
 
@@ -81,7 +81,7 @@ class Mirror:
             self._spec.name,
             names,
             lambda i: packed_picture(self._pack_path(*places[i][:2]), places[i][2], names[i]),
-            hashed_order(names),
+            keys=names,
             route=f"mirror {self._repository} at {shards[0][1].commit[:12]}",
             split=" + ".join(self._splits),
             notes=notes,
@@ -93,7 +93,7 @@ class Mirror:
                 tags = [[str(label) for label in several] for several in labels]
                 images.annotations = replace(images.annotations, tags=tags)
         if self._spec.row_groups:
-            images.order = lambda seed: _two_stage_order(groups, self._spec.row_groups, seed)
+            images.own_order = lambda seed: _two_stage_order(groups, self._spec.row_groups, seed)
             notes.append(
                 f"Drawn in two stages to keep the download small: {min(self._spec.row_groups, len(groups))} "
                 f"of {len(groups):,} row groups at a time, spread over the split, "
