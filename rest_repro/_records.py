@@ -122,7 +122,7 @@ class Features:
 class Evidence:
     """What a metric may look at for one model. Only what the metric `needs` is sure to be there."""
 
-    card: ModelCard
+    card: ModelCard | None  # None for features that a user brought as arrays
     target: Features | None = None  # ReST's unlabelled draw; None when zero-shot
     source: Features | None = None  # as many rows as `target`; None when zero-shot or source=none
     data: Features | None = None  # the baselines' draw: the labelled one, or else the unlabelled one
@@ -147,7 +147,12 @@ class Metric:
     combine: Callable[[Sequence[Parts], Settings], NDArray[np.float64]]
     caveat: str = ""  # printed wherever the metric appears
     slow: bool = False  # too costly to repeat on resampled images
-    built_in: bool = True  # a user's metric is never cached, since its code may change
+    code: tuple[Callable[..., Any], ...] = ()  # the functions that `metrics.code_version` starts from
+
+    @property
+    def built_in(self) -> bool:
+        """A user's metric is never cached, since its code has no version."""
+        return bool(self.code)
 
 
 AGREEMENT_MEASURES = ("tau_w", "tau", "pearson", "pearson_w", "rel_at_1", "rel_at_3", "regret")

@@ -10,8 +10,7 @@ import pandas as pd
 from rest_repro import published
 from rest_repro._records import REPLAYED, REPORTED, Settings
 from rest_repro.agreement import all_measures
-from rest_repro.metrics import rest
-from rest_repro.metrics._table import METRICS
+from rest_repro.metrics import METRICS, rest
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[str, Row]]  # each with the name of its table

@@ -5,7 +5,11 @@ classifier's output. `labels` may be of any type. No input is modified; one that
 `ValueError` with the cause, and a score that says little comes with a `ScoreWarning`.
 
 `rest`, `etran`, `ncti` and `sfda_com` compare models with each other, so they take the whole hub.
+
+Only the names in `__all__` are promised to users. The others here serve the rest of this package.
 """
+
+# ruff: noqa: F401
 
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
 from rest_repro.metrics._gbc import gbc
@@ -20,10 +24,13 @@ from rest_repro.metrics._nleep import nleep
 from rest_repro.metrics._pactran import pactran
 from rest_repro.metrics._parc import parc
 from rest_repro.metrics._rankme import rankme
-from rest_repro.metrics._rest import rest, stable_rank
+from rest_repro.metrics._resolve import resolve_metrics
+from rest_repro.metrics._rest import REST_COLUMNS, rest, rest_grid, stable_rank, standardised_components
 from rest_repro.metrics._sfda import sfda
 from rest_repro.metrics._sfda_com import sfda_com
+from rest_repro.metrics._table import METRICS
 from rest_repro.metrics._transrate import transrate
+from rest_repro.metrics._version import code_version
 
 __all__ = [
     "etran",

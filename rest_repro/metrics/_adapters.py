@@ -41,7 +41,8 @@ def built_in(
     def combine_hub(hub: Sequence[Parts], settings: Settings) -> Floats:
         return combine(hub, **_options(combine, settings)) if combine else _scores(hub, settings)
 
-    return Metric(name, label, needs, measure, combine_hub, caveat=caveat, slow=slow)
+    code = (built_in, function, combine) if combine else (built_in, function)
+    return Metric(name, label, needs, measure, combine_hub, caveat=caveat, slow=slow, code=code)
 
 
 def users_own(name: str, function: Callable[..., Any]) -> Metric:
@@ -59,7 +60,7 @@ def users_own(name: str, function: Callable[..., Any]) -> Metric:
             raise InputError(f"Your metric '{name}' failed with {type(error).__name__}: {error}") from error
         return {"score": _users_score(name, result)}
 
-    return Metric(name, name, needs, measure, _scores, built_in=False)
+    return Metric(name, name, needs, measure, _scores)
 
 
 def _scores(hub: Sequence[Parts], settings: Settings) -> Floats:

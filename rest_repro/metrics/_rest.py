@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     Components: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
-COLUMNS = (*COMPONENT_COLUMNS, "samples")
+REST_COLUMNS = (*COMPONENT_COLUMNS, "samples")
 LAYERS = ("penultimate", "classifier")
 ACTIVATION_WIDTHS = {"penultimate": "penultimate_width", "classifier": "weight_classifier_rows"}
 
@@ -74,7 +74,9 @@ def standardised_components(components: Components, shift: str = "absolute") -> 
 
 def measure_rest(evidence: Evidence, settings: Settings) -> Parts:
     """One model's row of components."""
-    parts = dict.fromkeys(COLUMNS, math.nan)
+    if evidence.card is None:
+        raise InputError("ReST needs a model's weights, which features alone do not hold.")
+    parts = dict.fromkeys(REST_COLUMNS, math.nan)
     for name, layer in zip(LAYERS, (evidence.card.penultimate, evidence.card.classifier), strict=True):
         if layer is not None:
             parts[f"weight_{name}"] = float(layer.stable_rank)
@@ -91,7 +93,7 @@ def measure_rest(evidence: Evidence, settings: Settings) -> Parts:
 
 
 def combine_rest(hub: Sequence[Parts], settings: Settings) -> Floats:
-    components = {column: [parts.get(column) for parts in hub] for column in COLUMNS}
+    components = {column: [parts.get(column) for parts in hub] for column in REST_COLUMNS}
     gamma = 0 if settings.zero_shot else settings.gamma
     return rest(components, alpha=settings.alpha, gamma=gamma, shift=settings.shift)
 
@@ -111,14 +113,14 @@ def _read(components: Components, shift: str) -> dict[str, Floats]:
         raise unknown_name("shift", str(shift), SHIFTS)
     if not hasattr(components, "keys") or "weight_penultimate" not in components:
         raise InputError("ReST needs a DataFrame or a mapping with the columns of components.csv.")
-    given = {name: _column(components[name], name) for name in COLUMNS if name in components}
+    given = {name: _column(components[name], name) for name in REST_COLUMNS if name in components}
     models = given["weight_penultimate"].size
     for name, values in given.items():
         if values.shape != (models,):
             raise InputError(
                 f"Column {name} must hold one value for each of {models} models; got {values.shape}."
             )
-    return {name: given.get(name, np.full(models, np.nan)) for name in COLUMNS}
+    return {name: given.get(name, np.full(models, np.nan)) for name in REST_COLUMNS}
 
 
 def _column(values: Any, name: str) -> Floats:

@@ -5,7 +5,6 @@ from rest_repro.ranking._draws import Draws, reads_images
 from rest_repro.ranking._ledger import Ledger
 from rest_repro.ranking._measure import measure_models
 from rest_repro.ranking._plan import describe_downloads, locate_all
-from rest_repro.ranking._plugins import resolve_metrics
 from rest_repro.ranking._rank import Ranking, rank
 
 __all__ = [
@@ -19,5 +18,4 @@ __all__ = [
     "measure_models",
     "rank",
     "reads_images",
-    "resolve_metrics",
 ]

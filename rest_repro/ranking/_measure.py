@@ -5,18 +5,15 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 
-from rest_repro import metrics as metrics_package
 from rest_repro._errors import InputError, ScoreWarning
 from rest_repro._files import digest_of
 from rest_repro._progress import progress
 from rest_repro._records import Evidence, Metric, ModelCard, Sample, Settings
 from rest_repro.features import Execution, Extractor, Measurement, MeasurementStore, ModelError, PixelStore
+from rest_repro.metrics import code_version
 from rest_repro.models import ModelSpec, Weights
 from rest_repro.ranking._draws import Draws, fingerprint, pictures_of, roles_of
 from rest_repro.ranking._resampling import half_of
@@ -116,7 +113,7 @@ class _Job:
                 if metric.built_in:
                     self.store.write(keys[metric.name], done[metric.name])
                 bar.update()
-        return MeasuredModel(spec, weights, evidence.card, samples, done)
+        return MeasuredModel(spec, weights, extractor.card, samples, done)
 
     def _samples_for(self, metrics: Sequence[Metric], samples: Mapping[str, Sample]) -> dict[str, Sample]:
         roles = {role for metric in metrics for role in roles_of(metric, self.settings)}
@@ -132,10 +129,10 @@ class _Job:
     def _key(self, metric: Metric, extractor: Extractor, samples: Mapping[str, Sample]) -> str:
         images = {role: fingerprint(sample) for role, sample in self._samples_for([metric], samples).items()}
         options = self._settings_for(metric).seed, self.settings.logarithm, self._repeats(metric)
-        return digest_of(_code_fingerprint(), metric.name, extractor.key, images, options)
+        return digest_of(code_version(metric), metric.name, extractor.key, images, options)
 
     def _apply(self, metric: Metric, evidence: Evidence) -> Measurement:
-        if "logits" in metric.needs and evidence.card.classifier is None:
+        if "logits" in metric.needs and evidence.card and evidence.card.classifier is None:
             return Measurement(refusal="it needs a trained classifier head")
         if "source" not in metric.needs:
             evidence = replace(evidence, target=None, source=None)
@@ -165,15 +162,3 @@ def _read_evidence(extractor: Extractor, samples: Mapping[str, Sample]) -> Evide
         return None
     labels = samples["data"].labels if "data" in samples else None
     return Evidence(extractor.card, labels=None if labels is None else np.array(labels, np.int64), **features)
-
-
-@cache
-def _code_fingerprint() -> str:
-    """Changes with any edit to a metric, so that a corrected formula never meets an old cached value."""
-    here = Path(__file__)
-    sources = [
-        *sorted(Path(metrics_package.__file__).parent.glob("*.py")),
-        here,
-        here.with_name("_resampling.py"),
-    ]
-    return digest_of([path.read_text(encoding="utf-8") for path in sources], version("scikit-learn"))

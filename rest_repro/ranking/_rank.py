@@ -14,13 +14,13 @@ from rest_repro._presets import read_preset
 from rest_repro._progress import log
 from rest_repro._records import Metric, Settings
 from rest_repro.features import Execution
+from rest_repro.metrics import resolve_metrics
 from rest_repro.models import parse_models
 from rest_repro.published import read_ground_truth
 from rest_repro.ranking._cell import Cell, measure_cell
 from rest_repro.ranking._draws import Draws, reads_images
 from rest_repro.ranking._ledger import Ledger
 from rest_repro.ranking._plan import describe_downloads, locate_all
-from rest_repro.ranking._plugins import resolve_metrics
 from rest_repro.ranking._verdict import judge
 from rest_repro.report._html import ranking_fragment
 from rest_repro.report._publish import publish

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from rest_repro.metrics._rest import standardised_components
+from rest_repro.metrics import standardised_components
 from rest_repro.report._standings import readable, standings
 from rest_repro.results import Results
 

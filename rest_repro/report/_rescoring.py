@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from rest_repro._errors import ScoreWarning
-from rest_repro.metrics._rest import COLUMNS, rest
+from rest_repro.metrics import REST_COLUMNS, rest
 from rest_repro.report._run import Run
 from rest_repro.report._trials import Array, Method, Trial
 from rest_repro.report._views import View, rest_views
@@ -36,7 +36,7 @@ class Rescorer:
                 seeds.index(seed),
                 self.trial.targets.index(target),
                 np.array([self.trial.models.index(model) for model in hub["model"]]),
-                hub[list(COLUMNS)].to_numpy(float, na_value=np.nan),
+                hub[list(REST_COLUMNS)].to_numpy(float, na_value=np.nan),
             )
             for (seed, target), hub in components.groupby(["seed", "target"])
             if target in self.view.targets
@@ -52,7 +52,7 @@ class Rescorer:
             for seed, target, models, values in self._hubs:
                 if (kept := models != without).sum() > 1:
                     alpha, gamma = weights[target]
-                    components = dict(zip(COLUMNS, values[kept].T, strict=True))
+                    components = dict(zip(REST_COLUMNS, values[kept].T, strict=True))
                     scores[seed, target, models[kept]] = rest(
                         components, alpha=alpha, gamma=gamma, shift=shift
                     )

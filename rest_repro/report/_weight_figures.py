@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro.agreement import weighted_tau
-from rest_repro.metrics._rest import rest_grid
+from rest_repro.metrics import rest_grid
 from rest_repro.report._figure import (
     ALPHA,
     COLOURS,

@@ -12,7 +12,7 @@ from rest_repro._presets import read_preset
 from rest_repro._progress import log
 from rest_repro._records import Metric, Settings
 from rest_repro.features import Execution
-from rest_repro.ranking import resolve_metrics
+from rest_repro.metrics import resolve_metrics
 from rest_repro.runner._config import Config, HubConfig, VariantConfig
 
 # A choice of one of these groups sets these values.

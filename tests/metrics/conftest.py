@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rest_repro._records import Evidence, Features, LayerRank, ModelCard, Settings
-from rest_repro.metrics._table import METRICS
+from rest_repro.metrics import METRICS
 
 CASES = Path(__file__).parents[1] / "cases"
 

@@ -12,7 +12,7 @@ import pytest
 from rest_repro import metrics
 from rest_repro._errors import InputError, ScoreWarning
 from rest_repro._records import Settings
-from rest_repro.metrics._table import METRICS
+from rest_repro.metrics import METRICS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -235,7 +235,7 @@ def test_bad_input_is_refused_with_its_cause(features, labels, cause):
 
 def test_importing_loads_no_heavy_library():
     code = (
-        "import sys, rest_repro.agreement, rest_repro.metrics._table;"
+        "import sys, rest_repro.agreement, rest_repro.metrics;"
         "print(sorted({'torch', 'sklearn', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

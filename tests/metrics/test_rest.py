@@ -9,8 +9,7 @@ import pytest
 from rest_repro import metrics
 from rest_repro._errors import InputError, ScoreWarning
 from rest_repro._records import COMPONENT_COLUMNS, Evidence, Features, Settings
-from rest_repro.metrics._rest import rest_grid, standardised_components
-from rest_repro.metrics._table import METRICS
+from rest_repro.metrics import METRICS, rest_grid, standardised_components
 
 pytestmark = pytest.mark.filterwarnings("error")
 

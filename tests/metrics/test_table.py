@@ -4,22 +4,24 @@ from functools import partial
 
 import numpy as np
 import pytest
+from toys import ARCHITECTURES, class_folders, save_checkpoint
 
+import rest_repro
 from rest_repro import metrics
 from rest_repro._errors import InputError
 from rest_repro._records import Evidence, Features, Settings
-from rest_repro.metrics._table import METRICS, find_metrics
+from rest_repro.metrics import METRICS, resolve_metrics
 
 
 def names(wanted):
-    return [metric.name for metric in find_metrics(wanted)]
+    return [metric.name for metric in resolve_metrics(wanted)]
 
 
 @pytest.fixture
 def run(card):
     """A user's function on a small sample."""
     evidence = Evidence(card, data=Features(np.ones((3, 4)), np.ones((3, 2))), labels=np.array([0, 1, 1]))
-    return lambda function: find_metrics([function])[0].measure(evidence, Settings())["score"]
+    return lambda function: resolve_metrics([function])[0].measure(evidence, Settings())["score"]
 
 
 def test_every_public_metric_is_in_the_table():
@@ -40,9 +42,9 @@ def test_names_keep_their_order_without_repeats():
 
 def test_a_mistyped_name_is_refused_with_the_nearest():
     with pytest.raises(InputError, match="Did you mean logme"):
-        find_metrics(["rest", "log-me"])
+        resolve_metrics(["rest", "log-me"])
     with pytest.raises(InputError, match="a name or a function"):
-        find_metrics([3])
+        resolve_metrics([3])
 
 
 def test_settings_reach_the_functions(blobs, measure):
@@ -57,14 +59,14 @@ def test_missing_evidence_is_named(card):
     with pytest.raises(InputError, match="LogME needs labelled images"):
         METRICS["logme"].measure(evidence, Settings())
     with pytest.raises(InputError, match="trained head"):
-        find_metrics([lambda logits: 0])[0].measure(evidence, Settings())
+        resolve_metrics([lambda logits: 0])[0].measure(evidence, Settings())
 
 
 def test_own_metric_gets_what_its_parameters_name(run):
     def mine(labels, /, scale=10, *extra, logits, **options):
         return scale * labels.sum() + logits.shape[1]
 
-    (metric,) = find_metrics([mine, mine])
+    (metric,) = resolve_metrics([mine, mine])
     assert (metric.name, metric.needs, metric.built_in) == ("mine", {"labels", "logits"}, False)
     assert run(mine) == 22
     assert run(partial(mine, scale=100)) == 202
@@ -88,7 +90,7 @@ def test_own_metrics_never_take_another_metrics_name():
 )
 def test_own_metric_with_unusable_parameters_is_refused_at_once(function, cause):
     with pytest.raises(InputError, match=cause):
-        find_metrics([function])
+        resolve_metrics([function])
 
 
 @pytest.mark.parametrize(
@@ -106,3 +108,21 @@ def test_own_metric_with_unusable_parameters_is_refused_at_once(function, cause)
 def test_own_metric_that_misbehaves_is_named(run, function, cause):
     with pytest.raises(InputError, match=f"'custom'.*{cause}"):
         run(function)
+
+
+def test_own_metric_never_takes_a_column_of_the_ranking(tmp_path):
+    models = [save_checkpoint(name, tmp_path / f"{name}.safetensors") for name in list(ARCHITECTURES)[:2]]
+    images = class_folders(tmp_path / "shapes")
+    columns = rest_repro.rank(images, models, metrics="rankme", resamples=0).to_dataframe().columns
+    functions = {column: lambda features: features.std() for column in columns}
+    for column, function in functions.items():
+        function.__name__ = column
+    table = rest_repro.rank(images, models, metrics=list(functions.values()), resamples=0).to_dataframe()
+    assert table["rank"].tolist() == [1, 2]
+    for column in columns:
+        assert table[f"{column}_2"].equals(table["rank_2"])
+
+
+def test_no_metric_at_all_is_refused():
+    with pytest.raises(InputError, match="No metric was given"):
+        resolve_metrics([])

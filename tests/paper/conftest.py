@@ -7,8 +7,7 @@ from rest_repro._presets import read_preset
 from rest_repro._records import Settings
 from rest_repro.agreement import all_measures
 from rest_repro.analysis._replay import published_rows
-from rest_repro.metrics import rest
-from rest_repro.metrics._table import METRICS
+from rest_repro.metrics import METRICS, rest
 from rest_repro.models import ModelSpec
 from rest_repro.ranking import Ledger
 from rest_repro.results import TABLE_COLUMNS

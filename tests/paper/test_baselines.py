@@ -5,7 +5,7 @@ import pytest
 from rest_repro import published
 from rest_repro._presets import read_preset
 from rest_repro.agreement import weighted_tau
-from rest_repro.metrics._table import find_metrics
+from rest_repro.metrics import resolve_metrics
 from rest_repro.models import ModelSpec
 from rest_repro.ranking import Ledger
 from rest_repro.report import write_report
@@ -14,7 +14,7 @@ from rest_repro.report import write_report
 def judged(truth, targets, specs=None, sizes=(1, 2, 3), metrics=("rest",)):
     """The results of a run that has accuracies for three models, and has scored none."""
     specs = specs or [ModelSpec(name, name, "module") for name in "abc"]
-    ledger = Ledger({}, {"tables": ["agreement"]}, find_metrics(metrics), targets)
+    ledger = Ledger({}, {"tables": ["agreement"]}, resolve_metrics(metrics), targets)
     ledger.add_hub("mine", specs)
     ledger.manifest["models"]["mine"] = {
         name: {"parameters": size} for name, size in zip("abc", sizes, strict=True)

@@ -10,7 +10,7 @@ from rest_repro._errors import InputError
 from rest_repro._presets import preset_names, read_preset
 from rest_repro._records import Settings
 from rest_repro.analysis._replay import published_rows
-from rest_repro.metrics._table import METRICS
+from rest_repro.metrics import METRICS
 
 TARGETS = list(published.TARGET_LABELS)
 RELEASED = Settings(source="mini_imagenet", preprocess="squash", samples=200, shift="signed")

@@ -1,0 +1,72 @@
+"""Turn what a user asks for into metrics: names, groups, functions, and references to functions."""
+
+import itertools
+import pkgutil
+import runpy
+from collections.abc import Callable, Container, Iterable
+from pathlib import Path
+from typing import Any
+
+from rest_repro import metrics
+from rest_repro._errors import InputError, unknown_name
+from rest_repro._records import Metric
+from rest_repro.metrics._adapters import users_own
+from rest_repro.metrics._table import GROUPS, METRICS
+
+Function = Callable[..., Any]
+
+# `Ranking.to_dataframe()` has these beside a column for each metric.
+RESERVED_COLUMNS = ("rank", "model", "first_share", "parameters", "images_per_second")
+
+
+def resolve_metrics(wanted: str | Function | Iterable[str | Function]) -> tuple[Metric, ...]:
+    """The metrics in the order given, without repeats.
+
+    Each entry is a built-in name or group, a function, `package.module:function` or `file.py:function`.
+    """
+    found: dict[str, Metric] = {}
+    functions: list[Function] = []
+    for entry in [wanted] if isinstance(wanted, str) or callable(wanted) else wanted:
+        item = _imported(entry) if isinstance(entry, str) and ":" in entry else entry
+        if isinstance(item, str):
+            found |= {name: METRICS[name] for name in _expand(item)}
+        elif not callable(item):
+            raise InputError(f"A metric is a name or a function; got {item!r}.")
+        elif ours := [name for name in METRICS if getattr(metrics, name) is item]:
+            found[ours[0]] = METRICS[ours[0]]
+        elif item not in functions:
+            functions.append(item)
+            name = _free_name(item, {*METRICS, *GROUPS, *RESERVED_COLUMNS, *found})
+            found[name] = users_own(name, item)
+    if not found:
+        raise InputError("No metric was given. Name at least one, such as rest.")
+    return tuple(found.values())
+
+
+def _imported(reference: str) -> Function:
+    place, _, name = reference.rpartition(":")
+    try:
+        if place.endswith(".py"):
+            function = runpy.run_path(str(Path(place).expanduser())).get(name)
+        else:
+            function = pkgutil.resolve_name(reference)
+    except Exception as error:  # the user's module may raise anything while it is imported
+        raise InputError(f"Cannot import the metric '{reference}': {error}") from error
+    if not callable(function):
+        raise InputError(f"Cannot import the metric '{reference}': {place} has no function '{name}'.")
+    return function
+
+
+def _expand(text: str) -> tuple[str, ...]:
+    name = text.strip().lower()
+    if name not in METRICS and name not in GROUPS:
+        raise unknown_name("metric", text, [*METRICS, *GROUPS])
+    return GROUPS.get(name, (name,))
+
+
+def _free_name(function: Function, taken: Container[str]) -> str:
+    """The function's own name, with a number if that name is taken."""
+    inner = getattr(function, "func", function)  # of a functools.partial
+    name = getattr(inner, "__name__", type(inner).__name__).replace("<lambda>", "custom")
+    candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
