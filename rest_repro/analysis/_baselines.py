@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from rest_repro._records import MEASURED, REPLAYED
-from rest_repro.agreement import all_measures, fixed_ranking, random_measures
+from rest_repro.agreement import fixed_ranking, random_measures
+from rest_repro.analysis._agreement import agreement_of
 
 FIXED_RANKING, PARAMETER_COUNT, IMAGENET_ACCURACY, CHANCE = (
     "fixed_ranking",
@@ -15,20 +16,21 @@ FIXED_RANKING, PARAMETER_COUNT, IMAGENET_ACCURACY, CHANCE = (
     "chance",
 )
 BASELINES = {
-    FIXED_RANKING: {
-        "label": "Fixed ranking",
-        "caveat": "Fixed ranking: each model's mean rank on the ground truth's other targets. "
-        "It never sees this target.",
-    },
-    PARAMETER_COUNT: {
-        "label": "Parameter count",
-        "caveat": "Parameter count: the largest model comes first.",
-    },
-    IMAGENET_ACCURACY: {
-        "label": "ImageNet accuracy",
-        "caveat": "ImageNet accuracy: top-1 as torchvision or timm publishes it, hence replayed.",
-    },
-    CHANCE: {"label": "Chance", "caveat": "Chance: the expected value for a random order."},
+    name: {"label": label, "caveat": f"{label}: {caveat}"}
+    for name, label, caveat in (
+        (
+            FIXED_RANKING,
+            "Fixed ranking",
+            "each model's mean rank on the ground truth's other targets. It never sees this target.",
+        ),
+        (PARAMETER_COUNT, "Parameter count", "the largest model comes first."),
+        (
+            IMAGENET_ACCURACY,
+            "ImageNet accuracy",
+            "top-1 as torchvision or timm publishes it, hence replayed.",
+        ),
+        (CHANCE, "Chance", "the expected value for a random order."),
+    )
 }
 _SFDA = "SFDA's fine-tuned accuracies"
 _LIBRARIES = "the model libraries' ImageNet accuracies"
@@ -64,16 +66,12 @@ def agreement_rows(stored: Stored, accuracy: pd.DataFrame, published: bool) -> I
         row = {"metric": baseline, "origin": REPLAYED if reference else MEASURED, "reference": reference}
         for target in accuracy:
             known = accuracy[target].dropna()
-            scores = scores_on(stored, baseline, target)
             if baseline != CHANCE:
-                known = known[known.index.isin(list(scores))]
-            if len(known) < 2:
-                continue
-            if baseline == CHANCE:
-                measures = random_measures(known)
+                measures = agreement_of(pd.Series(scores_on(stored, baseline, target), dtype=float), known)
             else:
-                measures = all_measures([scores[model] for model in known.index], known)
-            yield {**row, "target": target, "models": len(known), **measures}
+                measures = {"models": len(known), **random_measures(known)} if len(known) > 1 else {}
+            if measures:
+                yield {**row, "target": target, **measures}
 
 
 def gap_notes(hub: str, stored: Stored) -> Iterator[str]:

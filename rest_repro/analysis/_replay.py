@@ -9,7 +9,7 @@ import pandas as pd
 
 from rest_repro import published
 from rest_repro._records import REPLAYED, REPORTED, Settings
-from rest_repro.agreement import all_measures
+from rest_repro.analysis._agreement import agreement_of
 from rest_repro.metrics import METRICS, rest
 
 Row = dict[str, Any]
@@ -49,9 +49,8 @@ def published_rows(
 def _scored(hub: str, scores: pd.Series, row: Row, reference: str) -> Rows:
     for model, score in scores.items():
         yield "scores", {**row, "model": model, "score": score}
-    accuracies = published.hub_accuracy(hub).loc[scores.index, row["target"]]
-    measures = all_measures(scores.to_numpy(), accuracies.to_numpy())
-    yield "agreement", {**row, **measures, "models": len(scores), "reference": reference}
+    measures = agreement_of(scores, published.hub_accuracy(hub)[row["target"]])
+    yield "agreement", {**row, **measures, "reference": reference}
 
 
 def _recorded_components(target: str, settings: Settings) -> pd.DataFrame | None:

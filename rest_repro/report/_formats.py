@@ -1,12 +1,16 @@
 """One table as terminal text, Markdown, LaTeX and CSV. Names stay text in each."""
 
+import io
 import re
 import textwrap
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import pandas as pd
+import rich.table
 from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
 
 from rest_repro.report._table import Cell, Section, Table
 
@@ -46,6 +50,19 @@ def wrapped(text: str, bullet: str = "") -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def frame_as_text(frame: pd.DataFrame, left: Collection[str] = ("Model", "variant", "target")) -> str:
+    """A frame of strings aligned for a terminal, under its headings. Columns not in `left` align right."""
+    grid = rich.table.Table.grid(padding=(0, 2))
+    for heading in frame.columns:
+        grid.add_column(justify="left" if heading in left else "right")
+    for row in [frame.columns, *frame.to_numpy()]:
+        grid.add_row(*(Text(_one_line(text)) for text in row))
+    out = io.StringIO()
+    # Wide enough that no name is cut or wrapped, so that it can be copied.
+    Console(file=out, width=100_000, color_system=None, force_jupyter=False).print(grid)
+    return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
 
 
 def as_frame(table: Table) -> pd.DataFrame:

@@ -5,26 +5,33 @@ import pytest
 from rest_repro import published
 from rest_repro._presets import read_preset
 from rest_repro._records import Settings
-from rest_repro.agreement import all_measures
-from rest_repro.analysis._replay import published_rows
+from rest_repro.analysis import join_ground_truth, published_rows
 from rest_repro.metrics import METRICS, rest
-from rest_repro.models import ModelSpec
-from rest_repro.ranking import Ledger
-from rest_repro.results import TABLE_COLUMNS
+from rest_repro.results import (
+    TABLE_COLUMNS,
+    Experiment,
+    HubRecord,
+    Manifest,
+    MetricRecord,
+    Results,
+    make_table,
+)
 
 
 def _results(rows, hubs, targets, metrics, variants, experiment, truth, sizes=None):
-    """The models are stand-ins of which no library knows, so nothing imports torch."""
-    experiment = {"name": "", "title": "", "tables": [], "figures": [], "references": []} | experiment
-    ledger = Ledger({}, experiment, [METRICS[name] for name in metrics], targets)
-    ledger.extend("variants", variants)
-    for hub, labels in hubs.items():
-        ledger.add_hub(hub, [ModelSpec(name, label, "module") for name, label in labels.items()])
-        ledger.manifest["models"][hub] = {name: {"parameters": size} for name, size in (sizes or {}).items()}
-        if len(truth):
-            ledger.add_ground_truth(hub, truth)
-    ledger.add_rows(rows)
-    return ledger.results()
+    manifest = Manifest(
+        experiment=Experiment(**experiment),
+        hubs={hub: HubRecord(labels) for hub, labels in hubs.items()},
+        targets=list(targets),
+        metrics={name: MetricRecord(METRICS[name].label, METRICS[name].caveat) for name in metrics},
+        variants=variants,
+    )
+    tables = {name: make_table(name, rows.get(name, ())) for name in TABLE_COLUMNS}
+    return join_ground_truth(
+        Results(**tables, manifest=manifest.to_dict()),
+        dict.fromkeys(hubs, truth) if len(truth) else {},
+        facts=lambda hub, model: ((sizes or {}).get(model), None),
+    )
 
 
 @pytest.fixture
@@ -108,9 +115,6 @@ def made_up():
                         rows["scores"].append(row | {"model": model, "score": score})
                         for stage, seconds in (("extraction", 2.0), ("scoring", 0.25)):
                             rows["timings"].append(row | {"model": model, "stage": stage, "seconds": seconds})
-                    if truth:
-                        measures = all_measures(values, accuracy[values.index])
-                        rows["agreement"].append(row | measures | {"models": len(values)})
         accuracies = pd.DataFrame(rows.pop("ground_truth"))
         hubs = {"mine": {name: name for name in models}}
         sizes = {name: 1000 * (1 + place) for place, name in enumerate(models)}
@@ -135,7 +139,7 @@ def benchmark_shaped():
         for layer in ("penultimate", "classifier"):
             weights[f"weight_{layer}"] = random.uniform(2, 30, 5)
             weights[f"weight_{layer}_rows"] = weights[f"weight_{layer}_cols"] = 64
-        rows = {"scores": [], "components": [], "agreement": []}
+        rows = {"scores": [], "components": []}
         variants = {"2 labels a class": 20, "all labels": 400}
         for target in names:
             accuracy = truth[target]
@@ -160,8 +164,6 @@ def benchmark_shaped():
                         rows["scores"] += [
                             row | {"model": key, "score": value} for key, value in values.items()
                         ]
-                        measures = all_measures(values, accuracy[values.index])
-                        rows["agreement"].append(row | measures | {"models": len(values)})
         long = truth.rename_axis("model").reset_index().melt("model", names, "target", "accuracy")
         results = _results(
             rows,

@@ -4,24 +4,53 @@ import pytest
 
 from rest_repro import published
 from rest_repro._presets import read_preset
+from rest_repro._ties import places
 from rest_repro.agreement import weighted_tau
-from rest_repro.metrics import resolve_metrics
-from rest_repro.models import ModelSpec
-from rest_repro.ranking import Ledger
+from rest_repro.analysis import join_ground_truth
 from rest_repro.report import write_report
+from rest_repro.results import (
+    TABLE_COLUMNS,
+    Experiment,
+    HubRecord,
+    Manifest,
+    MetricRecord,
+    Results,
+    make_table,
+)
 
 
-def judged(truth, targets, specs=None, sizes=(1, 2, 3), metrics=("rest",)):
-    """The results of a run that has accuracies for three models, and has scored none."""
-    specs = specs or [ModelSpec(name, name, "module") for name in "abc"]
-    ledger = Ledger({}, {"tables": ["agreement"]}, resolve_metrics(metrics), targets)
-    ledger.add_hub("mine", specs)
-    ledger.manifest["models"]["mine"] = {
-        name: {"parameters": size} for name, size in zip("abc", sizes, strict=True)
-    }
+def judged(truth, targets, facts=lambda hub, model: ("abc".index(model) + 1, None), metric="rest", scores=()):
+    """The results of a run that has accuracies for three models."""
+    manifest = Manifest(
+        experiment=Experiment(tables=["agreement"]),
+        hubs={"mine": HubRecord({name: name for name in "abc"})},
+        targets=targets,
+        metrics={metric: MetricRecord(metric)},
+    )
+    shared = {"hub": "mine", "target": targets[0], "metric": metric, "origin": "measured", "seed": 0}
+    tables = {name: make_table(name) for name in TABLE_COLUMNS}
+    tables["scores"] = make_table(
+        "scores",
+        [shared | {"model": model, "score": score} for model, score in zip("abc", scores, strict=False)],
+    )
     wide = pd.DataFrame(truth, pd.Index(list("abc"), name="model"))
-    ledger.add_ground_truth("mine", wide.reset_index().melt("model", None, "target", "accuracy").dropna())
-    return ledger.results()
+    long = wide.reset_index().melt("model", None, "target", "accuracy").dropna()
+    return join_ground_truth(Results(**tables, manifest=manifest.to_dict()), {"mine": long}, facts=facts)
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [([-1e-12, -1e-5, -0.5], [1, 2, 3]), ([2 + 1e-7, 2, 1], [1, 1, 3]), ([1e-9, 1e-9 + 1e-17, 0], [1, 1, 3])],
+)
+def test_the_ranking_and_its_agreement_have_the_same_ties(scores, expected):
+    assert list(places(scores)) == expected
+    row = judged({"birds": [90, 75, 60]}, ["birds"], scores=scores).agreement.iloc[0]
+    assert (row["metric"], row["tau_w"]) == ("rest", weighted_tau(-np.array(expected), [90, 75, 60]))
+
+
+def test_a_ranking_with_one_accuracy_has_no_agreement():
+    results = judged({"birds": [90, np.nan, 60]}, ["birds"], scores=[1, 2])
+    assert "rest" not in set(results.agreement["metric"])
 
 
 @pytest.mark.parametrize(
@@ -56,13 +85,10 @@ def test_the_fixed_ranking_learns_from_the_files_other_targets_and_never_from_it
     assert results.agreement.set_index("metric").loc["fixed_ranking", "tau_w"] == -1
 
 
-def test_an_imagenet_accuracy_is_replayed_and_only_of_the_published_weights(tmp_path):
-    specs = [
-        ModelSpec("a", "a", "timm", "resnet18.a1_in1k"),
-        ModelSpec("b", "b", "timm", "resnet50.a1_in1k"),
-        ModelSpec("c", "c", "timm", "resnet50.a1_in1k", repo="someone/detector"),
-    ]
-    results = judged({"birds": [60, 70, 90]}, ["birds"], specs, sizes=(5, 5, 5))
+def test_an_imagenet_accuracy_is_replayed_and_ranks_the_models_that_have_one(tmp_path):
+    results = judged(
+        {"birds": [60, 70, 90]}, ["birds"], lambda hub, model: (5, {"a": 71, "b": 80}.get(model))
+    )
     row = results.agreement.set_index("metric").loc["imagenet_accuracy"]
     assert list(row[["origin", "models", "tau_w", "regret"]]) == ["replayed", 2, 1, 0]
     text = write_report(results, tmp_path)
@@ -71,16 +97,12 @@ def test_an_imagenet_accuracy_is_replayed_and_only_of_the_published_weights(tmp_
 
 
 def test_a_users_metric_keeps_a_baselines_name():
-    def chance(features):
-        return 0
-
-    results = judged({"birds": [60, 90, 75]}, ["birds"], metrics=[chance])
+    results = judged({"birds": [60, 90, 75]}, ["birds"], metric="chance")
     assert list(results.agreement["metric"]) == ["parameter_count"]
 
 
-def test_without_ground_truth_no_library_is_asked(monkeypatch):
-    monkeypatch.setattr("rest_repro.ranking._ledger._facts", lambda *_: pytest.fail("gathered facts"))
-    assert judged({"cars": [60, 90, 75]}, ["birds"]).agreement.empty
+def test_without_ground_truth_no_library_is_asked():
+    assert judged({"cars": [60, 90, 75]}, ["birds"], lambda *_: pytest.fail("gathered facts")).agreement.empty
 
 
 def test_every_shipped_timm_accuracy_is_of_a_built_in_model():

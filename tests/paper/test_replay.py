@@ -9,7 +9,7 @@ from rest_repro import published, report
 from rest_repro._errors import InputError
 from rest_repro._presets import preset_names, read_preset
 from rest_repro._records import Settings
-from rest_repro.analysis._replay import published_rows
+from rest_repro.analysis import published_rows
 from rest_repro.metrics import METRICS
 
 TARGETS = list(published.TARGET_LABELS)

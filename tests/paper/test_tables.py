@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from rest_repro._errors import InputError
-from rest_repro.report import TABLES, write_report
+from rest_repro.report import TABLES, frame_as_text, write_report
 from rest_repro.results import TABLE_COLUMNS, read_table, write_csv
 
 AWKWARD = ["=1+1", "<b>R&D</b>", r"50%_a|b $x$ \input{y} #~^", "[v2]*é猫"]
@@ -127,6 +127,15 @@ def test_an_ensemble_takes_the_top_models_and_never_breaks_a_tie(made_up, tmp_pa
     assert table.loc["lead", "top_3"] == ", ".join(worst_first[:3])
     assert pd.isna(table.loc["sfda", "top_2"])
     assert "a tie of 4" in table.loc["sfda", "remarks"]
+
+
+def test_a_frame_is_aligned_by_width_on_screen_and_names_stay_text():
+    frame = pd.DataFrame({"#": ["1", "10"], "Model": ["[bold]:cat:", "猫"], "ReST": ["0.5", "-10.25"]})
+    assert frame_as_text(frame).splitlines() == [
+        " #  Model          ReST",
+        " 1  [bold]:cat:     0.5",
+        "10  猫           -10.25",
+    ]
 
 
 def test_names_stay_text_in_markdown_and_csv(made_up, tmp_path):

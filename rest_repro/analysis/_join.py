@@ -1,0 +1,81 @@
+"""Set a run's scores against accuracies, once everything is measured."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from rest_repro import published
+from rest_repro._records import MEASURED
+from rest_repro.analysis import _baselines as baselines
+from rest_repro.analysis._agreement import agreement_of
+from rest_repro.results import Manifest, MetricRecord, Results, make_table, manifest_of
+
+# Takes a hub and a model's name. Gives the parameter count and the ImageNet accuracy, or None for either.
+Facts = Callable[[str, str], tuple[int | None, float | None]]
+Row = dict[str, Any]
+
+
+def join_ground_truth(
+    results: Results, tables: Mapping[str, pd.DataFrame], *, facts: Facts, explain: bool = True
+) -> Results:
+    """`results` with the accuracies, the agreement of each measured ranking, and the free baselines.
+
+    `tables` holds rows of model, target and accuracy for each hub that has any, under the names that their
+    author used. With `explain`, names that match nothing are listed in the notes. `facts` is asked only
+    about hubs in which two models have an accuracy on one target.
+
+    Agreement rows that `results` holds already, the published ones, go between the measured rows and the
+    baselines'.
+    """
+    manifest = manifest_of(results)
+    truth: list[Row] = []
+    free: list[Row] = []
+    notes: list[str] = []
+    for hub, table in tables.items():
+        matched, unmatched = published.match_ground_truth(table, manifest.hubs[hub].models, manifest.targets)
+        truth += matched.assign(hub=hub).to_dict("records")
+        notes += unmatched if explain else []
+        if matched["target"].duplicated().any():
+            free += _add_baselines(manifest, hub, table, matched, facts)
+    manifest.notes = list(dict.fromkeys([*notes, *manifest.notes]))
+    ground_truth = make_table("ground_truth", truth)
+    rows = [*_measured_rows(results.scores, ground_truth), *results.agreement.to_dict("records"), *free]
+    return replace(
+        results,
+        ground_truth=ground_truth,
+        agreement=make_table("agreement", rows),
+        manifest=manifest.to_dict(),
+    )
+
+
+def _measured_rows(scores: pd.DataFrame, ground_truth: pd.DataFrame) -> Iterator[Row]:
+    measured = scores[scores["origin"] == MEASURED].merge(ground_truth, on=["hub", "model", "target"])
+    keys = list(scores.columns.drop(["model", "score"]))
+    for values, ranking in measured.set_index("model").groupby(keys, sort=False, dropna=False):
+        if measures := agreement_of(ranking["score"], ranking["accuracy"]):
+            yield dict(zip(keys, values, strict=True)) | measures
+
+
+def _add_baselines(
+    manifest: Manifest, hub: str, table: pd.DataFrame, matched: pd.DataFrame, facts: Facts
+) -> Iterator[Row]:
+    """Records the baselines' scores and labels in the manifest, and yields their agreement rows."""
+    models = manifest.hubs[hub].models
+    # The fixed ranking learns from every other target, however few of them the run names.
+    shipped = published.is_published(table)
+    every_target = published.finetune_accuracy() if shipped else table
+    others = published.on_other_targets(every_target, models, manifest.targets)
+    accuracy = pd.concat([matched, others]).pivot(index="model", columns="target", values="accuracy")
+    targets = [target for target in manifest.targets if target in accuracy]
+
+    stored: dict[str, dict[str, Any]] = {baselines.FIXED_RANKING: baselines.fixed_scores(accuracy, targets)}
+    known = {model: facts(hub, model) for model in models}
+    for at, name in enumerate([baselines.PARAMETER_COUNT, baselines.IMAGENET_ACCURACY]):
+        stored[name] = {model: fact[at] for model, fact in known.items() if fact[at] is not None}
+    manifest.baselines[hub] = stored
+    for row in baselines.agreement_rows(stored, accuracy[targets], shipped):
+        record = MetricRecord(**baselines.BASELINES[row["metric"]], baseline=True)
+        if manifest.metrics.setdefault(row["metric"], record).baseline:  # a user's own metric keeps its name
+            yield {"hub": hub, **row}
