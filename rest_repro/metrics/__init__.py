@@ -1,10 +1,13 @@
 """Transferability metrics as plain array functions. A higher score means a better model to fine-tune.
 
-`features` holds one row for each image: the input of the model's classifier. `logits` holds the
-classifier's output. `labels` may be of any type. No input is modified; one that cannot be used raises a
-`ValueError` with the cause, and a score that says little comes with a `ScoreWarning`.
+`features` is (N, D), with a row x_n for each image: the input of the model's classifier. `logits` is (N, K):
+its output. `labels` holds the N labels y_n, of any dtype, in C classes. No input is modified; one
+that cannot be used raises a `ValueError` with the cause, and a score that says little has a `ScoreWarning`.
 
-`rest`, `etran`, `ncti` and `sfda_com` compare models with each other, so they take the whole hub.
+`rest`, `etran`, `ncti` and `sfda_com` compare models with each other, so they take the whole hub of M models.
+
+In the formulas, class c has N_c rows with mean m_c. S_T, S_W and S_B are the total, within-class and
+between-class covariances, shrink(S, l) = (1 - l) S + l I trace(S) / D, and minmax scales the hub to 0..1.
 
 Only the names in `__all__` are promised to users. The others here serve the rest of this package.
 """

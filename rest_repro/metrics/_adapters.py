@@ -1,7 +1,5 @@
 """Turn array functions, ours and a user's, into the records that the pipeline runs."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence

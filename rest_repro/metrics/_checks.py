@@ -1,7 +1,5 @@
 """The one input check that every metric uses. It copies no large array and modifies none."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +15,7 @@ LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class Labelled:
-    """A checked matrix, in the type that it came in, with its classes numbered 0..C-1."""
+    """A checked matrix, in the dtype that it came in, with its classes numbered 0..C-1."""
 
     matrix: NDArray[Any]
     labels: NDArray[np.intp]

@@ -1,7 +1,5 @@
 """Regularised linear discriminant analysis, as SFDA, SFDA-com and NCTI use it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -79,11 +77,6 @@ class ClassModel:
         at_means = times(self.scatter.means, weights) + biases
         for rows, block in self.residuals():
             yield rows, block, softmax(times(block, weights) + at_means[self.data.labels[rows]])
-
-
-def true_class(probabilities: Floats, labels: np.ndarray) -> Floats:
-    """Each row's entry for its own class."""
-    return probabilities[np.arange(len(labels)), labels]
 
 
 def _shrink(matrix: Floats, shrinkage: float, variance: float) -> Floats:

@@ -1,6 +1,4 @@
-"""ETran (Gholami et al., ICCV 2023), as its authors released it."""
-
-from __future__ import annotations
+"""ETran, as its authors released it."""
 
 from collections.abc import Sequence
 
@@ -9,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from rest_repro._records import Parts
 from rest_repro.metrics._checks import check_labelled, check_matrix
-from rest_repro.metrics._discriminant import true_class
 from rest_repro.metrics._hub import check_rescalable, measure_each, minmax, part
 from rest_repro.metrics._linalg import (
     Floats,
@@ -20,6 +17,7 @@ from rest_repro.metrics._linalg import (
     row_slices,
     softmax,
     squared_lengths,
+    true_class,
 )
 
 ENERGY_WEIGHT = 0.15
@@ -27,7 +25,15 @@ ROWS_PER_KEPT_ENERGY = 200
 
 
 def etran_energy(features: ArrayLike) -> float:
-    """The mean log-sum-exp of the features over the 0.5% of samples where it is lowest (at least one)."""
+    """ETran's energy score, which needs no labels.
+
+    Paper: Gholami et al., "ETran: Energy-Based Transferability Estimation", ICCV 2023.
+    Formula: the mean of log sum_j exp(x_nj) over the 0.5% of samples where it is lowest (at least one).
+    Shapes: features (N, D) -> a float.
+
+    >>> round(etran_energy([[0, 0], [3, 1]]), 3)
+    0.693
+    """
     from scipy.special import logsumexp
 
     matrix = check_matrix(features)
@@ -37,7 +43,16 @@ def etran_energy(features: ArrayLike) -> float:
 
 
 def etran_cls(features: ArrayLike, labels: ArrayLike) -> float:
-    """The mean probability of the true class under unit Gaussians at the class means, from 0 to 1."""
+    """ETran's classification score: the mean probability of the true class under unit Gaussians.
+
+    Paper: Gholami et al., "ETran: Energy-Based Transferability Estimation", ICCV 2023.
+    Formula: mean_n P(y_n | x_n), where P is the softmax over c of log N_c - |x_n - m_c|^2 / 2.
+    Shapes: features (N, D), labels (N,) -> a float from 0 to 1.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(etran_cls(*load_iris(return_X_y=True)), 3)
+    0.817
+    """
     data = check_labelled(features, labels, "ETran")
     means = class_means(data) - column_means(data.matrix)
     logits = project(data.matrix, means.T, centring(data.matrix))
@@ -46,9 +61,16 @@ def etran_cls(features: ArrayLike, labels: ArrayLike) -> float:
 
 
 def etran(features: Sequence[ArrayLike], labels: ArrayLike) -> Floats:
-    """0.15 x `etran_energy` + 0.85 x `etran_cls`, each scaled to 0..1 across the models.
+    """ETran scores each model against the others, by energy and by classification.
 
-    `features` holds one matrix for each model.
+    Paper: Gholami et al., "ETran: Energy-Based Transferability Estimation", ICCV 2023.
+    Formula: 0.15 minmax(`etran_energy`) + 0.85 minmax(`etran_cls`).
+    Shapes: features, a list of M matrices (N, D_m) of the same images, labels (N,) -> (M,), from 0 to 1.
+
+    >>> from sklearn.datasets import load_iris
+    >>> features, labels = load_iris(return_X_y=True)
+    >>> etran([features, features[:, :3], features[:, :2]], labels).round(2)
+    array([1.  , 0.89, 0.  ])
     """
     return combine_etran(measure_each(measure_etran, features, labels))
 

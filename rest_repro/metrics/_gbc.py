@@ -1,4 +1,4 @@
-"""GBC (Pándy et al., CVPR 2022), in the spherical form of the released code."""
+"""GBC, in the spherical form of the released code."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,17 @@ SMALLEST_VARIANCE = 1e-4
 
 
 def gbc(features: ArrayLike, labels: ArrayLike) -> float:
-    """Minus the summed Bhattacharyya overlap of the classes, each taken as a Gaussian. At most 0."""
+    """Minus the summed overlap of the classes, each taken as a spherical Gaussian.
+
+    Paper: Pándy et al., "Transferability Estimation using Bhattacharyya Class Separability", CVPR 2022.
+    Formula: -sum exp(-|m_a - m_b|^2 / 8w - log(w / sqrt(v_a v_b)) / 2) over ordered pairs of classes, on 64
+        principal components. v is a class's mean variance, and w = (v_a + v_b) / 2.
+    Shapes: features (N, D), labels (N,) -> a float from -C (C - 1) to 0.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(gbc(*load_iris(return_X_y=True)), 3)
+    -0.338
+    """
     from scipy.spatial.distance import pdist
 
     data = check_labelled(features, labels, "GBC")

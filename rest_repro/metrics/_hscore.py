@@ -1,4 +1,4 @@
-"""H-score (Bao et al., ICIP 2019) and its shrinkage form (Ibrahim et al., 2021)."""
+"""H-score and its shrinkage form."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +8,17 @@ from rest_repro.metrics._linalg import Floats, blocks, centring, class_spectrum,
 
 
 def hscore(features: ArrayLike, labels: ArrayLike) -> float:
-    """The between-class variance of the whitened features, from 0 to the number of classes less one."""
+    """The between-class variance of the whitened features.
+
+    Paper: Bao et al., "An Information-Theoretic Approach to Transferability in Task Transfer Learning", ICIP
+        2019.
+    Formula: trace(pinv(S_T) S_B), dropping the eigenvalues of S_T below 1e-10 of the largest.
+    Shapes: features (N, D), labels (N,) -> a float from 0 to C - 1.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(hscore(*load_iris(return_X_y=True)), 3)
+    1.192
+    """
     data = check_labelled(features, labels, "H-score")
     if data.rows <= data.columns + 1:
         warn(
@@ -20,7 +30,17 @@ def hscore(features: ArrayLike, labels: ArrayLike) -> float:
 
 
 def hscore_shrinkage(features: ArrayLike, labels: ArrayLike) -> float:
-    """H-score with a Ledoit-Wolf estimate of the covariance, which stays useful on few samples."""
+    """H-score with a shrunken covariance, which stays useful on few samples.
+
+    Paper: Ibrahim et al., "Newer Is Not Always Better: Rethinking Transferability Metrics, Their
+        Peculiarities, Stability and Performance", 2021.
+    Formula: (1 - l) N / (N - 1) trace(pinv(shrink(S_T, l)) S_B), for the Ledoit-Wolf weight l.
+    Shapes: features (N, D), labels (N,) -> a float, at least 0.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(hscore_shrinkage(*load_iris(return_X_y=True)), 3)
+    1.178
+    """
     data = check_labelled(features, labels, "Shrinkage H-score")
     total, between = _variances(data)
     mean_variance = total.sum() / data.columns

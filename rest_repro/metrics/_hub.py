@@ -1,7 +1,5 @@
 """What the metrics that compare the models of a hub have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np

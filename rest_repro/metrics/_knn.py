@@ -1,6 +1,4 @@
-"""Leave-one-out nearest-neighbour accuracy, the baseline of PARC's authors (Bolya et al., NeurIPS 2021)."""
-
-from __future__ import annotations
+"""Leave-one-out nearest-neighbour accuracy."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +13,16 @@ ROUND_OFF = 1e-12
 
 
 def knn(features: ArrayLike, labels: ArrayLike) -> float:
-    """The percentage of samples whose nearest other sample has the same label. The first wins a tie."""
+    """Leave-one-out accuracy of the nearest neighbour, in percent.
+
+    Paper: Bolya et al., "Scalable Diverse Model Selection for Accessible Transfer Learning", NeurIPS 2021, as
+        a baseline.
+    Formula: 100 mean_n [y_j = y_n], for the j != n with the least |x_j - x_n|. The first wins a tie.
+    Shapes: features (N, D), labels (N,) -> a float from 0 to 100.
+
+    >>> knn([[0], [1], [5], [9]], ["cat", "cat", "dog", "dog"])
+    75.0
+    """
     data = check_labelled(features, labels, "k-NN")
     centre = centring(data.matrix)
     nearest, closest = np.zeros(data.rows, dtype=np.intp), np.full(data.rows, np.inf)

@@ -1,6 +1,4 @@
-"""A reading of LEAD (Hu et al., CVPR 2024). Its authors published neither code nor all its constants."""
-
-from __future__ import annotations
+"""A reading of LEAD. Its authors published neither code nor all its constants."""
 
 import warnings
 from itertools import pairwise
@@ -10,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from rest_repro._errors import InputError
 from rest_repro.metrics._checks import Labelled, check_labelled
-from rest_repro.metrics._discriminant import true_class
-from rest_repro.metrics._linalg import Floats, as_float64, squared_lengths, standardised
+from rest_repro.metrics._linalg import Floats, as_float64, squared_lengths, standardised, true_class
 
 FOLDS = 3
 HIDDEN_WIDTHS = (1024, 2048)
@@ -24,11 +21,20 @@ MOST_LIBLINEAR_VALUES = 250_000
 
 
 def lead(features: ArrayLike, labels: ArrayLike, *, seed: int = 0) -> float:
-    """The log-likelihood of the labels after a modelled spell of fine-tuning. At most 0.
+    """The log-likelihood of the labels after a modelled spell of fine-tuning.
 
-    This is one reading of the paper, and cannot claim to reproduce its numbers. It needs two samples of
-    every class, and depends on `seed` and on the order of the rows. Above 5,000 samples it uses a
-    stratified subset of about that size.
+    This is one reading of the paper, and cannot claim to reproduce its numbers. It depends on `seed` and on
+    the order of the rows. Above 5,000 samples it uses a stratified subset of about that size.
+
+    Paper: Hu et al., "LEAD: Exploring Logit Space Evolution for Model Selection", CVPR 2024.
+    Formula: mean_n log(1 - d + d p_n), with d = exp(-l / mean l) for the class of sample n. p_n is the
+        probability of that class under calibrated linear SVMs. l is a class's mean squared gradient, on at
+        most 64 samples, in a random ReLU head of widths 1,024 and 2,048.
+    Shapes: features (N, D), labels (N,) -> a float, at most 0. Every class needs two samples.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(lead(*load_iris(return_X_y=True)), 2)
+    -0.1
     """
     data = check_labelled(features, labels, "LEAD")
     if data.counts.min() < 2:

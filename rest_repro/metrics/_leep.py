@@ -1,6 +1,4 @@
-"""LEEP (Nguyen et al., ICML 2020)."""
-
-from __future__ import annotations
+"""LEEP, and the part of it that NLEEP shares."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,9 +11,16 @@ from rest_repro.metrics._linalg import Floats, as_float64, class_sums, row_slice
 
 
 def leep(logits: ArrayLike, labels: ArrayLike, *, logarithm: bool = True) -> float:
-    """The mean log-likelihood of the labels when each source class votes for the target classes it meets.
+    """The log-likelihood of the labels when each source class votes for the target classes it meets.
 
-    At most 0. With `logarithm=False` it is the mean likelihood, as in the SFDA benchmark's code.
+    Paper: Nguyen et al., "LEEP: A New Measure to Evaluate Transferability of Learned Representations", ICML
+        2020.
+    Formula: mean_n log sum_z P(y_n | z) t_nz, where t = softmax(logits) and P(c | z) is class c's share of
+        sum_n t_nz. `logarithm=False` drops the log, as the SFDA benchmark's code does.
+    Shapes: logits (N, K), labels (N,) -> a float, at most 0.
+
+    >>> round(leep([[2, 0], [2, 0], [0, 2], [0, 2]], ["cat", "cat", "dog", "dog"]), 3)
+    -0.236
     """
     data = check_labelled(logits, labels, "LEEP", "logits")
     return expected_prediction(data, lambda rows: softmax(as_float64(rows)), data.columns, logarithm)

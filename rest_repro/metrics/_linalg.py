@@ -1,8 +1,7 @@
-"""Float64 linear algebra on matrices of any type and height, a block of rows at a time."""
+"""Float64 linear algebra on matrices of any dtype and height, a block of rows at a time."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -68,15 +67,20 @@ def to_unit_rows(block: Floats) -> None:
 
 
 def standardised(matrix: Floats) -> Floats:
-    """Columns of mean 0 and deviation 1. A constant column becomes 0."""
-    deviations = np.where(np.ptp(matrix, axis=0) > 0, matrix.std(axis=0), np.inf)
-    return (matrix - matrix.mean(axis=0)) / deviations
+    """Columns of mean 0 and standard deviation 1. A constant column becomes 0."""
+    scales = np.where(np.ptp(matrix, axis=0) > 0, matrix.std(axis=0), np.inf)
+    return (matrix - matrix.mean(axis=0)) / scales
 
 
 def softmax(logits: Floats) -> Floats:
     from scipy import special
 
     return special.softmax(logits, axis=1)
+
+
+def true_class(probabilities: Floats, labels: NDArray[np.intp]) -> Floats:
+    """Each row's entry for its own class."""
+    return probabilities[np.arange(len(labels)), labels]
 
 
 def class_sums(
@@ -97,19 +101,10 @@ def class_means(data: Labelled) -> Floats:
     return means / data.counts[:, None]
 
 
-def gram(parts: Iterable[tuple[slice, Floats]]) -> Floats:
-    """X'X from the blocks of X."""
-    products = (block.T @ block for _, block in parts)
-    total = next(products)
-    for product in products:
-        total += product
-    return total
-
-
 def smaller_gram(matrix: NDArray[Any], transform: Transform | None = None) -> Floats:
     """X'X or XX', whichever is smaller. They share their non-zero eigenvalues."""
     if len(matrix) >= matrix.shape[1]:
-        return gram(blocks(matrix, transform))
+        return reduce(np.add, (block.T @ block for _, block in blocks(matrix, transform)))
     wide = as_float64(matrix, transform)
     return wide @ wide.T
 

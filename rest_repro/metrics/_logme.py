@@ -1,4 +1,4 @@
-"""LogME (You et al., ICML 2021 and JMLR 2022)."""
+"""LogME, with the whole determinant."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +12,17 @@ EPSILON = 1e-5
 
 
 def logme(features: ArrayLike, labels: ArrayLike) -> float:
-    """The log evidence per sample of a Bayesian linear regression on each class, averaged over classes.
+    """The log evidence of a Bayesian linear regression from the features to each class.
 
-    Unlike the released code it counts the whole determinant, so wide models get no bonus on few samples.
+    Paper: You et al., "LogME: Practical Assessment of Pre-trained Models for Transfer Learning", ICML 2021.
+    Formula: the mean over classes of max log p(v | X, a, b) / N, where v = Xw + noise marks the class's rows,
+        and a and b are the precisions of w and of the noise, found in at most 11 fixed-point rounds. Unlike
+        the released code it counts the whole determinant, so wide models get no bonus at N < D.
+    Shapes: features (N, D), labels (N,) -> a float.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(logme(*load_iris(return_X_y=True)), 3)
+    -0.16
     """
     data = check_labelled(features, labels, "LogME")
     values, projections = class_spectrum(data)

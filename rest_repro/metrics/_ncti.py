@@ -1,6 +1,4 @@
-"""NCTI (Wang et al., ICCV 2023), as its authors released it."""
-
-from __future__ import annotations
+"""NCTI, as its authors released it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,18 +8,28 @@ from numpy.typing import ArrayLike
 
 from rest_repro._records import Parts
 from rest_repro.metrics._checks import check_labelled, warn
-from rest_repro.metrics._discriminant import SMALLEST_SHRINKAGE, ClassModel, true_class
+from rest_repro.metrics._discriminant import SMALLEST_SHRINKAGE, ClassModel
 from rest_repro.metrics._hub import check_rescalable, measure_each, minmax, part
-from rest_repro.metrics._linalg import Floats, principal_components
+from rest_repro.metrics._linalg import Floats, principal_components, true_class
 
 COMPONENTS = 64
 SHRINKAGE_COMPONENTS = 32
 
 
 def ncti(features: Sequence[ArrayLike], labels: ArrayLike) -> Floats:
-    """How near each model's features are to neural collapse, relative to the other models, from -1 to 2.
+    """How near each model's features are to neural collapse, against the other models.
 
-    `features` holds one matrix for each model.
+    Paper: Wang et al., "How Far Pre-trained Models Are from Neural Collapse on the Target Dataset Informs
+        their Transferability", ICCV 2023.
+    Formula: minmax(||Z U||) + minmax(mean_n P(y_n | z_n)) - minmax(log sum_c ||P_c||), in the nuclear norm. Z
+        holds 64 principal components. U are the Fisher directions and P the posteriors of a shrunken linear
+        discriminant on Z, and P_c is P's rows of class c.
+    Shapes: features, a list of M matrices (N, D_m) of the same images, labels (N,) -> (M,), from -1 to 2.
+
+    >>> from sklearn.datasets import load_iris
+    >>> features, labels = load_iris(return_X_y=True)
+    >>> ncti([features, features[:, :3], features[:, :2]], labels).round(2)
+    array([ 2.  ,  1.42, -1.  ])
     """
     return combine_ncti(measure_each(measure_ncti, features, labels))
 

@@ -1,4 +1,4 @@
-"""NLEEP (Li et al., CVPR 2021)."""
+"""NLEEP: LEEP for a model with or without a head."""
 
 import warnings
 from dataclasses import replace
@@ -17,7 +17,14 @@ VARIANCE_SHARE = 0.8
 def nleep(features: ArrayLike, labels: ArrayLike, *, logarithm: bool = True, seed: int = 0) -> float:
     """LEEP with the components of a Gaussian mixture in place of the source classes.
 
-    Needs five samples for each class on average. The fit depends on `seed` and on the order of the rows.
+    Paper: Li et al., "Ranking Neural Checkpoints", CVPR 2021.
+    Formula: that of `leep`, with t the responsibilities of 5C Gaussians, fitted to the principal components
+        that hold 80% of the variance. The fit depends on `seed` and on the order of the rows.
+    Shapes: features (N, D), labels (N,) -> a float, at most 0. N must be 5C or more.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(nleep(*load_iris(return_X_y=True)), 1)
+    -0.1
     """
     data = check_labelled(features, labels, "NLEEP")
     components = COMPONENTS_PER_CLASS * data.classes

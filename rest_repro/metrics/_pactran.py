@@ -1,6 +1,4 @@
-"""PACTran with a Gaussian prior (Ding et al., ECCV 2022), at its true minimum."""
-
-from __future__ import annotations
+"""PACTran with a Gaussian prior, at its true minimum."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +10,23 @@ from rest_repro.metrics._linalg import Floats, principal_components, squared_len
 PRIOR_VARIANCE = 100  # summed over the feature columns
 MOST_STEPS = 5000
 # A guess at a fitted classifier's sum of p (1 - p). It changes the number of steps, not the minimum.
-TYPICAL_DOUBT = 0.03
+TYPICAL_CURVATURE = 0.03
 
 
 def pactran(features: ArrayLike, labels: ArrayLike) -> float:
-    """Minus a PAC-Bayes bound on the loss of a linear classifier: its risk plus a term for its sharpness."""
+    """Minus a PAC-Bayes bound on the loss of a linear classifier: its risk plus a term for its sharpness.
+
+    Paper: Ding et al., "PACTran: PAC-Bayesian Metrics for Estimating the Transferability of Pretrained Models
+        to Classification Tasks", ECCV 2022.
+    Formula: -R - (50 C / N) log(1 + N h / (D C)). R is the least mean log-loss + |W|^2 / 2N of a softmax
+        regression on the centred features, and h = sum_n (1 + |x_n|^2) sum_c p_nc (1 - p_nc) for its
+        probabilities p.
+    Shapes: features (N, D), labels (N,) -> a float below 0.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(pactran(*load_iris(return_X_y=True)), 3)
+    -7.103
+    """
     data = check_labelled(features, labels, "PACTran")
     # The penalty is the same in every direction, so the principal axes serve as well as the columns.
     points = principal_components(data.matrix)
@@ -34,7 +44,7 @@ def _fit(points: Floats, data: Labelled) -> tuple[float, Floats]:
     rows, truth = data.rows, (np.arange(data.rows), data.labels)
     # Each axis is scaled by a guess at its curvature, which cuts the number of steps. The last is the bias.
     variances = np.append(squared_lengths(points.T) / rows, 1)
-    scales = 1 / np.sqrt(variances * TYPICAL_DOUBT / data.classes + 1 / rows)[:, None]
+    scales = 1 / np.sqrt(variances * TYPICAL_CURVATURE / data.classes + 1 / rows)[:, None]
 
     def log_probabilities(parameters: Floats) -> Floats:
         return log_softmax(points @ parameters[:-1] + parameters[-1], axis=1)

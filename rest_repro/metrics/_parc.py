@@ -1,6 +1,4 @@
-"""PARC (Bolya et al., NeurIPS 2021), with an exact PCA."""
-
-from __future__ import annotations
+"""PARC, with an exact PCA."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +15,17 @@ TILE_ROWS = 1024
 
 
 def parc(features: ArrayLike, labels: ArrayLike) -> float:
-    """100 x the Spearman correlation, over all pairs of samples, of feature and label distances."""
+    """How well the distances between features follow those between labels.
+
+    Paper: Bolya et al., "Scalable Diverse Model Selection for Accessible Transfer Learning", NeurIPS 2021.
+    Formula: 100 x the Spearman correlation, over all pairs of samples, of 1 - corr(z_i, z_j) and [y_i !=
+        y_j], where z holds 32 standardised principal components.
+    Shapes: features (N, D), labels (N,) -> a float from -100 to 100.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(parc(*load_iris(return_X_y=True)), 1)
+    39.4
+    """
     data = check_labelled(features, labels, "PARC")
     points = standardised(principal_components(data.matrix, COMPONENTS))
     points -= points.mean(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""RankMe (Garrido et al., ICML 2023)."""
+"""RankMe, the effective rank."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +8,16 @@ from rest_repro.metrics._linalg import Floats, blocks, triangular_factor
 
 
 def rankme(features: ArrayLike) -> float:
-    """The effective rank of the features: the exponential of the entropy of their singular values."""
+    """The effective rank of the features. It needs no labels, and favours wide models.
+
+    Paper: Garrido et al., "RankMe: Assessing the Downstream Performance of Pretrained Self-Supervised
+        Representations by Their Rank", ICML 2023.
+    Formula: exp(-sum p log p), where p = s / sum(s) + 1e-7 for the singular values s.
+    Shapes: features (N, D) -> a float from 1 to min(N, D).
+
+    >>> round(rankme([[1, 0, 0], [0, 1, 0], [0, 0, 1]]), 3)
+    3.0
+    """
     matrix = check_matrix(features)
     if rows_are_copies(matrix):
         warn("RankMe is 1 for every model when all samples are the same. Use different images.")

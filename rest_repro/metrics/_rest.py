@@ -26,9 +26,15 @@ ACTIVATION_WIDTHS = {"penultimate": "penultimate_width", "classifier": "weight_c
 
 
 def stable_rank(matrix: ArrayLike) -> float:
-    """The sum of the squared singular values over the largest of them. The matrix is not centred.
+    """How many directions a matrix spreads over, from 1 to its rank. It is not centred.
 
-    More than two axes, as in a convolution's weight, are read as (first axis, all the others).
+    Paper: Anonymous authors, "ReST: Remarkably Simple Transferability Estimation", under review.
+    Formula: sum(s^2) / (max(s^2) + 1e-8), for the singular values s.
+    Shapes: matrix (R, S) -> a float. More axes, as in a convolution's weight, are read as (first axis, all
+        the others).
+
+    >>> round(stable_rank([[2, 0], [0, 1]]), 3)
+    1.25
     """
     values = as_array(matrix, "values")
     if values.ndim > 2 and values.size:
@@ -40,14 +46,21 @@ def stable_rank(matrix: ArrayLike) -> float:
 def rest(
     components: Components, *, alpha: float = 0.51, gamma: float = 0.21, shift: str = "absolute"
 ) -> Floats:
-    """The ReST score of each model, relative to the others.
+    """ReST scores each model against the others, from stable ranks and without labels.
 
-    `components` has one row for each model, with the columns of a result folder's `components.csv`: raw
-    stable ranks, layer shapes and `samples`. A model without a head has no classifier values. With
-    `gamma=0` the weight columns are enough; without source columns the target's rank stands for the shift.
+    Paper: Anonymous authors, "ReST: Remarkably Simple Transferability Estimation", under review.
+    Formula: (1 - gamma) (alpha G_p + (1 - alpha) G_c) + gamma (alpha L_p + (1 - alpha) L_c). G_p and G_c are
+        the stable ranks of the penultimate and the classifier weight; L_p and L_c are |target - source| for
+        those of the features and the logits. Each rank is divided by its matrix's shorter side, and each of
+        the four is z-scored across the models, with the population standard deviation. `shift="signed"` drops
+        the absolute value, as the authors' code does.
+    Shapes: components, a DataFrame or mapping with the columns of a result folder's `components.csv`, each
+        (M,) -> (M,). A model without a head has no classifier values. With `gamma=0` the weight columns are
+        enough; without source columns the target's rank stands for the shift.
 
-    `alpha` weighs the penultimate layer against the classifier, and `gamma` the activations against the
-    weights. `shift` is "absolute", as in the paper, or "signed", as in its authors' code.
+    >>> sizes = {"weight_penultimate_rows": [512] * 3, "weight_penultimate_cols": [4608] * 3}
+    >>> rest({"weight_penultimate": [20, 40, 60], **sizes}, alpha=1, gamma=0).round(2)
+    array([-1.22,  0.  ,  1.22])
     """
     return rest_grid(components, [alpha], [gamma], shift)[0, 0]
 

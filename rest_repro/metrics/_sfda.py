@@ -1,6 +1,4 @@
-"""SFDA (Shao et al., ECCV 2022), as its authors released it."""
-
-from __future__ import annotations
+"""SFDA, as its authors released it."""
 
 from dataclasses import replace
 
@@ -9,16 +7,26 @@ from numpy.typing import ArrayLike
 
 from rest_repro.metrics._blas import add_cross_products, add_gram, symmetric_times, times
 from rest_repro.metrics._checks import Labelled, check_labelled, warn
-from rest_repro.metrics._discriminant import SMALLEST_SHRINKAGE, ClassModel, Scatter, true_class
-from rest_repro.metrics._linalg import Floats, class_sums, softmax, triangular_factor
+from rest_repro.metrics._discriminant import SMALLEST_SHRINKAGE, ClassModel, Scatter
+from rest_repro.metrics._linalg import Floats, class_sums, softmax, triangular_factor, true_class
 
 POWER_STEPS = 7
 
 
 def sfda(features: ArrayLike, labels: ArrayLike) -> float:
-    """The mean probability of the true class under a regularised Fisher discriminant, from 0 to 1.
+    """The mean probability of the true class under a regularised Fisher discriminant, after ConfMix.
 
-    The discriminant is fitted twice, the second time on samples mixed toward the other classes (ConfMix).
+    Paper: Shao et al., "Not All Models Are Equal: Predicting Model Transferability in a Self-challenging
+        Fisher Space", ECCV 2022.
+    Formula: mean_n P'(y_n | x'_n). P is the posterior of linear discriminant analysis with covariance
+        shrink(S_W, l), for l = exp(-5 x the largest eigenvalue of S_W). ConfMix gives x' = w x + (1 - w) o,
+        where w is softmax(P) at the true class and o the mean of the other classes' means. P' is P refitted
+        on x'.
+    Shapes: features (N, D), labels (N,) -> a float from 0 to 1.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(sfda(*load_iris(return_X_y=True)), 3)
+    0.876
     """
     data = check_labelled(features, labels, "SFDA")
     warn_if_saturated(data, "SFDA")

@@ -1,6 +1,4 @@
-"""SFDA's score for choosing an ensemble (Shao et al., ECCV 2022, appendix, Algorithm 2)."""
-
-from __future__ import annotations
+"""SFDA's score for choosing an ensemble."""
 
 from collections.abc import Sequence
 
@@ -20,10 +18,19 @@ SFDA_WEIGHT = 0.5
 
 
 def sfda_com(features: Sequence[ArrayLike], labels: ArrayLike, *, seed: int = 0) -> Floats:
-    """Each model's worth in an ensemble: the mean of its SFDA score and of what it adds to the others.
+    """Each model's worth in an ensemble. The k highest scores name the top-k ensemble.
 
-    `features` holds one matrix for each model, with the same samples in the same order. The k highest
-    scores name the top-k ensemble. Above 3,000 samples, `seed` chooses those on which models are compared.
+    Paper: Shao et al., "Not All Models Are Equal: Predicting Model Transferability in a Self-challenging
+        Fisher Space", ECCV 2022, appendix, Algorithm 2.
+    Formula: (`sfda` + mean_n (||F_n|| - ||F_n without this model's row||)) / 2, in the nuclear norm. F_n has
+        a row for each model: x_n on that model's C - 1 Fisher directions. Above 3,000 samples, `seed` chooses
+        those that the mean is over.
+    Shapes: features, a list of M matrices (N, D_m) of the same images, labels (N,) -> (M,).
+
+    >>> from sklearn.datasets import load_iris
+    >>> features, labels = load_iris(return_X_y=True)
+    >>> sfda_com([features, features[:, :3], features[:, :2]], labels).round(2)
+    array([1.71, 1.37, 6.01])
     """
     return combine_sfda_com(measure_each(measure_sfda_com, features, labels), seed)
 

@@ -43,8 +43,8 @@ def _minimise(points: Floats, kernel: Floats, signs: Floats) -> Floats:
 
     # Any start leads to the one minimum. The class and the rows most like it make a cheap and close one.
     members = signs > 0
-    likeness = kernel[members].sum(axis=0)
-    weights = _ridge(points, kernel, signs, members | (likeness >= np.quantile(likeness, 0.8)))
+    similarity = kernel[members].sum(axis=0)
+    weights = _ridge(points, kernel, signs, members | (similarity >= np.quantile(similarity, 0.8)))
     margins = signs * (points @ weights)
     for _ in range(MOST_STEPS):
         active = margins < 1

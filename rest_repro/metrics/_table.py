@@ -22,18 +22,12 @@ from rest_repro.metrics._transrate import transrate
 
 LEAD_CAVEAT = "LEAD's code and constants are unpublished: this is one reading of its paper, not the authors'."
 SFDA_COM_CAVEAT = "SFDA-com rates a model within an ensemble. No code was found, so some choices are ours."
+_REST_STEPS = measure_rest, combine_rest
 
 METRICS: dict[str, Metric] = {
     metric.name: metric
     for metric in (
-        Metric(
-            "rest",
-            "ReST",
-            frozenset({"weights", "source"}),
-            measure_rest,
-            combine_rest,
-            code=(measure_rest, combine_rest),
-        ),
+        Metric("rest", "ReST", frozenset({"weights", "source"}), *_REST_STEPS, code=_REST_STEPS),
         built_in("leep", "LEEP", leep),
         built_in("nce", "NCE", nce),
         built_in("nleep", "NLEEP", nleep, slow=True),

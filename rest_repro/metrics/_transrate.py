@@ -1,4 +1,4 @@
-"""TransRate (Huang et al., ICML 2022), by its authors' unprojected route."""
+"""TransRate, by its authors' unprojected route."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,17 @@ DISTORTION = 1e-4
 
 
 def transrate(features: ArrayLike, labels: ArrayLike) -> float:
-    """The coding rate of the normalised features less that within the classes, over their rank."""
+    """The coding rate of the features less that within the classes.
+
+    Paper: Huang et al., "Frustratingly Easy Transferability Estimation", ICML 2022.
+    Formula: (R(Z) - sum_c (N_c / N) R(Z_c)) / rank(Z), where R = log det(I + Z'Z / (1e-4 n)) / 2 for n rows.
+        Z is the features with rows scaled to length 1, centred and scaled again, and Z_c its rows of class c.
+    Shapes: features (N, D), labels (N,) -> a float, at least 0.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(transrate(*load_iris(return_X_y=True)), 3)
+    0.295
+    """
     data = check_labelled(features, labels, "TransRate")
     mean = sum(block.sum(axis=0) for _, block in blocks(data.matrix, to_unit_rows)) / data.rows
 
