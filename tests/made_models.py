@@ -13,9 +13,13 @@ def loaded(entry, *, folder=None, download=False):
     return load(spec, locate(spec, download=download))
 
 
-def fingerprint(entry, *, folder=None):
-    (spec,) = parse_models([entry], folder=folder)
-    return locate(spec, download=False).fingerprint
+def located(entry):
+    (spec,) = parse_models([entry])
+    return locate(spec, download=False)
+
+
+def fingerprint(entry):
+    return located(entry).fingerprint
 
 
 def layers_of(network):

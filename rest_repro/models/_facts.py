@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from rest_repro._errors import InputError
+from rest_repro._store import remembered
 from rest_repro.models._catalog import library_version
-from rest_repro.models._memo import remembered
 from rest_repro.models._spec import NO_CLASSIFIER, ModelSpec
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,18 +13,13 @@ from rest_repro._errors import InputError, UnavailableError
 from rest_repro._files import digest_of
 from rest_repro._store import cache_root, downloads_folder, remembered
 from rest_repro.models._catalog import library_version, release_of
-from rest_repro.models._memo import file_sha256
+from rest_repro.models._file_hash import file_sha256
 from rest_repro.models._repository import WEIGHT_FILES, Repository, configs_in, weights_in
 from rest_repro.models._spec import ModelSpec, Weights
 
 # Raise this when a change to loading or to the layer rule changes any model's features or card.
 LAYER_RULE_VERSION = 1
-LIBRARIES = {
-    "timm": ("timm",),
-    "torchvision": ("torchvision",),
-    "hf": ("transformers", "timm"),
-    "module": ("torchvision", "timm", "transformers"),
-}
+LIBRARIES = {"timm": ("timm",), "torchvision": ("torchvision",), "hf": ("transformers", "timm")}
 
 
 @dataclass(frozen=True)
@@ -74,10 +70,10 @@ Source = Path | Link | Repository
 def locate(spec: ModelSpec, *, download: bool) -> Weights:
     """The model's files. Raises UnavailableError if they are not here and cannot be fetched."""
     if spec.module is not None:
-        from rest_repro.models._identity import module_digests
+        from rest_repro.models._module import weights_sha256
 
-        sha256, structure = module_digests(spec.module)
-        return Weights(sha256, _fingerprint(spec, sha256, structure), reusable=False)
+        # Equal weights do not mean equal features, since code, attributes and hooks count too.
+        return Weights(weights_sha256(spec.module), fingerprint=uuid.uuid4().hex, reusable=False)
 
     source, config_source = _sources(spec)
     if source is None:

@@ -1,6 +1,7 @@
 """A user's own torch.nn.Module."""
 
 import copy
+import hashlib
 import sys
 from types import FunctionType
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
 from rest_repro._errors import InputError
+from rest_repro._files import digest_of
 from rest_repro.models._built import HEADLESS_NOTE, Built, Head, Inputs, brief
 from rest_repro.models._spec import ModelSpec
 
@@ -18,6 +20,21 @@ def unwrapped(module: nn.Module) -> nn.Module:
     if isinstance(module, DataParallel | DistributedDataParallel):
         return unwrapped(module.module)
     return unwrapped(module.get_submodule("_orig_mod")) if "_orig_mod" in module._modules else module
+
+
+def weights_sha256(module: nn.Module) -> str:
+    """The hash of a module's parameters and buffers, with their names."""
+    model = unwrapped(module)
+    tensors = [*model.named_parameters(), *model.named_buffers()]
+    return digest_of([(name, _tensor_sha256(tensor)) for name, tensor in tensors])
+
+
+def _tensor_sha256(tensor: Tensor) -> str | None:
+    if nn.parameter.is_lazy(tensor) or tensor.is_meta:  # it has no values, which `build` refuses
+        return None
+    values = tensor.dequantize() if tensor.is_quantized else tensor.detach().to_dense()
+    content = values.cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+    return digest_of(tensor.dtype, tensor.shape, hashlib.sha256(content.data).hexdigest())
 
 
 def build(spec: ModelSpec, module: nn.Module) -> Built:

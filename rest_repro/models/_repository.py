@@ -10,7 +10,7 @@ from typing import Any
 
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro._progress import log
-from rest_repro.models._memo import remembered
+from rest_repro._store import remembered
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 INDEX = ".index.json"

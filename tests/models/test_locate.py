@@ -13,7 +13,7 @@ from loopback import Loopback, unreachable_url
 from made_models import TINY, assert_same_logits, fingerprint, loaded, saved, tiny
 
 from rest_repro._errors import UnavailableError
-from rest_repro.models import _locate, _memo, download_size, download_sizes, locate, parse_models
+from rest_repro.models import _file_hash, _locate, download_size, download_sizes, locate, parse_models
 from rest_repro.models._catalog import Release
 
 COMMIT = "c0" * 20
@@ -50,9 +50,9 @@ def empty_library_caches(tmp_path, monkeypatch):
 @pytest.fixture
 def settled(monkeypatch):
     """Count the files that are hashed, and trust new ones."""
-    hashed, original = [], _memo._hash
-    monkeypatch.setattr(_memo, "SETTLED_NS", 0)
-    monkeypatch.setattr(_memo, "_hash", lambda path: hashed.append(path) or original(path))
+    hashed, original = [], _file_hash._hash
+    monkeypatch.setattr(_file_hash, "SETTLED_NS", 0)
+    monkeypatch.setattr(_file_hash, "_hash", lambda path: hashed.append(path) or original(path))
     return hashed
 
 
@@ -231,26 +231,26 @@ def test_the_fingerprint_covers_what_decides_the_features_and_no_more(file, monk
 
 
 def test_a_file_is_hashed_again_only_when_it_changes(file, settled):
-    assert [_memo.file_sha256(file) for _ in range(3)] == [sha256(b"weights")] * 3
+    assert [_file_hash.file_sha256(file) for _ in range(3)] == [sha256(b"weights")] * 3
     assert len(settled) == 1
     before = file.stat()
     while file.stat().st_ctime_ns == before.st_ctime_ns:  # until the clock has ticked
         file.write_bytes(b"changed")
         os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert _memo.file_sha256(file) == sha256(b"changed")
+    assert _file_hash.file_sha256(file) == sha256(b"changed")
 
 
 def test_a_file_that_has_just_changed_is_not_remembered(file, private_cache, monkeypatch):
-    monkeypatch.setattr(_memo, "SETTLED_NS", 10**12)
-    _memo.file_sha256(file)
+    monkeypatch.setattr(_file_hash, "SETTLED_NS", 10**12)
+    _file_hash.file_sha256(file)
     assert list(private_cache.iterdir()) == []
 
 
-def test_a_damaged_or_unwritable_memo_is_a_miss(file, settled, private_cache, monkeypatch):
-    digest = _memo.file_sha256(file)
+def test_a_damaged_or_unwritable_entry_is_a_miss(file, settled, private_cache, monkeypatch):
+    digest = _file_hash.file_sha256(file)
     (memo,) = private_cache.glob("*/facts/*")
     for damage in (b"", b"\xff", b"3", memo.read_bytes().replace(digest.encode(), b"0" * 64)):
         memo.write_bytes(damage)
-        assert _memo.file_sha256(file) == digest
+        assert _file_hash.file_sha256(file) == digest
     monkeypatch.setenv("REST_REPRO_CACHE", str(file))
-    assert _memo.file_sha256(file) == digest
+    assert _file_hash.file_sha256(file) == digest

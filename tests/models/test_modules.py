@@ -6,16 +6,10 @@ import threading
 import pytest
 import torch
 import torchvision
-from made_models import TINY, assert_same_logits, fingerprint, layers_of, loaded, noise, saved, tiny
+from made_models import TINY, assert_same_logits, layers_of, loaded, located, noise, saved, tiny
 from torch import nn
 
 from rest_repro._errors import InputError
-
-SCALE = 1.0
-
-
-def helper(x):
-    return x * SCALE
 
 
 class Small(nn.Module):
@@ -23,12 +17,11 @@ class Small(nn.Module):
         super().__init__()
         torch.manual_seed(0)
         self.conv, self.head = nn.Conv2d(3, 4, 8, 8), nn.Linear(4, 3)
-        self.act = torch.relu
         for name, value in attributes.items():
             setattr(self, name, value)
 
     def forward(self, images):
-        return self.head(helper(self.act(self.conv(images))).mean((2, 3)))
+        return self.head(self.conv(images).relu().mean((2, 3)))
 
 
 def test_a_module_is_left_as_it_was():
@@ -117,30 +110,19 @@ def test_modules_that_cannot_be_used_are_refused():
         loaded(nn.Flatten())
 
 
-def test_equal_modules_share_a_fingerprint():
-    assert fingerprint(Small()) == fingerprint(Small().eval())
-    assert fingerprint(tiny()) == fingerprint(tiny()) != fingerprint(tiny(seed=1))
+def test_a_modules_hash_is_that_of_its_weights():
+    changed, sparse = Small(), Small()
+    changed.head.bias.data[0] += 1
+    sparse.register_buffer("mask", torch.eye(2).to_sparse())
+    assert located(Small()).sha256 == located(nn.DataParallel(Small().eval())).sha256
+    assert len({located(model).sha256 for model in (Small(), changed, sparse)}) == 3
 
 
-def test_equal_weights_under_other_code_never_do(monkeypatch):
-    def scaled(factor):
-        class Scaled(Small):
-            def forward(self, images):
-                return super().forward(images * factor)
-
-        return Scaled()
-
-    hooked, strided = Small(), Small()
-    hooked.conv.register_forward_hook(lambda module, args, output: -output)
-    strided.conv.stride = (4, 4)
-    models = [
-        *(Small(), hooked, strided, scaled(1), scaled(2)),
-        *(Small(act=act) for act in (torch.tanh, lambda x: x + 1, lambda x: x + 2, lambda x: x - 2)),
-        *(Small(act=nn.LeakyReLU(slope)) for slope in (0.1, 0.2)),
-        *(Small(options={"mask": torch.tensor([value])}) for value in (1, 2)),
-        *(Small(opaque=threading.Lock()) for _ in range(2)),
-    ]
-    keys = [fingerprint(model) for model in models]
-    monkeypatch.setitem(helper.__globals__, "SCALE", 2.0)
-    keys.append(fingerprint(Small()))
-    assert len(set(keys)) == len(keys)
+def test_a_module_never_shares_features_even_with_its_earlier_self():
+    model = Small()
+    before = located(model)
+    model.conv.register_forward_hook(lambda module, args, output: -output)
+    after = located(model)
+    assert before.sha256 == after.sha256
+    assert before.fingerprint != after.fingerprint
+    assert (before.reusable, after.reusable) == (False, False)

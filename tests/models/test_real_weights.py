@@ -16,6 +16,8 @@ from rest_repro._errors import InputError
 from rest_repro.metrics import stable_rank
 from rest_repro.models import locate, parse_models
 
+pytestmark = pytest.mark.slow
+
 CASES = json.loads((Path(__file__).parents[1] / "cases" / "stable_ranks.json").read_text(encoding="utf-8"))
 RTOL = CASES["about"]["rtol"]
 RESNET18, RESNET50 = "timm:resnet18.a1_in1k", "timm:resnet50.a1_in1k"
@@ -42,7 +44,6 @@ def test_weight_ranks(name):
         assert (rank and rank.stable_rank) == close_to(expected[f"weight_{layer}"], 1e-5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES["models"])
 def test_activation_ranks(name, shared_images):
     network = network_of(name)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from toys import class_folders, small_network
 
@@ -24,6 +26,8 @@ def cell(target, private_cache):
         (spec,) = models.parse_models([entry])
         splits = finetune.open_splits(data or DataSpec(kind="folder", path=str(target)), download=False)
         weights = models.locate(spec, download=False)
+        if spec.module is not None:  # these differ only in their weights, so they may use the cache
+            weights = replace(weights, fingerprint=weights.sha256, reusable=True)
         execution = Execution("cpu", precision, cache)
         return finetune.measure(
             spec, weights, splits, config, preprocess="crop", seed=seed, execution=execution

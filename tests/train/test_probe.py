@@ -84,17 +84,18 @@ def test_the_cache_follows_content_and_protocol_but_not_names(cell, target, monk
     assert cache_usage() == {}
 
 
-def test_the_probe_reuses_the_features_of_a_ranking(cell, target, private_cache):
+def test_the_probe_reuses_the_features_of_a_ranking(cell, target, private_cache, tmp_path):
+    model = save_checkpoint("test_resnet", tmp_path / "model.safetensors")
     for split in ("train", "test"):
         rest_repro.rank(
             target / split,
-            [{"model": small_network(0), "size": 32}],
+            [model],
             metrics=["logme"],
             preprocess="crop",
             resamples=0,
         )
     shards = set(shards_in(private_cache))
-    cell(PROBE)
+    cell(PROBE, model)
     assert set(shards_in(private_cache)) == shards != set()
 
 
