@@ -35,6 +35,7 @@ class Inputs:
     mean: Triple = IMAGENET_MEAN
     std: Triple = IMAGENET_STD
     native: Geometry = Geometry((224, 224), 256, "bilinear")  # noqa: RUF009
+    blue_first: bool = False  # the model takes BGR; `mean` and `std` stay in RGB order
     fixed: bool = False  # known to take no other size
     assumed: bool = False  # nothing said so
 

@@ -14,11 +14,11 @@ from rest_repro._files import digest_of
 from rest_repro._store import cache_root, downloads_folder, remembered
 from rest_repro.models._catalog import library_version, release_of
 from rest_repro.models._file_hash import file_sha256
-from rest_repro.models._repository import WEIGHT_FILES, Repository, configs_in, weights_in
+from rest_repro.models._repository import CONFIG, WEIGHT_FILES, Repository, configs_in, weights_in
 from rest_repro.models._spec import ModelSpec, Weights
 
 # Raise this when a change to loading or to the layer rule changes any model's features or card.
-LAYER_RULE_VERSION = 1
+LAYER_RULE_VERSION = 2
 LIBRARIES = {"timm": ("timm",), "torchvision": ("torchvision",), "hf": ("transformers", "timm")}
 
 
@@ -60,7 +60,7 @@ class Link:
     def remote_size(self) -> int | None:
         from rest_repro._download import remote_size
 
-        return remembered(("size", self.url), lambda: remote_size(self.url))
+        return remote_size(self.url)
 
 
 # A path is a checkpoint, or a folder in Hugging Face's layout.
@@ -102,7 +102,7 @@ def download_size(spec: ModelSpec, *, download: bool) -> int | None:
         return 0
     if isinstance(source, Link) and source.size:
         return source.size
-    return source.remote_size() if download else None
+    return remembered(("size", source), source.remote_size) if download else None
 
 
 def download_sizes(specs: Sequence[ModelSpec], *, download: bool) -> list[int | None]:
@@ -122,7 +122,7 @@ def _sources(spec: ModelSpec) -> tuple[Source | None, Source | None]:
         source = _published(spec)
     if spec.backend != "hf":
         return source, None
-    own_folder = isinstance(source, Path) and (source / "config.json").is_file()
+    own_folder = isinstance(source, Path) and (source / CONFIG).is_file()
     if own_folder or (spec.published and isinstance(source, Repository)):
         return source, source
     return source, Repository(spec.model, None if spec.repo else spec.revision, candidates=(), configs=True)
@@ -150,7 +150,7 @@ def _stand_in(spec: ModelSpec) -> Path | None:
     if spec.folder is None:
         return None
     stem = _file_stem(spec)
-    files = (spec.folder / f"{stem}{ending}" for ending in (".safetensors", ".pth"))
+    files = (spec.folder / f"{stem}{extension}" for extension in (".safetensors", ".pth"))
     folder = spec.folder / stem
     return next((file for file in files if file.is_file()), folder if weights_in(folder) else None)
 
@@ -175,8 +175,8 @@ def _remedy(spec: ModelSpec, source: Link | Repository | None) -> str:
         own = "hf:FOLDER" if spec.backend == "hf" else f"{spec.backend}:{spec.model}@PATH"
         copy = f"name a copy as {own}"
     else:
-        ending = "/" if spec.backend == "hf" else ".safetensors" if isinstance(source, Repository) else ".pth"
-        copy = f"put a copy at {spec.folder or 'DIR'}/{_file_stem(spec)}{ending}"
+        end = "/" if spec.backend == "hf" else ".safetensors" if isinstance(source, Repository) else ".pth"
+        copy = f"put a copy at {spec.folder or 'DIR'}/{_file_stem(spec)}{end}"
         copy += "" if spec.folder else " and set hub.path=DIR"
     if source is None:
         return f"Once you have the weights, {copy}."

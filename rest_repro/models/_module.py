@@ -43,7 +43,7 @@ def build(spec: ModelSpec, module: nn.Module) -> Built:
     if "transformers" in sys.modules and isinstance(model, sys.modules["transformers"].PreTrainedModel):
         from rest_repro.models import _transformers
 
-        return _transformers.describe(model, {})
+        return _transformers.describe(model)
     # A trainer's module usually holds one timm backbone, which knows the preprocessing.
     from_timm = [part for part in model.modules() if getattr(part, "pretrained_cfg", None)]
     if not from_timm:

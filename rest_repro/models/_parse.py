@@ -15,10 +15,17 @@ from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import preset_names, read_preset
 from rest_repro.models._catalog import full_name, matching_names
 from rest_repro.models._options import checked_options, existing, split_suffix
-from rest_repro.models._spec import Backend, ModelSpec
+from rest_repro.models._repository import ADAPTER, CONFIG, configs_in
+from rest_repro.models._spec import MERGE_ADAPTER, Backend, ModelSpec
 
-BACKENDS: dict[str, Backend] = {"timm": "timm", "torchvision": "torchvision", "hf": "hf", "hf-hub": "hf"}
-CHECKPOINT_ENDINGS = (".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".tar")
+BACKENDS: dict[str, Backend] = {
+    "timm": "timm",
+    "torchvision": "torchvision",
+    "hf": "hf",
+    "hf-hub": "hf",
+    "local-dir": "hf",
+}
+CHECKPOINT_EXTENSIONS = (".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".tar")
 PATH_STARTS = ("/", ".", "~")
 REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
@@ -91,20 +98,17 @@ def _from_module(module: Any, options: dict[str, Any]) -> ModelSpec:
 
 def _from_text(text: str, options: dict[str, Any]) -> Iterator[ModelSpec]:
     backend, rest = _split_backend(text)
-    if backend == "hf" and (existing(rest) or rest.startswith(PATH_STARTS)):
-        path = _local(rest)
-        if not (path / "config.json").is_file():
-            raise InputError(
-                f"{rest} is not a folder with a config.json, as save_pretrained writes. "
-                "For a checkpoint file, name its architecture: hf:REPOSITORY@PATH or timm:ARCH@PATH."
-            )
-        yield _spec(f"hf:{path.name}", options, backend="hf", path=path)
+    if backend == "hf" and (existing(rest) or rest.startswith(PATH_STARTS) or "local-dir:" in text):
+        yield _from_folder(rest, options)
         return
 
     if backend == "hf" and rest.startswith("timm/"):  # timm's own copy of a model that it lists
         backend, rest = "timm", rest.removeprefix("timm/")
     model, at, source = rest.partition("@")
-    given = _source(source) if at else {}
+    if "hf-hub:" in text and re.fullmatch(r"[\w./-]+", source) and not existing(source):
+        given = {"revision": source}  # as timm writes it
+    else:
+        given = _source(source) if at else {}
     origins = [key for keys in (given, options) for key in keys if key in ("path", "url", "repo", "by_hand")]
     if len(origins) > 1:
         raise InputError(f"{text} has two sources of weights, {' and '.join(origins)}. Keep one.")
@@ -122,7 +126,19 @@ def _from_text(text: str, options: dict[str, Any]) -> Iterator[ModelSpec]:
     else:
         models = [full_name(backend, model, pretrained=not origins)]
     for name in models:
-        yield _spec(f"{backend}:{name}{_name_ending(options)}", options, backend=backend, model=name)
+        yield _spec(f"{backend}:{name}{_source_name(options)}", options, backend=backend, model=name)
+
+
+def _from_folder(text: str, options: dict[str, Any]) -> ModelSpec:
+    path = _local(text)
+    if CONFIG in configs_in(path):
+        return _spec(f"hf:{path.name}", options, backend="hf", path=path)
+    if ADAPTER in configs_in(path):
+        raise InputError(f"{text} holds only an adapter. {MERGE_ADAPTER}")
+    raise InputError(
+        f"{text} is not a folder with a config.json, as save_pretrained writes. "
+        "For a checkpoint file, name its architecture: hf:REPOSITORY@PATH or timm:ARCH@PATH."
+    )
 
 
 def _source(text: str) -> dict[str, Any]:
@@ -132,7 +148,7 @@ def _source(text: str) -> dict[str, Any]:
     return {"url": text} if text.startswith(("https://", "http://")) else {"path": _local(text)}
 
 
-def _name_ending(options: Mapping[str, Any]) -> str:
+def _source_name(options: Mapping[str, Any]) -> str:
     if "repo" in options:
         return f"@hf:{options['repo']}"
     if "url" in options:
@@ -141,14 +157,14 @@ def _name_ending(options: Mapping[str, Any]) -> str:
 
 
 def _split_backend(text: str) -> tuple[Backend, str]:
-    scheme, colon, rest = text.removeprefix("timm:" if "hf-hub:" in text else "").partition(":")
+    scheme, colon, rest = re.sub("^timm:(?=hf-hub:|local-dir:)", "", text).partition(":")
     if colon and scheme.lower() in BACKENDS:
         return BACKENDS[scheme.lower()], rest.strip()
     model = text.partition("@")[0]
     path = existing(text)
-    if path and (path / "config.json").is_file():
+    if path and configs_in(path).keys() & {CONFIG, ADAPTER}:
         return "hf", text
-    looks_like_path = model.lower().endswith(CHECKPOINT_ENDINGS) or model.startswith(PATH_STARTS)
+    looks_like_path = model.lower().endswith(CHECKPOINT_EXTENSIONS) or model.startswith(PATH_STARTS)
     if looks_like_path or (path and path.is_file()):
         raise InputError(
             f"A checkpoint does not say which architecture it holds. Write timm:ARCH@PATH, as in "

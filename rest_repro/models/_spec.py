@@ -14,6 +14,7 @@ Backend = Literal["timm", "torchvision", "hf", "module"]
 Triple = tuple[float, float, float]
 
 NO_CLASSIFIER = "none"  # as `classifier_layer`: score the model as one without a head
+MERGE_ADAPTER = "Merge it into the base model first, with PEFT's merge_and_unload()."
 
 
 @dataclass(frozen=True)

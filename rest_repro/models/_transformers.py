@@ -8,28 +8,27 @@ from typing import Any
 
 import torch
 import transformers
-from PIL.Image import Resampling
 from torch import Tensor, nn
 
 from rest_repro._errors import InputError
 from rest_repro._records import Geometry
-from rest_repro.models._built import HEADLESS_NOTE, IMAGENET_MEAN, IMAGENET_STD, Built, Head, Inputs, brief
+from rest_repro.models._built import HEADLESS_NOTE, Built, Head, Inputs, brief
 from rest_repro.models._checkpoint import State, find_prefix, refuse_misfit, under
-from rest_repro.models._repository import PREPROCESSOR, read_json
-from rest_repro.models._spec import ModelSpec, Weights
+from rest_repro.models._processor import processor_inputs
+from rest_repro.models._repository import ADAPTER, CONFIG, PROCESSORS
+from rest_repro.models._spec import MERGE_ADAPTER, ModelSpec, Weights
 from rest_repro.models._tensors import read_tensors
 
 CLASSIFICATION = "ForImageClassification"
-# Processors that read a single number as the shorter side. The others read it as a square.
-BY_SHORTER_SIDE = ("CLIP", "Bit", "ConvNext", "Levit", "MobileNet", "MobileViT", "PoolFormer")
+ADAPTER_NOTE = f"The adapter beside its weights is not applied. {MERGE_ADAPTER}"
 
 
 @dataclass(frozen=True)
-class Run:
+class Forward:
     """Calls a model, and picks its logits or else its pooled output."""
 
     class_token: bool
-    blue_first: bool = False
+    blue_first: bool
 
     def __call__(self, model: nn.Module, images: Tensor) -> Tensor:
         output = model(pixel_values=images.flip(1) if self.blue_first else images, return_dict=True)
@@ -47,21 +46,27 @@ class Run:
 def build(spec: ModelSpec, weights: Weights, settings: Mapping[str, Any]) -> Built:
     """The model that a config.json describes."""
     with _quiet():
-        model = _load(spec, _config(spec, settings), read_tensors(weights.files))
-    processor = read_json(weights.configs[PREPROCESSOR]) if PREPROCESSOR in weights.configs else {}
-    return describe(model, processor)
+        config = _config(spec, settings)
+        model = _load(spec, config, read_tensors(weights.files))
+        has_processor = weights.configs.keys() & PROCESSORS
+        inputs = processor_inputs(spec, weights.configs[CONFIG].parent, config) if has_processor else None
+    built = describe(model, inputs)
+    return replace(built, notes=(*built.notes, ADAPTER_NOTE)) if ADAPTER in weights.configs else built
 
 
-def describe(model: Any, processor: Mapping[str, Any]) -> Built:
-    """A loaded model, with the preprocessing that its processor's settings give."""
+def describe(model: Any, inputs: Inputs | None = None) -> Built:
+    """A loaded model, with its processor's preprocessing or else the usual one."""
     if hasattr(model, "vision_model") and CLASSIFICATION not in type(model).__name__:
         model = model.vision_model  # without CLIP's projection and text tower
     if getattr(model.config, "mask_ratio", 0):
         model.config.mask_ratio = 0.0  # MAE would hide most patches at random
-    names = [name for name, _ in model.named_parameters()]
-    run = Run(any("cls_token" in name for name in names), bool(processor.get("do_flip_channel_order")))
+    if inputs is None:
+        side = getattr(model.config, "image_size", 224)
+        side = side if isinstance(side, int) and model.config.model_type != "dinov2" else 224
+        inputs = Inputs(native=Geometry((side, side), (side, side), "bilinear"), assumed=True)
     # A model with windows runs at any size, but by padding, not as it was trained.
-    inputs = replace(_inputs(processor, model.config), fixed=hasattr(model.config, "window_size"))
+    inputs = replace(inputs, fixed=hasattr(model.config, "window_size"))
+    run = Forward(any("cls_token" in name for name, _ in model.named_parameters()), inputs.blue_first)
     if CLASSIFICATION in type(model).__name__ and model.config.num_labels:
         return Built(model, inputs, Head.TRAINED, (), run)
     return Built(model, inputs, Head.ABSENT, (HEADLESS_NOTE,), run)
@@ -154,54 +159,3 @@ def _skeleton(kind: Any, config: Any) -> State:
     """A model's keys and shapes, without its values."""
     with torch.device("meta"):
         return kind(config).state_dict()
-
-
-def _inputs(processor: Mapping[str, Any], config: Any) -> Inputs:
-    if not processor:
-        side = getattr(config, "image_size", 224)
-        side = side if isinstance(side, int) and config.model_type != "dinov2" else 224
-        return Inputs(native=Geometry((side, side), (side, side), "bilinear"), assumed=True)
-
-    mean, std = [0.0] * 3, [1.0] * 3
-    if processor.get("do_normalize", "image_mean" in processor):
-        mean, std = (
-            [value] * 3 if isinstance(value, int | float) else value
-            for value in (
-                processor.get("image_mean", IMAGENET_MEAN),
-                processor.get("image_std", IMAGENET_STD),
-            )
-        )
-    # Restate every other scaling as a mean and a deviation of pixels in 0..1.
-    scale = 255 * (processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1)
-    offset = 1 if processor.get("rescale_offset") else 0
-    power = 2 if processor.get("include_top") else 1  # EfficientNet divides by the deviation twice
-    red, green, blue = ((value + offset) / scale for value in mean)
-    deviations = [value**power / scale for value in std]
-    return Inputs((red, green, blue), (deviations[0], deviations[1], deviations[2]), _geometry(processor))
-
-
-def _geometry(processor: Mapping[str, Any]) -> Geometry:
-    kind = processor.get("image_processor_type") or processor.get("feature_extractor_type") or ""
-    interpolation = Resampling(processor.get("resample", Resampling.BILINEAR)).name.lower()
-    resize = _size(processor.get("size", 224))
-    if isinstance(processor.get("size"), int) and not kind.startswith(BY_SHORTER_SIDE):
-        resize = _square(resize)
-    size = _square(resize)
-    if processor.get("do_center_crop", "crop_size" in processor) and processor.get("crop_size"):
-        size = _square(_size(processor["crop_size"]))
-    if isinstance(resize, int):
-        if kind.startswith("ConvNext") and resize >= 384:
-            resize = size
-        elif kind.startswith(("ConvNext", "PoolFormer", "Levit")):
-            resize = int(resize / (processor.get("crop_pct") or 0.875))
-    return Geometry(size, resize, interpolation)
-
-
-def _size(value: Any) -> int | tuple[int, int]:
-    if isinstance(value, Mapping):
-        return value.get("shortest_edge") or (value["height"], value["width"])
-    return value if isinstance(value, int) else (value[0], value[1])
-
-
-def _square(size: int | tuple[int, int]) -> tuple[int, int]:
-    return (size, size) if isinstance(size, int) else size

@@ -13,7 +13,15 @@ from loopback import Loopback, unreachable_url
 from made_models import TINY, assert_same_logits, fingerprint, loaded, saved, tiny
 
 from rest_repro._errors import UnavailableError
-from rest_repro.models import _file_hash, _locate, download_size, download_sizes, locate, parse_models
+from rest_repro.models import (
+    _file_hash,
+    _locate,
+    _repository,
+    download_size,
+    download_sizes,
+    locate,
+    parse_models,
+)
 from rest_repro.models._catalog import Release
 
 COMMIT = "c0" * 20
@@ -62,9 +70,11 @@ def file(tmp_path):
     return tmp_path / "model.pth"
 
 
-class HubHandler(BaseHTTPRequestHandler):
+class RepositoryHandler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append((self.command, self.path))
+        if "/resolve/" in self.path and self.server.failures:
+            return self.server.failures.pop()(self)
         repository, _, rest = self.path.lstrip("/").partition("/resolve/")
         files = self.server.repositories.get(repository)
         content = (files or {}).get(rest.partition("/")[2])
@@ -85,9 +95,9 @@ class HubHandler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def hub():
-    with ThreadingHTTPServer(("127.0.0.1", 0), HubHandler) as server:
-        server.requests, server.repositories = [], {}
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), RepositoryHandler) as server:
+        server.requests, server.repositories, server.failures = [], {}, []
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
@@ -97,7 +107,7 @@ def hub():
 @pytest.fixture
 def in_new_process(tmp_path):
     def run(entries, endpoint):
-        parse_models(entries)  # leaves the names' memo, as any earlier run would
+        parse_models(entries)  # leaves the names in the cache, as any earlier run would
         settings = {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
         environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
         command = [sys.executable, "-c", LOCATE, json.dumps(entries)]
@@ -106,9 +116,9 @@ def in_new_process(tmp_path):
     return run
 
 
-def test_repositories_are_fetched_once_and_a_warm_run_needs_no_torch(hub, in_new_process, file):
+def test_repositories_are_fetched_once_and_a_warm_run_needs_no_torch(server, in_new_process, file):
     index = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}).encode()
-    hub.repositories = {
+    server.repositories = {
         "timm/resnet18.a1_in1k": {
             "model.safetensors": b"safe",
             "pytorch_model.bin": b"no",
@@ -121,26 +131,27 @@ def test_repositories_are_fetched_once_and_a_warm_run_needs_no_torch(hub, in_new
         },
     }
     entries = [f"resnet18#revision={COMMIT}", "lab/old", "lab/big", f"torchvision:resnet18@{file}"]
-    cold, _ = in_new_process(entries, hub.url)
+    cold, _ = in_new_process(entries, server.url)
     assert [size for size, _ in cold] == [4, 3, None, 0]
     assert [cold[0][1], cold[1][1], cold[3][1]] == [sha256(b"safe"), sha256(b"old"), sha256(b"weights")]
     fetched = sorted(
-        path.rpartition("/")[2] for verb, path in hub.requests if verb == "GET" and "resolve" in path
+        path.rpartition("/")[2] for verb, path in server.requests if verb == "GET" and "resolve" in path
     )
     assert fetched == [
         *("1.safetensors", "2.safetensors", "config.json", "config.json", "model.safetensors"),
         *("model.safetensors.index.json", "preprocessor_config.json", "pytorch_model.bin"),
     ]
 
-    hub.requests.clear()
-    warm, heavy_imports = in_new_process(["resnet18", *entries[1:]], hub.url)
+    server.requests.clear()
+    warm, heavy_imports = in_new_process(["resnet18", *entries[1:]], server.url)
     assert warm == [[0, digest] for _, digest in cold]
-    assert (hub.requests, heavy_imports) == ([], [])
+    assert (server.requests, heavy_imports) == ([], [])
 
 
-def test_a_missing_repository_and_a_missing_network(hub, in_new_process):
-    hub.repositories = {"lab/empty": {"README.md": b"."}}
-    (unknown, empty), _ = in_new_process(["lab/unknown", "lab/empty"], hub.url)
+def test_a_missing_repository_and_a_missing_network(server, in_new_process):
+    server.repositories = {"lab/empty": {"config.json": b"{}"}, "lab/bare": {"model.safetensors": b"."}}
+    (unknown, empty, bare), _ = in_new_process(["lab/unknown", "lab/empty", "lab/bare"], server.url)
+    assert "has no config.json" in bare[1]
     assert "lab/unknown does not exist" in unknown[1]
     assert "has no model.safetensors" in empty[1]
     with unreachable_url() as url:
@@ -150,6 +161,70 @@ def test_a_missing_repository_and_a_missing_network(hub, in_new_process):
         assert size is None
         assert "cannot be reached" in message
         assert "hf download timm/resnet18.a" in message
+
+
+@pytest.fixture
+def served(server, monkeypatch):
+    """That server as this process's Hugging Face, with the client's pauses recorded and skipped."""
+    server.pauses = []
+    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", server.url)
+    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr("time.sleep", server.pauses.append)
+    files = {"model.safetensors": b"weights", "config.json": b"{}", "processor_config.json": b"{ }"}
+    server.repositories = {"lab/one": files, "lab/two": files}
+    return server
+
+
+def busy(handler):
+    handler.send_error(503)
+
+
+def silent(handler):
+    handler.rfile.read()  # until the client gives up
+
+
+@pytest.mark.parametrize("failures", [[busy] * 3, [silent]], ids=["busy", "slow"])
+def test_a_passing_failure_of_the_server_costs_no_model(failures, served, monkeypatch):
+    monkeypatch.setattr(_repository, "FIRST_REPLY_S", 0.5)
+    served.failures = list(failures)
+    for name in served.repositories:
+        weights = locate(spec_of(name), download=True)
+        assert weights.sha256 == sha256(b"weights")
+        assert weights.configs.keys() == {"config.json", "processor_config.json"}
+    assert served.failures == []
+
+
+def test_a_lasting_failure_costs_only_that_model(served):
+    served.failures = [busy] * 100
+    with pytest.raises(UnavailableError, match="answered 503"):
+        locate(spec_of("lab/one"), download=True)
+    served.failures = []
+    assert locate(spec_of("lab/two"), download=True).sha256 == sha256(b"weights")
+
+
+def test_no_network_is_not_waited_for(served, monkeypatch):
+    with unreachable_url() as url:
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", url + "/{filename}")
+        with pytest.raises(UnavailableError, match="cannot be reached"):
+            locate(spec_of("lab/one"), download=True)
+    assert served.pauses == []
+
+
+def test_without_downloads_the_server_is_not_asked(served, monkeypatch):
+    weights = locate(spec_of("lab/one"), download=True)
+    served.requests.clear()
+    assert locate(spec_of("lab/one"), download=False) == weights
+    assert download_sizes([spec_of("lab/one"), spec_of("lab/two")], download=False) == [0, None]
+    with pytest.raises(UnavailableError, match=r"downloads are off \(did you mean lab/one"):
+        locate(spec_of("lab/onee"), download=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(UnavailableError, match="HF_HUB_OFFLINE is set"):
+        locate(spec_of("lab/two"), download=True)
+    assert served.requests == []
 
 
 def test_a_link_is_downloaded_once(tmp_path):

@@ -2,14 +2,17 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 import transformers
 from made_models import fingerprint, layers_of, loaded, noise, perturbed, prefixed, saved
+from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from rest_repro._errors import InputError
 from rest_repro._records import Geometry
+from rest_repro.inputs._geometry import fit
 
 BLOCKS = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 32}
 PLAIN = {**BLOCKS, "intermediate_size": 24}
@@ -139,23 +142,99 @@ def test_a_trainers_checkpoint_takes_its_config_from_a_repository(tmp_path, monk
     assert network.mean == pytest.approx((0.5, 0.5, 0.5))
 
 
+def assert_same_pixels(folder, processor):
+    """The model's first layer is given what `processor` gives, to within a grey level or two of resizing."""
+    network, seen = loaded(folder), []
+    first = next(part for part in network.module.modules() if isinstance(part, torch.nn.Conv2d))
+    first.register_forward_pre_hook(lambda module, args: seen.append(args[0]))
+    blobs = Image.fromarray(np.random.default_rng(0).integers(40, 216, (12, 12, 3), dtype=np.uint8))
+    for size in ((600, 300), (300, 600)):
+        image = blobs.resize(size, Image.Resampling.BICUBIC)
+        pixels = (fit(image, network.geometry("native")) / 255 - network.mean) / network.std
+        network.module(torch.from_numpy(pixels).float().permute(2, 0, 1)[None])
+        expected = processor(image, return_tensors="pt")["pixel_values"].float()
+        torch.testing.assert_close(seen[-1], expected, rtol=0, atol=2.5 / 255 / min(network.std))
+    assert not any("ImageNet's" in note for note in network.card.notes)
+
+
 @pytest.mark.parametrize(
-    ("processor", "geometry"),
+    ("family", "settings"),
     [
-        ({"size": 224}, Geometry((224, 224), (224, 224), "bilinear")),
-        ({"size": {"shortest_edge": 256}, "crop_size": 224, "resample": 3}, Geometry((224, 224), 256)),
-        ({"size": 256, "crop_size": 224, "resample": 3}, Geometry((224, 224), (256, 256))),
-        (
-            {"size": 224, "resample": 3, "image_processor_type": "ConvNextImageProcessor"},
-            Geometry((224, 224), 256),
-        ),
-        ({"size": 384, "resample": 3, "image_processor_type": "ConvNext"}, Geometry((384, 384), (384, 384))),
+        ("ViT", {"size": 224}),
+        ("ViT", {"size": {"height": 96, "width": 64}, "do_rescale": False, "do_normalize": False}),
+        ("ViT", {"image_mean": [0.5], "image_std": [0.25]}),
+        ("DeiT", {"size": 256, "crop_size": 224}),
+        ("Bit", {"size": {"shortest_edge": 256}, "crop_size": 224}),
+        ("CLIP", {}),
+        ("ConvNext", {"size": 224}),
+        ("ConvNext", {"size": 384}),
+        ("PoolFormer", {}),
+        ("Levit", {}),
+        ("MobileNetV2", {}),
+        ("MobileViT", {}),
+        ("EfficientNet", {"rescale_offset": True, "rescale_factor": 1 / 127.5}),
     ],
 )
-def test_native_geometry_follows_the_processor(processor, geometry, tmp_path):
-    network = loaded(folder_of(made("ResNet", "Model"), tmp_path, processor))
-    assert network.geometry("native") == geometry
+def test_a_model_is_given_the_pixels_of_its_own_processor(family, settings, tmp_path):
+    settings = {"image_processor_type": f"{family}ImageProcessor", **settings}
+    folder = folder_of(made("ResNet", "Model"), tmp_path, settings)
+    assert_same_pixels(folder, transformers.AutoImageProcessor.from_pretrained(folder))
+
+
+def test_a_processor_that_is_saved_inside_a_larger_one(tmp_path):
+    folder, processor = folder_of(made("CLIPVision", "Model"), tmp_path), transformers.CLIPImageProcessor()
+    (folder / "processor_config.json").write_text(json.dumps({"image_processor": processor.to_dict()}))
+    assert_same_pixels(folder, processor)
+
+
+def test_a_processor_without_a_type_is_the_one_of_the_model(tmp_path):
+    network = loaded(folder_of(made("ResNet", "Model"), tmp_path, {"size": 224, "resample": "bicubic"}))
+    assert network.geometry("native") == Geometry((224, 224), 256, "bicubic")
     assert network.geometry("crop") == Geometry((224, 224), 224, "bicubic")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"size": {"longest_edge": 224}}, "Size must contain"),
+        ({"size": {"max_height": 224, "max_width": 224}}, "neither to one size nor by the shorter side"),
+        ({"do_resize": False}, "neither to one size nor by the shorter side"),
+        ({"size": 32.0}, "size"),
+        ({"size": None}, "size"),
+        ({"image_mean": None}, "image_mean"),
+        ({"image_std": [0, 0, 0]}, "finite"),
+        ({"do_pad": True, "pad_size": {"height": 512, "width": 512}}, "pads"),
+        ({"resample": "smooth"}, "SMOOTH"),
+    ],
+)
+def test_a_processor_that_cannot_be_followed_is_refused_with_a_remedy_that_works(settings, cause, tmp_path):
+    folder = folder_of(
+        made("ResNet", "Model"), tmp_path, {"image_processor_type": "ViTImageProcessor", **settings}
+    )
+    with pytest.raises(InputError, match=rf"hf:model: its image processor .*\(.*{cause}.*\n.*#mean=MEAN"):
+        loaded(folder)
+    network = loaded(f"{folder}#mean=0,std=1,size=64")
+    assert (network.mean, network.std, network.geometry("native").size) == ((0, 0, 0), (1, 1, 1), (64, 64))
+
+
+def test_a_processors_own_code_never_runs(tmp_path):
+    settings = {"image_processor_type": "Mine", "auto_map": {"AutoImageProcessor": "mine.Mine"}}
+    folder = folder_of(made("ViT", "Model"), tmp_path, settings)
+    (folder / "mine.py").write_text(f"open({str(tmp_path / 'marker')!r}, 'w')")
+    assert loaded(folder).geometry("native").size == (224, 224)
+    assert not (tmp_path / "marker").exists()
+
+
+def test_an_adapter_is_never_passed_over_in_silence(tmp_path):
+    folder = folder_of(made("ViT", "ForImageClassification"), tmp_path)
+    base = fingerprint(folder)
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    assert "adapter beside its weights is not applied" in loaded(folder).card.notes[0]
+    assert fingerprint(folder) != base
+    (folder / "config.json").unlink()
+    for name in (folder, f"hf:{folder}"):
+        with pytest.raises(InputError, match=r"only an adapter.*merge_and_unload"):
+            loaded(name)
 
 
 def test_a_model_of_another_fixed_size_keeps_it(tmp_path):
