@@ -1,11 +1,11 @@
-"""Fetch files over HTTP: resumable, checked, and safe to run from two processes at once."""
+"""Fetch files from hosts other than Hugging Face: resumable, checked, and safe in two processes."""
 
 from __future__ import annotations
 
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,21 +23,20 @@ FIRST_PAUSE = 0.5  # seconds; doubles after each fruitless attempt
 _BUSY = {408, 429, 500, 502, 503, 504}
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head)", re.IGNORECASE)
 
-Headers = Mapping[str, str] | None
-
 
 class _Interrupted(Exception):
     """A failure that another attempt may get past."""
 
+    attempts = ATTEMPTS
 
-def fetch(
-    url: str,
-    destination: Path,
-    *,
-    sha256_prefix: str | None = None,
-    md5: str | None = None,
-    headers: Headers = None,
-) -> Path:
+
+class _Refused(_Interrupted):
+    """The host may be restarting, but more likely it is down."""
+
+    attempts = 3
+
+
+def fetch(url: str, destination: Path, *, sha256_prefix: str | None = None, md5: str | None = None) -> Path:
     """Download `url` unless `destination` exists. It appears only once it is whole and checked."""
     if destination.is_file():
         return destination
@@ -48,14 +47,9 @@ def fetch(
         with FileLock(destination.with_name(f"{destination.name}.lock")):
             if destination.is_file():
                 return destination
-            _persist(url, lambda: _append(url, partial, version, headers), lambda: _size(partial))
+            _persist(url, partial, version)
             version.unlink(missing_ok=True)
-            if not (_matches(partial, "sha256", sha256_prefix) and _matches(partial, "md5", md5)):
-                partial.unlink()
-                raise UnavailableError(
-                    f"The file from {url} has the wrong checksum, so it was discarded. "
-                    "Try again; if that fails too, the host has changed the file."
-                )
+            verify(partial, url, sha256=sha256_prefix, md5=md5)
             partial.replace(destination)
     except OSError as error:
         raise UnavailableError(
@@ -64,26 +58,15 @@ def fetch(
     return destination
 
 
-def read_bytes(url: str, span: range | None = None, *, headers: Headers = None) -> bytes:
-    """A small file, or the bytes `span` of a large one, in memory."""
-    received = bytearray()
-
-    def attempt() -> None:
-        wanted = {"Range": f"bytes={span.start + len(received)}-{span.stop - 1}"} if span else {}
-        with _get(url, {**(headers or {}), **wanted}) as response:
-            _check(url, response)
-            if span is None:
-                received[:] = response.read()
-                return
-            if _first_byte(response) != span.start + len(received):
-                raise UnavailableError(f"The host of {url} does not serve parts of a file.")
-            for chunk in response.iter_raw():
-                received.extend(chunk)
-            if len(received) < len(span):
-                raise _Interrupted("the answer was short")
-
-    _persist(url, attempt, lambda: len(received))
-    return bytes(received)
+def verify(path: Path, source: str, **checksums: str | None) -> None:
+    """Discard a downloaded file unless each given hash of it, such as `md5=`, starts as it should."""
+    for algorithm, prefix in checksums.items():
+        if prefix and not _digest(path, algorithm).startswith(prefix.lower()):
+            path.unlink()
+            raise UnavailableError(
+                f"The file from {source} has the wrong checksum, so it was discarded. "
+                "Try again; if that fails too, the host has changed the file."
+            )
 
 
 def remote_size(url: str) -> int | None:
@@ -97,18 +80,18 @@ def remote_size(url: str) -> int | None:
         return None
 
 
-def _persist(url: str, attempt: Callable[[], None], received: Callable[[], int]) -> None:
-    """Repeat `attempt` for as long as it gets further, and a few times when it does not."""
-    furthest, failures = received(), 0
+def _persist(url: str, partial: Path, version: Path) -> None:
+    """Try again for as long as the download gets further, and a few times when it does not."""
+    furthest, failures = _size(partial), 0
     while True:
         try:
-            return attempt()
+            return _append(url, partial, version)
         except _Interrupted as error:
-            failures = 0 if received() > furthest else failures + 1
-            furthest = max(furthest, received())
-            if failures == ATTEMPTS:
+            failures = 0 if _size(partial) > furthest else failures + 1
+            furthest = max(furthest, _size(partial))
+            if failures >= error.attempts:
                 raise UnavailableError(
-                    f"The download of {url} keeps failing ({error}). Run again to resume it."
+                    f"The download of {url} keeps failing ({error}). Check the network; a new run resumes it."
                 ) from error
             if failures:
                 time.sleep(FIRST_PAUSE * 2 ** (failures - 1))
@@ -131,6 +114,8 @@ def _get(url: str, headers: Mapping[str, str], timeout: float = 30) -> Iterator[
     except (httpx.ReadError, httpx.WriteError, httpx.ReadTimeout, httpx.RemoteProtocolError) as error:
         raise _Interrupted(str(error) or "the connection was cut") from error
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        if isinstance(error, httpx.ConnectError) and "refused" in str(error):
+            raise _Refused(error) from error
         raise UnavailableError(f"Cannot reach {url} ({error}). Check the network.") from error
 
 
@@ -148,13 +133,10 @@ def _web_page(url: str) -> UnavailableError:
     return UnavailableError(f"{url} gave a web page in place of the file. Open it in a browser to see why.")
 
 
-def _append(url: str, partial: Path, version: Path, headers: Headers) -> None:
+def _append(url: str, partial: Path, version: Path) -> None:
     """Add what `partial` lacks. `version` holds the host's name for the edition that it began with."""
     start = _size(partial)
-    wanted = dict(headers or {})
-    if start:
-        wanted["Range"] = f"bytes={start}-"
-    with _get(url, wanted) as response:
+    with _get(url, {"Range": f"bytes={start}-"} if start else {}) as response:
         if start and response.status_code == 416:
             if _full_size(response) == start:
                 return
@@ -163,9 +145,10 @@ def _append(url: str, partial: Path, version: Path, headers: Headers) -> None:
         _check(url, response)
         size = _full_size(response)
         edition = f"{size} {response.headers.get('ETag') or response.headers.get('Last-Modified')}".encode()
+        continues = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
         if response.status_code == 200:
             start = 0
-        elif _first_byte(response) != start or not version.is_file() or version.read_bytes() != edition:
+        elif not continues or not version.is_file() or version.read_bytes() != edition:
             partial.unlink(missing_ok=True)
             raise _Interrupted("the file has changed")
         with partial.open("ab" if start else "wb") as file, progress(partial.stem, size, "B") as bar:
@@ -180,11 +163,6 @@ def _append(url: str, partial: Path, version: Path, headers: Headers) -> None:
         raise _Interrupted("the answer was short")
 
 
-def _first_byte(response: httpx.Response) -> int | None:
-    found = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
-    return int(found[1]) if found and response.status_code == 206 else None
-
-
 def _full_size(response: httpx.Response) -> int | None:
     header = "Content-Length" if response.status_code == 200 else "Content-Range"
     size = response.headers.get(header, "").rpartition("/")[2]
@@ -195,9 +173,6 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.is_file() else 0
 
 
-def _matches(path: Path, algorithm: str, prefix: str | None) -> bool:
-    if not prefix:
-        return True
+def _digest(path: Path, algorithm: str) -> str:
     with path.open("rb") as file:
-        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
-    return digest.hexdigest().startswith(prefix.lower())
+        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()

@@ -17,12 +17,16 @@ _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff\x1a"
 _END = "\0"
+# Western Excel's is the only 8-bit code page here, since a few accents would fit any other equally well.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932", "cp949", "gb18030")
+
+Row = tuple[int, list[str]]  # a line number and the stripped cells
 
 
-def read_rows(path: str | Path) -> list[tuple[int, list[str]]]:
-    """The rows that are not blank, each as its line number and its stripped cells."""
+def read_rows(path: str | Path) -> tuple[list[Row], str]:
+    """The rows that are not blank, and the name of the encoding in which they were read."""
     path = Path(path).expanduser()
-    text = _read_text(path)
+    text, encoding = _read_text(path)
     if declared := _DECLARATION.match(text):
         delimiter, text = declared[1], text[declared.end() :]
     else:
@@ -36,10 +40,12 @@ def read_rows(path: str | Path) -> list[tuple[int, list[str]]]:
         raise InputError(f"{path}, line {last_line}: a quote is never closed. Close or remove it.")
     if not rows:
         raise InputError(f"{path} is empty. Save the table as CSV again.")
-    return rows
+    return rows, encoding
 
 
-def _read_text(path: Path) -> str:
+def _read_text(path: Path) -> tuple[str, str]:
+    import chardet
+
     try:
         too_large = path.stat().st_size > MAX_BYTES
         with path.open("rb") as file:
@@ -53,28 +59,13 @@ def _read_text(path: Path) -> str:
             f"{path} is past the limit for a table ({MAX_BYTES // 10**6} MB, {MAX_ROWS:,} lines). "
             "Give a part of it."
         )
-    text = _decode(content)
-    if text is None or _END in text:
+    encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None or _END in (text := content.decode(encoding, "backslashreplace")):
         raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8.")
-    return text.lstrip("\ufeff")
+    return text.lstrip("\ufeff"), encoding.lower()
 
 
-def _decode(content: bytes) -> str | None:
-    if b"\0" not in content:
-        try:
-            return content.decode()
-        except UnicodeDecodeError:
-            pass
-    from charset_normalizer import from_bytes
-
-    readings = from_bytes(content)
-    # A few accents fit many code pages equally well; Western Excel's is by far the likeliest.
-    western = (reading for reading in readings if "cp1252" in reading.could_be_from_charset)
-    reading = next(western, readings.best())
-    return None if reading is None else str(reading)
-
-
-def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _split(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=delimiter != " ")
     line = 1
     for row in reader:

@@ -22,6 +22,7 @@ class Served:
     cuts: list[int] = field(default_factory=list)  # bytes sent before each of the next answers is cut
     statuses: list[int] = field(default_factory=list)  # errors given to the next requests
     redirect: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 class Loopback:
@@ -69,13 +70,18 @@ class _Handler(BaseHTTPRequestHandler):
 
         status, body, size = 200, served.content, len(served.content)
         headers = {"Content-Type": served.content_type, "ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"'}
+        headers |= served.headers
         if served.ranges and (wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")):
             first, last = int(wanted[1]), min(int(wanted[2] or size), size - 1)
             if first >= size:
                 return self._answer(416, {"Content-Range": f"bytes */{size}"})
             status, body = 206, body[first : last + 1]
             headers["Content-Range"] = f"bytes {first}-{last}/{size}"
+        if self.command == "HEAD":
+            return self._answer(status, headers, body, cut=0)
         return self._answer(status, headers, body, served.cuts.pop(0) if served.cuts else None)
+
+    do_HEAD = do_GET
 
     def _answer(self, status, headers, body=b"", cut=None):
         self.server.loopback.bytes_sent += len(body[:cut])

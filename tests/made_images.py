@@ -36,7 +36,7 @@ def class_names(sizes, prefix=""):
 
 
 def names_of(sample):
-    return [picture.name for picture in sample.images]
+    return [image.name for image in sample.images]
 
 
 def labels_of(images):
@@ -47,24 +47,24 @@ def decoded(sampler, draw):
     """The pixels of `draw()`, replacing what does not decode, as the extractor does."""
     while True:
         pixels = []
-        pictures = draw().images
-        for picture in pictures:
+        images = draw().images
+        for image in images:
             try:
-                pixels.append(np.asarray(picture.decode()))
+                pixels.append(np.asarray(image.decode()))
             except UnreadableImageError as error:
-                sampler.reject(picture, str(error))
-        if len(pixels) == len(pictures):
+                sampler.reject(image, str(error))
+        if len(pixels) == len(images):
             return pixels
 
 
 def make_twins(root):
-    """`faulty/` has every fault of an image folder at once, and `clean/` the same pictures as plain PNGs."""
+    """`faulty/` has every fault of an image folder at once, and `clean/` the same images as plain PNGs."""
     turned = Image.Exif()
     turned[0x0112] = 6
     for number in range(24):
         rgb = noise(number)
         grey, cut_out = rgb[..., 0], rgb[..., :1] > 99
-        clean, suffix, faulty = [
+        clean, extension, faulty = [
             (np.dstack([grey] * 3), "PNG", encoded(grey.astype(np.uint16) * 257)),
             (np.dstack([grey] * 3), "tiff", encoded((grey / 255).astype(np.float32), "TIFF")),
             (np.dstack([grey] * 3), "gif", encoded(grey, "GIF")),
@@ -73,7 +73,7 @@ def make_twins(root):
             (np.where(cut_out, 255, rgb), "png", encoded(np.dstack([rgb, np.uint8(255) * ~cut_out]))),
         ][number % 6]
         write(root / f"clean/{number % 2}/é{number}.png", encoded(clean))
-        write(root / f"faulty/{number % 2}/e\u0301{number}.{suffix}", faulty)
+        write(root / f"faulty/{number % 2}/e\u0301{number}.{extension}", faulty)
         write(root / f"faulty/{number % 2}/bad{number}.jpg", [b"", b"text", encoded(rgb)[:99]][number % 3])
     for name in (".hidden.png", ".cache/0/a.png", "__MACOSX/0/._a.png", "0/._a.png"):
         write(root / "faulty" / name, encoded(noise(99)))

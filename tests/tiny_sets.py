@@ -1,4 +1,4 @@
-"""Tiny copies of the benchmark sets in their real layouts: files, archives, and a Hub's parquet.
+"""Tiny copies of the benchmark sets in their real layouts: files, archives, and a mirror's parquet.
 
 Image `n` is flat grey at level 20 n. Images 0-3 are train, 4-5 validation and 6-7 test; the class is n % 2.
 """
@@ -13,6 +13,7 @@ import zipfile
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from huggingface_hub import HfFileSystem, constants
 from made_images import encoded, write
 from scipy.io import savemat
 
@@ -212,11 +213,26 @@ def parquet_of(images, labels, image_column="image", label_column="label", group
 
 
 def serve_mirror(server, spec, files):
-    """Make the loopback server answer as the Hub does for one data set."""
+    """Make the loopback server answer as Hugging Face does for one data set."""
     siblings = [{"rfilename": "README.md", "size": 1}]
     for name, content in files.items():
-        lfs = {"sha256": hashlib.sha256(content).hexdigest()}
+        lfs = {"sha256": hashlib.sha256(content).hexdigest(), "size": len(content), "pointerSize": 134}
         siblings.append({"rfilename": name, "size": len(content), "lfs": lfs})
-        server.add(f"datasets/{spec.mirror}/resolve/{COMMIT}/{name}", content)
-    listing = json.dumps({"sha": COMMIT, "siblings": siblings}).encode()
-    server.add(f"api/datasets/{spec.mirror}/revision/{spec.revision}", listing)
+        server.add(
+            f"datasets/{spec.mirror}/resolve/{COMMIT}/{name}", content, headers={"X-Repo-Commit": COMMIT}
+        )
+    listing = json.dumps({"id": spec.mirror, "sha": COMMIT, "siblings": siblings}).encode()
+    for revision in (spec.revision, COMMIT):
+        server.add(f"api/datasets/{spec.mirror}/revision/{revision}", listing)
+
+
+def use_endpoint(monkeypatch, url):
+    """Point huggingface_hub, which read its settings when it was imported, at this address."""
+    monkeypatch.setattr(constants, "ENDPOINT", url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    HfFileSystem.clear_instance_cache()

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 _COLUMNS = ("classes", "tags", "numbers", "groups", "splits")
 
@@ -18,14 +18,16 @@ class Annotations:
     tags: Sequence[Sequence[str]] | None = None  # all of an image's labels, where it may have several
     numbers: Sequence[float] | None = None  # to regress on
     groups: Sequence[str] | None = None  # images that belong together: a patient, a part, a video
-    splits: Sequence[str] | None = None
+    splits: Sequence[str] | None = None  # as their source spells them: train, Training, val2017
 
     @classmethod
-    def of_classes(cls, labels: Sequence[str]) -> Self:
-        """Classes numbered in the order of their names."""
+    def of_classes(cls, labels: Sequence[str] | None, **columns: Any) -> Self:
+        """Classes numbered in the order of their names, if there are labels, beside any other columns."""
+        if labels is None:
+            return cls(**columns)
         labels = [unicodedata.normalize("NFC", label) for label in labels]
         places = {label: place for place, label in enumerate(sorted(set(labels), key=_numbers_first))}
-        return cls([places[label] for label in labels], list(places))
+        return cls([places[label] for label in labels], list(places), **columns)
 
     @property
     def class_count(self) -> int | None:

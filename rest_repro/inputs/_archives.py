@@ -16,6 +16,8 @@ from rest_repro._errors import UnavailableError
 from rest_repro._progress import progress
 from rest_repro.inputs._layouts import Layout
 
+_DAMAGE = (ValueError, EOFError, FileNotFoundError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
 
 def install(archives: Sequence[Mapping[str, str]], layout: Layout, root: Path) -> None:
     """Make `layout` appear under `root`. The archives are deleted once it has."""
@@ -39,16 +41,11 @@ def install(archives: Sequence[Mapping[str, str]], layout: Layout, root: Path) -
                     (target / entry["inner"]).unlink()
             if not layout.is_in(staging):
                 raise ValueError(f"it does not hold {layout}")
-        except (
-            ValueError,
-            EOFError,
-            FileNotFoundError,
-            tarfile.TarError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as e:
+        except _DAMAGE as error:
             shutil.rmtree(work)
-            raise UnavailableError(f"The download from {archives[0]['url']} was discarded: {e}.") from e
+            raise UnavailableError(
+                f"The download from {archives[0]['url']} was discarded: {error}."
+            ) from error
         shutil.rmtree(root / layout.folder, ignore_errors=True)
         (staging / layout.folder).replace(root / layout.folder)
         shutil.rmtree(work)

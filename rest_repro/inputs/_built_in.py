@@ -11,7 +11,8 @@ from PIL import Image
 
 from rest_repro._errors import UnavailableError
 from rest_repro._records import LazyImage
-from rest_repro.inputs._decode import file_picture, new_digest
+from rest_repro.inputs._annotations import Annotations
+from rest_repro.inputs._decode import file_image, new_digest
 from rest_repro.inputs._image_set import ImageSet, numbered
 from rest_repro.inputs._memory import array_set
 
@@ -34,32 +35,32 @@ def _packaged(package: str, distribution: str, relative: str) -> Path:
 def open_digits(name: str) -> ImageSet:
     table = np.loadtxt(_packaged("sklearn", "scikit-learn", "datasets/data/digits.csv.gz"), delimiter=",")
     pixels = np.rint(table[:, :-1] * (255 / 16)).astype(np.uint8).reshape(-1, 8, 8)
-    images = array_set(name, pixels, numbered(len(pixels)), "built in: scikit-learn's digits")
-    images.label([str(int(digit)) for digit in table[:, -1]])
-    return images
+    digits = Annotations.of_classes([str(int(digit)) for digit in table[:, -1]])
+    route = "built in: scikit-learn's digits"
+    return array_set(name, pixels, numbered(len(pixels)), route=route, annotations=digits)
 
 
 def open_photos(name: str) -> ImageSet:
     files = {
-        file: file_picture(_packaged("skimage", "scikit-image", f"data/{file}"), file) for file in PHOTOGRAPHS
+        file: file_image(_packaged("skimage", "scikit-image", f"data/{file}"), file) for file in PHOTOGRAPHS
     }
     crops = [(file, number) for file in PHOTOGRAPHS for number in range(CROPS_PER_PHOTOGRAPH)]
     names = [f"{Path(file).stem}/{number}" for file, number in crops]
     photograph = functools.cache(lambda file: files[file].decode())
 
-    def picture(index: int) -> LazyImage:
+    def image(index: int) -> LazyImage:
         file = crops[index][0]
         generator = random.Random(names[index])
-        draws = [generator.random() for _ in range(5)]
-        digest = new_digest(f"{files[file].digest} {draws}".encode()).hexdigest()
-        return LazyImage(names[index], digest, lambda: _crop(photograph(file), *draws))
+        choices = [generator.random() for _ in range(5)]
+        digest = new_digest(f"{files[file].digest} {choices}".encode()).hexdigest()
+        return LazyImage(names[index], digest, lambda: _crop(photograph(file), *choices))
 
     note = (
         f"{name} is a stand-in for ImageNet: crops of {len(PHOTOGRAPHS)} photographs from scikit-image. "
         "The paper's source is mini_imagenet."
     )
     route = "built in: crops of scikit-image's photographs"
-    return ImageSet(name, names, picture, names, route, notes=[note])
+    return ImageSet(name, names, image, names, route, notes=[note])
 
 
 def _crop(image: Image.Image, area: float, aspect: float, x: float, y: float, flip: float) -> Image.Image:

@@ -23,10 +23,11 @@ from rest_repro.inputs._pixels import array_to_rgb, orientation, to_rgb, upright
 # Part of every digest. Raise it whenever a rule here or in _pixels changes some image's pixels.
 DECODER_VERSION = 1
 MAX_PIXELS = 250_000_000
-HEIF_SUFFIXES = (".heic", ".heif", ".hif")
-IMAGE_SUFFIXES = (
+NO_FILE = "there is no such file"
+HEIF_EXTENSIONS = (".heic", ".heif", ".hif")
+IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".gif", ".bmp"),
-    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".jp2", ".j2k", ".tga", *HEIF_SUFFIXES),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".jp2", ".j2k", ".tga", *HEIF_EXTENSIONS),
 )
 # Content decides the format, so the list keeps a disguised EPS file away from Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF", "TGA")
@@ -52,7 +53,7 @@ def reads_heif() -> bool:
     return True
 
 
-def file_picture(path: Path, name: str) -> LazyImage:
+def file_image(path: Path, name: str) -> LazyImage:
     """Hash a file now, and decode it when asked."""
     with _opened(path) as file:
         head = file.read(12)
@@ -77,7 +78,7 @@ def _opened(path: Path) -> Iterator[BufferedReader]:
     try:
         # Opening a pipe or a device could wait for ever.
         if not path.is_file():
-            raise UnreadableImageError("there is no such file")
+            raise UnreadableImageError(NO_FILE)
         with path.open("rb") as file:
             yield file
     except OSError as error:

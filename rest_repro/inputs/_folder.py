@@ -3,13 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._decode import file_picture
+from rest_repro.inputs._annotations import Annotations
 from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
-from rest_repro.inputs._walk import is_image_name, walk
+from rest_repro.inputs._on_disk import file_set
+from rest_repro.inputs._walk import walk
 
 _SPLIT = re.compile(
     r"(?:.*[_\- ])??(train|val|test)(?:ing|id|idation)?(?:[_\- ]?(?:set|data|images|\d+))?", re.IGNORECASE
@@ -32,24 +33,7 @@ def folder_name(path: Path) -> str:
     return printable(name) or "images"
 
 
-def from_shared_folder(paths: Sequence[str]) -> list[str]:
-    """The paths from the deepest folder that holds them all, so that none names a place on this machine."""
-    first, last = min(paths), max(paths)
-    shared = first.rfind("/") + 1
-    while not last.startswith(first[:shared]):
-        shared = first.rfind("/", 0, shared - 1) + 1
-    return [path[shared:] for path in paths]
-
-
-def file_set(name: str, files: Sequence[str], locate: Callable[[int], Path], route: str) -> ImageSet:
-    """A set of files, named by relative paths with forward slashes."""
-    names = [printable(file) for file in files]
-    # Without the shared folder and the ending, a moved or converted copy gives the same draw.
-    keys = [key.rpartition(".")[0] if is_image_name(key) else key for key in from_shared_folder(files)]
-    return ImageSet(name, names, lambda i: file_picture(locate(i), names[i]), keys, route)
-
-
-def open_folder(root: Path, name: str, split: str) -> ImageSet:
+def open_folder(root: Path, name: str, split: str, route: str = "folder") -> ImageSet:
     root = root.absolute()
     listing = walk(root)
     if not listing.images:
@@ -77,18 +61,25 @@ def open_folder(root: Path, name: str, split: str) -> ImageSet:
     files = [file for file, path in inner.items() if "/" in path or not labelled]
     if loose := len(inner) - len(files):
         notes.append(f"Passed over {counted(loose, 'image')} outside the class folders.")
-    images = file_set(name, files, lambda index: root / files[index], "folder")
-    images.split = printable(" + ".join(chosen)) or "all"
-    images.notes = notes
+    annotations = Annotations.of_classes(
+        [inner[file].partition("/")[0] for file in files] if labelled else None,
+        splits=[printable(file.removeprefix(top).partition("/")[0]) for file in files] if chosen else None,
+    )
     if labelled:
-        images.label([inner[file].partition("/")[0] for file in files])
-        found = f" in {counted(images.class_count or 0, 'class folder')}"
+        found = f" in {counted(len(annotations.class_names), 'class folder')}"
     elif any("/" in path for path in inner.values()):
         found = ", without labels: the subfolders do not look like one for each class"
     else:
         found = ", without labels"
-    notes.insert(0, f"Counted {counted(len(images), 'image')}{found}.")
-    return images
+    return file_set(
+        name,
+        files,
+        lambda index: root / files[index],
+        route=route,
+        split=printable(" + ".join(chosen)) or "all",
+        annotations=annotations,
+        notes=[f"Counted {counted(len(files), 'image')}{found}.", *notes],
+    )
 
 
 def _by_folder(paths: Sequence[str]) -> dict[str, list[str]]:

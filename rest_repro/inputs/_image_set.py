@@ -2,7 +2,6 @@
 
 import hashlib
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,7 +12,7 @@ from rest_repro.inputs._annotations import Annotations
 
 
 class NoTestSplitError(InputError):
-    """A folder or a table has no labelled test or validation split."""
+    """A set has no labelled test or validation split."""
 
 
 @dataclass
@@ -49,15 +48,6 @@ class ImageSet:
     def order(self, seed: int) -> list[int]:
         """All indices, in the order in which this seed draws them."""
         return self.own_order(seed) if self.own_order else hashed_order(self.keys, seed)
-
-    def label(self, labels: Sequence[str]) -> None:
-        """Number the images' classes in the order of their names, and say where they are too thin."""
-        self.annotations = Annotations.of_classes(labels)
-        names, sizes = self.annotations.class_names, Counter(self.annotations.classes)
-        if len(names) == 1:
-            self.notes.append(f"There is only one class ({some(names)}), so labelled metrics cannot run.")
-        elif lonely := [name for number, name in enumerate(names) if sizes[number] == 1]:
-            self.notes.append(f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.")
 
     def subset(self, indices: Sequence[int], split: str) -> "ImageSet":
         """These images alone, with their class numbers and their order unchanged."""

@@ -1,23 +1,25 @@
 """Readers for the benchmark sets as torchvision lays them out, without torchvision."""
 
 import json
+import math
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from rest_repro.inputs._folder import file_set
+from rest_repro.inputs._annotations import Annotations
 from rest_repro.inputs._image_set import ImageSet, hashed_order
 from rest_repro.inputs._memory import array_set
+from rest_repro.inputs._on_disk import file_set
+from rest_repro.inputs._spec import chosen_splits
 from rest_repro.inputs._walk import walk
 
-_VOC_RULE = (
-    "VOC images have several labels; for metrics, each counts as its first class in alphabetical order."
-)
+Entries = Iterable[tuple[str, object, str]]  # each a file, a label of it, and its split
 
 
 @dataclass(frozen=True)
@@ -34,23 +36,39 @@ class Layout:
         return f"{self.folder}/{{{', '.join(self.contents)}}}"
 
 
-def _files(folder: Path, pairs: Iterable[tuple[str, object]], split: str, *notes: str) -> ImageSet:
-    labels = dict(pairs)
-    files = sorted(labels)
-    if not files:
+def _files(
+    folder: Path, entries: Entries, split: str = "", note: str = "", *, tags: bool = False
+) -> ImageSet:
+    """A file that is entered several times has the first of its labels as its class."""
+    labels: dict[str, list[str]] = {}
+    splits = {}
+    for file, label, own_split in entries:
+        labels.setdefault(file, []).append(str(label))
+        splits[file] = own_split
+    if not (files := sorted(labels)):
         raise ValueError("it lists no images")
-    images = file_set("", files, lambda index: folder / files[index], "")
-    images.split, images.notes = split, list(notes)
-    images.label([str(labels[file]) for file in files])
-    return images
+    return file_set(
+        "",
+        files,
+        lambda index: folder / files[index],
+        route="",
+        split=split or " + ".join(dict.fromkeys(splits.values())),
+        annotations=Annotations.of_classes(
+            [labels[file][0] for file in files],
+            tags=[labels[file] for file in files] if tags else None,
+            splits=[splits[file] for file in files],
+        ),
+        notes=[note] if note else [],
+    )
 
 
 def _lines(path: Path) -> list[str]:
     return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
 
 
-def _splits(part: str, *train: str) -> list[str]:
-    return {"train": [*train], "test": ["test"], "all": [*train, "test"]}[part]
+def _listed(folder: Path, template: str, splits: Sequence[str]) -> list[tuple[str, str]]:
+    """Each line of each split's file, with that split."""
+    return [(line, split) for split in splits for line in _lines(folder / template.format(split))]
 
 
 def _matlab(path: Path) -> dict[str, Any]:
@@ -64,47 +82,43 @@ def _matlab(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path.name}: {error}") from error
 
 
-def _aircraft(folder: Path, part: str) -> ImageSet:
-    splits = _splits(part, "trainval")
-    rows = [line.split(" ", 1) for s in splits for line in _lines(folder / f"data/images_variant_{s}.txt")]
-    return _files(folder, ((f"data/images/{id_}.jpg", variant) for id_, variant in rows), " + ".join(splits))
-
-
-def _seeded_split(files: Sequence[str], per_class: int) -> list[str]:
-    """The same `per_class` files of each folder, on every machine and for every sampling seed."""
+def _seeded(files: Sequence[str], part: str, train: int, test: float) -> Iterator[tuple[str, str, str]]:
+    """Entries for a set without a split: the same `train`, then `test`, files of each folder everywhere."""
     taken: Counter[str] = Counter()
-    chosen = []
     for index in hashed_order([f"split/{file}" for file in files], 0):
-        folder = files[index].rpartition("/")[0]
-        taken[folder] += 1
-        if taken[folder] <= per_class:
-            chosen.append(files[index])
-    return chosen
+        label = files[index].rpartition("/")[0]
+        taken[label] += 1
+        split = "train" if taken[label] <= train else "test"
+        if part in (split, "all") and taken[label] <= train + test:
+            yield files[index], label, split
+
+
+def _aircraft(folder: Path, part: str) -> ImageSet:
+    lines = _listed(folder, "data/images_variant_{}.txt", chosen_splits(part, ["trainval"]))
+    rows = [(*line.split(" ", 1), split) for line, split in lines]
+    return _files(folder, ((f"data/images/{name}.jpg", variant, split) for name, variant, split in rows))
 
 
 def _caltech(folder: Path, part: str) -> ImageSet:
     folder = folder / "101_ObjectCategories"
-    files = [file for file in walk(folder).images if "/" in file]
-    notes = ["The background class is kept, as in SFDA."]
+    seeded = _seeded([file for file in walk(folder).images if "/" in file], part, 30, math.inf)
+    entries = ((file, file.partition("/")[0], split) for file, _, split in seeded)
+    used = {"train": "seeded 30 per class", "test": "all but the seeded 30 per class", "all": "all"}[part]
+    images = _files(folder, entries, used, "The background class is kept, as in SFDA.")
     if part != "all":
-        train = _seeded_split(files, 30)
-        files = train if part == "train" else sorted(set(files) - set(train))
-        notes.append("Caltech-101 has no official split; train is a seeded 30 images of each class.")
-    pairs = ((file, file.partition("/")[0]) for file in files)
-    split = {"train": "seeded 30 per class", "test": "all but the seeded 30 per class", "all": "all"}[part]
-    return _files(folder, pairs, split, *notes)
+        images.notes.append("Caltech-101 has no official split; train is a seeded 30 images of each class.")
+    return images
 
 
 def _cars(folder: Path, part: str) -> ImageSet:
     beside, inside = (place / "cars_test_annos_withlabels.mat" for place in (folder, folder / "devkit"))
     tables = {"train": folder / "devkit/cars_train_annos.mat", "test": inside if inside.is_file() else beside}
-    tables = {split: tables[split] for split in _splits(part, "train")}
-    pairs = (
-        (f"cars_{split}/{row['fname']}", int(row["class"]))
-        for split, table in tables.items()
-        for row in np.atleast_1d(_matlab(table)["annotations"])
+    entries = (
+        (f"cars_{split}/{row['fname']}", int(row["class"]), split)
+        for split in chosen_splits(part, ["train"])
+        for row in np.atleast_1d(_matlab(tables[split])["annotations"])
     )
-    return _files(folder, pairs, " + ".join(tables))
+    return _files(folder, entries)
 
 
 class _ArrayUnpickler(pickle.Unpickler):
@@ -125,94 +139,87 @@ class _ArrayUnpickler(pickle.Unpickler):
             raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which is not allowed") from None
 
 
-def _cifar(folder: Path, batches: Sequence[str], label_key: str, part: str) -> ImageSet:
-    rows, labels = [], []
-    for batch in batches:
-        with (folder / batch).open("rb") as file:
-            content = _ArrayUnpickler(file, encoding="latin1").load()
-        content = {key.decode() if isinstance(key, bytes) else key: value for key, value in content.items()}
-        rows.append(np.asarray(content["data"], np.uint8).reshape(len(content[label_key]), 3, 32, 32))
-        labels += [str(label) for label in content[label_key]]
+def _cifar(batches: dict[str, Sequence[str]], label_key: str, folder: Path, part: str) -> ImageSet:
+    rows, labels, splits = [], [], []
+    for split in chosen_splits(part, ["train"]):
+        for batch in batches[split]:
+            with (folder / batch).open("rb") as file:
+                loaded = _ArrayUnpickler(file, encoding="latin1").load()
+            table = {key.decode() if isinstance(key, bytes) else key: value for key, value in loaded.items()}
+            rows.append(np.asarray(table["data"], np.uint8).reshape(len(table[label_key]), 3, 32, 32))
+            labels += [str(label) for label in table[label_key]]
+            splits += [split] * len(rows[-1])
+    sizes = Counter(splits)
     # Rows are numbered through each split, as a mirror's are.
-    tested = 0 if part == "train" else len(rows[-1])
-    names = [f"train/{row}" for row in range(len(labels) - tested)] + [f"test/{row}" for row in range(tested)]
-    images = array_set("", np.concatenate(rows).transpose(0, 2, 3, 1), names, "")
-    images.split = " + ".join(_splits(part, "train"))
-    images.label(labels)
-    return images
+    names = [f"{split}/{row}" for split, size in sizes.items() for row in range(size)]
+    pixels = np.concatenate(rows).transpose(0, 2, 3, 1)
+    annotations = Annotations.of_classes(labels, splits=splits)
+    return array_set("", pixels, names, route="", split=" + ".join(sizes), annotations=annotations)
 
 
 _CIFAR10_TRAIN = tuple(f"data_batch_{number}" for number in range(1, 6))
-
-
-def _cifar10(folder: Path, part: str) -> ImageSet:
-    batches = ["test_batch" if batch == "test" else batch for batch in _splits(part, *_CIFAR10_TRAIN)]
-    return _cifar(folder, batches, "labels", part)
-
-
-def _cifar100(folder: Path, part: str) -> ImageSet:
-    return _cifar(folder, _splits(part, "train"), "fine_labels", part)
+_cifar10 = partial(_cifar, {"train": _CIFAR10_TRAIN, "test": ["test_batch"]}, "labels")
+_cifar100 = partial(_cifar, {"train": ["train"], "test": ["test"]}, "fine_labels")
 
 
 def _dtd(folder: Path, part: str) -> ImageSet:
-    splits = _splits(part, "train", "val")
-    files = [line for split in splits for line in _lines(folder / f"dtd/labels/{split}1.txt")]
-    pairs = ((f"dtd/images/{file}", file.partition("/")[0]) for file in files)
-    return _files(folder, pairs, f"{' + '.join(splits)} of partition 1")
+    splits = chosen_splits(part, ["train", "val"])
+    files = _listed(folder, "dtd/labels/{}1.txt", splits)
+    entries = ((f"dtd/images/{file}", file.partition("/")[0], split) for file, split in files)
+    return _files(folder, entries, f"{' + '.join(splits)} of partition 1")
 
 
 def _flowers(folder: Path, part: str) -> ImageSet:
-    splits = _splits(part, "train", "val")
     keys = {"train": "trnid", "val": "valid", "test": "tstid"}
     members, labels = _matlab(folder / "setid.mat"), _matlab(folder / "imagelabels.mat")["labels"]
-    numbers = [int(number) for split in splits for number in np.atleast_1d(members[keys[split]])]
-    return _files(
-        folder, ((f"jpg/image_{n:05d}.jpg", int(labels[n - 1])) for n in numbers), " + ".join(splits)
+    entries = (
+        (f"jpg/image_{number:05d}.jpg", int(labels[number - 1]), split)
+        for split in chosen_splits(part, ["train", "val"])
+        for number in map(int, np.atleast_1d(members[keys[split]]))
     )
+    return _files(folder, entries)
 
 
 def _food(folder: Path, part: str) -> ImageSet:
-    splits = _splits(part, "train")
-    tables = [json.loads((folder / f"meta/{split}.json").read_bytes()) for split in splits]
-    pairs = ((f"images/{file}.jpg", dish) for table in tables for dish in table for file in table[dish])
-    return _files(folder, pairs, " + ".join(splits))
+    entries = (
+        (f"images/{file}.jpg", dish, split)
+        for split in chosen_splits(part, ["train"])
+        for dish, files in json.loads((folder / f"meta/{split}.json").read_bytes()).items()
+        for file in files
+    )
+    return _files(folder, entries)
 
 
 def _pets(folder: Path, part: str) -> ImageSet:
-    splits = _splits(part, "trainval")
-    rows = [line.split() for split in splits for line in _lines(folder / f"annotations/{split}.txt")]
-    return _files(folder, ((f"images/{row[0]}.jpg", row[1]) for row in rows), " + ".join(splits))
+    lines = _listed(folder, "annotations/{}.txt", chosen_splits(part, ["trainval"]))
+    return _files(folder, ((f"images/{line.split()[0]}.jpg", line.split()[1], s) for line, s in lines))
 
 
 def _sun(folder: Path, part: str) -> ImageSet:
     classes = {line.strip("/") for line in _lines(folder / "ClassName.txt")}
     files = [file for file in walk(folder).images if file.rpartition("/")[0] in classes]
     per_class = 100 if part == "all" else 50
-    if part == "test":
-        files = sorted(set(files) - set(_seeded_split(files, per_class)))
-    pairs = ((file, file.rpartition("/")[0]) for file in _seeded_split(files, per_class))
+    used = f"{'the next ' * (part == 'test')}seeded {per_class} per class"
     note = f"This layout of SUN397 has no split; a seeded {per_class} images of each class are used."
-    return _files(folder, pairs, f"{'the next ' * (part == 'test')}seeded {per_class} per class", note)
+    return _files(folder, _seeded(files, part, 50, 50), used, note)
 
 
 def _voc(folder: Path, part: str) -> ImageSet:
     folder = folder / "VOC2007"
-    splits = _splits(part, "trainval")
-    labels: dict[str, list[str]] = {}
-    for split in splits:
-        tables = sorted((folder / "ImageSets/Main").glob(f"[!.]*_{split}.txt"))
-        if not tables:
+    entries = []
+    for split in chosen_splits(part, ["trainval"]):
+        if not (tables := sorted((folder / "ImageSets/Main").glob(f"[!.]*_{split}.txt"))):
             raise ValueError(f"ImageSets/Main has no <class>_{split}.txt")
-        for table in tables:
-            for identifier, presence in map(str.split, _lines(table)):
-                if presence == "1":  # 0 marks a difficult object, and -1 none
-                    present = labels.setdefault(f"JPEGImages/{identifier}.jpg", [])
-                    present.append(table.name.rpartition("_")[0])
-    images = _files(
-        folder, ((file, names[0]) for file, names in labels.items()), " + ".join(splits), _VOC_RULE
+        entries += [
+            (f"JPEGImages/{name}.jpg", table.name.rpartition("_")[0], split)
+            for table in tables
+            for name, presence in map(str.split, _lines(table))
+            if presence == "1"  # 0 marks a difficult object, and -1 none
+        ]
+    note = (
+        "VOC images have several labels; for metrics, each counts as its first class in alphabetical order."
     )
-    images.annotations = replace(images.annotations, tags=[labels[file] for file in sorted(labels)])
-    return images
+    return _files(folder, entries, note=note, tags=True)
 
 
 LAYOUTS = {

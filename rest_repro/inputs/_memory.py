@@ -10,26 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rest_repro._errors import InputError, UnreadableImageError
+from rest_repro._errors import FatalError, InputError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro._records import LazyImage
-from rest_repro.inputs._decode import check_size, decoding, file_picture, new_digest
-from rest_repro.inputs._folder import file_set, from_shared_folder
+from rest_repro.inputs._annotations import Annotations
+from rest_repro.inputs._decode import check_size, decoding, file_image, new_digest
 from rest_repro.inputs._image_set import ImageSet, counted, numbered
+from rest_repro.inputs._on_disk import file_set, from_shared_folder, watched
 from rest_repro.inputs._pixels import array_to_rgb, to_rgb
+from rest_repro.inputs._walk import REMEDY
 
 _PROBES = 8  # items read at once, to find a fault before any long work
 _OVERSHOOT = 0.2  # how far bicubic resizing may push a tensor outside 0..1
 
 
-def array_set(name: str, pixels: NDArray[np.uint8], names: Sequence[str], route: str) -> ImageSet:
+def array_set(name: str, pixels: NDArray[np.uint8], names: Sequence[str], **fields: Any) -> ImageSet:
     """A set whose 8-bit images are the rows of one array that nobody else holds."""
 
-    def picture(index: int) -> LazyImage:
+    def image(index: int) -> LazyImage:
         digest = new_digest(str(pixels.shape[1:]).encode() + pixels[index].tobytes()).hexdigest()
         return LazyImage(names[index], digest, lambda: array_to_rgb(pixels[index]))
 
-    return ImageSet(name, names, picture, names, route)
+    return ImageSet(name, names, image, names, **fields)
 
 
 def open_objects(items: Any, labels: Iterable[Any] | None) -> ImageSet:
@@ -44,7 +46,7 @@ def open_objects(items: Any, labels: Iterable[Any] | None) -> ImageSet:
     if labels is None:
         labels = _own_labels(items)
     if labels is not None:
-        images.label(label_names(labels, len(images)))
+        images.annotations = Annotations.of_classes(label_names(labels, len(images)))
     return images
 
 
@@ -108,7 +110,7 @@ def _path_set(given: Sequence[Any]) -> ImageSet:
     if not any(path.is_file() for path in paths):
         raise InputError(f"None of the paths is a file; the first is {paths[0]}. List image files.")
     names = from_shared_folder([path.as_posix() for path in paths])
-    return file_set("images", names, paths.__getitem__, "Python: paths")
+    return file_set("images", names, paths.__getitem__, route="Python: paths")
 
 
 class _Items:
@@ -119,18 +121,26 @@ class _Items:
         self._lock = threading.Lock()  # neither a user's data set nor an unloaded image is thread-safe
 
     def image_set(self) -> ImageSet:
-        for index in _probes(len(self._items)):
-            try:
-                self._picture(index).decode()
-            except UnreadableImageError:
-                continue
-        names = numbered(len(self._items))
-        return ImageSet("images", names, self._picture, names, f"Python: {_type(self._items)}")
+        witnesses = list(filter(self._readable, _probes(len(self._items))))
 
-    def _picture(self, index: int) -> LazyImage:
+        def check(index: int) -> None:
+            if witnesses and not any(map(self._readable, witnesses)):
+                raise FatalError(f"The data set's images vanished during the run, at item {index}. {REMEDY}")
+
+        names = numbered(len(self._items))
+        return ImageSet("images", names, watched(self._image, check), names, f"Python: {_type(self._items)}")
+
+    def _readable(self, index: int) -> bool:
+        try:
+            self._image(index).decode()
+        except UnreadableImageError:
+            return False
+        return True
+
+    def _image(self, index: int) -> LazyImage:
         image = self._read(index)
         if isinstance(image, Path):
-            return file_picture(image, str(index))
+            return file_image(image, str(index))
         digest = _pixel_digest(image)
 
         def decode() -> Image.Image:

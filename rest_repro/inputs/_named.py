@@ -16,6 +16,9 @@ from rest_repro.inputs._layouts import LAYOUTS, Layout
 from rest_repro.inputs._mirror import Mirror
 from rest_repro.inputs._spec import DataSpec, location
 
+# What a file of the wrong shape makes a layout's reader raise.
+_DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, pickle.PickleError)
+
 
 @dataclass(frozen=True)
 class _Route:
@@ -32,16 +35,8 @@ def plan_named(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
     return "not on this machine", routes[0].size if routes else None
 
 
-def open_named(spec: DataSpec, *, download: bool) -> ImageSet:
-    return _open_by_one_route(spec, [spec.split], download=download)[0]
-
-
-def open_named_pair(spec: DataSpec, *, download: bool) -> list[ImageSet]:
-    """Train and test from one copy, since two copies may split the images or name the classes differently."""
-    return _open_by_one_route(replace(spec, split="train"), ["train", "test"], download=download)
-
-
-def _open_by_one_route(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
+def open_named(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
+    """These splits from one copy, since two copies may split the images or name the classes differently."""
     failures: list[str] = []
     for route in _routes(spec, download=download):
         if not (route.present or download):
@@ -58,9 +53,7 @@ def _open_by_one_route(spec: DataSpec, splits: list[str], *, download: bool) -> 
                 f"Cannot store {spec.name} in {cache_root()} ({error.strerror or error}). "
                 "Make room, or set REST_REPRO_CACHE elsewhere."
             ) from error
-        for images in opened:
-            images.name = spec.name
-        images = opened[0]
+        images = opened[-1]
         if failures:
             images.notes.append(f"Used the {route.words}, since the first choice failed: {failures[0]}")
         if spec.path and not images.route.startswith("your"):
@@ -89,20 +82,24 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     """The ways to get the set, the best first."""
     layout, given, cache = _layout(spec), location(spec), downloads_folder("datasets")
     if given and layout is None:
-        return [_Route(f"your images in {given}", True, 0, partial(_read_folder, folder=given))]
+        return [_Route(f"your images in {given}", True, 0, partial(_read_folder, given))]
     if given and layout:
         # People name the set's own folder as often as the root above it.
         for root in (given, *[given.absolute().parent] * (given.absolute().name == layout.folder)):
             if layout.is_in(root):
-                read = partial(_read, layout=layout, root=root, route="your copy")
+                read = partial(_read, layout, root, "your copy")
                 return [_Route(f"your copy in {root}", True, 0, read)]
 
     routes = []
-    if layout and (spec.archives or layout.is_in(cache)):
-        present = layout.is_in(cache)
-        words = "original files, in the cache" if present else "download from the original host"
-        size = 0 if present else spec.archive_bytes
-        routes.append(_Route(words, present, size, partial(_download, layout=layout, cache=cache)))
+    if layout:
+        # The user's own copies may lie in the cache's datasets/ too, so that folder is only ever read.
+        stored = next(filter(layout.is_in, (cache, cache_root() / "datasets")), None)
+        if stored:
+            read = partial(_read, layout, stored, "original download")
+            routes.append(_Route("original files, in the cache", True, 0, read))
+        elif spec.archives:
+            fetch = partial(_download, layout, cache)
+            routes.append(_Route("download from the original host", False, spec.archive_bytes, fetch))
     if spec.mirror:
         mirror = partial(Mirror, root=cache, download=download)
         present = mirror(spec).is_cached()
@@ -116,33 +113,21 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     return sorted(routes, key=lambda route: not route.present)
 
 
-def _read_folder(spec: DataSpec, folder: Path) -> ImageSet:
-    images = open_folder(folder, spec.name, spec.split)
-    images.route = "your folder"
-    return images
+def _read_folder(folder: Path, spec: DataSpec) -> ImageSet:
+    return open_folder(folder, spec.name, spec.split, route="your folder")
 
 
-def _download(spec: DataSpec, layout: Layout, cache: Path) -> ImageSet:
-    if not layout.is_in(cache):
-        install(spec.archives, layout, cache)
-    return _read(spec, layout, cache, "original download")
+def _download(layout: Layout, cache: Path, spec: DataSpec) -> ImageSet:
+    install(spec.archives, layout, cache)
+    return _read(layout, cache, "original download", spec)
 
 
-def _read(spec: DataSpec, layout: Layout, root: Path, route: str) -> ImageSet:
+def _read(layout: Layout, root: Path, route: str, spec: DataSpec) -> ImageSet:
     folder = root.absolute() / layout.folder
     try:
         images = layout.read(folder, spec.split)
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        pickle.PickleError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{folder} is incomplete or damaged ({error}). Replace it, or remove it to download {spec.name}."
         ) from error
-    images.route = f"{route}, in torchvision's layout"
-    return images
+    return replace(images, name=spec.name, route=f"{route}, in torchvision's layout")

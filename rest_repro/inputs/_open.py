@@ -1,6 +1,7 @@
 """From a spec, or from whatever a caller passes, to an image set."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -10,15 +11,16 @@ from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
 from rest_repro.inputs._built_in import open_digits, open_photos
 from rest_repro.inputs._folder import folder_name, open_folder
-from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, printable
+from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
 from rest_repro.inputs._memory import open_objects
-from rest_repro.inputs._named import open_named, open_named_pair, plan_named
+from rest_repro.inputs._named import open_named, plan_named
 from rest_repro.inputs._path_table import open_table
 from rest_repro.inputs._spec import KINDS, MEASURES, SPLITS, DataSpec, location
 from rest_repro.inputs._train_test import hold_out, match_classes, need_classes
 from rest_repro.inputs._walk import holds_images, is_hidden, is_image_name
 
-_ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+_BUILT_IN = {"digits": open_digits, "photos": open_photos}
+_ARCHIVE_EXTENSIONS = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
 def expand(spec: DataSpec) -> list[DataSpec]:
@@ -55,7 +57,7 @@ def open_set(spec: DataSpec, *, download: bool) -> ImageSet:
     """List the images of one set. UnavailableError says how to supply a set that cannot be had."""
     spec = _single(spec)
     try:
-        return _open(spec, download=download)
+        return _open(spec, [spec.split], download=download)[0]
     except NoTestSplitError:
         return open_train_test(spec, download=download)[1]
 
@@ -64,13 +66,9 @@ def open_train_test(spec: DataSpec, *, download: bool) -> tuple[ImageSet, ImageS
     """A labelled set's train and test splits, whatever `spec.split` says, with one numbering of classes."""
     spec = replace(_single(spec), split="train")
     try:
-        if spec.kind == "named":
-            train, test = open_named_pair(spec, download=download)
-        else:
-            test = _open(replace(spec, split="test"), download=download)
-            train = _open(spec, download=download)
+        test, train = _open(spec, ["test", "train"], download=download)
     except NoTestSplitError:
-        return hold_out(need_classes(_open(spec, download=download)))
+        return hold_out(need_classes(*_open(spec, ["train"], download=download)))
     return need_classes(train), match_classes(test, train)
 
 
@@ -81,32 +79,43 @@ def _single(spec: DataSpec) -> DataSpec:
     return spec
 
 
-def _open(spec: DataSpec, *, download: bool) -> ImageSet:
-    if spec.kind in ("digits", "photos") and spec.split == "test":
-        raise NoTestSplitError(f"{spec.name} has no test split.")
-    if spec.kind == "digits":
-        return open_digits(spec.name)
-    if spec.kind == "photos":
-        return open_photos(spec.name)
+def _open(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
     if spec.kind == "named":
-        return open_named(spec, download=download)
+        return [_note_thin_classes(images) for images in open_named(spec, splits, download=download)]
+    return [_note_thin_classes(_open_local(spec, split)) for split in splits]
+
+
+def _open_local(spec: DataSpec, split: str) -> ImageSet:
+    if spec.kind in _BUILT_IN:
+        if split == "test":
+            raise NoTestSplitError(f"{spec.name} has no test split.")
+        return _BUILT_IN[spec.kind](spec.name)
     path = _existing(spec)
     if path.is_dir():
-        return open_folder(path, spec.name, spec.split)
+        return open_folder(path, spec.name, split)
     if is_image_name(path.name):
         raise InputError(f"{path} is a single image. Give the folder that holds your images.")
-    if path.suffix.lower() in _ARCHIVE_SUFFIXES:
+    if path.suffix.lower() in _ARCHIVE_EXTENSIONS:
         raise InputError(f"{path} is an archive. Unpack it, and give the folder.")
-    return open_table(path, spec.name, spec.split)
+    return open_table(path, spec.name, split)
 
 
 def from_user(images: Any, labels: Iterable[Any] | None = None) -> ImageSet:
     """A folder, a table of paths, a sequence of images or paths, or a torch data set."""
     if not isinstance(images, str | os.PathLike):
-        return open_objects(images, labels)
+        return _note_thin_classes(open_objects(images, labels))
     if labels is not None:
         raise InputError("labels= goes with a list of images. A folder or a CSV file brings its own labels.")
     return open_set(DataSpec(kind="folder", path=os.fspath(images)), download=False)
+
+
+def _note_thin_classes(images: ImageSet) -> ImageSet:
+    names, sizes = images.annotations.class_names, Counter(images.annotations.classes)
+    if len(names) == 1:
+        images.notes.append(f"There is only one class ({some(names)}), so labelled metrics cannot run.")
+    elif lonely := [name for number, name in enumerate(names) if sizes[number] == 1]:
+        images.notes.append(f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.")
+    return images
 
 
 def _check(spec: DataSpec) -> None:
@@ -116,7 +125,7 @@ def _check(spec: DataSpec) -> None:
         raise unknown_name("split", spec.split, SPLITS)
     if spec.measure not in MEASURES:
         raise unknown_name("measure", spec.measure, MEASURES)
-    if spec.path and spec.kind in ("digits", "photos", "none"):
+    if spec.path and spec.kind in (*_BUILT_IN, "none"):
         raise InputError(f"{spec.name} takes no path. For your own images, choose `folder` as well.")
     if spec.path:
         _existing(spec)

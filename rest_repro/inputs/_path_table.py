@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rest_repro._errors import InputError
-from rest_repro._spreadsheet import read_rows
-from rest_repro.inputs._folder import file_set, from_shared_folder, split_of
+from rest_repro._spreadsheet import Row, read_rows
+from rest_repro.inputs._annotations import Annotations
+from rest_repro.inputs._folder import split_of
 from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, some
+from rest_repro.inputs._on_disk import file_set, from_shared_folder
 from rest_repro.inputs._walk import is_hidden, is_image_name
 
 # Headings without case, spaces or punctuation, the most telling first.
@@ -24,45 +26,44 @@ _KNOWN_HEADINGS = _PATH_HEADINGS + _LABEL_HEADINGS
 _NO_LABEL = re.compile(
     r"|n/?a|nan|null|#n/a|#[a-z/0]+[!?]", re.IGNORECASE
 )  # blanks, and spreadsheets' errors
-_IMPLIED_SUFFIXES = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif")
+_IMPLIED_EXTENSIONS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif")
 _PROBES = 100
-
-Row = tuple[int, list[str]]
+_PATH_ADVICE = "Paths must be absolute, or start from the table's folder."
 
 
 def open_table(path: Path, name: str, split: str) -> ImageSet:
-    headings, column, rows, notes = _find_paths(path, read_rows(path))
+    rows, encoding = read_rows(path)
+    headings, column, rows, notes = _find_paths(path, rows)
     split_column = _split_column(headings, rows, column)
     label_column = _label_column(path, headings, rows, {column, split_column})
+    blank = {row[0] for row in rows if _NO_LABEL.fullmatch(_cell(row, label_column))}
 
-    used = "all"
+    used = "all" if split_column is None else split
     if split == "test":
-        labelled = [row for row in rows if not _NO_LABEL.fullmatch(_cell(row, label_column))]
-        kinds = {split_of(_cell(row, split_column)) for row in labelled}
+        kinds = {split_of(_cell(row, split_column)) for row in rows if row[0] not in blank}
         if not kinds & {"test", "val"}:
             raise NoTestSplitError(f"{path} has no labelled rows of a test or val split.")
         used = "test" if "test" in kinds else "val"
-    elif split_column is not None:
-        used = split
     if used != "all":
         kept = [row for row in rows if split_of(_cell(row, split_column)) == used]
         notes.append(f"Used the split {used}; {counted(len(rows) - len(kept), 'other row')} left out.")
         rows = kept
-    if label_column is not None:
-        blank = {row[0] for row in rows if _NO_LABEL.fullmatch(_cell(row, label_column))}
-        if len(blank) == len(rows):
-            label_column = None
-        elif blank:
-            notes.append(_passed_over(sorted(blank), "without a label"))
-            rows = [row for row in rows if row[0] not in blank]
+    unlabelled = [line for line, _ in rows if line in blank]
+    if len(unlabelled) == len(rows):
+        label_column = None
+    elif unlabelled:
+        notes.append(_passed_over(unlabelled, "without a label"))
+        rows = [row for row in rows if row[0] not in blank]
 
     spelling = _one_spelling(Counter(_cell(row, label_column) for row in rows))
     if merged := [f"'{given}' as '{chosen}'" for given, chosen in spelling.items() if given != chosen]:
         notes.append(f"Read the label {some(merged)}.")
     labels: dict[str, str] = {}
+    splits: dict[str, str] = {}
     for row in rows:
         file = _cell(row, column).replace("\\", "/").removeprefix("./")
         label = spelling[_cell(row, label_column)]
+        splits.setdefault(file, _cell(row, split_column))
         if labels.setdefault(file, label) != label:
             raise InputError(
                 f"{path}, line {row[0]}: {file} is labelled both '{labels[file]}' and '{label}'. "
@@ -72,17 +73,30 @@ def open_table(path: Path, name: str, split: str) -> ImageSet:
         notes.append(f"Passed over {counted(len(rows) - len(labels), 'repeated row')}.")
 
     files = sorted(labels)
-    base = _base_folder(path, files)
-    anchored = any(file.startswith(("/", "~")) or file[1:3] == ":/" for file in files)
-    names = from_shared_folder([(base / _home(f)).as_posix() for f in files]) if anchored else files
-    images = file_set(name, names, lambda index: _locate(base, files[index]) or base / files[index], "table")
-    images.split, images.notes = used, notes
+    # Outside Unicode the encoding is a guess, and a wrong guess garbles these names.
+    doubtful = [] if encoding.startswith("utf") else [file for file in files if not file.isascii()]
+    advice = f"The table was read as {encoding}, and a wrong encoding is a likely cause: save it as UTF-8."
+    base = _base_folder(path, files, advice if doubtful else _PATH_ADVICE)
+    if lost := [file for file in doubtful if not _locate(base, file)]:
+        notes.append(f"Did not find {some(lost)}. {advice}")
+
+    annotations = Annotations.of_classes(
+        None if label_column is None else [labels[file] for file in files],
+        splits=None if split_column is None else [splits[file] for file in files],
+    )
     found = ", without labels"
     if label_column is not None:
-        images.label([labels[file] for file in files])
-        found = f" in {counted(images.class_count or 0, 'class', 'classes')} (column {label_column + 1})"
-    notes.insert(0, f"Counted {counted(len(images), 'image')}{found}.")
-    return images
+        found = f" in {counted(len(annotations.class_names), 'class', 'classes')} (column {label_column + 1})"
+    anchored = any(file.startswith(("/", "~")) or file[1:3] == ":/" for file in files)
+    return file_set(
+        name,
+        from_shared_folder([(base / _home(file)).as_posix() for file in files]) if anchored else files,
+        lambda index: _locate(base, files[index]) or base / files[index],
+        route="table",
+        split=used,
+        annotations=annotations,
+        notes=[f"Counted {counted(len(files), 'image')}{found}.", *notes],
+    )
 
 
 def _cell(row: Row, column: int | None) -> str:
@@ -134,7 +148,7 @@ def _find_paths(path: Path, rows: list[Row]) -> tuple[list[str], int, list[Row],
         column = next((named for named in _named(headings, _PATH_HEADINGS) if named in votes), column)
         kept = [row for row in rows[start:] if is_image_name(_cell(row, column))]
     else:
-        # Competitions list bare identifiers, and leave the ending to be understood.
+        # Competitions list bare identifiers, and leave the extension to be understood.
         found = ((i, c) for i, row in enumerate(head) for c in _named(_headings(row), _PATH_HEADINGS))
         header, column = next(found, (len(rows), 0))
         start = header + 1
@@ -178,16 +192,16 @@ def _home(file: str) -> str:
 
 
 def _locate(base: Path, file: str) -> Path | None:
-    """The file that a cell means, in either Unicode form and with or without its ending."""
+    """The file that a cell means, in either Unicode form and with or without its extension."""
     for spelling in dict.fromkeys([file, *(unicodedata.normalize(form, file) for form in ("NFC", "NFD"))]):
-        for suffix in ("",) if is_image_name(file) else ("", *_IMPLIED_SUFFIXES):
-            candidate = base / _home(spelling + suffix)
+        for extension in ("",) if is_image_name(file) else ("", *_IMPLIED_EXTENSIONS):
+            candidate = base / _home(spelling + extension)
             if os.path.isfile(candidate):  # noqa: PTH113 (pathlib raises on an overlong name)
                 return candidate
     return None
 
 
-def _base_folder(table: Path, files: Sequence[str]) -> Path:
+def _base_folder(table: Path, files: Sequence[str], advice: str) -> Path:
     """The one folder from which all relative paths start."""
     probes = files[:: max(1, len(files) // _PROBES)]
 
@@ -201,10 +215,7 @@ def _base_folder(table: Path, files: Sequence[str]) -> Path:
     scores = {base: hits(base) for base in (home, Path.cwd(), *beside)}
     best = [base for base, score in scores.items() if score == max(scores.values())]
     if not scores[best[0]]:
-        raise InputError(
-            f"The files that {table} lists were not found, such as {files[0]}. "
-            "Paths must be absolute, or start from the table's folder."
-        )
+        raise InputError(f"The files that {table} lists were not found, such as {files[0]}. {advice}")
     if len(best) > 1 and best[0] not in (home, Path.cwd()):
         best = [base for base in best if base.name == table.stem] or best
         if len(best) > 1:

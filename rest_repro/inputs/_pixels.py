@@ -13,7 +13,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_FEWEST_LEVELS = 8  # a picture left with a narrower range than this looks blank
+_FEWEST_LEVELS = 8  # an image left with a narrower range than this looks blank
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
@@ -79,7 +79,7 @@ def _eight_bit(values: NDArray) -> NDArray[np.uint8]:
     np.nan_to_num(levels, copy=False, nan=low, neginf=low, posinf=high)
 
     if low >= 0:
-        # An exact copy of an 8-bit picture is restored, however dark it is.
+        # An exact copy of an 8-bit image is restored, however dark it is.
         for step in (257, 256) if whole else (1 / 255,):
             copy = np.rint(levels / step)
             if copy.max() <= 255 and np.allclose(copy * step, levels, rtol=1e-6, atol=0):

@@ -1,4 +1,4 @@
-"""Seeded draws from an image set, in which an unreadable image gives way to the next."""
+"""Seeded samples of an image set, in which an unreadable image gives way to the next."""
 
 import os
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from rest_repro._errors import InputError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro._records import LazyImage, Sample
-from rest_repro.inputs._decode import HEIF_SUFFIXES, IMAGE_SUFFIXES, reads_heif
+from rest_repro.inputs._decode import HEIF_EXTENSIONS, IMAGE_EXTENSIONS, NO_FILE, reads_heif
 from rest_repro.inputs._image_set import ImageSet, counted, some
 
 _THREADS = min(8, 2 * (os.cpu_count() or 1))
@@ -23,7 +23,7 @@ class Sampler:
     def __init__(self, image_set: ImageSet) -> None:
         self.image_set = image_set
         self.skipped: dict[str, str] = {}
-        self._pictures: dict[int, LazyImage] = {}
+        self._images: dict[int, LazyImage] = {}
         self._orders: dict[int, list[int]] = {}
         self._raised_cap: int | None = None
 
@@ -34,7 +34,7 @@ class Sampler:
         def choose() -> list[int]:
             return list(islice((i for i in self._order(seed) if names[i] not in self.skipped), n))
 
-        return Sample(tuple(self._pictures[i] for i in self._draw(choose)) if n else ())
+        return Sample(tuple(self._images[i] for i in self._draw(choose)) if n else ())
 
     def stratified(self, seed: int, *, total: int | None = None, per_class: int | None = None) -> Sample:
         """Labelled images: all, or at most `per_class` of each class and `total` in all.
@@ -64,21 +64,23 @@ class Sampler:
             return [index for index in turns if index in chosen]
 
         drawn = self._draw(choose)
-        return Sample(tuple(self._pictures[i] for i in drawn), tuple(labels[i] for i in drawn))
+        return Sample(tuple(self._images[i] for i in drawn), tuple(labels[i] for i in drawn))
 
-    def reject(self, picture: LazyImage, reason: str) -> None:
-        """Leave a picture out of all later draws."""
-        self.skipped.setdefault(picture.name, str(reason))
+    def reject(self, image: LazyImage, reason: str) -> None:
+        """Leave an image out of all later samples."""
+        self.skipped.setdefault(image.name, str(reason))
 
     def notes(self) -> list[str]:
-        """What a reader should know about the set and about the draws so far."""
+        """What a reader should know about the set and about the samples so far."""
         notes = list(self.image_set.notes)
         if self.skipped:
             notes.append(
                 f"Skipped {counted(len(self.skipped), 'unreadable image')} of {self.image_set.name}."
             )
         if self._raised_cap:
-            notes.append(f"The labelled draw was raised to {self._raised_cap:,} images, one for each class.")
+            notes.append(
+                f"The labelled sample was raised to {self._raised_cap:,} images, one for each class."
+            )
         return notes + self._unreadable_kinds() + self._copies()
 
     def _order(self, seed: int) -> list[int]:
@@ -88,7 +90,7 @@ class Sampler:
 
     def _draw(self, choose: Callable[[], list[int]]) -> list[int]:
         """Choose again until every chosen image has been read."""
-        while unread := [index for index in choose() if index not in self._pictures]:
+        while unread := [index for index in choose() if index not in self._images]:
             self._read(unread)
         if drawn := choose():
             return drawn
@@ -107,7 +109,7 @@ class Sampler:
             for outcomes in pool.map(lambda batch: {i: self._try(i) for i in batch}, batches):
                 for index, outcome in outcomes.items():
                     if isinstance(outcome, LazyImage):
-                        self._pictures[index] = outcome
+                        self._images[index] = outcome
                     else:
                         self.skipped[self.image_set.names[index]] = outcome
                 bar.update(len(outcomes))
@@ -119,27 +121,27 @@ class Sampler:
             return str(error)
 
     def _unreadable_kinds(self) -> list[str]:
-        failed = Counter(map(_suffix, self.skipped))
+        failed = Counter(_extension(name) for name, reason in self.skipped.items() if reason != NO_FILE)
         if not failed:
             return []
-        tried = Counter(map(_suffix, {*self.skipped, *(p.name for p in self._pictures.values())}))
+        tried = Counter(map(_extension, {*self.skipped, *(image.name for image in self._images.values())}))
         notes = []
-        for suffix, count in sorted(failed.items()):
-            if suffix not in IMAGE_SUFFIXES or 2 * count <= tried[suffix]:
+        for extension, count in sorted(failed.items()):
+            if extension not in IMAGE_EXTENSIONS or 2 * count <= tried[extension]:
                 continue
-            if suffix in HEIF_SUFFIXES and not reads_heif():
-                notes.append(f"Most {suffix} files cannot be read: install pillow-heif.")
+            if extension in HEIF_EXTENSIONS and not reads_heif():
+                notes.append(f"Most {extension} files cannot be read: install pillow-heif.")
             elif count > 2:
                 remedy = "upgrade Pillow, or install pillow-avif-plugin"
-                remedy = remedy if suffix == ".avif" else "save them again as PNG or JPEG"
-                notes.append(f"Most {suffix} files cannot be read: {remedy}.")
+                remedy = remedy if extension == ".avif" else "save them again as PNG or JPEG"
+                notes.append(f"Most {extension} files cannot be read: {remedy}.")
         return notes
 
     def _copies(self) -> list[str]:
         names = defaultdict(list)
-        for picture in self._pictures.values():
-            if picture.name not in self.skipped:
-                names[picture.digest].append(picture.name)
+        for image in self._images.values():
+            if image.name not in self.skipped:
+                names[image.digest].append(image.name)
         groups = [sorted(group) for group in names.values() if len(group) > 1]
         if not groups:
             return []
@@ -149,5 +151,5 @@ class Sampler:
         return [f"The images drawn include {extra} of others, such as {some(min(groups))}."]
 
 
-def _suffix(name: str) -> str:
+def _extension(name: str) -> str:
     return PurePosixPath(name).suffix.lower()

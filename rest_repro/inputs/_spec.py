@@ -1,5 +1,6 @@
 """The schema of `conf/target/*.yaml` and `conf/source/*.yaml`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,6 +35,11 @@ class DataSpec:
     train_splits: list[str] = field(default_factory=lambda: ["train"])
     test_splits: list[str] = field(default_factory=lambda: ["test"])
     row_groups: int = 0  # above 0: no labels, and only this many row groups are fetched at a time
+
+
+def chosen_splits(split: str, train: Sequence[str], test: Sequence[str] = ("test",)) -> list[str]:
+    """The set's own splits for which `train`, `test` or `all` stands."""
+    return {"train": [*train], "test": [*test], "all": [*train, *test]}[split]
 
 
 def location(spec: DataSpec) -> Path | None:

@@ -24,7 +24,7 @@ def hold_out(images: ImageSet) -> tuple[ImageSet, ImageSet]:
     labels = images.annotations.classes or []
     wanted = {label: max(1, round(_HELD_OUT * size)) for label, size in Counter(labels).items() if size > 1}
     held = set()
-    # From the end, so that the default seed's draws for the metrics reach these images last.
+    # From the end, so that the default seed's samples for the metrics reach these images last.
     for index in reversed(images.order(0)):
         if wanted.get(labels[index]):
             wanted[labels[index]] -= 1

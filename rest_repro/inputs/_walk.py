@@ -1,16 +1,24 @@
 """List the image files under a folder, and count what is passed over."""
 
+import errno
 import os
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rest_repro._errors import InputError
+from rest_repro._errors import FatalError, InputError
 from rest_repro._progress import progress
-from rest_repro.inputs._decode import IMAGE_SUFFIXES
+from rest_repro.inputs._decode import IMAGE_EXTENSIONS
 from rest_repro.inputs._image_set import counted, some
 
+REMEDY = "Check the folder and its drive, then run again."
+_DISK_ERRORS = {errno.EIO, errno.ENODEV, errno.ENXIO, errno.ENOTCONN, errno.ESTALE, errno.EHOSTDOWN}
 _SYSTEM_NAMES = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+
+def is_disk_failure(error: BaseException | None) -> bool:
+    """Whether a drive or a network share is at fault, and not one file."""
+    return isinstance(error, OSError) and error.errno in _DISK_ERRORS
 
 
 def is_hidden(name: str) -> bool:
@@ -18,7 +26,7 @@ def is_hidden(name: str) -> bool:
 
 
 def is_image_name(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
+    return name.lower().endswith(IMAGE_EXTENSIONS)
 
 
 def holds_images(folder: Path) -> bool:
@@ -37,13 +45,15 @@ class Listing:
 
     images: list[str] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
-    other_suffixes: Counter[str] = field(default_factory=Counter)
+    other_extensions: Counter[str] = field(default_factory=Counter)
 
     def notes(self) -> list[str]:
         parts = [counted(count, kind) for kind, count in sorted(self.passed_over.items())]
-        if self.other_suffixes:
-            suffixes = some(suffix or "no ending" for suffix, _ in self.other_suffixes.most_common())
-            parts.append(f"{counted(self.other_suffixes.total(), 'other file')} ({suffixes})")
+        if self.other_extensions:
+            extensions = some(
+                extension or "no extension" for extension, _ in self.other_extensions.most_common()
+            )
+            parts.append(f"{counted(self.other_extensions.total(), 'other file')} ({extensions})")
         return [f"Passed over {', '.join(parts)}."] if parts else []
 
 
@@ -65,6 +75,8 @@ def walk(root: Path) -> Listing:
                 with os.scandir(real) as found:
                     entries = sorted(found, key=lambda entry: entry.name)
             except OSError as error:
+                if is_disk_failure(error) or (prefix and isinstance(error, FileNotFoundError)):
+                    raise FatalError(f"Cannot list {root / prefix}: {error.strerror}. {REMEDY}") from error
                 if not prefix:
                     raise InputError(f"Cannot list {root}: {error.strerror}. Check the path.") from error
                 listing.passed_over["unreadable folder"] += 1
@@ -96,5 +108,5 @@ def _sort_entry(entry: os.DirEntry[str], prefix: str, listing: Listing) -> bool:
     elif not regular and entry.is_symlink():
         listing.passed_over["broken link"] += 1
     else:
-        listing.other_suffixes[Path(entry.name).suffix.lower()] += 1
+        listing.other_extensions[Path(entry.name).suffix.lower()] += 1
     return False

@@ -12,10 +12,8 @@ import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._progress import log
-from rest_repro._spreadsheet import read_rows
+from rest_repro._spreadsheet import Row, read_rows
 from rest_repro.results import TABLE_COLUMNS, unguard
-
-Row = tuple[int, list[str]]
 
 # Headings in order of preference, in lower case and with letters and digits only.
 _HEADINGS = {
@@ -24,7 +22,7 @@ _HEADINGS = {
     "accuracy": ("accuracy", "acc", "testaccuracy", "testacc", "top1", "top1accuracy", "top1acc"),
 }
 _UNIT = re.compile(r"[\s_(\[]*(?:in )?(?:%|percent)[)\]]?$", re.IGNORECASE)
-# No accuracy reaches a thousand, so a comma can only be a decimal mark. A deviation after it is dropped.
+# No accuracy reaches a thousand, so a comma can only be a decimal mark. What follows a ± is dropped.
 _NUMBER = re.compile(
     r"(?P<number>[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?) ?(?P<percent>%?)"
     r"(?: ?(?:±|\+/?-) ?[\d.,]+ ?(?P<percent_after>%?))?",
@@ -47,7 +45,8 @@ class _Entry:
 def read_ground_truth(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Rows of model, target and accuracy in percent. The target is "" in a table that names none."""
     path = Path(path).expanduser()
-    rows = [(line, [_tidy(cell) for cell in cells]) for line, cells in read_rows(path)]
+    rows, _ = read_rows(path)
+    rows = [(line, [_tidy(cell) for cell in cells]) for line, cells in rows]
     try:
         return _accuracies(list(_entries(rows)))
     except InputError as error:

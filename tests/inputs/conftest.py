@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 from loopback import Loopback
+from tiny_sets import use_endpoint
 
 from rest_repro import _download
 from rest_repro._presets import preset_names, read_preset
@@ -10,12 +11,10 @@ from rest_repro.inputs import DataSpec
 
 @pytest.fixture
 def server(monkeypatch):
-    """A loopback server that also stands in for the Hugging Face Hub."""
+    """A loopback server that also stands in for Hugging Face."""
     with Loopback() as loopback:
-        monkeypatch.setenv("HF_ENDPOINT", loopback.url)
+        use_endpoint(monkeypatch, loopback.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-        monkeypatch.delenv("HF_TOKEN", raising=False)
         monkeypatch.setattr(_download, "FIRST_PAUSE", 0)
         yield loopback
 

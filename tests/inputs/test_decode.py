@@ -10,7 +10,7 @@ from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 from rest_repro._errors import UnreadableImageError
 from rest_repro.inputs import _decode
-from rest_repro.inputs._decode import decode, file_picture
+from rest_repro.inputs._decode import decode, file_image
 
 RGB = noise(0)
 GREY = RGB[..., 0]
@@ -154,7 +154,7 @@ def test_the_pixel_limit_is_applied_before_decoding(side, refused, monkeypatch):
 
 def test_a_digest_follows_content_and_decoder_but_not_names(tmp_path, monkeypatch):
     def digest(name, content):
-        return file_picture(write(tmp_path / name, content), name).digest
+        return file_image(write(tmp_path / name, content), name).digest
 
     first = digest("a.png", encoded(RGB))
     assert digest("b.png", encoded(RGB)) == first
@@ -164,7 +164,7 @@ def test_a_digest_follows_content_and_decoder_but_not_names(tmp_path, monkeypatc
 
 
 def test_a_file_changed_after_hashing_is_not_decoded_under_its_old_digest(tmp_path):
-    picture = file_picture(write(tmp_path / "a.bmp", encoded(RGB, "BMP")), "a.bmp")
+    image = file_image(write(tmp_path / "a.bmp", encoded(RGB, "BMP")), "a.bmp")
     write(tmp_path / "a.bmp", encoded(noise(1), "BMP"))
     with pytest.raises(UnreadableImageError, match="changed"):
-        picture.decode()
+        image.decode()

@@ -1,12 +1,14 @@
 import hashlib
 import random
+import socket
 import subprocess
 import sys
 
 import pytest
 from loopback import unreachable_url
 
-from rest_repro._download import ATTEMPTS, fetch, read_bytes, remote_size
+from rest_repro import _download
+from rest_repro._download import ATTEMPTS, fetch, remote_size
 from rest_repro._errors import UnavailableError
 
 CONTENT = random.Random(0).randbytes(50_000)
@@ -57,8 +59,6 @@ def test_a_kill_after_the_last_byte_is_finished(server, tmp_path):
 def test_a_host_without_ranges_starts_again(server, tmp_path):
     url = server.add("file", CONTENT, cuts=[1000], ranges=False)
     assert fetch(url, tmp_path / "file").read_bytes() == CONTENT
-    with pytest.raises(UnavailableError, match="parts of a file"):
-        read_bytes(url, range(5, 10))
 
 
 @pytest.mark.parametrize(
@@ -92,16 +92,33 @@ def test_no_network(tmp_path):
         assert remote_size(url) is None
 
 
+def test_a_refused_connection_is_tried_again_briefly(server, tmp_path, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(_download, "FIRST_PAUSE", 0.5)
+    monkeypatch.setattr(_download.time, "sleep", pauses.append)
+    with unreachable_url() as url, pytest.raises(UnavailableError, match="refused"):
+        fetch(f"{url}/file", tmp_path / "file")
+    assert pauses == [0.5, 1]
+
+
+def test_a_host_whose_name_cannot_be_looked_up_is_not_tried_again(server, tmp_path, monkeypatch):
+    lookups = []
+
+    def offline(host, *arguments, **options):
+        lookups.append(host)
+        raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
+
+    monkeypatch.setattr(socket, "getaddrinfo", offline)
+    with pytest.raises(UnavailableError, match="Check the network"):
+        fetch(server.add("file", CONTENT), tmp_path / "file")
+    assert len(lookups) == 1
+
+
 def test_remote_size(server):
     assert remote_size(server.add("a", CONTENT)) == len(CONTENT)
     assert remote_size(server.add("b", CONTENT, ranges=False)) == len(CONTENT)
     assert remote_size(server.add("c", statuses=[503])) is None
     assert remote_size(f"{server.url}/absent") is None
-
-
-def test_a_range_read_resumes(server):
-    assert read_bytes(server.add("file", CONTENT, cuts=[10, 10]), range(100, 900)) == CONTENT[100:900]
-    assert server.bytes_sent == 800
 
 
 def test_two_processes_download_once(server, tmp_path):

@@ -65,6 +65,7 @@ def test_the_split_is_named_and_all_joins_them(tmp_path):
     assert "Used the split train/; 4 images outside it left out." in from_user(tmp_path).notes
     images = open_set(DataSpec(kind="folder", path=str(tmp_path), split="all"), download=False)
     assert labels_of(images) == {name: int("dog" in name) for name in TRAIN + TEST}
+    assert images.annotations.splits == [name.partition("/")[0] for name in images.names]
 
 
 def test_clutter_is_passed_over_and_counted(tmp_path):
@@ -160,7 +161,9 @@ for spec in (DataSpec(kind="folder", path=sys.argv[1]), DataSpec(kind="photos"),
 print(json.dumps(list(sys.modules)))
 """
     output = subprocess.check_output([sys.executable, "-c", code, make_files(tmp_path, TRAIN)])
-    assert not {"torch", "sklearn", "skimage", "pyarrow", "httpx"} & set(json.loads(output))
+    assert not {"torch", "sklearn", "skimage", "pyarrow", "httpx", "huggingface_hub"} & set(
+        json.loads(output)
+    )
 
 
 def test_real_photographs(shared_images):

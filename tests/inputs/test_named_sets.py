@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from loopback import unreachable_url
 from made_images import class_names, encoded, make_files, names_of, noise, write
 from omegaconf import OmegaConf
@@ -19,12 +20,14 @@ from tiny_sets import (
     parquet_of,
     serve_mirror,
     tar_of,
+    use_endpoint,
     write_layout,
 )
 from torchvision import datasets
 
-from rest_repro._errors import InputError, UnavailableError
+from rest_repro._errors import FatalError, InputError, UnavailableError
 from rest_repro._presets import preset_names, read_preset
+from rest_repro._store import clear_cache
 from rest_repro.inputs import DataSpec, Sampler, expand, open_set, open_train_test, plan
 
 WITHOUT_SPLIT = ("caltech101", "sun397")
@@ -228,15 +231,77 @@ def test_the_mirror_serves_where_the_original_is_dead(preset, server, name):
     assert contents(replace(spec, split="all"), download=True) == first(8)
 
 
-@pytest.mark.parametrize("pattern", ["0.pack", "index.json", "files.json"])
+@pytest.mark.parametrize("pattern", ["0.pack", "index.pack", "files.pack"])
 def test_a_damaged_cache_entry_is_fetched_again(preset, server, private_cache, pattern):
     add_mirror(server, spec := preset("cars"))
     contents(spec, download=True)
     for path in private_cache.rglob(pattern):
-        path.write_bytes(path.read_bytes()[:-40] + bytes(40))
+        path.write_bytes(path.read_bytes()[:-5] + bytes(5))
     with pytest.raises(UnavailableError, match="download=false"):
         contents(spec)
     assert contents(spec, download=True) == first(6)
+
+
+def test_a_mirror_s_file_with_the_wrong_checksum_is_discarded(preset, server, private_cache):
+    serve_mirror(server, spec := preset("cars"), {"train.parquet": parquet_of([jpeg(0)], [0])})
+    next(file for path, file in server.files.items() if path.endswith(".parquet")).content += b"!"
+    with pytest.raises(UnavailableError, match="checksum"):
+        open_set(spec, download=True)
+    assert not list(private_cache.rglob("*.parquet"))
+
+
+def test_without_a_network_a_partly_cached_mirror_fails_at_once(preset, server, monkeypatch):
+    add_mirror(server, spec := preset("cars"))
+    open_set(spec, download=True)
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    with unreachable_url() as nowhere:
+        use_endpoint(monkeypatch, nowhere)
+        with pytest.raises(UnavailableError, match="refused"):
+            open_train_test(spec, download=True)
+    assert not pauses
+
+
+def test_downloads_that_are_cleared_during_a_run_end_it(preset, server):
+    add_mirror(server, spec := preset("cars"))
+    image = open_set(spec, download=True).image(0)
+    clear_cache(downloads=True)
+    with pytest.raises(FatalError, match="removed or damaged during this run"):
+        image.decode()
+
+
+def test_a_copy_in_the_cache_s_datasets_folder_is_read_and_never_touched(preset, server, private_cache):
+    theirs = write_layout("dtd", private_cache / "datasets")
+    write(theirs / "food-101/notes.txt", "not a whole copy")
+    before = {path: path.stat().st_mtime_ns for path in (theirs, *theirs.rglob("*"))}
+    assert plan(preset("dtd"), download=True)[1] == 0
+    assert contents(preset("dtd"), download=True) == first(6)
+    assert not server.requests
+    server.add("food-101.tar.gz", archives_of("food")["food-101.tar.gz"])
+    assert contents(preset("food"), download=True) == first(6)
+    assert clear_cache(downloads=True) > 0
+    assert {path: path.stat().st_mtime_ns for path in (theirs, *theirs.rglob("*"))} == before
+
+
+@pytest.mark.parametrize(
+    ("name", "route", "expected"),
+    [
+        ("dtd", "copy", {"train": 4, "val": 2, "test": 2}),
+        ("cifar10", "copy", {"train": 6, "test": 2}),
+        ("voc2007", "copy", {"trainval": 6, "test": 2}),
+        ("flowers", "mirror", {"train": 4, "validation": 2, "test": 2}),
+    ],
+)
+def test_each_image_knows_its_split(preset, server, tmp_path, name, route, expected):
+    spec = preset(name, split="all", path=str(write_layout(name, tmp_path)) if route == "copy" else None)
+    add_mirror(server, spec)
+    images = open_set(spec, download=True)
+    splits = images.annotations.splits
+    assert Counter(splits) == expected
+    assert {number_of(images.image(i).decode()) for i, split in enumerate(splits) if split == "test"} == {
+        6,
+        7,
+    }
 
 
 def test_a_mirror_s_rows_without_image_or_label(preset, server):
@@ -250,7 +315,7 @@ def test_a_mirror_s_rows_without_image_or_label(preset, server):
     [
         ({"data/pretrain-0.parquet": b""}, "no parquet files for train"),
         ({"train.parquet": b"nonsense" * 9}, "not readable"),
-        ({"train.parquet": parquet_of([b"x"], [0], "picture")}, "no column 'image'"),
+        ({"train.parquet": parquet_of([b"x"], [0], "photo")}, "no column 'image'"),
     ],
 )
 def test_a_mirror_of_another_shape_is_refused(preset, server, files, message):
@@ -263,9 +328,9 @@ def test_a_mirror_of_another_shape_is_refused(preset, server, files, message):
 def test_an_absent_set_names_its_layout_and_a_mirror(preset, server, monkeypatch, cause):
     with unreachable_url() as nowhere:
         if cause == "Check the network":
-            monkeypatch.setenv("HF_ENDPOINT", nowhere)
+            use_endpoint(monkeypatch, nowhere)
         if cause == "HF_HUB_OFFLINE":
-            monkeypatch.setenv(cause, "1")
+            monkeypatch.setattr(constants, cause, True)
         with pytest.raises(UnavailableError, match=rf"{cause}.*\n.*stanford_cars/.*mteb/StanfordCars"):
             open_set(preset("cars"), download=cause != "download=false")
     assert len(server.requests) == (cause == "404")
@@ -294,8 +359,8 @@ def test_a_source_sample_costs_a_tenth_and_spans_the_split(sorted_source, server
     rows = [int(name.removeprefix("train/")) for name in names_of(sample)]
     assert sorted(row // 200 for row in rows[:10]) == list(range(10))
     assert Counter(Counter(row // 20 for row in rows).values()) == {4: 10}
-    for row, picture in zip(rows, sample.images, strict=True):
-        np.testing.assert_array_equal(picture.decode(), noise(row, (2, 2, 3)))
+    for row, image in zip(rows, sample.images, strict=True):
+        np.testing.assert_array_equal(image.decode(), noise(row, (2, 2, 3)))
 
     server.requests.clear()
     offline = Sampler(open_set(spec, download=False))
@@ -307,7 +372,8 @@ def test_a_source_sample_costs_a_tenth_and_spans_the_split(sorted_source, server
     assert sorted(offline.image_set.order(0)) == list(range(2000))
 
 
-def test_range_reads_survive_cuts_and_report_a_lost_file(sorted_source, server):
+def test_range_reads_survive_cuts_and_report_a_lost_file(sorted_source, server, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     shards = [path for path in server.files if path.endswith(".parquet")]
     for path in shards:
         server.files[path].cuts = [500] * 3

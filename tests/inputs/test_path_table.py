@@ -2,7 +2,7 @@ import pytest
 from made_images import labels_of, make_files, write
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import Sampler, from_user
+from rest_repro.inputs import DataSpec, Sampler, from_user, open_set
 
 FILES = ["img/a.jpg", "img/b é.jpg", "img/c.jpg", "img/d.jpg"]
 
@@ -92,6 +92,20 @@ def test_what_is_left_out_is_said(table):
 def test_refusals(table, text, message):
     with pytest.raises(InputError, match=message):
         table(text)
+
+
+def test_a_wrong_encoding_is_named_where_files_are_not_found(table):
+    assert not any("encoding" in note for note in table(PLAIN.encode("cp1252")).notes)
+    assert "a wrong encoding is a likely cause" in table(PLAIN.encode("cp850")).notes[1]
+    with pytest.raises(InputError, match=r"not found.*a wrong encoding is a likely cause"):
+        table("path\nimg/b é.jpg\n".encode("cp850"))
+
+
+def test_each_image_knows_its_split(tmp_path):
+    make_files(tmp_path, FILES)
+    path = write(tmp_path / "list.csv", "path,split\nimg/c.jpg,Training\nimg/a.jpg,val\n")
+    images = open_set(DataSpec(kind="folder", path=str(path), split="all"), download=False)
+    assert (images.names, images.annotations.splits) == (["img/a.jpg", "img/c.jpg"], ["val", "Training"])
 
 
 def test_names_found_in_two_folders_are_not_guessed(table, tmp_path):

@@ -49,10 +49,10 @@ class Stream(IterableDataset):
 )
 def test_every_container_gives_the_same_images_and_classes(make):
     sample = Sampler(make()).stratified(0)
-    rows = [int(picture.name) for picture in sample.images]
+    rows = [int(image.name) for image in sample.images]
     assert sorted(rows) == list(range(6))
     assert list(sample.labels) == [LABELS[row] for row in rows]
-    np.testing.assert_array_equal([picture.decode() for picture in sample.images], PIXELS[rows])
+    np.testing.assert_array_equal([image.decode() for image in sample.images], PIXELS[rows])
 
 
 def test_inputs_are_not_modified():

@@ -61,7 +61,7 @@ def test_stratified_takes_each_class_s_first_images(uneven, caps, expected):
     assert any("raised to 4" in note for note in sampler.notes()) == (caps == {"total": 2})
 
 
-def test_a_rejected_picture_gives_way_to_the_next(uneven):
+def test_a_rejected_image_gives_way_to_the_next(uneven):
     sampler = Sampler(from_user(uneven))
     before, labelled = sampler.random(6, 0), sampler.stratified(0, total=33)
     sampler.reject(before.images[0], "broken")
@@ -112,8 +112,8 @@ def test_only_drawn_files_are_read_and_none_is_decoded(tmp_path, monkeypatch, co
     assert sampler.random(200, 0) == sampler.random(200, 0)
     assert (len(hashed), len(opened)) == (200, 0)
 
-    touched, picture = set(), sampler.image_set.image
-    sampler.image_set.image = lambda index: touched.add(index) or picture(index)
+    touched, image = set(), sampler.image_set.image
+    sampler.image_set.image = lambda index: touched.add(index) or image(index)
     assert len(decoded(sampler, lambda: sampler.random(200, 0))) == 200
     assert 0 < len(touched) == len(sampler.skipped) < 50
 
@@ -138,17 +138,17 @@ def test_digits_are_scikit_learn_s():
     sample = Sampler(images).stratified(0, total=200)
     assert Counter(sample.labels).keys() == set(range(10))
     assert set(Counter(sample.labels).values()) <= {19, 20, 21}
-    for picture in sample.images:
-        expected = digits.images[int(picture.name)] * 255 / 16
-        np.testing.assert_allclose(np.asarray(picture.decode())[..., 1], expected, atol=0.5)
+    for image in sample.images:
+        expected = digits.images[int(image.name)] * 255 / 16
+        np.testing.assert_allclose(np.asarray(image.decode())[..., 1], expected, atol=0.5)
 
 
 def test_photos_are_many_distinct_repeatable_and_named_a_stand_in(monkeypatch):
     opened = count_calls(monkeypatch, Image, "open")
     first, second = (Sampler(open_set(DataSpec("photos", "photos"), download=False)) for _ in range(2))
-    assert len({picture.digest for picture in first.random(1985, 0).images}) == 1985
+    assert len({image.digest for image in first.random(1985, 0).images}) == 1985
     assert not opened
     assert "stand-in for ImageNet" in first.notes()[0]
-    crops = [[picture.decode().tobytes() for picture in s.random(20, 0).images] for s in (first, second)]
+    crops = [[image.decode().tobytes() for image in s.random(20, 0).images] for s in (first, second)]
     assert crops[0] == crops[1]
     assert len(set(crops[0])) == 20

@@ -19,11 +19,35 @@ CELLS = [["path", "label"], ["café.jpg", "crème"], ["b.jpg", "1,5"]]
     ],
 )
 def test_every_way_of_saving_gives_the_same_cells(tmp_path, text, encoding):
-    assert [cells for _, cells in read_rows(write(tmp_path / "t.csv", text.encode(encoding)))] == CELLS
+    rows, _ = read_rows(write(tmp_path / "t.csv", text.encode(encoding)))
+    assert [cells for _, cells in rows] == CELLS
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [
+        ("niño", "cp1252"),
+        ("œuf", "cp1252"),
+        ("犬の写真", "cp932"),
+        ("고양이 강아지", "cp949"),
+        ("正常图片", "gbk"),
+    ],
+)
+def test_excel_s_code_pages(tmp_path, label, encoding):
+    rows, _ = read_rows(
+        write(tmp_path / "t.csv", f"path,label\na.jpg,{label}\nb.jpg,{label}".encode(encoding))
+    )
+    assert rows[1:] == [(2, ["a.jpg", label]), (3, ["b.jpg", label])]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_at_the_end_of_a_long_table(tmp_path, encoding):
+    rows, _ = read_rows(write(tmp_path / "t.csv", ("a.jpg,ok\n" * 40_000 + "b.jpg,crème").encode(encoding)))
+    assert rows[-1] == (40_001, ["b.jpg", "crème"])
 
 
 def test_line_numbers_are_those_of_the_file(tmp_path):
-    rows = read_rows(write(tmp_path / "t.csv", 'sep=,\nTitle\n\na,"two\nlines"\nb,c\n'))
+    rows, _ = read_rows(write(tmp_path / "t.csv", 'sep=,\nTitle\n\na,"two\nlines"\nb,c\n'))
     assert rows == [(2, ["Title"]), (4, ["a", "two\nlines"]), (6, ["b", "c"])]
 
 
