@@ -1,4 +1,4 @@
-"""Internal. From a model's name to a network that gives features and logits.
+"""Turns a model's name into a network that gives features and logits.
 
 `parse_models` reads names, `locate` finds the files and `load` builds the network. Only the last needs torch.
 """

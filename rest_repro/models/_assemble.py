@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rest_repro._errors import InputError
 from rest_repro._records import Geometry, LayerRank, ModelCard
 from rest_repro.metrics import stable_rank
 from rest_repro.models._built import Built, Inputs, brief, unfilled
-from rest_repro.models._checkpoint import listed
+from rest_repro.models._checkpoint import listed, require_rgb
 from rest_repro.models._layers import choose_layers
 from rest_repro.models._network import BENCHMARK_SIZE, Network
 from rest_repro.models._repository import CONFIG, read_json
@@ -105,6 +105,7 @@ def _probe(spec: ModelSpec, built: Built, inputs: Inputs) -> tuple[tuple[int, in
             return size, trace(built.model, built.run, torch.zeros(1, 3, *size))
         except Exception as error:  # whatever the model's own code raises
             failure = error
+    require_rgb(spec, (layer.weight for layer in built.model.modules() if isinstance(layer, nn.Conv2d)))
     raise InputError(
         f"{spec.name} does not run on an RGB image of {size[0]}x{size[1]} ({brief(failure)}).\n"
         f"If it takes another size, {spec.how_to_set(size='PIXELS')}."

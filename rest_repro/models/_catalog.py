@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._store import cache_root, remembered
 
-CATALOG_VERSION = 1
+CATALOG_VERSION = 2
+WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")  # which torchvision may count, and we do not load
 
 
 class Release(NamedTuple):
-    """Where a library publishes one set of weights."""
+    """Where a library publishes one set of weights, and what it states of them."""
 
     url: str | None
     repo: str | None = None
     filename: str | None = None  # in `repo`, where it is not the usual one
-    size: int | None = None
+    size: int | None = None  # of the file, in bytes
+    parameters: int | None = None
+    accuracy: float | None = None  # ImageNet top-1, in percent
 
 
 @functools.cache
@@ -69,7 +72,7 @@ def matching_names(backend: str, pattern: str) -> list[str]:
 
 @functools.cache
 def _catalog(backend: str, root: Path) -> dict[str, Any]:
-    # `root` makes each cache folder get its memo, in a process that uses several.
+    # `root` gets the entry written to each cache, in a process that uses several.
     read = _read_timm if backend == "timm" else _read_torchvision
     return remembered(("catalog", backend, library_version(backend), CATALOG_VERSION), read)
 
@@ -97,6 +100,11 @@ def _read_torchvision() -> dict[str, Any]:
         options = models.get_model_weights(architecture)
         defaults[architecture] = f"{architecture}.{options.DEFAULT.name}"
         for weights in options:
-            size = round(weights.meta["_file_size"] * 2**20) if "_file_size" in weights.meta else None
-            releases[f"{architecture}.{weights.name}"] = Release(weights.url, size=size)
+            meta = weights.meta
+            releases[f"{architecture}.{weights.name}"] = Release(
+                weights.url,
+                size=round(meta["_file_size"] * 2**20) if "_file_size" in meta else None,
+                parameters=meta.get("num_params"),
+                accuracy=meta.get("_metrics", {}).get("ImageNet-1K", {}).get("acc@1"),
+            )
     return {"defaults": defaults, "releases": releases}

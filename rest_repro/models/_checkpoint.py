@@ -73,7 +73,7 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> State:
     return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
 
 
-def find_prefix(spec: ModelSpec, expected: Collection[str], keys: Iterable[str]) -> tuple[str, list[str]]:
+def find_prefix(spec: ModelSpec, expected: Collection[str], keys: Collection[str]) -> tuple[str, list[str]]:
     """The prefix under which most of the architecture's keys are found, and a note if there was a choice."""
     matches: Counter[str] = Counter()
     for key in keys:
@@ -87,10 +87,9 @@ def find_prefix(spec: ModelSpec, expected: Collection[str], keys: Iterable[str])
         )
     best = matches.most_common(1)[0][0]
     if spec.prefix is not None:
-        # An entry's prefix need not spell out the wrapper dictionary, and a converted file has lost it.
-        allowed = [
-            prefix for prefix in matches if prefix == spec.prefix or prefix.endswith(f".{spec.prefix}")
-        ]
+        # An entry's prefix need not spell out the wrappers around it, and a converted file has lost it.
+        allowed = [prefix for prefix in matches if f".{prefix}".endswith(f".{spec.prefix}")]
+        allowed = allowed or [prefix for prefix in matches if f".{spec.prefix}" in f".{prefix}"]
         if not allowed and best and spec.folder is None:
             raise InputError(f"{spec.name}: nothing fits under the prefix '{spec.prefix}'. Try '{best}'.")
         matches = Counter({prefix: matches[prefix] for prefix in allowed}) or matches
@@ -100,6 +99,11 @@ def find_prefix(spec: ModelSpec, expected: Collection[str], keys: Iterable[str])
     if len(copies) == 1:
         return copies[0], []
     first = [prefix for prefix in copies if not SECOND_COPY.search(prefix)]
+    if len(first) != 1 and matches[copies[0]] < len(expected) / 10:  # blocks, not networks
+        raise InputError(
+            f"{spec.name}: the checkpoint's layers ({listed(keys, 3)}) are not named as this architecture's, "
+            "as when they were put in an nn.Sequential. Load it yourself and pass the module."
+        )
     if len(first) != 1:
         raise InputError(
             f"{spec.name}: the checkpoint holds several networks, under {', '.join(map(repr, copies))}. "
@@ -120,6 +124,13 @@ def refuse_misfit(
             f"{spec.name}: the checkpoint {'; and '.join(problems)}.\n"
             "Check that the file is complete and that it holds this architecture."
         )
+
+
+def require_rgb(spec: ModelSpec, weights: Iterable[Tensor]) -> None:
+    """For a model that has failed: blame its first convolution, if that takes other images."""
+    channels = next((weight.shape[1] for weight in weights if weight.ndim == 4), 3)
+    if channels != 3:
+        raise InputError(f"{spec.name} takes {channels}-channel images. Only RGB models are scored.")
 
 
 def listed(keys: Iterable[str], limit: int = 12) -> str:
@@ -151,6 +162,9 @@ def _moved_head(tensors: State, prefix: str, expected: State, weight: str) -> st
 def _fill(spec: ModelSpec, model: nn.Module, state: State) -> list[str]:
     """Load strictly, and give the keys that belong to other parts, such as a projection head."""
     own = model.state_dict()
+    stem = next((key for key in own if key.endswith("weight") and own[key].ndim == 4), None)
+    if stem in state and state[stem].shape != own[stem].shape:
+        require_rgb(spec, [state[stem]])
     computed = {name for name, _ in model.named_buffers()}
     extra = [key for key in state if key not in own and key not in computed and not key.endswith(COUNTERS)]
     # A deeper network has every tensor of a shallower one, so surplus inside the backbone is a misfit.

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from rest_repro._errors import InputError
 from rest_repro.models._built import Head
-from rest_repro.models._spec import NO_CLASSIFIER, ModelSpec
+from rest_repro.models._spec import MERGE_ADAPTER, NO_CLASSIFIER, ModelSpec
 from rest_repro.models._trace import CONVOLUTIONS, Call, Trace, calls_on
 
 
@@ -54,6 +54,8 @@ def choose_layers(spec: ModelSpec, model: nn.Module, head: Head, trace: Trace) -
         if not on_path:
             raise _refusal(spec, trace, "no convolution or linear layer runs before its head")
         name, weight = on_path[-1].name, on_path[-1].weight
+        if "lora_" in name:
+            raise InputError(f"{spec.name}: {name} is a factor of an adapter, not a layer. {MERGE_ADAPTER}")
 
     own_logits = tapped is not last or len(trace.flow.heads) > 1 or trace.flow.normalised
     return Layers(name, weight, tapped, classifies, own_logits, tuple(notes))

@@ -29,6 +29,7 @@ from rest_repro.models._tensors import read_checkpoint, read_tensors
 # timm keeps an image-text model's projection where a classifier would be.
 IMAGE_TEXT = re.compile(r"clip|_pe_core_")
 FINE_TUNED = re.compile(r"\..*in\d+k")
+PREPROCESSING = ("input_size", "fixed_input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std")
 PROJECTION_NOTE = (
     "Its last layer is an image-text projection, not a classifier, so it is scored without a head."
 )
@@ -47,10 +48,10 @@ def build_from_config(spec: ModelSpec, weights: Weights, config: Mapping[str, An
     """A model that timm saved to a folder or a repository."""
     if not timm.is_model(config["architecture"]):
         raise InputError(f"{spec.name} is a {config['architecture']}, which this version of timm lacks.")
-    arguments = {**config.get("model_args", {}), **spec.arguments}
-    built = _from_checkpoint(replace(spec, model=config["architecture"], arguments=arguments), weights)
-    built.model.pretrained_cfg = {**config_of(built.model), **config.get("pretrained_cfg", config)}  # type: ignore[assignment]
-    return replace(built, inputs=inputs_of(built.model))
+    stated = config.get("pretrained_cfg", config)
+    overlay = {key: stated[key] for key in PREPROCESSING if key in stated}
+    arguments = {**config.get("model_args", {}), **spec.arguments, "pretrained_cfg_overlay": overlay}
+    return _from_checkpoint(replace(spec, model=config["architecture"], arguments=arguments), weights)
 
 
 def config_of(model: nn.Module) -> Mapping[str, Any]:
@@ -68,7 +69,7 @@ def inputs_of(model: nn.Module) -> Inputs:
     resize = (scaled[0], scaled[1]) if config.get("crop_mode") == "squash" else max(scaled)
     native = Geometry((height, width), resize, config.get("interpolation", "bicubic"))
     mean, std = config.get("mean", IMAGENET_MEAN), config.get("std", IMAGENET_STD)
-    return Inputs(tuple(mean), tuple(std), native, fixed)
+    return Inputs(tuple(mean), tuple(std), native, fixed=fixed)
 
 
 def head_of(model: nn.Module) -> tuple[Head, tuple[str, ...]]:
@@ -87,12 +88,12 @@ def head_layers(model: Any) -> list[nn.Linear | nn.Conv2d]:
     """The layers of what timm calls the classifier, the last first; none if the model is headless."""
     found = model.get_classifier() if hasattr(model, "get_classifier") else ()
     heads = [head for head in (found if isinstance(found, tuple) else (found,)) if head is not None]
-    return [layer for head in heads for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d)][
-        ::-1
-    ]
+    layers = [layer for head in heads for layer in head.modules()]
+    return [layer for layer in reversed(layers) if isinstance(layer, nn.Linear | nn.Conv2d)]
 
 
-def _create(spec: ModelSpec, **options: Any) -> nn.Module:
+def create(spec: ModelSpec, **options: Any) -> nn.Module:
+    """The architecture, without weights unless the options bring them."""
     config = timm.get_pretrained_cfg(spec.model)
     if spec.size and config and config.fixed_input_size:
         options["img_size"] = spec.size
@@ -106,7 +107,7 @@ def _as_published(spec: ModelSpec, weights: Weights) -> Built:
     # Older versions of timm would unpickle freely, so it is given only safetensors to read.
     source = {"file": str(file)} if file.suffix == ".safetensors" else {"state_dict": read_checkpoint(file)}
     overlay = {**source, "custom_load": False}
-    model: Any = _create(spec, pretrained=True, num_classes=classes, pretrained_cfg_overlay=overlay)
+    model: Any = create(spec, pretrained=True, num_classes=classes, pretrained_cfg_overlay=overlay)
     model.pretrained_cfg.pop("state_dict", None)
     if unfilled(model):
         raise ValueError("timm did not load strictly")
@@ -114,7 +115,7 @@ def _as_published(spec: ModelSpec, weights: Weights) -> Built:
 
 
 def _from_checkpoint(spec: ModelSpec, weights: Weights) -> Built:
-    model = _create(spec, num_classes=1000)
+    model = create(spec, num_classes=1000)
     layers = [layer for layer in head_layers(model) if len(layer.weight) == 1000]
     heads = [name for name, layer in model.named_modules() if layer in layers]
     if not heads:
@@ -124,8 +125,8 @@ def _from_checkpoint(spec: ModelSpec, weights: Weights) -> Built:
     architecture = Architecture(
         model,
         heads,
-        with_classes=lambda classes: _create(spec, num_classes=classes),
-        without_head=lambda state: _create(spec, num_classes=0),
+        with_classes=lambda classes: create(spec, num_classes=classes),
+        without_head=lambda state: create(spec, num_classes=0),
     )
     model, head, notes = fit(spec, architecture, read_tensors(weights.files))
     if head is Head.TRAINED and head_of(model)[0] is Head.IGNORED:

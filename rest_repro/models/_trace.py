@@ -167,7 +167,7 @@ class Tracer(TorchFunctionMode):
                 weight = weight.T
         spatial = weight.shape[2:].numel() > 1 and output.shape[2:].numel() > 1
         occurrence = self._counts.get(operation if module is None else module, 0)
-        depth = 1 + self._heft(flow.path)[0]
+        depth = 1 + self._depth_and_size(flow.path)[0]
         self.calls.append(
             Call(name, weight, operation, module is not None, occurrence, flow.path, spatial, depth)
         )
@@ -209,11 +209,12 @@ class Tracer(TorchFunctionMode):
         return Flow(flow.path, gate=operation in SQUASHING)
 
     def _shortcut(self, left: int, right: int) -> int:
-        """The bit of a lone layer that is added to a longer or heavier branch, or 0."""
-        lighter, heavier = sorted((left & ~right, right & ~left), key=self._heft)
-        return lighter if lighter.bit_count() == 1 and self._heft(lighter) < self._heft(heavier) else 0
+        """The bit of a lone layer that is added to a deeper or larger branch, or 0."""
+        smaller, larger = sorted((left & ~right, right & ~left), key=self._depth_and_size)
+        tied = self._depth_and_size(smaller) == self._depth_and_size(larger)
+        return smaller if smaller.bit_count() == 1 and not tied else 0
 
-    def _heft(self, branch: int) -> tuple[int, int]:
+    def _depth_and_size(self, branch: int) -> tuple[int, int]:
         return max(
             ((call.depth, call.weight.numel()) for call in calls_on(branch, self.calls)), default=(0, 0)
         )

@@ -96,6 +96,15 @@ def test_a_folder_that_timm_wrote(model, tmp_path):
     assert network.mean == (0.1, 0.2, 0.3)
 
 
+def test_timms_own_folder_at_another_fixed_size(tmp_path):
+    model = perturbed(timm.create_model("test_vit", img_size=64, num_classes=5))
+    model.pretrained_cfg["input_size"] = (3, 64, 64)
+    timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
+    network = loaded(f"timm:local-dir:{tmp_path}")
+    assert_same_logits(network, model)
+    assert network.geometry("native").size == network.geometry("crop").size == (64, 64)
+
+
 def test_a_head_without_a_bias(from_content):
     model = tiny(num_classes=5)
     model.fc.bias = None
@@ -121,6 +130,26 @@ def test_the_trained_copy_is_preferred_and_the_other_can_be_named(model, from_co
     assert_same_logits(network, model)
     assert "state_dict_ema" in network.card.notes[0]
     assert_same_logits(from_content(content, "#prefix=state_dict_ema"), average)
+
+
+def test_a_prefix_finds_its_network_under_one_more_wrapper(model, from_content):
+    average = tiny(seed=1, num_classes=5)
+    content = {"state_dict": model.state_dict(), "ema": prefixed("module.", average.state_dict())}
+    assert_same_logits(from_content(content, "#prefix=ema"), average)
+
+
+def test_a_backbone_with_numbered_layers_is_not_taken_for_several_networks(from_content):
+    body = torch.nn.Sequential(*list(torchvision.models.resnet18().children())[:-1])
+    with pytest.raises(InputError, match=r"backbone\.0\.weight.*nn\.Sequential"):
+        from_content(prefixed("backbone.", body.state_dict()), name="torchvision:resnet18")
+
+
+def test_a_model_of_grey_images_is_refused_for_that(from_content):
+    grey = tiny(in_chans=1)
+    with pytest.raises(InputError, match="takes 1-channel images"):
+        from_content(grey.state_dict())
+    with pytest.raises(InputError, match="takes 1-channel images"):
+        loaded(grey)
 
 
 def test_equal_candidates_and_wrong_prefixes_are_refused(model, from_content):

@@ -110,6 +110,21 @@ def test_modules_that_cannot_be_used_are_refused():
         loaded(nn.Flatten())
 
 
+def test_a_low_rank_factor_is_not_scored_as_a_layer():
+    class Adapted(nn.Module):
+        def __init__(self, layer):
+            super().__init__()
+            self.base_layer, self.lora_A, self.lora_B = layer, nn.Conv2d(3, 2, 8, 8), nn.Conv2d(2, 4, 1)
+
+        def forward(self, images):
+            return self.base_layer(images) + self.lora_B(self.lora_A(images))
+
+    model = Small()
+    model.conv = Adapted(model.conv)
+    with pytest.raises(InputError, match=r"conv\.lora_B is a factor of an adapter.*merge_and_unload"):
+        loaded(model)
+
+
 def test_a_modules_hash_is_that_of_its_weights():
     changed, sparse = Small(), Small()
     changed.head.bias.data[0] += 1

@@ -31,6 +31,12 @@ def test_names_take_their_full_form(text, name):
     assert names(text) == [name]
 
 
+@pytest.mark.parametrize("text", ["hf-hub:lab/model@v1.0", "timm:hf-hub:timm/resnet18.a1_in1k@v1.0"])
+def test_timms_way_to_name_a_revision(text):
+    (spec,) = parse_models([text])
+    assert (spec.revision, spec.published) == ("v1.0", True)
+
+
 def test_patterns_expand_to_pretrained_names():
     assert names("torchvision:resnet5*") == [f"torchvision:resnet50.IMAGENET1K_V{n}" for n in (1, 2)]
     found = names("timm:convnext_*")
@@ -75,6 +81,7 @@ def test_namesakes_are_told_apart_by_as_little_as_will_do(tmp_path):
         ("runs/epoch=3.ckpt", "timm:ARCH@PATH"),
         ("timm:resnet18@nowhere.pth", "no checkpoint at 'nowhere.pth'"),
         ("hf:./nowhere", "no checkpoint"),
+        ("timm:local-dir:nowhere", "no checkpoint"),
         ("resnet18#penultimat=fc", "Did you mean penultimate"),
         ("cnn_both", "cnn, cnn_released"),
         ("", "empty"),
