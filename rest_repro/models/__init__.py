@@ -4,7 +4,7 @@
 """
 
 from rest_repro.models._facts import parameter_count, torchvision_accuracy
-from rest_repro.models._locate import download_size, download_sizes, locate
+from rest_repro.models._locate import download_sizes, locate
 from rest_repro.models._network import Network, load
 from rest_repro.models._parse import hub_entries, parse_models
 from rest_repro.models._spec import ModelSpec, Weights
@@ -13,7 +13,6 @@ __all__ = [
     "ModelSpec",
     "Network",
     "Weights",
-    "download_size",
     "download_sizes",
     "hub_entries",
     "load",

@@ -96,10 +96,13 @@ def test_a_folder_that_timm_wrote(model, tmp_path):
     assert network.mean == (0.1, 0.2, 0.3)
 
 
-def test_timms_own_folder_at_another_fixed_size(tmp_path):
-    model = perturbed(timm.create_model("test_vit", img_size=64, num_classes=5))
-    model.pretrained_cfg["input_size"] = (3, 64, 64)
-    timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
+def test_a_timm_folder_at_another_fixed_size(tmp_path):
+    name, arguments = "vit_tiny_patch16_224", {"depth": 1, "embed_dim": 24}
+    model = perturbed(timm.create_model(name, img_size=64, **arguments))
+    save_file(model.state_dict(), tmp_path / "model.safetensors")
+    stated = {"input_size": [3, 64, 64], "fixed_input_size": True}
+    config = {"architecture": name, "model_args": arguments, "pretrained_cfg": stated}
+    (tmp_path / "config.json").write_text(json.dumps(config))
     network = loaded(f"timm:local-dir:{tmp_path}")
     assert_same_logits(network, model)
     assert network.geometry("native").size == network.geometry("crop").size == (64, 64)

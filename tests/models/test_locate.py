@@ -17,12 +17,12 @@ from rest_repro.models import (
     _file_hash,
     _locate,
     _repository,
-    download_size,
     download_sizes,
     locate,
     parse_models,
 )
 from rest_repro.models._catalog import Release
+from rest_repro.models._locate import download_size
 
 COMMIT = "c0" * 20
 # Run in a process of its own, since the Hugging Face client reads its settings on import.
