@@ -11,17 +11,17 @@ Logits = NDArray[np.floating]
 Targets = NDArray[np.bool_]
 
 
-def _correct(logits: Logits, targets: Targets) -> NDArray[np.bool_]:
-    return targets[np.arange(len(targets)), logits.argmax(1)]
-
-
 def _top1(logits: Logits, targets: Targets) -> float:
-    return float(_correct(logits, targets).mean())
+    from sklearn.metrics import accuracy_score
+
+    return float(accuracy_score(targets.argmax(1), logits.argmax(1)))
 
 
 def _mean_per_class(logits: Logits, targets: Targets) -> float:
-    correct = _correct(logits, targets)
-    return float(np.mean([correct[members].mean() for members in targets.T if members.any()]))
+    from sklearn.metrics import recall_score
+
+    labels = targets.argmax(1)
+    return float(recall_score(labels, logits.argmax(1), labels=np.unique(labels), average="macro"))
 
 
 def _map11(logits: Logits, targets: Targets) -> float:
@@ -31,12 +31,11 @@ def _map11(logits: Logits, targets: Targets) -> float:
 
 def _average_precision(scores: Logits, present: Targets) -> float:
     """VOC 2007's: the mean, over recalls 0, 0.1, ..., 1, of the best precision at that recall or above."""
-    order = np.argsort(-scores)
-    # No threshold can part equal scores.
-    cuts = np.flatnonzero(np.append(np.diff(scores[order]) != 0, True))
-    found = np.cumsum(present[order])[cuts]
-    precision = found / (cuts + 1)
-    return float(np.mean([precision[10 * found >= tenths * found[-1]].max() for tenths in range(11)]))
+    from sklearn.metrics import precision_recall_curve
+
+    precision, recall, _ = precision_recall_curve(present, scores)
+    precision, recall = precision[:-1], recall[:-1]  # the last point belongs to no threshold
+    return float(np.mean([precision[recall >= tenths / 10].max() for tenths in range(11)]))
 
 
 def loss_and_probabilities(logits: Logits, targets: Targets, *, multilabel: bool) -> tuple[float, Logits]:
@@ -54,7 +53,7 @@ def loss_and_probabilities(logits: Logits, targets: Targets, *, multilabel: bool
 
 
 @dataclass(frozen=True)
-class Measure:
+class AccuracyMeasure:
     name: str
     share: Callable[[Logits, Targets], float]
     multilabel: bool = False
@@ -67,9 +66,9 @@ class Measure:
 
 
 MEASURES = {
-    "top1": Measure("top-1 accuracy", _top1),
-    "mean_per_class": Measure("mean per-class accuracy", _mean_per_class),
-    "map11": Measure("11-point mAP", _map11, multilabel=True),
+    "top1": AccuracyMeasure("top-1 accuracy", _top1),
+    "mean_per_class": AccuracyMeasure("mean per-class accuracy", _mean_per_class),
+    "map11": AccuracyMeasure("11-point mAP", _map11, multilabel=True),
 }
 
 

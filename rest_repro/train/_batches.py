@@ -27,8 +27,8 @@ _WIDEST = 4 / 3
 _ATTEMPTS = 10
 
 
-class Images:
-    """Decodes pictures, and keeps as many as fit. Safe to use from several threads."""
+class BatchLoader:
+    """Decodes images, and keeps as many as fit. Safe to use from several threads."""
 
     def __init__(self) -> None:
         self._kept: dict[str, Image.Image] = {}
@@ -36,19 +36,19 @@ class Images:
         self._lock = threading.Lock()
         self._workers = min(usable_cores(), _MOST_DECODERS)
 
-    def undecodable(self, pictures: Sequence[LazyImage]) -> dict[str, str]:
-        """Why some pictures cannot be decoded, by digest. Found first, so that all runs see the same ones."""
+    def undecodable(self, images: Sequence[LazyImage]) -> dict[str, str]:
+        """Why some images cannot be decoded, by digest. Found first, so that all runs see the same ones."""
         reasons: dict[str, str] = {}
 
-        def attempt(picture: LazyImage) -> None:
+        def attempt(image: LazyImage) -> None:
             try:
-                self._decode(picture)
+                self._decode(image)
             except UnreadableImageError as error:
-                reasons[picture.digest] = str(error)
+                reasons[image.digest] = str(error)
 
         with (
-            progress("Checking images", len(pictures), "image") as bar,
-            closing(map_ahead(attempt, pictures, self._workers, 16 * self._workers)) as attempts,
+            progress("Checking images", len(images), "image") as bar,
+            closing(map_ahead(attempt, images, self._workers, 16 * self._workers)) as attempts,
         ):
             for _ in attempts:
                 bar.update()
@@ -79,30 +79,30 @@ class Images:
         self, examples: Examples, geometry: Geometry, batch_size: int
     ) -> Generator[Pixels, None, None]:
         def batch(start: int) -> Pixels:
-            pictures = examples.images[start : start + batch_size]
-            return np.stack([fit(self._get(picture), geometry) for picture in pictures])
+            images = examples.images[start : start + batch_size]
+            return np.stack([fit(self._get(image), geometry) for image in images])
 
         return map_ahead(batch, range(0, len(examples), batch_size), self._workers, self._workers + 1)
 
-    def _get(self, picture: LazyImage) -> Image.Image:
+    def _get(self, image: LazyImage) -> Image.Image:
         try:
-            return self._decode(picture)
+            return self._decode(image)
         except UnreadableImageError as error:
             raise RestError(
-                f"{picture.name} could be read before training, but not now ({error}). "
+                f"{image.name} could be read before training, but not now ({error}). "
                 "Restore it and run again: finished work is kept."
             ) from error
 
-    def _decode(self, picture: LazyImage) -> Image.Image:
-        if picture.digest in self._kept:
-            return self._kept[picture.digest]
-        image = picture.decode()
-        size = 4 * image.width * image.height  # Pillow pads RGB
+    def _decode(self, image: LazyImage) -> Image.Image:
+        if image.digest in self._kept:
+            return self._kept[image.digest]
+        decoded = image.decode()
+        size = 4 * decoded.width * decoded.height  # Pillow pads RGB
         with self._lock:
             if size <= self._room:
-                self._kept[picture.digest] = image
+                self._kept[image.digest] = decoded
                 self._room -= size
-        return image
+        return decoded
 
 
 def augment(image: Image.Image, size: tuple[int, int], generator: np.random.Generator) -> Pixels:

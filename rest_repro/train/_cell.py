@@ -6,13 +6,13 @@ from typing import Any
 
 from rest_repro._errors import InputError, UnreadableImageError
 from rest_repro._files import digest_of
+from rest_repro._store import Store
 from rest_repro.features import Execution, Extractor, PixelStore
 from rest_repro.inputs import counted
 from rest_repro.models import ModelSpec, Weights
 from rest_repro.train import _probe, _search
 from rest_repro.train._config import TruthConfig, check, protocol
 from rest_repro.train._splits import Splits
-from rest_repro.train._store import TruthStore
 
 
 def measure(
@@ -31,7 +31,7 @@ def measure(
         raise InputError("truth=none measures nothing. Choose truth=probe or truth=finetune.")
     if seed < 0:
         raise InputError(f"seed must be at least 0; got {seed}.")
-    store = TruthStore(execution.cache)
+    store = Store("truth", execution.cache)
     title = f"{spec.label} on {splits.name}"
     task = (protocol(config), seed, splits.measure.name, splits.train.fingerprint, splits.test.fingerprint)
     if config.method == "probe":
@@ -42,7 +42,7 @@ def measure(
                 store, key, splits, lambda: _probe.probe(extractor, splits, config, seed, title)
             )
     else:
-        search = _search.Search(spec, weights, splits, config, seed, execution, store, title)
+        search = _search.GridSearch(spec, weights, splits, config, seed, execution, store, title)
         outcome = _cached(store, digest_of("finetune", search.key, task), splits, search.run)
 
     # Names are no part of the key, so whatever holds one is added here.
@@ -60,21 +60,22 @@ def measure(
     }
 
 
-def _cached(store: TruthStore, key: str, splits: Splits, compute: Callable[[], dict]) -> dict[str, Any]:
+def _cached(store: Store, key: str, splits: Splits, compute: Callable[[], dict]) -> dict[str, Any]:
     with store.claim(key):
-        outcome = store.read(key)
-        if outcome is None or _now_decodable(splits, outcome["undecodable"]):
-            outcome = compute()
-            store.write(key, outcome)
-    return outcome
+        entry = store.read(key)
+        if entry and not _now_decodable(splits, entry.header["undecodable"]):
+            return entry.header
+        outcome = compute()
+        store.write(key, outcome)
+        return outcome
 
 
 def _now_decodable(splits: Splits, digests: dict[str, str]) -> bool:
     """Whether an image that was skipped can be read after all, as when a plug-in has been installed."""
-    for picture in (*splits.train.images, *splits.test.images):
-        if picture.digest in digests:
+    for image in (*splits.train.images, *splits.test.images):
+        if image.digest in digests:
             try:
-                picture.decode()
+                image.decode()
             except UnreadableImageError:
                 continue
             return True

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rest_repro._progress import progress
 from rest_repro.features import Extractor
-from rest_repro.train._accuracy import Measure, best_first
+from rest_repro.train._accuracy import AccuracyMeasure, best_first
 from rest_repro.train._config import TruthConfig, protocol
 from rest_repro.train._logistic import Logistic
 from rest_repro.train._splits import Examples, Splits, readable
@@ -33,7 +33,7 @@ def probe(extractor: Extractor, splits: Splits, config: TruthConfig, seed: int, 
 def tune_and_test(
     training: tuple[Examples, NDArray[np.float32]],
     testing: tuple[Examples, NDArray[np.float32]],
-    measure: Measure,
+    measure: AccuracyMeasure,
     config: TruthConfig,
     seed: int,
     title: str,

@@ -11,13 +11,13 @@ import PIL
 
 from rest_repro._errors import RestError
 from rest_repro._files import digest_of
+from rest_repro._store import Store
 from rest_repro.features import Execution
 from rest_repro.models import ModelSpec, Weights
 from rest_repro.train._accuracy import best_first
-from rest_repro.train._batches import Images
+from rest_repro.train._batches import BatchLoader
 from rest_repro.train._config import TruthConfig, protocol
 from rest_repro.train._splits import Examples, Splits, readable
-from rest_repro.train._store import TruthStore
 
 if TYPE_CHECKING:
     from rest_repro.train._trainer import Trainer
@@ -27,7 +27,7 @@ _VERSION = 1
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     """One training of the network."""
 
     learning_rate: float
@@ -39,24 +39,29 @@ class Run:
 
 
 @dataclass
-class Search:
+class GridSearch:
     spec: ModelSpec
     weights: Weights
     splits: Splits
     config: TruthConfig
     seed: int
     execution: Execution
-    store: TruthStore
+    store: Store
     title: str
+
+    @property
+    def dtype(self) -> str:
+        """Half precision is bfloat16 on every device: with float32's range, gradients need no scaling."""
+        return "float32" if self.execution.precision == "float32" else "bfloat16"
 
     @property
     def key(self) -> str:
         """What all runs of this model share."""
-        shared = self.weights.fingerprint, self.config.image_size, self.execution.precision
+        shared = self.weights.fingerprint, self.config.image_size, self.dtype
         return digest_of(_VERSION, shared, self.splits.measure.name, PIL.__version__)
 
     def run(self) -> dict[str, Any]:
-        undecodable = self._images.undecodable([*self.splits.train.images, *self.splits.test.images])
+        undecodable = self.loader.undecodable([*self.splits.train.images, *self.splits.test.images])
         train, test = readable(self.splits, undecodable)
         values = protocol(self.config)
         points = list(product(values["learning_rates"], values["weight_decays"]))
@@ -101,27 +106,26 @@ class Search:
     def _result(
         self, rate: float, decay: float, repeat: int, train: Examples, judged_on: Examples, stage: str
     ) -> dict[str, Any]:
-        run = Run(rate, decay, self.config.steps, self.config.batch_size, self.seed, repeat)
+        run = TrainingRun(rate, decay, self.config.steps, self.config.batch_size, self.seed, repeat)
         key = digest_of("run", self.key, asdict(run), train.fingerprint, judged_on.fingerprint)
         with self.store.claim(key):
-            result = self.store.read(key)
-            if result is None:
-                logits = self._trainer.logits(run, train, judged_on, key, f"{self.title}, {stage}")
-                result = {"accuracy": None, "loss": None, "device": self._trainer.device_name}
-                if logits is not None:
-                    result |= self.splits.measure.judge(logits, judged_on.targets)
-                self.store.write(key, result)
-        return result
+            if entry := self.store.read(key):
+                return entry.header
+            checkpoint = f"{key}-checkpoint"
+            logits = self._trainer.logits(run, train, judged_on, checkpoint, f"{self.title}, {stage}")
+            result: dict[str, Any] = {"accuracy": None, "loss": None, "device": self._trainer.device_name}
+            if logits is not None:
+                result |= self.splits.measure.judge(logits, judged_on.targets)
+            self.store.write(key, result)
+            self.store.delete(checkpoint)
+            return result
 
     @cached_property
-    def _images(self) -> Images:
-        return Images()
+    def loader(self) -> BatchLoader:
+        return BatchLoader()
 
     @cached_property
     def _trainer(self) -> Trainer:
         from rest_repro.train._trainer import Trainer
 
-        multilabel = self.splits.measure.multilabel
-        return Trainer(
-            self.spec, self.weights, self.config, self.execution, self.store, self._images, multilabel
-        )
+        return Trainer(self)

@@ -19,67 +19,58 @@ from rest_repro import models
 from rest_repro._errors import RestError
 from rest_repro._progress import progress
 from rest_repro._records import Geometry
-from rest_repro.features import Execution, ModelError
+from rest_repro.features import ModelError
 from rest_repro.features._device import device_name, resolve_device
-from rest_repro.train._batches import Images
 from rest_repro.train._classifier import Classifier
-from rest_repro.train._config import TruthConfig
 from rest_repro.train._splits import Examples
-from rest_repro.train._store import TruthStore
 
 if TYPE_CHECKING:
-    from rest_repro.train._search import Run
+    from rest_repro.train._search import GridSearch, TrainingRun
 
 _MOMENTUM = 0.9
 
 
 class Trainer:
-    def __init__(
-        self,
-        spec: models.ModelSpec,
-        weights: models.Weights,
-        config: TruthConfig,
-        execution: Execution,
-        store: TruthStore,
-        images: Images,
-        multilabel: bool,
-    ) -> None:
-        self._name, self._config, self._store, self._images = spec.name, config, store, images
-        self._multilabel = multilabel
-        self._half = execution.precision != "float32"
-        self._device = resolve_device(execution.device)
+    def __init__(self, search: GridSearch) -> None:
+        self._name, self._config = search.spec.name, search.config
+        self._store, self._loader = search.store, search.loader
+        self._multilabel = search.splits.measure.multilabel
+        self._half = search.dtype == "bfloat16"
+        self._device = resolve_device(search.execution.device)
         if self._device.type == "cuda" and self._device.index is None:
             self._device = torch.device("cuda", torch.cuda.current_device())
-        self._network = _load(spec, weights)
-        side = config.image_size
+        self._network = _load(search.spec, search.weights)
+        side = search.config.image_size
         self._geometry = Geometry((side, side), side, "bicubic") if side else self._network.geometry("crop")
         with self._torch_settings():
-            self._width, self._layout = self._rehearse()
+            self._width, self._layout = self._width_and_layout()
 
     @property
     def device_name(self) -> str:
         return device_name(self._device)
 
     def logits(
-        self, run: Run, train: Examples, judged_on: Examples, key: str, title: str
+        self, run: TrainingRun, train: Examples, judged_on: Examples, checkpoint: str, title: str
     ) -> NDArray[np.float32] | None:
-        """Train, and give the logits of `judged_on`; None if training diverged."""
+        """The logits of `judged_on` after training, or None if it diverged. `checkpoint` is a store key."""
         with self._torch_settings():
             self._seed(run, 0)
             model = Classifier(self._network, self._width, train.targets.shape[1], self._layout)
-            if not self._train(model.to(self._device), run, train, key, title):
+            if not self._train(model.to(self._device), run, train, checkpoint, title):
                 return None
             logits = self._predict(model, judged_on, run.batch_size, title)
         return logits if np.isfinite(logits).all() else None
 
-    def _train(self, model: Classifier, run: Run, train: Examples, key: str, title: str) -> bool:
+    def _train(
+        self, model: Classifier, run: TrainingRun, train: Examples, checkpoint: str, title: str
+    ) -> bool:
         optimiser = torch.optim.SGD(
             model.parameters(), run.learning_rate, _MOMENTUM, weight_decay=run.weight_decay, nesterov=True
         )
-        steps = range(self._restore(key, model, optimiser), run.steps)
+        steps = range(self._restore(checkpoint, model, optimiser), run.steps)
         model.train()
         due = time.monotonic() + self._config.checkpoint_seconds
-        batches = self._images.augmented(
+        batches = self._loader.augmented(
             train, self._geometry.size, run.batch_size, steps, (run.seed, run.repeat)
         )
         with closing(batches), progress(title, len(steps), "step") as bar:
@@ -98,7 +89,7 @@ class Trainer:
                 bar.set_postfix(loss=f"{value:.3f}", refresh=False)
                 bar.update()
                 if time.monotonic() >= due:
-                    self._save(key, model, optimiser, step + 1)
+                    self._save(checkpoint, model, optimiser, step + 1)
                     due = time.monotonic() + self._config.checkpoint_seconds
         return True
 
@@ -114,7 +105,7 @@ class Trainer:
         logits = []
         with (
             torch.no_grad(),
-            closing(self._images.centred(examples, self._geometry, batch_size)) as batches,
+            closing(self._loader.centred(examples, self._geometry, batch_size)) as batches,
             progress(title, len(examples), "image") as bar,
         ):
             for pixels in batches:
@@ -125,37 +116,36 @@ class Trainer:
     def _forward(self, model: Classifier, pixels: NDArray[np.uint8]) -> Tensor:
         with ExitStack() as stack:
             if self._half:
-                # bfloat16 has float32's range, so gradients need no scaling.
                 stack.enter_context(torch.autocast(self._device.type, torch.bfloat16))
             return model(self._on_device(pixels)).float()
 
     def _on_device(self, array: NDArray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    def _save(self, key: str, model: Classifier, optimiser: torch.optim.SGD, step: int) -> None:
+    def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.SGD, step: int) -> None:
         buffer = io.BytesIO()
         torch.save({"model": model.state_dict(), "optimiser": optimiser.state_dict(), "step": step}, buffer)
-        self._store.write_checkpoint(key, buffer.getvalue())
+        self._store.write(checkpoint, None, {"state": np.frombuffer(buffer.getbuffer(), np.uint8)})
 
-    def _restore(self, key: str, model: Classifier, optimiser: torch.optim.SGD) -> int:
+    def _restore(self, checkpoint: str, model: Classifier, optimiser: torch.optim.SGD) -> int:
         """Load the run's checkpoint, if it has a sound one. Returns the steps already taken."""
-        saved = self._store.read_checkpoint(key)
+        saved = self._store.read(checkpoint)
         if saved is None:
             return 0
-        state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
+        state = torch.load(io.BytesIO(saved.arrays["state"].tobytes()), map_location="cpu", weights_only=True)
         model.load_state_dict(state["model"])
         optimiser.load_state_dict(state["optimiser"])
         return state["step"]
 
-    def _rehearse(self) -> tuple[int, torch.memory_format]:
+    def _width_and_layout(self) -> tuple[int, torch.memory_format]:
         """The width of the features, and the quickest memory layout that the network can train in."""
         # A transformer's patch embedding is a convolution, but gains nothing.
         if sum(isinstance(layer, nn.Conv2d) for layer in self._network.module.modules()) > 1:
             with suppress(RuntimeError):  # such as a `view` of the feature maps
-                return self._trial_step(torch.channels_last), torch.channels_last
-        return self._trial_step(torch.contiguous_format), torch.contiguous_format
+                return self._try_layout(torch.channels_last), torch.channels_last
+        return self._try_layout(torch.contiguous_format), torch.contiguous_format
 
-    def _trial_step(self, layout: torch.memory_format) -> int:
+    def _try_layout(self, layout: torch.memory_format) -> int:
         model = Classifier(self._network, 1, 1, layout).to(self._device).train()
         features = model.features(self._on_device(np.zeros((2, *self._geometry.size, 3), np.uint8)))
         if not features.requires_grad:
@@ -163,7 +153,7 @@ class Trainer:
         features.sum().backward()
         return features.shape[1]
 
-    def _seed(self, run: Run, moment: int) -> None:
+    def _seed(self, run: TrainingRun, moment: int) -> None:
         """Seed this device's generators only: `torch.manual_seed` would also reset the other devices'."""
         seed = int(np.random.SeedSequence([run.seed, run.repeat, 3, moment]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)

@@ -56,6 +56,15 @@ def test_single_label_measures_agree_with_scikit_learn():
     assert set(MEASURES) == set(NAMES)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_class_without_test_images_is_left_out_of_the_mean():
+    targets, logits = np.eye(3, dtype=bool)[[0, 0, 0, 1]], np.eye(3)[[0, 0, 2, 1]]
+    assert MEASURES["mean_per_class"].judge(logits, targets)["accuracy"] == pytest.approx(
+        100 * (2 / 3 + 1) / 2
+    )
+    assert MEASURES["top1"].judge(logits, targets)["accuracy"] == 75
+
+
 def test_eleven_point_map_on_a_worked_example():
     # Class 0 is found at ranks 1 and 3, class 1 has equal scores, and class 2 is in no image.
     logits = np.array([[4, 0, 0], [3, 0, 0], [2, 0, 0], [1, 0, 0]])

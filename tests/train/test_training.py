@@ -14,7 +14,7 @@ from toys import ARCHITECTURES, picture, save_checkpoint, small_network
 from rest_repro._errors import RestError
 from rest_repro.inputs import DataSpec
 from rest_repro.train import TruthConfig, open_splits
-from rest_repro.train._batches import Images, augment, random_box
+from rest_repro.train._batches import BatchLoader, augment, random_box
 from rest_repro.train._trainer import Trainer
 
 ONE = TruthConfig("finetune", learning_rates=[0.1], weight_decays=[1e-4], steps=6, batch_size=8, repeats=1)
@@ -92,7 +92,7 @@ def test_the_grid_sees_train_alone_and_repeats_differ(cell, monkeypatch, trained
     logits = Trainer.logits
 
     def watch(self, run, train, judged_on, *arguments):
-        runs.append([{picture.name for picture in part.images} for part in (train, judged_on)])
+        runs.append([{image.name for image in part.images} for part in (train, judged_on)])
         return logits(self, run, train, judged_on, *arguments)
 
     monkeypatch.setattr(Trainer, "logits", watch)
@@ -147,6 +147,8 @@ def test_finished_runs_are_not_trained_again(cell, trained):
     ):
         cell(changed)
     cell(replace(ONE, steps=1), precision="half")
+    assert len(trained) == 9
+    cell(replace(ONE, steps=1), precision="bfloat16")  # which is what half trains in
     assert len(trained) == 9
 
 
@@ -203,7 +205,7 @@ def test_a_network_that_cannot_be_trained_says_why(cell):
 def test_each_epoch_shows_each_image_once(target):
     examples = open_splits(DataSpec(kind="folder", path=str(target)), download=False).train
     numbered = replace(examples, targets=np.eye(30, dtype=bool))
-    batches = list(Images().augmented(numbered, (8, 12), 4, range(15), (0, 0)))
+    batches = list(BatchLoader().augmented(numbered, (8, 12), 4, range(15), (0, 0)))
     first, second = np.concatenate([targets.argmax(1) for _, targets in batches]).reshape(2, 30).tolist()
     assert sorted(first) == sorted(second) == list(range(30))
     assert first != second
@@ -251,6 +253,8 @@ def test_every_backend_trains_from_its_first_layer(cell, trained, target, tmp_pa
 def test_weights_that_change_after_hashing_are_refused(cell, tmp_path, monkeypatch):
     path = tmp_path / "weights.safetensors"
     model = save_checkpoint("test_resnet", path)
-    monkeypatch.setattr(Images, "undecodable", lambda *_: save_checkpoint("test_resnet", path, seed=1) and {})
+    monkeypatch.setattr(
+        BatchLoader, "undecodable", lambda *_: save_checkpoint("test_resnet", path, seed=1) and {}
+    )
     with pytest.raises(RestError, match="changed during the run"):
         cell(ONE, model)
