@@ -1,9 +1,27 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
+import no_network
 import pytest
 
 SHARED_IMAGES = Path(__file__).resolve().parents[2] / "shared" / "images"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A quick test and its fixtures reach nothing but loopback. The processes it starts are not watched."""
+    with nullcontext() if item.get_closest_marker("slow") else no_network.loopback_only():
+        return (yield)
+
+
+@pytest.fixture(autouse=True)
+def no_refused_connection():
+    """Fail even where the code under test caught the refusal, or met it in another thread."""
+    yield
+    hosts = no_network.refused.copy()
+    no_network.refused.clear()
+    assert not hosts, f"A quick test reached for {hosts}."
 
 
 @pytest.fixture(autouse=True)
