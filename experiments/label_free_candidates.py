@@ -1,4 +1,4 @@
-"""Scores that need no labels and respond to the target. Each maps a hub's features to a score a model."""
+"""Scores that need no labels and respond to the target. Each maps a hub's features to one score per model."""
 
 from collections.abc import Callable, Sequence
 
@@ -84,7 +84,7 @@ def silhouette(hub: Hub) -> np.ndarray:
 
 
 def agreement_and_structure(hub: Hub) -> np.ndarray:
-    """Agreement with the others and a tidy graph of one's own, in equal parts."""
+    """Pooled neighbours plus closed triangles, each z-scored across the hub."""
     return zscore(pooled_neighbours(hub)) + zscore(closed_triangles(hub))
 
 
