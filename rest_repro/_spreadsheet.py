@@ -47,14 +47,13 @@ def _read_text(path: Path) -> tuple[str, str]:
     import chardet
 
     try:
-        too_large = path.stat().st_size > MAX_BYTES
         with path.open("rb") as file:
-            content = b"" if too_large else file.read(MAX_BYTES + 1)
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the table {path}: {error.strerror}. Check the path.") from error
     if content.startswith(_WORKBOOK_SIGNATURES):
         raise InputError(f"{path} is a workbook (.xlsx, .xls, .ods) or an archive. Save the sheet as CSV.")
-    if too_large or len(content) > MAX_BYTES or max(map(content.count, (b"\n", b"\r"))) > MAX_ROWS:
+    if len(content) > MAX_BYTES or max(map(content.count, (b"\n", b"\r"))) > MAX_ROWS:
         raise InputError(
             f"{path} is past the limit for a table ({MAX_BYTES // 10**6} MB, {MAX_ROWS:,} lines). "
             "Give a part of it."

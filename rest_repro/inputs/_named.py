@@ -82,7 +82,8 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     """The ways to get the set, the best first."""
     layout, given, cache = _layout(spec), location(spec), downloads_folder("datasets")
     if given and layout is None:
-        return [_Route(f"your images in {given}", True, 0, partial(_read_folder, given))]
+        words = f"your images in {given}"
+        return [_Route(words, True, 0, lambda part: open_folder(given, part.name, part.split, "your folder"))]
     if given and layout:
         # People name the set's own folder as often as the root above it.
         for root in (given, *[given.absolute().parent] * (given.absolute().name == layout.folder)):
@@ -111,10 +112,6 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
         route = _Route(words, present, size, lambda part: mirror(part).open())
         routes.insert(0 if spec.prefer_mirror else len(routes), route)
     return sorted(routes, key=lambda route: not route.present)
-
-
-def _read_folder(folder: Path, spec: DataSpec) -> ImageSet:
-    return open_folder(folder, spec.name, spec.split, route="your folder")
 
 
 def _download(layout: Layout, cache: Path, spec: DataSpec) -> ImageSet:

@@ -1,8 +1,10 @@
 """Sets of image files, and the difference between one bad file and a folder or a disk that is gone."""
 
 import os
+import posixpath
+import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,22 +31,35 @@ def file_set(name: str, files: Sequence[str], locate: Callable[[int], Path], **f
     names = [printable(file) for file in files]
     # Without the shared folder and the extension, a moved or converted copy gives the same samples.
     keys = [key.rpartition(".")[0] if is_image_name(key) else key for key in from_shared_folder(files)]
+    read = watched(lambda index: file_image(locate(index), names[index]), _FolderWatch(files, locate).check)
+    return ImageSet(name, names, read, keys, **fields)
 
-    def any_exists(indices: Iterable[int]) -> bool:
-        return any(map(os.path.isfile, map(locate, indices)))
 
-    folders = defaultdict(list)
-    for index, file in enumerate(files):
-        folders[file.rpartition("/")[0]].append(index)
-    # A folder of one file, or one that was never there, shows nothing: the whole set is then looked at.
-    witnesses = {folder: inside for folder, inside in folders.items() if inside[1:] and any_exists(inside)}
+class _FolderWatch:
+    """Takes a folder to be gone when none of the files that were listed in it is left."""
 
-    def check(index: int) -> None:
-        if not any_exists(witnesses.get(files[index].rpartition("/")[0], range(len(files)))):
-            folder = printable(os.fspath(locate(index).parent))
+    def __init__(self, files: Sequence[str], locate: Callable[[int], Path]) -> None:
+        self._files, self._locate, self._lock = files, locate, threading.Lock()
+        folders = defaultdict(list)
+        for index, file in enumerate(files):
+            folders[posixpath.dirname(file)].append(index)
+        # A folder of one file, or one that was never there, shows nothing: the whole set stands in for it.
+        self._folders = {name: held for name, held in folders.items() if len(held) > 1 and self._any(held)}
+        self._everything = list(range(len(files)))
+        self._was_there = self._any(self._everything)
+
+    def check(self, index: int) -> None:
+        neighbours = self._folders.get(posixpath.dirname(self._files[index]), self._everything)
+        if self._was_there and not self._any(neighbours):
+            folder = printable(os.fspath(self._locate(index).parent))
             raise FatalError(f"The images in {folder} vanished during the run. {REMEDY}")
 
-    return ImageSet(name, names, watched(lambda i: file_image(locate(i), names[i]), check), keys, **fields)
+    def _any(self, indices: list[int]) -> bool:
+        """Whether any of these files exists. Absent ones are dropped, so that none is looked for twice."""
+        with self._lock:
+            while indices and not os.path.isfile(self._locate(indices[-1])):  # noqa: PTH113 (never raises)
+                indices.pop()
+            return bool(indices)
 
 
 def watched(read: Callable[[int], LazyImage], check: Callable[[int], None]) -> Callable[[int], LazyImage]:

@@ -2,17 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _FEWEST_LEVELS = 8  # an image left with a narrower range than this looks blank
 
 
@@ -31,7 +22,10 @@ def orientation(image: Image.Image) -> int:
 
 
 def upright(image: Image.Image, tag: int) -> Image.Image:
-    return image.transpose(_TURNS[tag]) if tag in _TURNS else image
+    """Turn a copy that has no metadata of its own as this orientation tag asks."""
+    image.getexif()[ExifTags.Base.Orientation] = tag
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def array_to_rgb(values: NDArray) -> Image.Image:

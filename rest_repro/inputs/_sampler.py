@@ -1,5 +1,6 @@
 """Seeded samples of an image set, in which an unreadable image gives way to the next."""
 
+import functools
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -24,7 +25,7 @@ class Sampler:
         self.image_set = image_set
         self.skipped: dict[str, str] = {}
         self._images: dict[int, LazyImage] = {}
-        self._orders: dict[int, list[int]] = {}
+        self._order = functools.cache(image_set.order)
         self._raised_cap: int | None = None
 
     def random(self, n: int, seed: int) -> Sample:
@@ -82,11 +83,6 @@ class Sampler:
                 f"The labelled sample was raised to {self._raised_cap:,} images, one for each class."
             )
         return notes + self._unreadable_kinds() + self._copies()
-
-    def _order(self, seed: int) -> list[int]:
-        if seed not in self._orders:
-            self._orders[seed] = self.image_set.order(seed)
-        return self._orders[seed]
 
     def _draw(self, choose: Callable[[], list[int]]) -> list[int]:
         """Choose again until every chosen image has been read."""

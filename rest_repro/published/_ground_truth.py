@@ -34,7 +34,7 @@ _LAYOUTS = "Use the header model,target,accuracy, or model followed by one colum
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _TableValue:
     line: int
     model: str
     target: str | None  # None in a table that names no targets
@@ -94,7 +94,7 @@ def _body(header: list[str], rows: list[Row]) -> Iterator[Row]:
             yield line, cells + [""] * (len(header) - len(cells))
 
 
-def _entries(rows: list[Row]) -> Iterator[_Entry]:
+def _entries(rows: list[Row]) -> Iterator[_TableValue]:
     start = _header_position(rows)
     header_line, header = rows[start]
     body = list(_body(header, rows[start + 1 :]))
@@ -105,19 +105,19 @@ def _entries(rows: list[Row]) -> Iterator[_Entry]:
         in_percent = tuple(header) == TABLE_COLUMNS["ground_truth"] or bool(_UNIT.search(header[accuracy]))
         for line, cells in body:
             name = None if target is None else cells[target]
-            yield _Entry(line, cells[model], name, cells[accuracy], in_percent)
+            yield _TableValue(line, cells[model], name, cells[accuracy], in_percent)
     elif model is not None and target is not None:
         raise InputError(f"line {header_line} has no column named accuracy. {_LAYOUTS}")
     elif target is not None and accuracy is not None:
         raise InputError(f"line {header_line} has no column named model. {_LAYOUTS}")
     elif target is not None:
         for entry in _wide_entries(header, body, target):
-            yield _Entry(entry.line, entry.target or "", entry.model, entry.text, entry.in_percent)
+            yield _TableValue(entry.line, entry.target or "", entry.model, entry.text, entry.in_percent)
     else:
         yield from _wide_entries(header, body, model or 0)
 
 
-def _wide_entries(header: list[str], body: list[Row], names: int) -> Iterator[_Entry]:
+def _wide_entries(header: list[str], body: list[Row], names: int) -> Iterator[_TableValue]:
     # A column without a single number holds labels or remarks.
     columns = [
         column
@@ -127,10 +127,10 @@ def _wide_entries(header: list[str], body: list[Row], names: int) -> Iterator[_E
     for line, cells in body:
         for column in columns:
             target, units = _UNIT.subn("", header[column])
-            yield _Entry(line, cells[names], target, cells[column], bool(units))
+            yield _TableValue(line, cells[names], target, cells[column], bool(units))
 
 
-def _value(entry: _Entry) -> tuple[Decimal, bool]:
+def _value(entry: _TableValue) -> tuple[Decimal, bool]:
     """An entry's number, and whether it is known to be in percent."""
     where = f"line {entry.line}" + (f", {entry.target}" if entry.target else "")
     found = _number(entry.text)
@@ -145,7 +145,7 @@ def _value(entry: _Entry) -> tuple[Decimal, bool]:
     return value, bool(found["percent"] or found["percent_after"])
 
 
-def _in_percent(entries: list[_Entry]) -> list[float]:
+def _in_percent(entries: list[_TableValue]) -> list[float]:
     values, signed = zip(*map(_value, entries), strict=True)
     if max(values) <= 1 and not any(signed):
         log.info("No accuracy in the ground truth is above 1, so all are read as fractions.")
@@ -159,15 +159,15 @@ def _in_percent(entries: list[_Entry]) -> list[float]:
     return [float(value) for value in values]
 
 
-def _is_summary(entry: _Entry) -> bool:
+def _is_summary(entry: _TableValue) -> bool:
     return any(name.lower().rstrip(".:") in _SUMMARIES for name in (entry.model, entry.target or ""))
 
 
-def _accuracies(entries: list[_Entry]) -> pd.DataFrame:
+def _accuracies(entries: list[_TableValue]) -> pd.DataFrame:
     entries = [entry for entry in entries if entry.text.lower() not in _MISSING and not _is_summary(entry)]
     if not entries:
         raise InputError(f"it holds no accuracy. {_LAYOUTS}")
-    kept: dict[tuple[str, str], tuple[_Entry, float]] = {}
+    kept: dict[tuple[str, str], tuple[_TableValue, float]] = {}
     for entry, value in zip(entries, _in_percent(entries), strict=True):
         key = (entry.model.casefold(), (entry.target or "").casefold())
         first, first_value = kept.setdefault(key, (entry, value))

@@ -46,7 +46,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize("kind", TABLES)
-def test_each_form_gives_the_draw_of_the_plain_one(table, kind):
+def test_each_form_gives_the_sample_of_the_plain_one(table, kind):
     expected, sample = (Sampler(table(text)).stratified(0) for text in (PLAIN, TABLES[kind]))
     assert len(sample.images) == 4
     assert [p.digest for p in sample.images] == [p.digest for p in expected.images]

@@ -23,7 +23,7 @@ def count_calls(monkeypatch, owner, name):
     return calls
 
 
-def test_a_draw_is_a_prefix_of_larger_ones_and_follows_the_seed(uneven):
+def test_a_sample_is_a_prefix_of_larger_ones_and_follows_the_seed(uneven):
     everything = names_of(Sampler(from_user(uneven)).random(500, 1))
     assert len(set(everything)) == 94
     sampler = Sampler(from_user(uneven))
@@ -36,8 +36,8 @@ def test_a_draw_is_a_prefix_of_larger_ones_and_follows_the_seed(uneven):
 def test_a_folder_its_parent_and_a_list_of_its_files_draw_alike(uneven, tmp_path):
     shutil.copytree(uneven, tmp_path / "train")
     given = (uneven, tmp_path, sorted(uneven.glob("*/*"), reverse=True))
-    draws = {tuple(p.digest for p in Sampler(from_user(images)).random(9, 0).images) for images in given}
-    assert len(draws) == 1
+    samples = {tuple(p.digest for p in Sampler(from_user(images)).random(9, 0).images) for images in given}
+    assert len(samples) == 1
 
 
 @pytest.mark.parametrize(

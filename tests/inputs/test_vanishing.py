@@ -93,6 +93,15 @@ def test_a_listed_folder_that_was_never_there_is_skipped(folder):
     assert (len(sampler.random(99, 0).images), len(sampler.skipped)) == (12, 12)
 
 
+def test_many_absent_files_cost_a_few_lookups_each(folder, monkeypatch):
+    absent = [folder / f"cat/{side}{number}.png" for side in "-~" for number in range(200)]
+    lookups, isfile = [], os.path.isfile
+    monkeypatch.setattr(os.path, "isfile", lambda path: lookups.append(path) or isfile(path))
+    sampler = Sampler(from_user([*absent[:200], folder / NAMES[0], *absent[200:]]))
+    assert (len(sampler.random(999, 0).images), len(sampler.skipped)) == (1, 400)
+    assert len(lookups) < 3 * len(absent)
+
+
 @pytest.mark.parametrize("step", ["os.scandir", "hashlib.file_digest", "PIL.Image.open"])
 def test_an_input_output_error_ends_the_run(folder, monkeypatch, step):
     monkeypatch.setattr(step, failing_disk)
