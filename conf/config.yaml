@@ -7,7 +7,7 @@ defaults:
   - source: photos
   - sampling: default
   - weighting: cnn
-  - metrics: core
+  - metrics: default
   - truth: none
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -20,6 +20,7 @@ shift: null
 logarithm: true
 seed: 0
 repeats: 1
+resamples: null
 
 device: auto
 precision: float32

@@ -9,18 +9,27 @@ from typing import TYPE_CHECKING, Any
 from rest_repro._errors import RestError, ScoreWarning
 
 if TYPE_CHECKING:
-    from rest_repro.ranking import Ranking, rank
+    from rest_repro.api import Embeddings, Ranking, embed, rank, read_embeddings
     from rest_repro.results import Results, read_results
 
-__all__ = ["Ranking", "RestError", "Results", "ScoreWarning", "rank", "read_results"]
-
-# Imported on first use, so that `rest-rank --help` does not wait for pandas.
-_HOMES = {"Ranking": "ranking", "rank": "ranking", "Results": "results", "read_results": "results"}
+__all__ = [
+    "Embeddings",
+    "Ranking",
+    "RestError",
+    "Results",
+    "ScoreWarning",
+    "embed",
+    "rank",
+    "read_embeddings",
+    "read_results",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    """Import on first use, so that `rest-rank --help` does not wait for pandas."""
+    if name in __all__:
+        home = "results" if name in ("Results", "read_results") else "api"
+        return getattr(import_module(f"{__name__}.{home}"), name)
     if name in ("metrics", "agreement"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

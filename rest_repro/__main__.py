@@ -22,7 +22,7 @@ from rest_repro._console import short_errors, show_status
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import CONF
 from rest_repro._records import Settings
-from rest_repro.runner._config import Config
+from rest_repro.run import Config, finish_sweep, run_job
 
 _GROUPS = ("sampling", "weighting", "cluster", "hydra")
 # Hydra reads 2024_01 as the number 202401, which would name another folder.
@@ -37,14 +37,27 @@ def _typed(config: DictConfig) -> Config:
 
 
 def _job(config: DictConfig) -> None:
-    from rest_repro.runner._jobs import run
-
     show_status()  # a launcher starts this in a new process
     context = HydraConfig.get()
-    sweep_folder = None
-    if context.mode == RunMode.MULTIRUN:
-        sweep_folder = Path(context.sweep.dir, context.callbacks["last_step"].jobs, str(context.job.num))
-    run(_typed(config), list(context.overrides.task), sweep_folder)
+    overrides = list(context.overrides.task)
+    if context.mode != RunMode.MULTIRUN:
+        run_job(_typed(config), overrides)
+        return
+    folder = Path(context.sweep.dir, context.callbacks["last_step"].jobs, str(context.job.num))
+    # Hydra keeps the whole sweep's configuration there. A job's own holds only its own values.
+    sweep = cast(DictConfig, OmegaConf.load(Path(context.sweep.dir, "multirun.yaml")))
+    run_job(_typed(config), overrides, folder, _swept(sweep).get("target.path", []))
+
+
+def _swept(sweep: DictConfig) -> dict[str, list[str]]:
+    """The values of each key that a sweep varies, on its command line or in an overlay."""
+    in_overlay = [f"{key}={values}" for key, values in (sweep.hydra.sweeper.get("params") or {}).items()]
+    overrides = OverridesParser.create().parse_overrides([*in_overlay, *sweep.hydra.overrides.task])
+    return {
+        one.key_or_group: [str(getattr(value, "text", value)) for value in one.sweep_iterator()]
+        for one in overrides
+        if one.is_discrete_sweep()
+    }
 
 
 class _LastStep(Callback):
@@ -54,15 +67,13 @@ class _LastStep(Callback):
         self._jobs = jobs
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
-        from rest_repro.runner._jobs import finish_sweep, run
-
         sweep = Path(config.hydra.sweep.dir)
         # Hydra turns a callback's exception into a warning, but lets SystemExit through.
         with short_errors(Exception):
             typed = _typed(config)
             typed.out = typed.out or str(sweep / "combined")
-            if typed.shards > 1:
-                run(typed, list(config.hydra.overrides.task))
+            if typed.shards > 1 or "shard" in _swept(config):
+                run_job(typed, list(config.hydra.overrides.task))
             else:
                 finish_sweep(sweep / self._jobs, Path(typed.out).expanduser(), strict=typed.strict)
 

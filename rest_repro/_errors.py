@@ -20,6 +20,10 @@ class FatalError(RestError):
     """A failure that no one model or image is to blame for, such as a full disk. It ends the run."""
 
 
+class FatalInputError(FatalError, InputError):
+    """An unusable input that shows only once a model is running, and is no fault of that model."""
+
+
 class UnreadableImageError(RestError):
     """One image that cannot be decoded. A sample replaces it and goes on."""
 

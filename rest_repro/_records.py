@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from rest_repro._errors import InputError, unknown_name
 
 if TYPE_CHECKING:
-    import numpy as np
     from numpy.typing import NDArray
     from PIL.Image import Image
 
@@ -17,6 +18,10 @@ PREPROCESS = ("native", "crop", "squash")
 SHIFTS = ("absolute", "signed")
 MEASURED, REPLAYED, REPORTED = ORIGINS = ("measured", "replayed", "reported")
 DEFAULT_SAMPLES = 200
+DEFAULT_LABELLED_SAMPLES = 2000  # of `rank`; Hydra reads the whole split, as the paper does
+DEFAULT_RESAMPLES = 30
+# k-NN leads where there are labels, and ReST where there are none: docs/benchmark.md says why.
+DEFAULT_METRICS = ("knn", "core")
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,8 @@ class Settings:
     source: str = "photos"
     preprocess: str = "native"
     k: int = 2
-    samples: int | None = None  # ReST's unlabelled draw; None means k for each class
-    labelled_samples: int | None = None  # cap on the labelled draw; None means the whole split
+    samples: int | None = None  # ReST's unlabelled sample; None means k for each class
+    labelled_samples: int | None = None  # cap on the labelled sample; None means the whole split
     labelled_per_class: int | None = None
     alpha: float = 0.51
     gamma: float = 0.21
@@ -84,7 +89,7 @@ class LazyImage:
 
 @dataclass(frozen=True)
 class Sample:
-    """Images in a seeded order, with their class numbers where the draw was labelled."""
+    """Images in a seeded order, with their class numbers where they were drawn by class."""
 
     images: tuple[LazyImage, ...]
     labels: tuple[int, ...] | None = None
@@ -117,19 +122,32 @@ class Features:
     penultimate: NDArray[np.float32]
     logits: NDArray[np.float32] | None
 
+    @classmethod
+    def join(cls, parts: Sequence[Features]) -> Features:
+        logits = [part.logits for part in parts if part.logits is not None]
+        return cls(
+            np.concatenate([part.penultimate for part in parts]), np.concatenate(logits) if logits else None
+        )
+
+    def take(self, rows: Sequence[int] | NDArray[np.intp]) -> Features:
+        return Features(self.penultimate[rows], None if self.logits is None else self.logits[rows])
+
+    def arrays(self) -> dict[str, NDArray[np.float32]]:
+        return {name: array for name, array in vars(self).items() if array is not None}
+
 
 @dataclass(frozen=True)
 class Evidence:
     """What a metric may look at for one model. Only what the metric `needs` is sure to be there."""
 
     card: ModelCard | None  # None for features that a user brought as arrays
-    target: Features | None = None  # ReST's unlabelled draw; None when zero-shot
+    target: Features | None = None  # ReST's unlabelled sample; None when zero-shot
     source: Features | None = None  # as many rows as `target`; None when zero-shot or source=none
-    data: Features | None = None  # the baselines' draw: the labelled one, or else the unlabelled one
+    data: Features | None = None  # the other metrics' sample: the labelled one, or else the unlabelled one
     labels: NDArray[np.int64] | None = None  # of `data`
 
 
-# "source" stands for ReST's pair of draws; "features" and "logits" are those of `Evidence.data`.
+# "source" stands for ReST's pair of samples; "features" and "logits" are those of `Evidence.data`.
 Need = Literal["weights", "source", "features", "logits", "labels"]
 # One model's measurements: plain numbers, or arrays where the hub step needs them.
 Parts = Mapping[str, Any]

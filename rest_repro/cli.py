@@ -12,6 +12,7 @@ _EXAMPLES = """examples:
   rest-rank ~/photos
   rest-rank labels.csv --models 'timm:convnext_t*' facebook/dinov2-small
   rest-rank ~/photos --models small timm:resnet18@runs/epoch=3.ckpt --metrics logme rest
+  rest-rank ~/photos --save-embeddings features/ && rest-rank features/ --metrics all
 """
 
 
@@ -42,7 +43,10 @@ def _parser() -> _Parser:
     )
     add = parser.add_argument
     add(
-        "images", metavar="IMAGES", nargs="?", help="a folder, flat or by class, or a CSV of paths and labels"
+        "images",
+        metavar="IMAGES",
+        nargs="?",
+        help="a folder, flat or by class; a CSV of paths and labels; or saved embeddings",
     )
     add(
         "--models",
@@ -65,6 +69,11 @@ def _parser() -> _Parser:
     )
     add("--ground-truth", metavar="CSV", help="fine-tuned accuracies to check the scores against")
     add("--out", metavar="DIR", help="the result folder (default: a new one under outputs/)")
+    add(
+        "--save-embeddings",
+        metavar="DIR",
+        help="keep the features, to rank them again without models or images",
+    )
 
     add = parser.add_argument_group("sampling and scoring").add_argument
     add("--samples", metavar="N", type=int, help="images for ReST (default: 2 for each class, or 200)")
@@ -80,7 +89,7 @@ def _parser() -> _Parser:
         type=int,
         help="halves of the images scored to test the winner (default: 30)",
     )
-    add("--seed", metavar="N", type=int, help="fixes every draw (default: 0)")
+    add("--seed", metavar="N", type=int, help="fixes every sample (default: 0)")
     add("--preprocess", metavar="P", help="native (default), crop or squash")
     add("--alpha", metavar="A", type=float, help="ReST's weight on the penultimate layer (default: 0.51)")
     add("--gamma", metavar="G", type=float, help="ReST's weight on the activations (default: 0.21)")
@@ -120,14 +129,19 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _rank(options: dict) -> None:
-    from rest_repro.ranking import rank
-    from rest_repro.results import check_destination
+    from rest_repro.api import rank
+    from rest_repro.results import RESULT_FOLDER
 
-    out = Path(options.pop("out")).expanduser() if "out" in options else None
-    check_destination(out or Path("outputs", "ranking", "new"))
+    if "out" not in options:
+        RESULT_FOLDER.check_destination(Path("outputs", "ranking", "new"))
     ranking = rank(**options)
     print(ranking)
-    print(f"\nReport: {ranking.save(out or new_output_folder('ranking')) / 'report.html'}")
+    out = (
+        Path(options["out"]).expanduser() if "out" in options else ranking.save(new_output_folder("ranking"))
+    )
+    print(f"\nReport: {out / 'report.html'}")
+    if "save_embeddings" in options:
+        print(f"Embeddings: {options['save_embeddings']}")
 
 
 def _manage_cache(clear: str | None) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rest_repro.cli import _parser
-from rest_repro.runner._config import Config
+from rest_repro.run import Config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("experiments/*.md"))]

@@ -6,17 +6,11 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "rest_repro"
-LEVELS = {
-    **dict.fromkeys(["metrics", "agreement", "results"], 0.5),
-    **dict.fromkeys(["published", "models", "inputs"], 1),
-    "analysis": 1.5,
-    **dict.fromkeys(["features", "report"], 2),
-    **dict.fromkeys(["ranking", "train"], 3),
-    "runner": 4,
-    **dict.fromkeys(["cli", "__main__", "__init__"], 5),
-}
-# A weight's stable rank is taken where the layer is found.
-SIDEWAYS = {("models", "metrics")}
+# A part imports only from those before it.
+ORDER = (
+    *("agreement", "metrics", "results", "published", "inputs", "models", "features", "scoring", "analysis"),
+    *("report", "train", "run", "api", "cli", "__main__", "__init__"),
+)
 CONFINED = {
     "hydra": {"__main__"},
     "omegaconf": {"__main__"},
@@ -33,12 +27,25 @@ def imported_by(path):
             yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    "part", sorted(path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" or path.name in LEVELS)
+PARTS = sorted(
+    path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" or (path / "__init__.py").exists()
 )
-def test_a_module_imports_only_from_lower_levels(part):
-    for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]:
+
+
+def level(part):
+    """The underscored helpers at the top of the package come before every part."""
+    return -1 if part.startswith("_") and part not in ORDER else ORDER.index(part)
+
+
+def files_of(part):
+    return [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_a_part_imports_only_what_earlier_parts_export(part):
+    for path in files_of(part):
         for top, *rest in imported_by(path):
             assert part in CONFINED.get(top, {part}), f"{path.name} imports {top}"
-            if top == "rest_repro" and rest and rest[0] != part and (part, rest[0]) not in SIDEWAYS:
-                assert LEVELS.get(rest[0], -1) < LEVELS.get(part, 0), f"{path.name} imports {rest[0]}"
+            if top == "rest_repro" and rest and rest[0] != part and level(rest[0]) >= 0:
+                assert level(rest[0]) < level(part), f"{path.name} imports {rest[0]}"
+                assert not any(name.startswith("_") for name in rest), f"{path.name} imports {'.'.join(rest)}"

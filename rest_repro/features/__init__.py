@@ -1,19 +1,39 @@
-"""Internal. A model and some pictures in, features out, through the only cache."""
+"""From models and images to features: draw the samples, embed them with each model, save them."""
 
-from rest_repro.features._execution import PRECISIONS, Execution
-from rest_repro.features._extractor import Extractor, ModelError
-from rest_repro.features._measurements import Measurement, MeasurementStore
+from rest_repro.features._arrays import embed_arrays
+from rest_repro.features._boundary import model_boundary
+from rest_repro.features._embed import Located, embed_hub, imagenet_accuracy, locate_hub
+from rest_repro.features._embedded import Embedded, EmbeddedModel
+from rest_repro.features._execution import Execution
+from rest_repro.features._extractor import Extractor, ModelError, UnreadableImages
 from rest_repro.features._pixels import PixelStore
+from rest_repro.features._samples import ROLES, Samples
+from rest_repro.features._sampling import Sampling, resampled
+from rest_repro.features._saved import EMBEDDINGS_FOLDER, holds_embeddings, read_embedded, save_embedded
 from rest_repro.features._threads import map_ahead, usable_cores
 
 __all__ = [
-    "PRECISIONS",
+    "EMBEDDINGS_FOLDER",
+    "ROLES",
+    "Embedded",
+    "EmbeddedModel",
     "Execution",
     "Extractor",
-    "Measurement",
-    "MeasurementStore",
+    "Located",
     "ModelError",
     "PixelStore",
+    "Samples",
+    "Sampling",
+    "UnreadableImages",
+    "embed_arrays",
+    "embed_hub",
+    "holds_embeddings",
+    "imagenet_accuracy",
+    "locate_hub",
     "map_ahead",
+    "model_boundary",
+    "read_embedded",
+    "resampled",
+    "save_embedded",
     "usable_cores",
 ]

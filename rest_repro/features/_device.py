@@ -2,7 +2,7 @@
 
 import torch
 
-from rest_repro._errors import InputError
+from rest_repro._errors import FatalInputError
 
 
 def resolve_device(name: str) -> torch.device:
@@ -13,7 +13,7 @@ def resolve_device(name: str) -> torch.device:
     if not present[device.type] or (
         device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
     ):
-        raise InputError(f"This machine has no device '{name}' that torch can use. Try auto or cpu.")
+        raise FatalInputError(f"This machine has no device '{name}' that torch can use. Try auto or cpu.")
     return device
 
 

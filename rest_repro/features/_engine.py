@@ -26,13 +26,6 @@ _ACCELERATOR_BATCH = 128
 Pixels = NDArray[np.uint8]
 
 
-def join(batches: list[Features]) -> Features:
-    logits = [batch.logits for batch in batches if batch.logits is not None]
-    return Features(
-        np.concatenate([batch.penultimate for batch in batches]), np.concatenate(logits) if logits else None
-    )
-
-
 class Engine:
     def __init__(self, network: Network, geometry: Geometry, device: torch.device, dtype: str) -> None:
         on_cpu = device.type == "cpu"
@@ -95,7 +88,7 @@ class Engine:
                     raise
                 self._batch_size = size // 2
                 log.info("Out of memory; going on with batches of %d.", self._batch_size)
-        return join(done)
+        return Features.join(done)
 
     def _forward(self, module: nn.Module, pixels: Pixels) -> Features:
         batch = torch.from_numpy(pixels)

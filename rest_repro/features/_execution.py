@@ -3,9 +3,13 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rest_repro._errors import unknown_name
 from rest_repro._store import cache_root
+
+if TYPE_CHECKING:
+    import torch
 
 PRECISIONS = ("float32", "half", "float16", "bfloat16")
 
@@ -24,12 +28,18 @@ class Execution:
 
     @property
     def dtype(self) -> str:
-        """The number type that `precision` stands for. Only `half` on device `auto` has to ask torch."""
+        """What `precision` stands for. Only `half` on device `auto` has to ask torch."""
         if self.precision != "half":
             return self.precision
-        device = self.device
-        if device == "auto":
-            from rest_repro.features._device import resolve_device
-
-            device = resolve_device(device).type
+        device = self.torch_device().type if self.device == "auto" else self.device
         return "bfloat16" if device == "cpu" else "float16"
+
+    def torch_device(self) -> "torch.device":
+        from rest_repro.features._device import resolve_device
+
+        return resolve_device(self.device)
+
+    def device_name(self) -> str:
+        from rest_repro.features._device import device_name
+
+        return device_name(self.torch_device())

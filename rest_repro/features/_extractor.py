@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import PIL
 
 from rest_repro import models
-from rest_repro._errors import RestError, UnreadableImageError
+from rest_repro._errors import FatalInputError, InputError, RestError, UnreadableImageError
 from rest_repro._files import digest_of
 from rest_repro._progress import progress
 from rest_repro._records import Features, Geometry, LazyImage, ModelCard
@@ -40,6 +42,14 @@ class ModelError(RestError):
     """One model cannot be loaded or run. Others may still work."""
 
 
+class UnreadableImages(InputError):
+    """Some of the images asked for cannot be decoded. The features of the others are cached."""
+
+    def __init__(self, reasons: dict[str, str]) -> None:
+        super().__init__(f"{len(reasons)} image(s) cannot be decoded: {next(iter(reasons.values()))}")
+        self.reasons = reasons  # by digest
+
+
 class Extractor:
     def __init__(
         self,
@@ -50,75 +60,82 @@ class Extractor:
         pixels: PixelStore,
     ) -> None:
         self.key = digest_of(_VERSION, weights.fingerprint, preprocess, execution.dtype, PIL.__version__)
-        self._spec = spec
-        self._weights = weights
+        self.spec = spec
+        self.weights = weights
         self._preprocess = preprocess
         self._execution = execution
         self._pixels = pixels
-        self._store = FeatureShards(execution.cache, self.key)
+        # Features that no later run could find stay out of the lasting cache.
+        self._scratch = None if weights.reusable else tempfile.TemporaryDirectory(prefix="rest_repro-")
 
     @property
     def card(self) -> ModelCard:
         return self._description[0]
 
-    def extract(self, pictures: Sequence[LazyImage]) -> dict[str, str]:
-        """Cache the features of `pictures`. Returns, by digest, why some could not be decoded."""
-        distinct = {picture.digest: picture for picture in pictures}
-        unreadable: dict[str, str] = {}
-        if self._store.missing(list(distinct)):
-            with self._store.claim(list(distinct)):
-                missing = self._store.missing(list(distinct))
-                self._run([distinct[digest] for digest in distinct if digest in missing], unreadable)
-        return unreadable
+    def extract(self, images: Sequence[LazyImage]) -> None:
+        """See that the cache holds the features of `images`."""
+        distinct = {image.digest: image for image in images}
+        if self._shards.missing(list(distinct)):
+            with self._shards.claim(list(distinct)):
+                missing = self._shards.missing(list(distinct))
+                self._run([distinct[digest] for digest in distinct if digest in missing])
 
-    def read(self, pictures: Sequence[LazyImage]) -> Features | None:
-        """Features that `extract` has cached. None means that some were damaged: extract again."""
-        return self._store.read([picture.digest for picture in pictures])
+    def features(self, images: Sequence[LazyImage]) -> Features:
+        while True:  # a damaged shard shows only when it is read, and the next round replaces it
+            self.extract(images)
+            if features := self._shards.read([image.digest for image in images]):
+                return features
 
-    def cost(self, pictures: Sequence[LazyImage]) -> tuple[float, list[str]]:
-        return self._store.cost([picture.digest for picture in pictures])
+    def cost(self, images: Sequence[LazyImage]) -> tuple[float, list[str]]:
+        """The network's seconds on these images when they were extracted, and on which devices."""
+        return self._shards.cost([image.digest for image in images])
+
+    def release(self) -> None:
+        """Free the network and the cache's index, so that one model is in memory at a time."""
+        for name in ("_engine", "_network", "_shards"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def _shards(self) -> FeatureShards:
+        return FeatureShards(Path(self._scratch.name) if self._scratch else self._execution.cache, self.key)
 
     @cached_property
     def _network(self) -> models.Network:
-        try:
-            network = models.load(self._spec, self._weights)
-            # A training run may have overwritten the file since it was hashed.
-            now = models.locate(self._spec, download=False) if self._weights.files else self._weights
-        except RestError as error:
-            raise ModelError(str(error)) from error
-        if now.fingerprint != self._weights.fingerprint:
-            raise ModelError(f"The weights of {self._spec.name} changed during the run. Rank a copy of them.")
+        network = models.load(self.spec, self.weights)
+        # A training run may have overwritten the file since it was hashed.
+        now = models.locate(self.spec, download=False) if self.weights.files else self.weights
+        if now.fingerprint != self.weights.fingerprint:
+            raise ModelError(f"The weights of {self.spec.name} changed during the run. Rank a copy of them.")
         return network
 
     @cached_property
     def _description(self) -> tuple[ModelCard, Geometry]:
-        description = self._store.read_card()
+        description = self._shards.read_card()
         if description is None:
             description = self._network.card, self._network.geometry(self._preprocess)
-            self._store.write_card(*description)
+            self._shards.write_card(*description)
         return description
 
     @cached_property
     def _engine(self) -> Engine:
-        from rest_repro.features._device import resolve_device
         from rest_repro.features._engine import Engine
 
-        device = resolve_device(self._execution.device)
-        try:
-            return Engine(self._network, self._description[1], device, self._execution.dtype)
-        except RuntimeError as error:
-            raise self._failure(error) from error
+        device = self._execution.torch_device()
+        return Engine(self._network, self._description[1], device, self._execution.dtype)
 
-    def _run(self, pictures: list[LazyImage], unreadable: dict[str, str]) -> None:
+    def _run(self, images: list[LazyImage]) -> None:
         geometry = self._description[1]
-        waiting: deque[str] = deque()  # decoded, and not yet in a shard
+        waiting: deque[str] = deque()  # the digests of images that are decoded, and not yet in a shard
+        unreadable: dict[str, str] = {}
 
-        def decode(picture: LazyImage) -> tuple[str, Pixels | None]:
+        def decode(image: LazyImage) -> tuple[str, Pixels | None]:
             try:
-                return picture.digest, self._pixels.get(picture, geometry)
+                return image.digest, self._pixels.get(image, geometry)
             except UnreadableImageError as error:
-                unreadable[picture.digest] = str(error)
-                return picture.digest, None
+                unreadable[image.digest] = str(error)
+                return image.digest, None
+            except InputError as error:  # the images' fault, though it shows in this model's turn
+                raise FatalInputError(str(error)) from error
 
         def readable(decoded: Iterator[tuple[str, Pixels | None]]) -> Iterator[Pixels]:
             for digest, pixels in decoded:
@@ -127,46 +144,37 @@ class Extractor:
                     yield pixels
 
         decoders = min(usable_cores(), _MOST_DECODERS)
-        with closing(map_ahead(decode, pictures, decoders, _DECODE_AHEAD)) as decoded:
-            images = readable(decoded)
+        with closing(map_ahead(decode, images, decoders, _DECODE_AHEAD)) as decoded:
+            stream = readable(decoded)
             # If only broken files were missing, the model need not be loaded.
-            first = next(images, None)
+            first = next(stream, None)
             if first is not None:
-                self._forward(chain([first], images), waiting, len(pictures))
+                self._forward(chain([first], stream), waiting, len(images))
+        if unreadable:
+            raise UnreadableImages(unreadable)
 
-    def _forward(self, images: Iterator[Pixels], waiting: deque[str], total: int) -> None:
+    def _forward(self, stream: Iterator[Pixels], waiting: deque[str], total: int) -> None:
         engine = self._engine
         batches: list[tuple[Features, float]] = []
         rows, due = 0, time.monotonic() + _SHARD_SECONDS
-        with progress(self._spec.label, total, "image") as bar, closing(engine.run(images)) as results:
-            try:
-                for features, seconds in results:
-                    self._check_finite(features)
-                    batches.append((features, seconds))
-                    rows += len(features.penultimate)
-                    bar.update(len(features.penultimate))
-                    if rows >= _SHARD_IMAGES or time.monotonic() > due:
-                        self._save(batches, waiting)
-                        batches, rows, due = [], 0, time.monotonic() + _SHARD_SECONDS
-            except RestError:
-                raise
-            except (RuntimeError, ValueError, AssertionError) as error:
-                raise self._failure(error) from error
+        with progress(self.spec.label, total, "image") as bar, closing(engine.run(stream)) as results:
+            for features, seconds in results:
+                self._check_finite(features)
+                batches.append((features, seconds))
+                rows += len(features.penultimate)
+                bar.update(len(features.penultimate))
+                if rows >= _SHARD_IMAGES or time.monotonic() > due:
+                    self._save(batches, waiting)
+                    batches, rows, due = [], 0, time.monotonic() + _SHARD_SECONDS
         if batches:
             self._save(batches, waiting)
 
     def _save(self, batches: list[tuple[Features, float]], waiting: deque[str]) -> None:
-        from rest_repro.features._engine import join
-
-        features = join([features for features, _ in batches])
+        features = Features.join([features for features, _ in batches])
         digests = [waiting.popleft() for _ in features.penultimate]
-        self._store.add(digests, features, sum(seconds for _, seconds in batches), self._engine.device_name)
+        self._shards.add(digests, features, sum(seconds for _, seconds in batches), self._engine.device_name)
 
     def _check_finite(self, features: Features) -> None:
-        if not all(np.isfinite(array).all() for array in vars(features).values() if array is not None):
+        if not all(np.isfinite(array).all() for array in features.arrays().values()):
             remedy = _OVERFLOW_REMEDY if self._execution.dtype == "float16" else "Check its weights"
-            raise ModelError(f"{self._spec.name} gives NaN or infinite activations. {remedy}.")
-
-    def _failure(self, error: Exception) -> ModelError:
-        cause = str(error).partition("\n")[0]
-        return ModelError(f"{self._spec.name} failed on these images: {cause}")
+            raise ModelError(f"{self.spec.name} gives NaN or infinite activations. {remedy}.")

@@ -38,15 +38,16 @@ class PixelStore:
     def __exit__(self, *_: object) -> None:
         if self._file:
             self._file.close()
+            self._file = None
 
-    def get(self, picture: LazyImage, geometry: Geometry) -> NDArray[np.uint8]:
-        key = (picture.digest, geometry)
+    def get(self, image: LazyImage, geometry: Geometry) -> NDArray[np.uint8]:
+        key = (image.digest, geometry)
         height, width = geometry.size
         with self._lock:
             if self._file and key in self._offsets:
                 self._file.seek(self._offsets[key])
                 return np.frombuffer(self._file.read(height * width * 3), np.uint8).reshape(height, width, 3)
-        pixels = fit(picture.decode(), geometry)
+        pixels = fit(image.decode(), geometry)
         with self._lock, suppress(OSError):
             if self._file and self._end + pixels.nbytes <= self._limit:
                 self._file.seek(self._end)

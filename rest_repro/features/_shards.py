@@ -46,8 +46,7 @@ class FeatureShards:
     def add(self, digests: Sequence[str], features: Features, seconds: float, device: str) -> None:
         shard = uuid.uuid4().hex
         header = {"digests": list(digests), "seconds": seconds, "device": device}
-        arrays = {name: array for name, array in vars(features).items() if array is not None}
-        self._store.write(shard, header, arrays)
+        self._store.write(shard, header, features.arrays())
         self._index(shard, header)
         self._written.add(shard)
 

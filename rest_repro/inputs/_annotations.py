@@ -33,10 +33,13 @@ class Annotations:
     def class_count(self) -> int | None:
         return None if self.classes is None else len(self.class_names)
 
+    def columns(self) -> dict[str, Any]:
+        """Those that are known, by name."""
+        return {name: column for name in _COLUMNS if (column := getattr(self, name)) is not None}
+
     def take(self, rows: Sequence[int]) -> Self:
         """These images alone, with their class numbers unchanged."""
-        columns = {name: column for name in _COLUMNS if (column := getattr(self, name)) is not None}
-        return replace(self, **{name: [column[row] for row in rows] for name, column in columns.items()})
+        return replace(self, **{name: [one[row] for row in rows] for name, one in self.columns().items()})
 
 
 def _numbers_first(label: str) -> tuple[float, str, str]:

@@ -14,6 +14,7 @@ Only the names in `__all__` are promised to users. The others here serve the res
 
 # ruff: noqa: F401
 
+from rest_repro.metrics._checks import check_matrix
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage

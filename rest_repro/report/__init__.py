@@ -1,6 +1,17 @@
 """Formats results as terminal text, tables, figures and HTML. The statistics come from `analysis`."""
 
-from rest_repro.report._formats import frame_as_text
+from rest_repro.report._html import ranking_fragment
+from rest_repro.report._publish import publish
+from rest_repro.report._standings import standings
+from rest_repro.report._terminal import describe_results
 from rest_repro.report._write import FIGURES, TABLES, write_report
 
-__all__ = ["FIGURES", "TABLES", "frame_as_text", "write_report"]
+__all__ = [
+    "FIGURES",
+    "TABLES",
+    "describe_results",
+    "publish",
+    "ranking_fragment",
+    "standings",
+    "write_report",
+]

@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 import pandas as pd
 
+from rest_repro._records import MEASURED, REPORTED
 from rest_repro.metrics import standardised_components
 from rest_repro.report._standings import readable, standings
-from rest_repro.results import Results
+from rest_repro.results import Results, Verdict, manifest_of
 
-_DRAWS = {"target": "ReST, your images", "source": "ReST, source images", "data": "The other metrics"}
+_ROLES = {"target": "ReST, your images", "source": "ReST, source images", "data": "The other metrics"}
 # The plot's drawing area, in SVG units. It is drawn here because importing matplotlib would take a third of
 # a warm run.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 384, 16, 232
@@ -27,36 +27,39 @@ class _Plot:
     y_ticks: list[tuple[float, str]]
 
 
-def ranking_page(results: Results) -> str:
-    manifest = results.manifest
-    summary = _summary(results)
-    (hub,) = manifest["hubs"]
-    table = standings(results).assign(label=summary["table"]["Model"], place=summary["table"]["#"])
-    lead = manifest["verdict"]["metric"]
+def ranking_page(results: Results, verdict: Verdict) -> str:
+    manifest = manifest_of(results)
+    (hub,) = manifest.hubs
+    table = standings(results, verdict)
+    text = readable(table, manifest, hub)
+    dots = pd.DataFrame({"place": text.iloc[:, 0], "label": text.iloc[:, 1], "score": table[verdict.metric]})
     plots = [
-        _plot("Parameters (millions)", table, table["parameters"] / 1e6, table[lead]),
-        _plot("Milliseconds for one image", table, 1000 / table["images_per_second"], table[lead]),
+        _plot("Parameters (millions)", dots.assign(cost=table["parameters"] / 1e6)),
+        _plot("Milliseconds for one image", dots.assign(cost=1000 / table["images_per_second"])),
     ]
+    labels = dict(zip(table["model"], dots["label"], strict=True))
+    cards = [(label, manifest.models[hub][model]) for model, label in labels.items()]
     return _template("page").render(
-        **summary,
-        lead=manifest["metrics"][lead]["label"],
+        manifest=manifest,
+        table=text,
+        settings=results.scores[results.scores["origin"] == MEASURED].iloc[0].to_dict(),
+        lead=manifest.metrics[verdict.metric].label,
         plots=[plot for plot in plots if plot],
         area={"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
-        components=_components(results, table),
-        cards=[(row.label, manifest["models"][hub][row.model]) for row in table.itertuples()],
-        agreement=results.agreement.to_dict("records"),
-        draws={_DRAWS[role]: names for role, names in manifest["images"].items()},
+        components=_components(results.components[results.components["origin"] == MEASURED], labels),
+        cards=[(label, card) for label, card in cards if card.penultimate],
+        agreement=results.agreement[results.agreement["origin"] != REPORTED].to_dict("records"),
+        samples={_ROLES[role]: names for role, names in (manifest.images or {}).items()},
     )
 
 
-def ranking_fragment(results: Results) -> str:
+def ranking_fragment(results: Results, verdict: Verdict) -> str:
     """The table, the verdict and the notes, for a notebook."""
-    return _template("summary").render(**_summary(results))
-
-
-def _summary(results: Results) -> dict[str, Any]:
-    (hub,) = results.manifest["hubs"]
-    return {"manifest": results.manifest, "table": readable(standings(results), results, hub)}
+    manifest = manifest_of(results)
+    (hub,) = manifest.hubs
+    return _template("summary").render(
+        manifest=manifest, table=readable(standings(results, verdict), manifest, hub)
+    )
 
 
 @cache
@@ -74,12 +77,12 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _components(results: Results, table: pd.DataFrame) -> list[tuple[str, list[tuple[str, str]]]]:
+def _components(components: pd.DataFrame, labels: dict[str, str]) -> list[tuple[str, list[tuple[str, str]]]]:
     """For each model, its four z-scores and the raw stable ranks behind them."""
-    if "rest" not in table:
+    if components.empty:
         return []
-    rows = results.components.set_index("model").loc[table.dropna(subset="rest")["model"]]
-    labels = table.set_index("model")["label"]
+    rows = components.set_index("model")
+    rows = rows.loc[[model for model in labels if model in rows.index]]
     z_scores = standardised_components(rows, rows["shift"].iloc[0])
     listed = []
     for (model, row), values in zip(rows.iterrows(), z_scores, strict=True):
@@ -99,8 +102,8 @@ def _raw(stable_rank: float) -> str:
     return "" if pd.isna(stable_rank) else f"{stable_rank:.2f}"
 
 
-def _plot(title: str, table: pd.DataFrame, costs: pd.Series, scores: pd.Series) -> _Plot | None:
-    shown = table.assign(cost=costs, score=scores).dropna(subset=["cost", "score"])
+def _plot(title: str, dots: pd.DataFrame) -> _Plot | None:
+    shown = dots.dropna(subset=["cost", "score"])
     if shown.empty:
         return None
     x_ticks, y_ticks = _ticks(0, shown["cost"].max()), _ticks(shown["score"].min(), shown["score"].max())

@@ -1,126 +1,109 @@
 """Rankings, notes and gaps as plain text."""
 
-import textwrap
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import pandas as pd
-from rich.cells import cell_len
 
 from rest_repro._records import MEASURED
+from rest_repro.report._formats import frame_as_text, wrapped
 from rest_repro.report._standings import readable, score_table, standings
-from rest_repro.results import Results
+from rest_repro.results import Gap, Manifest, Results, manifest_of
+from rest_repro.scoring import MEANING
 
-_WIDTH = 110
 _MOST_NAMED = 10
 
 
-def describe_ranking(results: Results) -> str:
-    """The answer of `rank`."""
-    manifest = results.manifest
-    (hub,) = manifest["hubs"]
-    sections = [
-        f"Models for {manifest['targets'][0]}, best first ({MEASURED})",
-        _aligned(readable(standings(results), results, hub)),
-        "\n".join(_wrapped(sentence) for sentence in manifest["verdict"]["sentences"]),
-        describe_notes(results),
-        describe_gaps(results),
-    ]
-    return "\n\n".join(filter(None, sections))
-
-
-def describe_scores(results: Results) -> str:
-    """A ranking for each measured hub, target and variant of a run."""
-    sections = []
+def describe_results(results: Results, tables: str = "", folder: Path | None = None) -> str:
+    """All that a run says when it ends. `tables` are those that were written to `folder`."""
+    manifest = manifest_of(results)
     measured = results.scores[results.scores["origin"] == MEASURED]
-    for (hub, target, variant), scores in measured.groupby(["hub", "target", "variant"], sort=False):
+    if manifest.verdict:
+        (hub,) = manifest.hubs
+        rankings: Iterable[str] = [
+            f"Models for {manifest.targets[0]}, best first ({MEASURED})",
+            frame_as_text(readable(standings(results, manifest.verdict), manifest, hub)),
+            "\n".join(map(wrapped, manifest.verdict.sentences)),
+        ]
+    elif manifest.jobs:
+        rankings = _sweep(measured, manifest)
+    elif tables and manifest.experiment.name and len(results.agreement):
+        rankings = []  # an experiment's tables are its answer; its hundred rankings are in scores.csv
+    else:
+        rankings = _rankings(measured, manifest)
+    written = f"Results: {folder}" if folder else ""
+    sections = [*rankings, _truth(results, manifest), tables, _notes(manifest), written, _gaps(manifest)]
+    return "\n\n".join(filter(None, sections)) or "These results hold no measured ranking."
+
+
+def _rankings(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
+    """One for each hub, target and variant, in the order of its first seed's lead metric."""
+    for place, scores in measured.groupby(["hub", "target", "variant"], sort=False):
+        hub, target, variant = place
+        verdicts = [one for one in manifest.every_verdict if (one.hub, one.target, one.variant) == place]
         seeds = scores["seed"].nunique()
         details = ", ".join(filter(None, [variant, MEASURED, f"mean of {seeds} seeds" if seeds > 1 else ""]))
-        table = readable(score_table(scores, scores["metric"].iloc[0]), results, hub)
-        sections.append(f"Hub {hub} on {target}, best first ({details})\n{_aligned(table)}")
-    return "\n\n".join(sections)
+        table = score_table(scores, verdicts[0].metric if verdicts else scores["metric"].iloc[0])
+        sentences = [one for one in verdicts[0].sentences if one != MEANING] if len(verdicts) == 1 else []
+        title = f"Hub {hub} on {target}, best first ({details})"
+        yield "\n".join([title, frame_as_text(readable(table, manifest, hub)), *map(wrapped, sentences)])
+    if manifest.verdicts:
+        yield wrapped(MEANING)
 
 
-def describe_sweep(results: Results) -> str:
-    """For each hub and target, one table of the first metric's scores, with a row for each job."""
-    sections = []
-    measured = results.scores[results.scores["origin"] == MEASURED]
+def _sweep(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
+    """For each hub and target, a row for each metric and each swept value that it depends on."""
     for (hub, target), scores in measured.groupby(["hub", "target"], sort=False):
-        metric = scores["metric"].iloc[0]
-        scores = scores[scores["metric"] == metric]
-        table = scores.pivot_table(index=["variant", "seed"], columns="model", values="score", sort=False)
-        table = table.rename(columns=results.manifest["hubs"][hub]["models"]).map("{:.3f}".format)
-        title = f"{results.manifest['metrics'][metric]['label']} of hub {hub} on {target} ({MEASURED})"
-        sections.append(f"{title}\n{_aligned(table.reset_index().astype(str))}")
-    return "\n\n".join(sections)
+        table = scores.pivot_table(
+            index=["metric", "variant", "seed"], columns="model", values="score", sort=False
+        )
+        table = (
+            table.loc[list(dict.fromkeys(scores["metric"]))]
+            .map("{:.3f}".format, na_action="ignore")
+            .fillna("-")
+        )
+        labels = {name: metric.label for name, metric in manifest.metrics.items()}
+        table = table.rename(columns=manifest.hubs[hub].models).rename(index=labels, level="metric")
+        text = frame_as_text(table.reset_index(allow_duplicates=True).astype(str), left=("metric", "variant"))
+        yield f"Scores of hub {hub} on {target} ({MEASURED})\n{text}"
 
 
-def describe_truth(results: Results) -> str:
+def _truth(results: Results, manifest: Manifest) -> str:
     """The accuracies, if the run made them itself."""
-    if "ground_truth" not in results.manifest:
+    if not manifest.ground_truth:
         return ""
     table = results.ground_truth.pivot_table(index="target", columns="model", values="accuracy", sort=False)
-    title = f"Ground truth in percent: {results.manifest['ground_truth']['label']} ({MEASURED})"
-    return f"{title}\n{_aligned(table.map('{:.1f}'.format).reset_index())}"
+    title = f"Ground truth in percent: {manifest.ground_truth['label']} ({MEASURED})"
+    return f"{title}\n{frame_as_text(table.map('{:.1f}'.format).reset_index())}"
 
 
-def describe_notes(results: Results) -> str:
+def _notes(manifest: Manifest) -> str:
     skipped = [
-        f"Skipped {name}: {reason}"
-        for names in results.manifest["skipped_images"].values()
-        for name, reason in names.items()
+        f"Skipped {name}: {why}" for names in manifest.skipped_images.values() for name, why in names.items()
     ]
     if len(skipped) > _MOST_NAMED:
         skipped[_MOST_NAMED:] = [f"Skipped {len(skipped) - _MOST_NAMED} more, all named in manifest.json."]
-    return _bullets("Notes", [*results.manifest["notes"], *skipped])
+    return _bullets("Notes", [*manifest.notes, *skipped])
 
 
-def describe_gaps(results: Results) -> str:
+def _gaps(manifest: Manifest) -> str:
     """What was not measured and how to supply it, with one line for each cause."""
-    by_reason: dict[str, list[dict[str, str]]] = defaultdict(list)
-    for gap in results.manifest["not_measured"]:
-        by_reason[gap["reason"]].append(gap)
+    by_reason: dict[str, list[Gap]] = defaultdict(list)
+    for gap in manifest.not_measured:
+        by_reason[gap.reason].append(gap)
     lines = []
     for reason, gaps in by_reason.items():
         what, hubs, targets = (
-            list(dict.fromkeys(gap[key] for gap in gaps)) for key in ("what", "hub", "target")
+            list(dict.fromkeys(one)) for one in zip(*((g.what, g.hub, g.target) for g in gaps), strict=True)
         )
-        where = f" of hub {', '.join(hubs)}" if len(results.manifest["hubs"]) > 1 else ""
-        if len(results.manifest["targets"]) > 1:
-            where += (
-                " on every target" if targets == results.manifest["targets"] else f" on {', '.join(targets)}"
-            )
+        where = f" of hub {', '.join(hubs)}" if len(manifest.hubs) > 1 else ""
+        if len(manifest.targets) > 1:
+            where += " on every target" if targets == manifest.targets else f" on {', '.join(targets)}"
         lines.append(f"{', '.join(what)}{where}: {reason}")
     return _bullets("Not measured", lines)
 
 
 def _bullets(title: str, lines: Iterable[str]) -> str:
-    items = [_wrapped(line, "- ", "  ") for line in lines]
+    items = [wrapped(line, "- ") for line in lines]
     return "\n".join([f"{title}:", *items]) if items else ""
-
-
-def _wrapped(text: str, first: str = "", later: str = "") -> str:
-    # Paths and model names stay whole, so that they can be copied.
-    return textwrap.fill(
-        text,
-        _WIDTH,
-        initial_indent=first,
-        subsequent_indent=later,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
-def _aligned(table: pd.DataFrame) -> str:
-    columns = []
-    for name in table:
-        cells = [name, *table[name]]
-        width = max(map(cell_len, cells))
-        pads = [" " * (width - cell_len(cell)) for cell in cells]
-        columns.append(
-            [
-                cell + pad if name in ("Model", "variant", "target") else pad + cell
-                for cell, pad in zip(cells, pads, strict=True)
-            ]
-        )
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))

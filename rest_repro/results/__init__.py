@@ -1,6 +1,6 @@
 """What a run leaves behind: five tables and a typed manifest, and the folder that holds them."""
 
-from rest_repro.results._folder import check_destination, read_results, result_folder
+from rest_repro.results._folder import RESULT_FOLDER, read_results, result_folder
 from rest_repro.results._manifest import (
     Experiment,
     Gap,
@@ -15,6 +15,7 @@ from rest_repro.results._results import Results, manifest_of
 from rest_repro.results._tables import TABLE_COLUMNS, make_table, read_table, unguard, write_csv
 
 __all__ = [
+    "RESULT_FOLDER",
     "TABLE_COLUMNS",
     "Experiment",
     "Gap",
@@ -25,7 +26,6 @@ __all__ = [
     "Results",
     "SampleRecord",
     "Verdict",
-    "check_destination",
     "make_table",
     "manifest_of",
     "read_results",

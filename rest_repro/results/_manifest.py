@@ -57,7 +57,7 @@ class SampleRecord:
     fingerprint: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Gap:
     """Something that was asked for and not measured."""
 
@@ -76,6 +76,10 @@ class Verdict:
     shortlist: list[str]
     first_share: dict[str, dict[str, float]]  # by metric and model: how often it leads a resampled half
     sentences: list[str]
+    hub: str = ""
+    target: str = ""
+    variant: str = ""
+    seed: int | None = None
 
 
 @dataclass
@@ -105,7 +109,12 @@ class Manifest:
     ground_truth: dict[str, Any] | None = None  # the protocol and its cells, where the run trained its own
     verdict: Verdict | None = None  # where the run holds just one ranking
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
+    verdicts: list[Verdict] | None = None  # where it holds several
     files: list[str] | None = None  # all that this program wrote into the folder
+
+    @property
+    def every_verdict(self) -> list[Verdict]:
+        return [self.verdict] if self.verdict else self.verdicts or []
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in msgspec.to_builtins(self).items() if value is not None}

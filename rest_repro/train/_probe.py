@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._progress import progress
-from rest_repro.features import Extractor
+from rest_repro.features import Extractor, UnreadableImages
 from rest_repro.train._accuracy import AccuracyMeasure, best_first
 from rest_repro.train._config import TruthConfig, protocol
 from rest_repro.train._logistic import Logistic
@@ -17,13 +17,13 @@ VERSION = 1
 
 
 def probe(extractor: Extractor, splits: Splits, config: TruthConfig, seed: int, title: str) -> dict[str, Any]:
-    while True:
-        undecodable = extractor.extract([*splits.train.images, *splits.test.images])
-        train, test = readable(splits, undecodable)
-        # A damaged cache file is found on reading, and the next round replaces it.
-        if features := extractor.read([*train.images, *test.images]):
-            rows = features.penultimate
-            break
+    undecodable: dict[str, str] = {}
+    try:
+        extractor.extract([*splits.train.images, *splits.test.images])
+    except UnreadableImages as error:
+        undecodable = error.reasons
+    train, test = readable(splits, undecodable)
+    rows = extractor.features([*train.images, *test.images]).penultimate
     outcome = tune_and_test(
         (train, rows[: len(train)]), (test, rows[len(train) :]), splits.measure, config, seed, title
     )

@@ -20,7 +20,6 @@ from rest_repro._errors import RestError
 from rest_repro._progress import progress
 from rest_repro._records import Geometry
 from rest_repro.features import ModelError
-from rest_repro.features._device import device_name, resolve_device
 from rest_repro.train._classifier import Classifier
 from rest_repro.train._splits import Examples
 
@@ -36,7 +35,8 @@ class Trainer:
         self._store, self._loader = search.store, search.loader
         self._multilabel = search.splits.measure.multilabel
         self._half = search.dtype == "bfloat16"
-        self._device = resolve_device(search.execution.device)
+        self._device = search.execution.torch_device()
+        self.device_name = search.execution.device_name()
         if self._device.type == "cuda" and self._device.index is None:
             self._device = torch.device("cuda", torch.cuda.current_device())
         self._network = _load(search.spec, search.weights)
@@ -44,10 +44,6 @@ class Trainer:
         self._geometry = Geometry((side, side), side, "bicubic") if side else self._network.geometry("crop")
         with self._torch_settings():
             self._width, self._layout = self._width_and_layout()
-
-    @property
-    def device_name(self) -> str:
-        return device_name(self._device)
 
     def logits(
         self, run: TrainingRun, train: Examples, judged_on: Examples, checkpoint: str, title: str

@@ -14,7 +14,7 @@ from rest_repro.report import TABLES, write_report
 from rest_repro.report._formats import as_frame, as_text
 from rest_repro.report._run import Run
 from rest_repro.results import result_folder
-from rest_repro.runner._sweep import combine
+from rest_repro.run._sweep import combine
 
 AUDIT = ["summary", "paired", "tuning", "leave_out", "leave_out_rest", "stability", "regret"]
 FEW, ALL = "measured 2 labels a class", "measured all labels"

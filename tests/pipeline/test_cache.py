@@ -84,7 +84,7 @@ def test_a_checkpoint_overwritten_during_a_run_is_not_cached_under_its_old_hash(
     monkeypatch.setattr(_extractor.models, "load", after_another_epoch)
     ranking = rank(flat, [save_checkpoint("test_vit", path, seed=1), *checkpoints[:2]], resamples=0)
     assert len(ranking.to_dataframe()) == 2
-    assert "changed during the run" in ranking.results.manifest["not_measured"][0]["reason"]
+    assert "changed during the run" in ranking.results.manifest["not_measured"][-1]["reason"]
 
 
 def test_a_relabelled_image_changes_the_score_without_a_forward_pass(labelled, checkpoints, forwarded):
@@ -124,7 +124,7 @@ def test_one_flipped_bit_costs_one_shard(labelled, checkpoints, private_cache, f
     shard.write_bytes(data)
     forwarded.clear()
     assert_same(scores(labelled, checkpoints), undisturbed)
-    assert sum(forwarded) == 24  # one model on the labelled images; its ReST measurement is still cached
+    assert sum(forwarded) == IMAGES  # of one model
 
 
 def test_a_full_disk_is_named_and_keeps_finished_work(

@@ -5,9 +5,10 @@ from toys import load, picture, save_checkpoint, small_network
 
 from rest_repro import RestError, rank
 from rest_repro._progress import log
+from rest_repro._records import Features
 from rest_repro.features import Execution
 from rest_repro.features._device import resolve_device
-from rest_repro.features._engine import Engine, join
+from rest_repro.features._engine import Engine
 from rest_repro.features._threads import map_ahead
 from rest_repro.metrics import stable_rank
 
@@ -18,7 +19,7 @@ def pixels_for(network, count=10):
 
 def extracted(network, pixels, precision="float32", device="cpu"):
     engine = Engine(network, network.geometry("squash"), torch.device(device), precision)
-    return join([features for features, _ in engine.run(pixels)])
+    return Features.join([features for features, _ in engine.run(pixels)])
 
 
 def plainly(network, pixels):

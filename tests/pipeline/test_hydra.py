@@ -1,3 +1,4 @@
+import logging
 import socket
 import subprocess
 import sys
@@ -7,9 +8,11 @@ import pandas as pd
 import pytest
 from toys import ARCHITECTURES, class_folders
 
-from rest_repro import read_results
+from rest_repro import Ranking, rank, read_results
 from rest_repro._presets import preset_names
 from rest_repro._store import clear_cache
+
+RESULTS = Path(__file__).parents[2] / "results"
 
 
 @pytest.fixture
@@ -67,7 +70,7 @@ def test_a_plain_run_with_nothing_to_measure_fails(hydra_main, bare_machine):
 
 def test_a_missing_source_costs_only_rest(hydra_main, study, bare_machine):
     output = hydra_main(*study, "source=mini_imagenet", "download=false", "out=out")
-    assert set(read_results("out").scores["metric"]) == {"leep", "logme", "sfda"}
+    assert set(read_results("out").scores["metric"]) == {"knn", "leep", "logme", "sfda"}
     assert "ReST on every target" in output
 
 
@@ -211,7 +214,7 @@ def test_the_published_rows_in_results_are_what_the_program_writes(hydra_main, b
     for table in ("scores", "agreement", "timings"):
         stored, fresh = (
             getattr(read_results(folder), table).query("origin != 'measured'").reset_index(drop=True)
-            for folder in (Path(__file__).parents[2] / "results" / name, "fresh")
+            for folder in (RESULTS / name, "fresh")
         )
         pd.testing.assert_frame_equal(stored, fresh)
 
@@ -247,3 +250,120 @@ def test_a_parallel_sweep_leaves_one_table(study):
     ]
     subprocess.run(command, check=True)
     assert set(read_results("out").agreement["variant"]) == {"alpha=0.2", "alpha=0.8"}
+
+
+def test_hydra_and_rank_give_one_ranking_and_one_verdict(hydra_main, toy_hub, checkpoints, labelled):
+    output = hydra_main(*toy_hub, "target=folder", f"target.path={labelled}", "out=out")
+    ours, theirs = Ranking(read_results("out")), rank(labelled, checkpoints)
+    assert ours.results.manifest["verdict"] == theirs.results.manifest["verdict"]
+    assert ours.results.manifest["verdict"]["metric"] == "knn"
+    pd.testing.assert_frame_equal(ours.to_dataframe(), theirs.to_dataframe())
+    assert output.startswith(str(theirs))
+    assert Path("out/report.html").is_file()
+
+
+def test_each_of_several_rankings_has_its_verdict(hydra_main, study):
+    output = hydra_main(*study, "resamples=3", "out=out")
+    verdicts = read_results("out").manifest["verdicts"]
+    assert [verdict["target"] for verdict in verdicts] == ["first", "second"]
+    assert all(verdict["sentences"][0] in " ".join(output.split()) for verdict in verdicts)
+
+
+def test_a_run_that_is_no_benchmark_ranks_the_models_that_work(hydra_main, checkpoints, labelled, tmp_path):
+    (tmp_path / "broken.pth").write_bytes(b"not a checkpoint")
+    models = ",".join(f"'{name}'" for name in [*checkpoints, f"timm:test_vit@{tmp_path / 'broken.pth'}"])
+    output = hydra_main(f"hub.models=[{models}]", "target=folder", f"target.path={labelled}", "out=out")
+    assert read_results("out").scores["model"].nunique() == 3
+    assert "partial" in output
+
+
+@pytest.mark.parametrize(
+    ("target", "paths", "names"),
+    [
+        ("folder", "A/images,B/images,B/other", ["A/images", "B/images", "other"]),
+        ("folders", "A,B", ["A/images", "B/images", "other"]),
+    ],
+)
+def test_swept_folders_of_one_name_are_separate_targets(hydra_main, toy_hub, target, paths, names):
+    for seed, path in enumerate(["A/images", "B/images", "B/other"]):
+        class_folders(Path(path), each=3, seed=seed)
+    options = ["metrics.names=[logme]", "resamples=0", "out=out"]
+    hydra_main("-m", *toy_hub, f"target={target}", f"target.path={paths}", *options)
+    results = read_results("out")
+    assert results.manifest["targets"] == list(results.manifest["data"]) == names
+    assert results.scores.groupby("target")["score"].nunique().to_dict() == dict.fromkeys(names, 3)
+
+
+def test_a_source_with_the_targets_name_is_recorded_apart(hydra_main, toy_hub):
+    class_folders(Path("A/images"), each=3)
+    class_folders(Path("B/images"), each=4)
+    places = ["target=folder", "target.path=A/images", "source=folder", "source.path=B/images"]
+    hydra_main(*toy_hub, *places, "metrics.names=[rest]", "out=out")
+    sizes = {name: one["images"] for name, one in read_results("out").manifest["data"].items()}
+    assert sizes == {"images": 9, "images (source)": 12}
+
+
+@pytest.mark.parametrize("sharding", [["+cluster=joblib"], ["-m", "shard=range(1)"]])
+def test_one_shard_gives_the_result(hydra_main, study, sharding):
+    output = hydra_main(*study, *sharding, "shards=1", "metrics.names=[logme]", "resamples=0", "out=out")
+    assert len(read_results("out").scores) == 6
+    assert "Results: out" in output
+
+
+@pytest.mark.parametrize(
+    "override", ["alpha=0.9", "metrics.names=[rest]", "hub=cnn", "weighting=k1", "seed=1"]
+)
+def test_a_redraw_refuses_what_it_cannot_apply(hydra_main, override):
+    with pytest.raises(SystemExit, match=f"cannot apply {override.partition('=')[0]}"):
+        hydra_main(f"redraw={RESULTS / 'table1'}", override, "out=out")
+    assert not Path("out").exists()
+
+
+def test_a_redraw_applies_other_tables(hydra_main):
+    hydra_main(f"redraw={RESULTS / 'table1'}", "experiment.tables=[regret]", "download=false", "out=out")
+    assert [path.name for path in Path("out").glob("*.md")] == ["table_regret.md"]
+    assert read_results("out").manifest["experiment"]["title"].startswith("Table 1")
+
+
+def test_the_models_named_are_the_whole_hub_and_the_plan_lists_them(hydra_main, study):
+    named = [one for one in study if one != "hub=small"]
+    options = ["repeats=1", "metrics.names=[logme]", "experiment.tables=[scores]", "experiment.figures=[]"]
+    plan = []
+    logging.getLogger("rest_repro").addFilter(keep := lambda record: plan.append(record.getMessage()) or True)
+    try:
+        hydra_main("+experiment=benchmark", *named, *options, "download=false", "out=out")
+    finally:
+        logging.getLogger("rest_repro").removeFilter(keep)
+    names = list(read_results("out").manifest["hubs"]["custom"]["models"])
+    assert names == [f"timm:{name}@{name}.safetensors" for name in ARCHITECTURES]
+    assert all(name in next(text for text in plan if text.startswith("Plan")) for name in names)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "override", "variants"),
+    [
+        ("benchmark", "samples=20", ["2 labels a class", "all labels"]),
+        ("benchmark", "labelled_per_class=3", ["k=2", "samples=200"]),
+        ("figure2", "alpha=0.3", ["with images", "zero-shot"]),
+        ("figure2", "gamma=0.3", ["with images", "alpha=0.43"]),
+        ("sample_size", "weighting=cnn", ["k = 0", "k = 1", "k = 2", "k = 5"]),
+    ],
+)
+def test_a_variant_keeps_its_label_while_it_is_true(hydra_main, study, experiment, override, variants):
+    quick = ["repeats=1", "metrics.names=[rankme]", "experiment.tables=[scores]", "experiment.figures=[]"]
+    hydra_main(f"+experiment={experiment}", *study, override, *quick, "out=out")
+    assert read_results("out").manifest["variants"] == variants
+
+
+def test_a_sweep_holds_a_metric_once_for_the_values_that_it_depends_on(hydra_main, study):
+    sweep = ["alpha=0.3,0.7", "labelled_samples=9,12", "metrics.names=[logme,rest]", "resamples=0"]
+    output = hydra_main("-m", *study, *sweep, "out=out")
+    results = read_results("out")
+    expected = {"logme": ["labelled_samples=9", "labelled_samples=12"], "rest": ["alpha=0.3", "alpha=0.7"]}
+    for table, rows in ((results.scores, 6), (results.agreement, 2), (results.timings, 12)):
+        counts = table.query("metric in @expected").groupby(["metric", "variant"]).size().to_dict()
+        assert counts == {(metric, variant): rows for metric in expected for variant in expected[metric]}
+    assert results.scores.query("metric == 'logme'")["alpha"].isna().all()
+    assert "LogME, alpha" not in output
+    table = pd.read_csv("out/table_agreement.csv").query("metric in @expected")
+    assert table.groupby("metric")["variant"].agg(list).to_dict() == expected

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rest_repro._records import Settings
+from rest_repro._records import DEFAULT_METRICS, Settings
 from rest_repro.inputs import DataSpec
+from rest_repro.results import Experiment
 from rest_repro.train import TruthConfig
 
 
@@ -24,17 +25,7 @@ class HubConfig:
 
 @dataclass
 class MetricsConfig:
-    names: list[str] = field(default_factory=lambda: ["core"])
-
-
-@dataclass
-class ExperimentConfig:
-    name: str = ""
-    title: str = ""
-    tables: list[str] = field(default_factory=list)
-    figures: list[str] = field(default_factory=list)
-    references: list[str] = field(default_factory=list)  # printed tables to set beside ours
-    fresh_cache: bool = False
+    names: list[str] = field(default_factory=lambda: list(DEFAULT_METRICS))
 
 
 @dataclass
@@ -56,7 +47,7 @@ class Config:
     source: DataSpec = field(default_factory=DataSpec)
     metrics: MetricsConfig = field(default_factory=MetricsConfig)
     truth: TruthConfig = field(default_factory=TruthConfig)
-    experiment: ExperimentConfig = field(default_factory=ExperimentConfig)
+    experiment: Experiment = field(default_factory=Experiment)
     variants: list[VariantConfig] = field(default_factory=list)
 
     k: int | None = None
@@ -70,6 +61,7 @@ class Config:
     logarithm: bool = True
     seed: int = 0
     repeats: int = 1
+    resamples: int | None = None
 
     device: str = "auto"
     precision: str = "float32"

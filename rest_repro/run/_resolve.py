@@ -1,59 +1,36 @@
-"""Check a configuration and resolve it into what will be measured, before any long work."""
+"""Check Hydra's configuration, and resolve it into a study."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, replace
+from itertools import count
 from pathlib import Path
-
-import pandas as pd
 
 from rest_repro import inputs, models, published, report, train
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
 from rest_repro._progress import log
-from rest_repro._records import Metric, Settings
+from rest_repro._records import DEFAULT_RESAMPLES, Metric, Settings
 from rest_repro.features import Execution
 from rest_repro.metrics import resolve_metrics
-from rest_repro.runner._config import Config, HubConfig, VariantConfig
+from rest_repro.run._config import Config, HubConfig, VariantConfig
+from rest_repro.run._study import Hub, Study
 
 # A choice of one of these groups sets these values.
 _GROUP_KEYS = {"weighting": ("alpha", "gamma"), "sampling": ("k",), "k": ("samples",), "samples": ("k",)}
+# How a variant's label speaks of a key. Such a label is dropped when the command line sets that key.
+_LABEL_WORDS = {
+    "k": r"\bk\b",
+    "samples": r"samples|\d images",
+    "labelled_per_class": "label",
+    "alpha": "alpha",
+    "gamma": "gamma|zero-shot",
+}
 
 
-@dataclass(frozen=True)
-class Hub:
-    config: HubConfig
-    specs: tuple[models.ModelSpec, ...]
-    variants: tuple[Settings, ...]
-
-    @property
-    def name(self) -> str:
-        return self.config.name
-
-
-@dataclass(frozen=True)
-class Study:
-    config: Config
-    hubs: tuple[Hub, ...]
-    targets: tuple[inputs.DataSpec, ...]
-    source: inputs.DataSpec | None
-    metrics: tuple[Metric, ...]
-    execution: Execution
-    ground_truth: pd.DataFrame | None
-
-    @property
-    def trains(self) -> bool:
-        """Whether the run makes its own ground truth."""
-        return self.config.truth.method != "none"
-
-    def settings(self, hub: Hub) -> list[Settings]:
-        """Every variant with every seed."""
-        seeds = range(self.config.seed, self.config.seed + self.config.repeats)
-        return [replace(variant, seed=seed) for variant in hub.variants for seed in seeds]
-
-
-def resolve(config: Config, given: Collection[str] = ()) -> Study:
+def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[str] = ()) -> Study:
     """`given` names the keys set on the command line, which win over an experiment's variants."""
-    _check_numbers(config)
+    _check_shards(config)
     for kind, known in (
         ("table", report.TABLES),
         ("figure", report.FIGURES),
@@ -77,23 +54,39 @@ def resolve(config: Config, given: Collection[str] = ()) -> Study:
         if config.ground_truth is None
         else published.read_ground_truth(Path(config.ground_truth).expanduser())
     )
-    targets = _targets(config)
+    targets = _named_apart(_targets(config), config, swept_paths)
     source = _source(config.source, given)
     variants = _variants(config, given)
-    if "hub.models" in given and "hub.name" not in given and not config.hub.each:
-        # Other models must not pass for the named hub in a table.
-        config = replace(config, hub=replace(config.hub, name="custom", note=None))
+    if "hub.models" in given and not config.hub.each:
+        config = replace(config, hub=_own_hub(config.hub, given))
     hubs = tuple(
         _hub(hub, tuple(_settings(config, hub, variant, source) for variant in variants), metrics)
         for hub in _side_by_side(config.hub)
     )
-    return Study(config, hubs, targets, source, metrics, execution, truth)
+    experiment = config.experiment
+    # An experiment's answer is its tables, so it does not pay for a verdict on each of its rankings.
+    resamples = 0 if experiment.name else DEFAULT_RESAMPLES
+    judged = truth is not None or config.truth.method != "none" or config.hub.ground_truth
+    return Study(
+        hubs,
+        targets,
+        source,
+        execution,
+        metrics,
+        options={key: value for key, value in asdict(config).items() if key not in ("experiment", "out")},
+        download=config.download,
+        repeats=config.repeats,
+        resamples=resamples if config.resamples is None else config.resamples,
+        ground_truth=truth,
+        truth=config.truth,
+        experiment=experiment,
+        whole_hubs=bool(experiment.name) or judged,
+    )
 
 
-def _check_numbers(config: Config) -> None:
-    for name in ("repeats", "shards"):
-        if getattr(config, name) < 1:
-            raise InputError(f"{name} must be at least 1; got {getattr(config, name)}.")
+def _check_shards(config: Config) -> None:
+    if config.shards < 1:
+        raise InputError(f"shards must be at least 1; got {config.shards}.")
     if config.shard is not None and not 0 <= config.shard < config.shards:
         raise InputError(
             f"shard must lie in 0..{config.shards - 1}, since shards={config.shards}; got {config.shard}."
@@ -107,6 +100,40 @@ def _targets(config: Config) -> tuple[inputs.DataSpec, ...]:
         source = Path(config.source.path).expanduser().resolve()
         targets = [one for one in targets if Path(str(one.path)).expanduser().resolve() != source] or targets
     return tuple(targets)
+
+
+def _named_apart(
+    targets: Sequence[inputs.DataSpec], config: Config, swept_paths: Sequence[str]
+) -> list[inputs.DataSpec]:
+    """A folder that has the name of another in the sweep takes as much of its path as tells them apart."""
+    swept = [
+        one
+        for path in swept_paths
+        for one in _targets(replace(config, target=replace(config.target, path=path)))
+    ]
+    named = []
+    for target in targets:
+        parts = _path_parts(target)
+        rivals = {_path_parts(one) for one in swept if one.name == target.name and one.kind == "folder"} - {
+            parts
+        }
+        if rivals:
+            depth = next(
+                depth for depth in count(1) if all(rival[-depth:] != parts[-depth:] for rival in rivals)
+            )
+            target = replace(target, name="/".join(parts[-depth:]))
+        named.append(target)
+    return named
+
+
+def _path_parts(target: inputs.DataSpec) -> tuple[str, ...]:
+    return Path(target.path or "").expanduser().resolve().parts
+
+
+def _own_hub(hub: HubConfig, given: Collection[str]) -> HubConfig:
+    """The models named and no others, which must not pass for the chosen hub in a table."""
+    hub = hub if "hub.include" in given else replace(hub, include=[])
+    return hub if "hub.name" in given else replace(hub, name="custom", note=None)
 
 
 def _source(spec: inputs.DataSpec, given: Collection[str]) -> inputs.DataSpec | None:
@@ -138,11 +165,11 @@ def _side_by_side(hub: HubConfig) -> list[HubConfig]:
 def _hub(config: HubConfig, variants: tuple[Settings, ...], metrics: tuple[Metric, ...]) -> Hub:
     folder = Path(config.path).expanduser() if config.path else None
     specs = models.parse_models(models.hub_entries(asdict(config)), folder=folder)
-    if not specs or (len(specs) == 1 and [metric.name for metric in metrics] == ["rest"]):
-        raise InputError(
-            f"Hub {config.name} has {len(specs)} model(s). Scores are relative, so give at least two."
-        )
-    return Hub(config, specs, variants)
+    hub = Hub(
+        config.name, variants, specs, note=config.note or "", has_published_accuracy=config.ground_truth
+    )
+    hub.check_size(metrics)
+    return hub
 
 
 def _variants(config: Config, given: Collection[str]) -> list[VariantConfig]:
@@ -153,8 +180,10 @@ def _variants(config: Config, given: Collection[str]) -> list[VariantConfig]:
             key: value for key, value in asdict(variant).items() if key != "label" and value is not None
         }
         kept = {key: value for key, value in values.items() if key not in fixed}
-        # The overlay's label may quote a value that no longer holds.
-        label = variant.label if kept == values else ""
+        outdated = any(
+            re.search(_LABEL_WORDS[key], variant.label, re.IGNORECASE) for key in fixed & set(_LABEL_WORDS)
+        )
+        label = "" if outdated else variant.label
         resolved = VariantConfig(label or " ".join(f"{key}={value:g}" for key, value in kept.items()), **kept)
         if resolved not in variants:
             variants.append(resolved)

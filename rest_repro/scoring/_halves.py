@@ -1,6 +1,6 @@
-"""Halves of the drawn images, to see how much a score owes to the luck of the draw.
+"""Halves of a sample, to see how much a score owes to the choice of images.
 
-A half drawn without replacement varies around the whole draw's value about as much as the whole draw varies
+A half drawn without replacement varies around the sample's value about as much as the sample's value varies
 around the truth. The bootstrap would do too, but its repeated rows inflate every metric that fits labels.
 """
 
@@ -20,15 +20,14 @@ def half_of(evidence: Evidence, seed: int, repeat: int) -> Evidence:
         if features is None:
             continue
         labels = evidence.labels if role == "data" else None
-        groups = np.zeros(len(features.penultimate), np.int64) if labels is None else labels
-        rows = _half_of_each(groups, np.random.default_rng([seed, repeat, stream]))
-        logits = None if features.logits is None else features.logits[rows]
-        changes[role] = Features(features.penultimate[rows], logits)
+        classes = np.zeros(len(features.penultimate), np.int64) if labels is None else labels
+        rows = _half_of_each(classes, np.random.default_rng([seed, repeat, stream]))
+        changes[role] = features.take(rows)
         if labels is not None:
             changes["labels"] = labels[rows]
     return replace(evidence, **changes)
 
 
-def _half_of_each(groups: NDArray[np.int64], generator: np.random.Generator) -> NDArray[np.intp]:
-    members = (np.flatnonzero(groups == group) for group in np.unique(groups))
+def _half_of_each(classes: NDArray[np.int64], generator: np.random.Generator) -> NDArray[np.intp]:
+    members = (np.flatnonzero(classes == one) for one in np.unique(classes))
     return np.sort(np.concatenate([generator.permutation(rows)[: (len(rows) + 1) // 2] for rows in members]))

@@ -1,0 +1,99 @@
+"""Turn the arguments of `rank` and `embed` into the parts of a study."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rest_repro import inputs
+from rest_repro._errors import InputError, unknown_name
+from rest_repro._presets import read_preset
+from rest_repro._records import Settings
+from rest_repro.api._embeddings import Embeddings
+from rest_repro.features import Embedded, holds_embeddings, read_embedded
+from rest_repro.models import ModelSpec, parse_models
+
+_BUILT_IN_SOURCES = ("photos", "mini_imagenet")
+
+
+class DefaultNumber(int):
+    """A default that can be told from the same value given on purpose. Embeddings bring their own."""
+
+
+class DefaultText(str):
+    """The same, for text."""
+
+
+def is_given(value: object) -> bool:
+    return not isinstance(value, DefaultNumber | DefaultText)
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if is_given(value)}
+
+
+def embedded_in(images: Any) -> Embedded | None:
+    """The embeddings that `images` is, or names the folder of."""
+    if isinstance(images, Embeddings):
+        return images._embedded
+    if isinstance(images, str | os.PathLike) and holds_embeddings(folder := Path(images).expanduser()):
+        return read_embedded(folder)
+    return None
+
+
+def open_source(source: Any, download: bool) -> inputs.ImageSet | None:
+    if _is_none(source):
+        return None
+    if isinstance(source, str) and source in _BUILT_IN_SOURCES:
+        return inputs.open_set(inputs.DataSpec(**read_preset("source", source)), download=download)
+    return inputs.from_user(source)
+
+
+def model_specs(models: Any) -> Sequence[ModelSpec]:
+    if isinstance(models, Mapping):
+        return parse_models(
+            {"name": name, **(model if isinstance(model, Mapping) else {"model": model})}
+            for name, model in models.items()
+        )
+    # A torch.nn.Sequential is one model, though it can be iterated.
+    return parse_models(
+        [models] if isinstance(models, str | os.PathLike) or callable(models) else list(models)
+    )
+
+
+def chosen_models(embedded: Embedded, models: Any) -> Embedded:
+    """The embeddings of the models named. Naming none takes all."""
+    if not is_given(models):
+        return embedded
+    names = [models] if isinstance(models, str) or callable(models) else list(models)
+    if not names or isinstance(models, Mapping) or not all(isinstance(name, str) for name in names):
+        raise InputError("Embeddings bring their own models. To rank some of them, list their names.")
+    known = {model.name: model for model in embedded.models}
+    short = {name.partition(":")[2]: model for name, model in known.items()}  # without `timm:` or `hf:`
+    for name in names:
+        if name not in known and name not in short:
+            raise unknown_name("model of these embeddings", name, known)
+    chosen = {model.name: model for model in ((short | known)[name] for name in names)}
+    return replace(embedded, models=list(chosen.values()), failures={})
+
+
+def settings_of(embedded: Embedded, labels: Any, source: Any, preprocess: str, precision: str) -> Settings:
+    """The settings that embeddings were made with. Options that would need the images again are refused."""
+    settings = embedded.samples.settings
+    if labels is not None:
+        raise InputError("Embeddings bring their own labels. To give others, use Embeddings.from_arrays.")
+    if _is_none(source):
+        settings, source = replace(settings, source="none"), "none"
+    made_with = {"source": settings.source, "preprocess": settings.preprocess, "precision": embedded.dtype}
+    for name, value in given(source=source, preprocess=preprocess, precision=precision).items():
+        if not isinstance(value, str) or value != made_with[name]:
+            raise InputError(
+                f"These embeddings were made with {name} '{made_with[name]}'. Leave that option out, or "
+                "embed the images again with another."
+            )
+    return settings
+
+
+def _is_none(source: Any) -> bool:
+    return source is None or (isinstance(source, str) and source == "none")

@@ -1,0 +1,207 @@
+"""`rank` and `embed`: each builds a study of one hub on one target."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from rest_repro import inputs
+from rest_repro._errors import InputError
+from rest_repro._progress import log
+from rest_repro._records import DEFAULT_LABELLED_SAMPLES, DEFAULT_METRICS, DEFAULT_RESAMPLES, Metric, Settings
+from rest_repro.api import _options
+from rest_repro.api._embeddings import Embeddings
+from rest_repro.api._options import DefaultNumber, DefaultText, given, is_given
+from rest_repro.api._ranking import Ranking
+from rest_repro.features import EMBEDDINGS_FOLDER, Embedded, Execution, save_embedded
+from rest_repro.metrics import resolve_metrics
+from rest_repro.published import read_ground_truth
+from rest_repro.results import RESULT_FOLDER
+from rest_repro.run import Hub, Study, describe_downloads, embed_study, run_study
+from rest_repro.scoring import why_not
+
+_HUB = "custom"
+_MODELS, _SOURCE = DefaultText("small"), DefaultText(Settings.source)
+_PREPROCESS, _PRECISION = DefaultText(Settings.preprocess), DefaultText(Execution.precision)
+_LABELLED_SAMPLES, _SEED = DefaultNumber(DEFAULT_LABELLED_SAMPLES), DefaultNumber(Settings.seed)
+
+Folder = str | os.PathLike[str]
+
+
+def rank(
+    images: Any,
+    models: Any = _MODELS,
+    *,
+    labels: Sequence[Any] | None = None,
+    source: Any = _SOURCE,
+    metrics: str | Callable[..., float] | Iterable[str | Callable[..., float]] = DEFAULT_METRICS,
+    samples: int | None = None,
+    labelled_samples: int | None = _LABELLED_SAMPLES,
+    resamples: int = DEFAULT_RESAMPLES,
+    alpha: float = Settings.alpha,
+    gamma: float = Settings.gamma,
+    seed: int = _SEED,
+    preprocess: str = _PREPROCESS,
+    device: str = "auto",
+    precision: str = _PRECISION,
+    download: bool = True,
+    ground_truth: str | os.PathLike[str] | None = None,
+    out: Folder | None = None,
+    save_embeddings: Folder | None = None,
+) -> Ranking:
+    """Rank pretrained models by how well they promise to fine-tune on `images`.
+
+    Args:
+        images: A folder (flat, or one folder for each class), a CSV of paths and labels, a sequence of PIL
+            images, arrays or paths, or a torch data set. Or `Embeddings`, or a folder of saved ones: options
+            that are left out then keep the values that the embeddings were made with.
+        models: A hub's name, or a list of model names, patterns, checkpoints and `torch.nn.Module` objects.
+            A dictionary gives its models names of your choice. For embeddings, some of their models' names.
+        labels: One label for each image, where `images` is a sequence.
+        source: Images like those that the models were trained on, in any form that `images` takes; or
+            "photos" (built in), "mini_imagenet" (downloaded) or "none".
+        metrics: Names, "core" or "all", and functions of `features`, `logits` or `labels`. The first one
+            that can run orders the ranking: by default k-NN with labels, and ReST without.
+        samples: The size of ReST's unlabelled sample. The default is two images for each class, or 200
+            without labels.
+        labelled_samples: The most images that the labelled metrics read; None reads them all.
+        resamples: How many halves of the images are scored to see whether the winner holds.
+        alpha: ReST's weight on the penultimate layer, against the classifier.
+        gamma: ReST's weight on the activations, against the weights.
+        seed: Fixes every sample.
+        preprocess: "native" (each model's own geometry), "crop" or "squash".
+        device: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        precision: "float32", "float16", "bfloat16", or "half" for whichever of those two suits the device.
+        download: False opens no connection.
+        ground_truth: A table of fine-tuned accuracies to check the scores against.
+        out: Where to write a result folder. Nothing is written by default.
+        save_embeddings: Where to save the features of the images drawn, for any metric to rank later.
+
+    Raises:
+        RestError: With the cause and the remedy, for any input that cannot be used.
+    """
+    chosen = resolve_metrics(metrics)
+    result_folder, embeddings_folder = _destinations(out, save_embeddings)
+    truth = None if ground_truth is None else read_ground_truth(Path(ground_truth).expanduser())
+    execution = Execution(device, **given(precision=precision))
+    options = given(labelled_samples=labelled_samples, seed=seed, alpha=alpha, gamma=gamma)
+    options |= {} if samples is None else {"samples": samples}
+    if embedded := _options.embedded_in(images):
+        settings = replace(_options.settings_of(embedded, labels, source, preprocess, precision), **options)
+        study = _study_of_embeddings(_options.chosen_models(embedded, models), settings, device)
+        annotations = embedded.samples.annotations
+    else:
+        target = inputs.from_user(images, labels)
+        study = _study_of_images(
+            target, models, source, options | given(preprocess=preprocess), execution, download
+        )
+        annotations = target.annotations
+    _refuse_hopeless(study, chosen, annotations)
+    (hub,) = study.hubs
+    recorded = {"resamples": resamples, "device": device, "precision": study.execution.precision}
+    study = replace(
+        study,
+        metrics=chosen,
+        resamples=resamples,
+        ground_truth=truth,
+        options=asdict(hub.variants[0]) | recorded,
+    )
+    if hub.specs:
+        log.info("%s.", describe_downloads(hub.specs, download=download))
+    if embeddings_folder:
+        hub = replace(hub, specs=(), embedded=hub.embedded or embed_study(study, every_image=False))
+        study = replace(study, hubs=[hub])
+    return _run_and_write(study, result_folder, embeddings_folder)
+
+
+def embed(
+    images: Any,
+    models: Any = _MODELS,
+    *,
+    labels: Sequence[Any] | None = None,
+    source: Any = _SOURCE,
+    samples: int | None = None,
+    labelled_samples: int | None = _LABELLED_SAMPLES,
+    seed: int = _SEED,
+    preprocess: str = _PREPROCESS,
+    device: str = "auto",
+    precision: str = _PRECISION,
+    download: bool = True,
+) -> Embeddings:
+    """Each model's features of `images`, with all else that the built-in metrics need.
+
+    The arguments are those of `rank`, and `rank(embed(images, ...))` gives the scores of `rank(images, ...)`.
+    Every readable image is embedded, unless `labelled_samples` is given as a number: then only those that
+    `rank` would draw. A model that fails is left out, with a warning.
+
+    Raises:
+        RestError: With the cause and the remedy, for any input that cannot be used.
+    """
+    if _options.embedded_in(images):
+        raise InputError(
+            "These are embeddings already. Give them to rank, or open them with read_embeddings."
+        )
+    options = given(samples=samples, labelled_samples=labelled_samples, seed=seed, preprocess=preprocess)
+    execution = Execution(device, **given(precision=precision))
+    study = _study_of_images(inputs.from_user(images, labels), models, source, options, execution, download)
+    log.info("%s.", describe_downloads(study.hubs[0].specs, download=download))
+    embedded = embed_study(study, every_image=labelled_samples is None or not is_given(labelled_samples))
+    for cause in embedded.failures.values():
+        log.warning("Left out: %s", cause)
+    return Embeddings(embedded.in_memory())
+
+
+def _study_of_images(
+    target: inputs.ImageSet,
+    models: Any,
+    source: Any,
+    options: dict[str, Any],
+    execution: Execution,
+    download: bool,
+) -> Study:
+    source_set = _options.open_source(source, download)
+    defaults = Settings(
+        source="none" if source_set is None else source_set.name, labelled_samples=DEFAULT_LABELLED_SAMPLES
+    )
+    hub = Hub(_HUB, [replace(defaults, **options)], _options.model_specs(models))
+    return Study([hub], [target], source_set, execution, download=download)
+
+
+def _study_of_embeddings(embedded: Embedded, settings: Settings, device: str) -> Study:
+    target = inputs.DataSpec(name=embedded.samples.sets["target"].name, kind="none")
+    return Study(
+        [Hub(_HUB, [settings], embedded=embedded)], [target], None, Execution(device, embedded.dtype)
+    )
+
+
+def _refuse_hopeless(study: Study, metrics: Sequence[Metric], annotations: inputs.Annotations) -> None:
+    """Before any download."""
+    usable = [metric for metric in metrics if not why_not(metric, annotations)]
+    if not usable:
+        raise InputError(f"{metrics[0].label} cannot run: {why_not(metrics[0], annotations)}.")
+    study.hubs[0].check_size(usable)
+
+
+def _destinations(out: Folder | None, save_embeddings: Folder | None) -> tuple[Path | None, Path | None]:
+    results, embeddings = (None if one is None else Path(one).expanduser() for one in (out, save_embeddings))
+    for kind, folder in ((RESULT_FOLDER, results), (EMBEDDINGS_FOLDER, embeddings)):
+        if folder:
+            kind.check_destination(folder)
+    if results and embeddings and results.resolve() == embeddings.resolve():
+        raise InputError(f"Results and embeddings need a folder each, such as {results / 'embeddings'}.")
+    return results, embeddings
+
+
+def _run_and_write(study: Study, results: Path | None, embeddings: Path | None) -> Ranking:
+    """Embeddings are saved before they are scored, unless they go inside the result folder."""
+    embedded = study.hubs[0].embedded
+    inside = results and embeddings and embeddings.resolve().is_relative_to(results.resolve())
+    if embedded and embeddings and not inside:
+        save_embedded(embedded, embeddings)
+    ranking = Ranking(run_study(study))
+    if results:
+        ranking.save(results)
+    if embedded and embeddings and inside:
+        save_embedded(embedded, embeddings)
+    return ranking

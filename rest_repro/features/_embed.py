@@ -1,0 +1,94 @@
+"""Find a hub's weights, and embed one sample with each of its models."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+
+from rest_repro import models, published
+from rest_repro._records import Features, LazyImage, Settings
+from rest_repro.features._boundary import model_boundary
+from rest_repro.features._embedded import Embedded, EmbeddedModel
+from rest_repro.features._execution import Execution
+from rest_repro.features._extractor import Extractor, UnreadableImages
+from rest_repro.features._pixels import PixelStore
+from rest_repro.features._sampling import Sampling
+
+Located = Sequence[tuple[models.ModelSpec, models.Weights]]
+
+
+def locate_hub(specs: Sequence[models.ModelSpec], *, download: bool) -> tuple[Located, dict[str, str]]:
+    """The weights that can be had, and why the others cannot."""
+    located = []
+    failures: dict[str, str] = {}
+    for spec in specs:
+        with model_boundary(spec.name, failures):
+            located.append((spec, models.locate(spec, download=download)))
+    return located, failures
+
+
+def embed_hub(
+    located: Located,
+    sampling: Sampling,
+    roles: Collection[str],
+    settings: Settings,
+    execution: Execution,
+    *,
+    every_image: bool = False,
+    stop_at_failure: bool = False,
+) -> Embedded:
+    """Draw the samples of these roles, and embed them with every model that works."""
+    with PixelStore(execution.cache) as pixels:
+        extractors = [Extractor(*model, settings.preprocess, execution, pixels) for model in located]
+        failures: dict[str, str] = {}
+        while True:
+            samples = sampling.draw(roles, settings, every_image=every_image)
+            try:
+                embedded = _embed_each(extractors, samples.images, failures, stop_at_failure)
+            except UnreadableImages as error:
+                # Only decoding shows a broken file. It gives way to the next image, for every model.
+                sampling.reject(samples, error.reasons)
+            else:
+                return Embedded(samples, embedded, failures, execution.dtype)
+
+
+def imagenet_accuracy(spec: models.ModelSpec) -> float | None:
+    """The top-1 accuracy that the model's library publishes for these very weights."""
+    if spec.backend == "timm" and spec.published:
+        return published.timm_accuracies().get(spec.model)
+    return models.torchvision_accuracy(spec)
+
+
+def _embed_each(
+    extractors: Sequence[Extractor], images: Sequence[LazyImage], failures: dict[str, str], stop: bool
+) -> list[EmbeddedModel]:
+    embedded = []
+    for extractor in extractors:
+        if extractor.spec.name in failures or (stop and failures):
+            continue
+        with model_boundary(extractor.spec.name, failures):
+            embedded.append(_embed_one(extractor, images))
+        extractor.release()
+    return embedded
+
+
+def _embed_one(extractor: Extractor, images: Sequence[LazyImage]) -> EmbeddedModel:
+    extractor.extract(images)
+    seconds, devices = extractor.cost(images)
+    load: Callable[[], Features] = partial(_load, extractor, images)
+    return EmbeddedModel(
+        name=extractor.spec.name,
+        label=extractor.spec.label,
+        load=load,
+        key=extractor.key if extractor.weights.reusable else None,
+        card=extractor.card,
+        weights_sha256=extractor.weights.sha256,
+        imagenet_accuracy=imagenet_accuracy(extractor.spec),
+        seconds_per_image=seconds / len(images) if images else 0.0,
+        devices=devices,
+    )
+
+
+def _load(extractor: Extractor, images: Sequence[LazyImage]) -> Features:
+    try:
+        return extractor.features(images)
+    finally:
+        extractor.release()

@@ -1,0 +1,45 @@
+"""The seam of the pipeline: nothing after it needs torch, weights or images."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+from rest_repro._records import Features, ModelCard
+from rest_repro.features._samples import Samples
+
+
+@dataclass(frozen=True)
+class EmbeddedModel:
+    name: str
+    label: str
+    # Gives a row for each of `Samples.images`. A call, so that only one model's features are in memory.
+    load: Callable[[], Features] = field(repr=False)
+    key: str | None = None  # stands for the features in the cache; None where nothing can
+    # Features that a user brings as arrays have none of these.
+    card: ModelCard | None = None
+    weights_sha256: str | None = None
+    imagenet_accuracy: float | None = None
+    seconds_per_image: float | None = None
+    devices: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A hub's features of one target's samples. `rest_repro.Embeddings` is its public face."""
+
+    samples: Samples
+    models: Sequence[EmbeddedModel]
+    failures: Mapping[str, str]  # the models left out, and why
+    dtype: str = "float32"  # that the networks ran in
+
+    def in_memory(self) -> Self:
+        """A copy that outlives the images, the weights and the cache."""
+        sets = {side: chosen.detached() for side, chosen in self.samples.sets.items()}
+        models = [replace(model, load=held(model.load())) for model in self.models]
+        return replace(self, samples=replace(self.samples, sets=sets), models=models)
+
+
+def held(features: Features) -> Callable[[], Features]:
+    """A `load` for features that are in memory already. Unlike a lambda, it can cross to another process."""
+    return partial(Features, features.penultimate, features.logits)

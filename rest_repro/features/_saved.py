@@ -1,0 +1,218 @@
+"""Saved embeddings: a JSON manifest, and a safetensors file for each model. See docs/embeddings.md."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save_file
+
+from rest_repro._errors import InputError
+from rest_repro._files import digest_of
+from rest_repro._folders import MANIFEST, FolderKind, without_home
+from rest_repro._records import Features, ModelCard, Settings
+from rest_repro.features._embedded import Embedded, EmbeddedModel
+from rest_repro.features._samples import ROLES, ImageRows, Samples, set_of, without_pixels
+from rest_repro.features._sampling import SAMPLING_SETTINGS
+from rest_repro.inputs import Annotations
+
+# These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration
+# and a new folder under tests/formats.
+EMBEDDINGS_FOLDER = FolderKind("folder of embeddings", marker="embedded_sets", version=1)
+_EXTENSION = ".features.safetensors"
+_TENSORS = {"target": ("features", "logits"), "source": ("source_features", "source_logits")}
+
+
+@dataclass
+class _SavedSet:
+    name: str
+    description: dict[str, Any]
+    names: list[str]
+    digests: list[str]
+    keys: list[str]
+    annotations: Annotations
+    skipped: dict[str, str]
+    notes: list[str]
+
+
+@dataclass
+class _SavedModel:
+    name: str
+    label: str
+    file: str
+    file_sha256: str
+    card: ModelCard | None
+    weights_sha256: str | None
+    imagenet_accuracy: float | None
+    seconds_per_image: float | None
+    devices: list[str]
+
+
+@dataclass
+class _SavedManifest:
+    format_version: int
+    settings: Settings
+    dtype: str
+    models: list[_SavedModel]
+    failures: dict[str, str]
+    embedded_sets: dict[str, _SavedSet]
+    samples: dict[str, list[int]]
+
+
+def holds_embeddings(folder: Path) -> bool:
+    """Also true of a damaged folder, so that it is reported as one and not searched for images."""
+    return EMBEDDINGS_FOLDER.manifest(folder) is not None or any(folder.glob(f"*{_EXTENSION}"))
+
+
+def save_embedded(embedded: Embedded, folder: Path) -> None:
+    samples = embedded.samples
+    with EMBEDDINGS_FOLDER.replacing(folder) as staging:
+        saved = _SavedManifest(
+            format_version=EMBEDDINGS_FOLDER.version,
+            settings=samples.settings,
+            dtype=embedded.dtype,
+            models=[_write_model(model, samples, staging) for model in embedded.models],
+            failures=without_home(dict(embedded.failures)),
+            embedded_sets={side: _saved_set(chosen) for side, chosen in samples.sets.items()},
+            samples={role: list(rows) for role, rows in samples.rows.items()},
+        )
+        manifest = msgspec.to_builtins(saved) | {"files": [model.file for model in saved.models]}
+        manifest["settings"] = {key: manifest["settings"][key] for key in (*SAMPLING_SETTINGS, "preprocess")}
+        (staging / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+
+
+def read_embedded(folder: Path) -> Embedded:
+    """Check every file now, and load each model's features when they are needed."""
+    saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)[1]
+    if fault := next(_faults(saved, folder), None):
+        raise InputError(f"The embeddings in {folder} are damaged: {fault}. Copy or save them again.")
+    sets = {side: _image_rows(saved.embedded_sets[side]) for side in _TENSORS if side in saved.embedded_sets}
+    models = [
+        EmbeddedModel(
+            name=model.name,
+            label=model.label,
+            load=partial(_load, folder.absolute() / model.file, list(sets)),
+            key=digest_of(
+                model.file_sha256, model.card, [one.digests for one in saved.embedded_sets.values()]
+            ),
+            card=model.card,
+            weights_sha256=model.weights_sha256,
+            imagenet_accuracy=model.imagenet_accuracy,
+            seconds_per_image=model.seconds_per_image,
+            devices=model.devices,
+        )
+        for model in saved.models
+    ]
+    samples = Samples(saved.settings, sets, saved.samples, saved.settings.seed)
+    return Embedded(samples, models, saved.failures, saved.dtype)
+
+
+def _saved_set(chosen: ImageRows) -> _SavedSet:
+    return _SavedSet(
+        name=chosen.name,
+        description=chosen.description,
+        names=[image.name for image in chosen.images],
+        digests=[image.digest for image in chosen.images],
+        keys=list(chosen.keys),
+        annotations=chosen.annotations,
+        skipped=without_home(chosen.skipped),
+        notes=without_home(chosen.notes),
+    )
+
+
+def _image_rows(saved: _SavedSet) -> ImageRows:
+    images = list(map(without_pixels, saved.names, saved.digests))
+    return ImageRows(
+        saved.name, saved.description, images, saved.keys, saved.annotations, saved.skipped, saved.notes
+    )
+
+
+def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _SavedModel:
+    arrays, first = model.load().arrays().values(), 0
+    tensors: dict[str, Any] = {}
+    for side, chosen in samples.sets.items():
+        rows = slice(first, first := first + len(chosen.images))
+        tensors |= {name: array[rows] for name, array in zip(_TENSORS[side], arrays, strict=False)}
+    written = folder / "unnamed"
+    try:
+        save_file(tensors, written)
+    except SafetensorError as error:  # how it reports a full disk
+        raise OSError(str(error)) from error
+    written.chmod(folder.stat().st_mode & 0o666)  # safetensors would keep it from the user's group
+    sha256 = _sha256(written)
+    # Named for its content, so that a reader never takes a later file for the one that it checked.
+    file = (
+        f"{'-'.join(re.findall('[a-z0-9]+', model.name.lower()))[-60:].lstrip('-')}_{sha256[:12]}{_EXTENSION}"
+    )
+    written.replace(folder / file)
+    return _SavedModel(
+        name=model.name,
+        label=model.label,
+        file=file,
+        file_sha256=sha256,
+        card=model.card,
+        weights_sha256=model.weights_sha256,
+        imagenet_accuracy=model.imagenet_accuracy,
+        seconds_per_image=model.seconds_per_image,
+        devices=list(model.devices),
+    )
+
+
+def _load(path: Path, sides: Sequence[str]) -> Features:
+    try:
+        tensors = load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"{path} was moved or replaced after it was opened. Read the folder again."
+        ) from error
+    return Features.join(
+        [Features(tensors[_TENSORS[side][0]], tensors.get(_TENSORS[side][1])) for side in sides]
+    )
+
+
+def _faults(saved: _SavedManifest, folder: Path) -> Iterator[str]:
+    counts = {side: len(one.names) for side, one in saved.embedded_sets.items()}
+    if not (saved.models and "data" in saved.samples and "target" in counts and set(counts) <= set(_TENSORS)):
+        yield f"{MANIFEST} lacks its models or its images"
+    for side, one in saved.embedded_sets.items():
+        if any(
+            len(column) != counts[side]
+            for column in (one.digests, one.keys, *one.annotations.columns().values())
+        ):
+            yield f"the columns of {one.name} differ in length"
+        if not all(
+            0 <= number < len(one.annotations.class_names) for number in one.annotations.classes or ()
+        ):
+            yield f"{one.name} has a class without a name"
+    for role, rows in saved.samples.items():
+        if role not in ROLES or not all(0 <= row < counts.get(set_of(role), 0) for row in rows):
+            yield f"the sample '{role}' names images that are not there"
+    for model in saved.models:
+        path = folder / model.file
+        if path.name != model.file or not path.is_file():
+            yield f"{model.file} is missing"
+        elif _sha256(path) != model.file_sha256:
+            yield f"{model.file} does not have its checksum"
+        elif _row_counts(path) != counts:
+            yield f"{model.file} does not have a row for each image"
+
+
+def _row_counts(path: Path) -> dict[str, int]:
+    with safe_open(path, "np") as file:
+        stored = file.keys()
+        return {
+            side: file.get_slice(name).get_shape()[0]
+            for side, (name, _) in _TENSORS.items()
+            if name in stored
+        }
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

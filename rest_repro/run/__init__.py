@@ -1,0 +1,18 @@
+"""One run, from a `Study` to `Results`. `rank` and Hydra differ only in how they build the study."""
+
+from rest_repro.run._config import Config
+from rest_repro.run._jobs import finish_sweep, run_job
+from rest_repro.run._plan import describe_downloads
+from rest_repro.run._run import embed_study, run_study
+from rest_repro.run._study import Hub, Study
+
+__all__ = [
+    "Config",
+    "Hub",
+    "Study",
+    "describe_downloads",
+    "embed_study",
+    "finish_sweep",
+    "run_job",
+    "run_study",
+]

@@ -1,0 +1,76 @@
+"""Open a study's image sets, each once and only when a metric reads it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rest_repro._errors import FatalError, RestError
+from rest_repro._records import Metric, Settings
+from rest_repro.features import Sampling
+from rest_repro.inputs import Annotations, ImageSet, Sampler, open_set
+from rest_repro.run._study import Hub, Images, Study
+from rest_repro.scoring import roles_of, why_not
+
+
+@dataclass(frozen=True)
+class Prepared:
+    sampling: Sampling
+    metrics: list[Metric]  # those that can run
+    refusals: dict[str, str]  # why the others cannot
+
+
+class Inputs:
+    """Keeps the source and the current target open, so that hubs and seeds hash each file once."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._opened: dict[str, tuple[Images, Sampler | RestError]] = {}  # by "target" and "source"
+
+    def prepare(self, hub: Hub, images: Images, settings: Settings) -> Prepared:
+        """Images that cannot be had cost only the metrics that read them."""
+        metrics, roles = self._study.metrics, roles_of(self._study.metrics, settings)
+        annotations = hub.embedded.samples.annotations if hub.embedded else Annotations()
+        target = source = None
+        causes: dict[str, str] = {}  # by role
+        if roles and not hub.embedded:
+            with _noting(causes, *roles):
+                target = self.sampler("target", images)
+                annotations = target.image_set.annotations
+        if target and "source" in roles and self._study.source is not None:
+            with _noting(causes, "source"):
+                source = self.sampler("source", self._study.source)
+                # A remote source fetches its rows when they are drawn, so only this shows that it can be had.
+                source.random(settings.sample_size(annotations.class_count), settings.seed)
+        refusals = {}
+        for metric in metrics:
+            lacking = [cause for role, cause in causes.items() if role in roles_of([metric], settings)]
+            if reason := lacking[0] if lacking else why_not(metric, annotations):
+                refusals[metric.name] = reason
+        usable = [metric for metric in metrics if metric.name not in refusals]
+        return Prepared(Sampling(target, source, hub.variants[0].seed), usable, refusals)
+
+    def sampler(self, side: str, images: Images) -> Sampler:
+        """A set that failed to open is not tried again."""
+        if side not in self._opened or self._opened[side][0] is not images:
+            try:
+                opened = (
+                    images
+                    if isinstance(images, ImageSet)
+                    else open_set(images, download=self._study.download)
+                )
+                self._opened[side] = images, Sampler(opened)
+            except RestError as error:
+                self._opened[side] = images, error
+        if isinstance(outcome := self._opened[side][1], RestError):
+            raise outcome
+        return outcome
+
+
+@contextmanager
+def _noting(causes: dict[str, str], *roles: str) -> Iterator[None]:
+    try:
+        yield
+    except FatalError:
+        raise
+    except RestError as error:
+        causes |= dict.fromkeys(roles, str(error))

@@ -1,0 +1,84 @@
+"""What Hydra's command line can ask for: one run, a job of a sweep, the end of a sweep, or a redraw."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rest_repro._console import new_output_folder
+from rest_repro._errors import InputError, RestError
+from rest_repro._progress import log
+from rest_repro.report import describe_results, publish
+from rest_repro.results import RESULT_FOLDER, Results, manifest_of, read_results, result_folder
+from rest_repro.run._config import Config
+from rest_repro.run._plan import describe_plan
+from rest_repro.run._resolve import resolve
+from rest_repro.run._run import run_shard, run_study
+from rest_repro.run._sweep import combine
+
+# The keys that cannot change a measured value.
+_REDRAW_KEYS = ("redraw", "out", "experiment", "strict", "download", "device", "hydra")
+_MEASURING_KEYS = ("experiment.references", "experiment.fresh_cache")
+
+
+def run_job(
+    config: Config,
+    overrides: Sequence[str],
+    sweep_folder: Path | None = None,
+    swept_paths: Sequence[str] = (),
+) -> None:
+    """A job of a sweep writes its tables to `sweep_folder`, and leaves the report to `finish_sweep`.
+
+    `swept_paths` are the values of `target.path` in all of the sweep's jobs.
+    """
+    out = Path(config.out).expanduser() if config.out else None
+    RESULT_FOLDER.check_destination(out or Path("outputs", "run", "new"))
+    given = {override.lstrip("+~").partition("=")[0] for override in overrides}
+    if config.redraw:
+        _report(_stored(config, given), out, strict=config.strict)
+        return
+    study = resolve(config, given, swept_paths)
+    if config.shard is not None:
+        run_shard(study, config.shard, config.shards)
+        return
+    log.info("%s", describe_plan(study))
+    results = run_study(study)
+    manifest = manifest_of(results)
+    manifest.overrides = [override for override in overrides if not override.startswith("out=")]
+    results = replace(results, manifest=manifest.to_dict())
+    if sweep_folder:
+        with result_folder(results, sweep_folder):
+            return
+    _report(results, out, strict=config.strict)
+
+
+def finish_sweep(jobs_folder: Path, out: Path, *, strict: bool) -> None:
+    folders = sorted(
+        (path.parent for path in jobs_folder.glob("[0-9]*/manifest.json")), key=lambda path: int(path.name)
+    )
+    if folders:
+        _report(combine([read_results(folder) for folder in folders]), out, strict=strict)
+
+
+def _stored(config: Config, given: Collection[str]) -> Results:
+    """The folder to redraw, with the tables and figures that the command line asks for."""
+    for key in sorted(given):
+        if key.replace("/", ".").partition(".")[0] not in _REDRAW_KEYS or key in _MEASURING_KEYS:
+            raise InputError(
+                f"redraw measures nothing, so it cannot apply {key}. Repeat the folder's own command with it "
+                "(manifest.json has the overrides): the cache keeps all that does not change."
+            )
+    results = read_results(str(config.redraw))
+    manifest = manifest_of(results)
+    asked = {key: value for key, value in vars(config.experiment).items() if f"experiment.{key}" in given}
+    overlay = "experiment" in given or (config.experiment.name and "name" not in asked)
+    manifest.experiment = config.experiment if overlay else replace(manifest.experiment, **asked)
+    return replace(results, manifest=results.manifest | manifest.to_dict())
+
+
+def _report(results: Results, out: Path | None, *, strict: bool) -> None:
+    manifest = manifest_of(results)
+    out = out or new_output_folder(manifest.experiment.name or "run")
+    tables = publish(results, out)
+    print(describe_results(results, tables, out))
+    if strict and manifest.not_measured:
+        raise RestError("Some cells were not measured (listed above), and strict=true.")

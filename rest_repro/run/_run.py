@@ -1,0 +1,128 @@
+"""The run: for each target and hub, draw the samples, embed them, score them and judge the ranking."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from rest_repro._errors import FatalError, InputError, UnavailableError
+from rest_repro._progress import log
+from rest_repro._records import Settings
+from rest_repro.features import ROLES, Embedded, Located, Sampling, embed_hub, locate_hub, resampled
+from rest_repro.results import Results
+from rest_repro.run._inputs import Inputs, Prepared
+from rest_repro.run._plan import absent_images
+from rest_repro.run._recorder import EVERY_METRIC, Recorder
+from rest_repro.run._study import Hub, Study
+from rest_repro.run._truth import train_hub
+from rest_repro.scoring import HubScores, judge, measure_hub, roles_of, score_hub
+
+
+def run_study(study: Study) -> Results:
+    """Measure all that can be measured. The manifest lists the rest, with the causes."""
+    recorder, inputs = Recorder(study), Inputs(study)
+    ready = list(_ready_hubs(study, recorder))
+    with _own_cache_if_timed(study) as study:
+        for target, (hub, located, failures) in product(study.targets, ready):
+            for settings in study.settings(hub):
+                prepared = inputs.prepare(hub, target, settings)
+                recorder.add_refusals(hub, target.name, prepared.refusals)
+                if not prepared.metrics:
+                    continue
+                if study.rankings > 1:
+                    log.info("Measuring hub %s on %s. %s", hub.name, target.name, settings.variant)
+                with _target_boundary(recorder, hub, target.name):
+                    scores = _measure(study, hub, located, prepared, settings)
+                    scores.failures = failures | scores.failures
+                    if scores.models and not (study.whole_hubs and scores.failures):
+                        score_hub(scores, prepared.metrics)
+                    recorder.add_scores(hub, target.name, scores, judge(scores) if scores.by_metric else None)
+    return recorder.results()
+
+
+def embed_study(study: Study, *, every_image: bool) -> Embedded:
+    """The first half of a run of one hub on one target, with every sample that any metric could ask for."""
+    (hub,), (target,), inputs = study.hubs, study.targets, Inputs(study)
+    located, failures = locate_hub(hub.specs, download=study.download)
+    source = None if study.source is None else inputs.sampler("source", study.source)
+    sampling = Sampling(inputs.sampler("target", target), source)
+    embedded = embed_hub(located, sampling, ROLES, hub.variants[0], study.execution, every_image=every_image)
+    failures |= embedded.failures
+    if not embedded.models:
+        raise UnavailableError(f"No model could embed the images. {next(iter(failures.values()))}")
+    return replace(embedded, failures=failures)
+
+
+def run_shard(study: Study, shard: int, shards: int) -> None:
+    """Fill the cache for this job's share of the (model, target) pairs. Scores need them all."""
+    pairs = [(target, hub, spec) for target in study.targets for hub in study.hubs for spec in hub.specs]
+    # Whatever fails here fails again in the last step, which reports it.
+    recorder, inputs = Recorder(study), Inputs(study)
+    for target, hub, spec in pairs[shard::shards]:
+        located, _ = locate_hub([spec], download=study.download)
+        if study.trains and located:
+            train_hub(replace(study, targets=[target]), hub, located, recorder)
+        for settings in study.settings(hub) if located else ():
+            prepared = inputs.prepare(hub, target, settings)
+            log.info("Measuring %s on %s. %s", spec.label, target.name, settings.variant)
+            with _target_boundary(recorder, hub, target.name):
+                for cause in _measure(study, hub, located, prepared, settings).failures.values():
+                    log.warning("%s", cause)
+
+
+def _measure(study: Study, hub: Hub, located: Located, prepared: Prepared, settings: Settings) -> HubScores:
+    roles, execution = roles_of(prepared.metrics, settings), study.execution
+    if hub.embedded:
+        embedded = replace(hub.embedded, samples=resampled(hub.embedded.samples, roles, settings))
+    else:
+        embedded = embed_hub(
+            located, prepared.sampling, roles, settings, execution, stop_at_failure=study.whole_hubs
+        )
+    metrics = [] if study.whole_hubs and embedded.failures else prepared.metrics
+    return measure_hub(embedded, metrics, study.resamples, execution.cache)
+
+
+def _ready_hubs(study: Study, recorder: Recorder) -> Iterator[tuple[Hub, Located, dict[str, str]]]:
+    """Each hub that can be scored, with the weights that were found and why the others were not."""
+    for hub in study.hubs:
+        located, failures = locate_hub(hub.specs, download=study.download)
+        if failures and study.whole_hubs:
+            for target in study.targets:
+                recorder.add_gap(hub, target.name, EVERY_METRIC, _missing_weights(hub, failures))
+            # Named now, so that the user does not supply the weights only to learn of the images.
+            for gap in absent_images(study):
+                recorder.add_gap(hub, *gap)
+            continue
+        if study.trains:
+            train_hub(study, hub, located, recorder)
+        yield hub, located, failures
+
+
+def _missing_weights(hub: Hub, failures: Mapping[str, str]) -> str:
+    first = next(iter(failures.values()))
+    if len(failures) == 1:
+        return first
+    which = f"all {len(failures)} models" if len(failures) == len(hub.specs) else ", ".join(failures)
+    return f"No weights for {which}. The first: {first}"
+
+
+@contextmanager
+def _target_boundary(recorder: Recorder, hub: Hub, target: str) -> Iterator[None]:
+    """One target's images may be unusable while the others are fine."""
+    try:
+        yield
+    except FatalError:
+        raise
+    except (InputError, UnavailableError) as error:
+        recorder.add_gap(hub, target, EVERY_METRIC, str(error))
+
+
+@contextmanager
+def _own_cache_if_timed(study: Study) -> Iterator[Study]:
+    if not study.experiment.fresh_cache:
+        yield study
+        return
+    with tempfile.TemporaryDirectory(prefix="rest_repro-") as cache:
+        yield replace(study, execution=replace(study.execution, cache=Path(cache)))

@@ -1,0 +1,85 @@
+"""All that a run is asked to do, checked and resolved before any long work."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from rest_repro._errors import InputError
+from rest_repro._records import Metric, Settings
+from rest_repro.features import Embedded, Execution
+from rest_repro.inputs import DataSpec, ImageSet
+from rest_repro.models import ModelSpec
+from rest_repro.results import Experiment
+from rest_repro.train import TruthConfig
+
+# A set of images that is open already, or that is opened when a metric first reads it.
+Images = ImageSet | DataSpec
+
+
+@dataclass(frozen=True)
+class Hub:
+    """Models that are compared with each other, under one or more settings."""
+
+    name: str
+    variants: Sequence[Settings]
+    specs: Sequence[ModelSpec] = ()
+    embedded: Embedded | None = None  # their features of the study's target, in place of `specs`
+    note: str = ""
+    has_published_accuracy: bool = False
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """By model."""
+        if self.embedded is None:
+            return {spec.name: spec.label for spec in self.specs}
+        embedded = {model.name: model.label for model in self.embedded.models}
+        return embedded | {name: name for name in self.embedded.failures}
+
+    def check_size(self, metrics: Sequence[Metric]) -> None:
+        if (count := len(self.labels)) < 2 and [metric.name for metric in metrics] == ["rest"]:
+            raise InputError(
+                f"ReST scores models relative to each other, so it needs at least two; got {count}."
+            )
+
+
+@dataclass(frozen=True)
+class Study:
+    hubs: Sequence[Hub]
+    targets: Sequence[Images]
+    source: Images | None
+    execution: Execution
+    metrics: Sequence[Metric] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)  # as the user gave them, for the manifest
+    download: bool = True
+    repeats: int = 1  # of every variant, each with the next seed
+    resamples: int = 0
+    ground_truth: pd.DataFrame | None = None  # the user's own accuracies
+    truth: TruthConfig = field(default_factory=TruthConfig)  # how to measure accuracies by training
+    experiment: Experiment = field(default_factory=Experiment)
+    # A benchmark scores a hub whole or not at all, since without one model every z-score would move.
+    whole_hubs: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in (("repeats", 1), ("resamples", 0)):
+            if getattr(self, name) < least:
+                raise InputError(f"{name} must be at least {least}; got {getattr(self, name)}.")
+
+    @property
+    def trains(self) -> bool:
+        """Whether the run makes its own ground truth."""
+        return self.truth.method != "none"
+
+    @property
+    def paper_targets(self) -> list[str]:
+        """A user's folder that is called cifar10 is not the set that the published numbers are about."""
+        return [one.name for one in self.targets if isinstance(one, DataSpec) and one.kind == "named"]
+
+    @property
+    def rankings(self) -> int:
+        return len(self.targets) * sum(len(self.settings(hub)) for hub in self.hubs)
+
+    def settings(self, hub: Hub) -> list[Settings]:
+        """Every variant with every seed."""
+        return [replace(one, seed=one.seed + step) for one in hub.variants for step in range(self.repeats)]

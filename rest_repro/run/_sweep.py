@@ -1,0 +1,116 @@
+"""Merge the result folders of a sweep's jobs into one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import pandas as pd
+
+from rest_repro._errors import InputError
+from rest_repro._records import MEASURED, REPORTED
+from rest_repro.results import TABLE_COLUMNS, Manifest, Results, make_table, manifest_of
+
+# These have columns of their own.
+_IN_COLUMNS = ("hub", "target", "target.path", "seed")
+# Keys and groups that only some rows can depend on. Those that are columns too have the same name.
+_OF_REST = ("alpha", "gamma", "shift", "weighting", "source", "source.path")
+_OF_UNLABELLED = ("k", "samples", "sampling")
+_OF_LABELLED = ("labelled_samples", "labelled_per_class")
+_WITH_LOGARITHM = ("leep", "nleep")
+
+
+def combine(jobs: Sequence[Results]) -> Results:
+    """Each row's `variant` names the swept values that it depends on. A row that jobs share is kept once."""
+    manifests = [manifest_of(job) for job in jobs]
+    swept = _swept_overrides(manifests)
+    tables = {name: _table(name, [getattr(job, name) for job in jobs], swept) for name in TABLE_COLUMNS}
+    if tables["ground_truth"].duplicated(["hub", "model", "target"]).any():
+        raise InputError(
+            "The sweep's jobs have different ground truths, so they cannot share a table. Each job's own "
+            "result folder is in the sweep's folder."
+        )
+    merged = reduce(_merged, (_as_job(one, own).to_dict() for one, own in zip(manifests, swept, strict=True)))
+    manifest, (first, *others) = manifest_of(Results(**tables, manifest=merged)), manifests
+    manifest.overrides = [
+        one for one in first.overrides or () if all(one in (job.overrides or ()) for job in others)
+    ]
+    manifest.settings = {
+        key: value
+        for key, value in first.settings.items()
+        if all(job.settings[key] == value for job in others)
+    }
+    return Results(**tables, manifest=manifest.to_dict())
+
+
+def _key(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def _swept_overrides(manifests: Sequence[Manifest]) -> list[list[str]]:
+    """For each job, the overrides that tell it from the others, unless the columns do that already."""
+    every = [manifest.overrides or [] for manifest in manifests]
+    swept = [[one for one in job if any(one not in other for other in every)] for job in every]
+    short = [[one for one in job if _key(one) not in _IN_COLUMNS] for job in swept]
+    places = {
+        (*own, *job.hubs, *job.targets, job.settings["seed"])
+        for own, job in zip(short, manifests, strict=True)
+    }
+    return short if len(places) == len(manifests) else swept
+
+
+def _variant(variant: str, overrides: Sequence[str]) -> str:
+    return " ".join([variant, *overrides]).strip()
+
+
+def _table(name: str, tables: Sequence[pd.DataFrame], swept: Sequence[list[str]]) -> pd.DataFrame:
+    whole = pd.concat(tables, ignore_index=True)
+    if "variant" not in whole:
+        return whole.drop_duplicates(ignore_index=True)
+    measured = whole[whole["origin"] == MEASURED]
+    varying = {column for column in whole if measured[column].replace("", None).nunique() > 1}
+    rows = [
+        _labelled(row, own, varying)
+        for table, own in zip(tables, swept, strict=True)
+        for row in table.to_dict("records")
+    ]
+    table = make_table(name, rows)
+    # Each job timed a shared row again.
+    return table.drop_duplicates(table.columns.difference(["seconds"]), ignore_index=True)
+
+
+def _labelled(row: dict[str, Any], overrides: Sequence[str], varying: set[str]) -> dict[str, Any]:
+    if row["origin"] != MEASURED and (row["origin"] == REPORTED or pd.isna(row["alpha"])):
+        return row  # a published number is the same in every job
+    metric, labelled = row.get("metric", "rest"), pd.notna(row["labelled_samples"])
+    ignored = {
+        *(_OF_LABELLED if metric == "rest" else _OF_REST),
+        *(_OF_UNLABELLED if metric != "rest" and labelled else ()),
+        *(() if metric in _WITH_LOGARITHM else ("logarithm",)),
+    }
+    variant = _variant(row["variant"], [one for one in overrides if _key(one) not in ignored])
+    return row | dict.fromkeys(ignored & varying) | {"variant": variant}
+
+
+def _as_job(manifest: Manifest, overrides: Sequence[str]) -> Manifest:
+    """The manifest with its variants named for the job."""
+    verdicts = [replace(one, variant=_variant(one.variant, overrides)) for one in manifest.every_verdict]
+    return replace(
+        manifest,
+        variants=[_variant(variant, overrides) for variant in manifest.variants],
+        samples=[replace(one, variant=_variant(one.variant, overrides)) for one in manifest.samples],
+        jobs=[
+            {"variant": " ".join(overrides), "overrides": manifest.overrides, "settings": manifest.settings}
+        ],
+        verdicts=verdicts or None,
+        verdict=None,
+        images=None,
+    )
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old[key], value) if key in old else value for key, value in new.items()}
+    if isinstance(old, list) and isinstance(new, list):
+        return old + [item for item in new if item not in old]
+    return old

@@ -1,0 +1,7 @@
+"""From embeddings to scores and a verdict: measure each model alone, then compare across the hub."""
+
+from rest_repro.scoring._needs import roles_of, why_not
+from rest_repro.scoring._score import HubScores, measure_hub, score_hub
+from rest_repro.scoring._verdict import MEANING, judge
+
+__all__ = ["MEANING", "HubScores", "judge", "measure_hub", "roles_of", "score_hub", "why_not"]

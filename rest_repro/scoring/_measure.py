@@ -1,0 +1,106 @@
+"""Measure one model with each metric, from the cache where possible."""
+
+import time
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from rest_repro._errors import InputError, ScoreWarning
+from rest_repro._files import digest_of
+from rest_repro._progress import progress
+from rest_repro._records import Evidence, Metric, Settings
+from rest_repro._store import Store
+from rest_repro.features import EmbeddedModel, Samples
+from rest_repro.metrics import code_version
+from rest_repro.scoring._halves import half_of
+from rest_repro.scoring._measurement import Measurement
+from rest_repro.scoring._needs import roles_of
+
+# Raise this whenever a change to this package would give another measurement of the same features.
+_VERSION = 1
+
+
+@contextmanager
+def score_warnings() -> Iterator[list[str]]:
+    """Collect ScoreWarnings as text, and let every other warning through."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ScoreWarning)
+        yield messages
+    for warning in caught:
+        if issubclass(warning.category, ScoreWarning):
+            messages.append(str(warning.message))
+        else:
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+
+
+def measure_model(
+    model: EmbeddedModel, samples: Samples, metrics: Sequence[Metric], resamples: int, store: Store
+) -> dict[str, Measurement]:
+    """By metric. The features are loaded only if some measurement is not cached."""
+    keys = {one.name: _key(one, model, samples, resamples) for one in metrics if one.built_in and model.key}
+    done = {name: Measurement.from_entry(entry) for name, key in keys.items() if (entry := store.read(key))}
+    todo = [metric for metric in metrics if metric.name not in done]
+    evidence = _evidence(model, samples, roles_of(todo, samples.settings))
+    with progress(f"{model.label}: scoring", len(todo), "metric") as bar:
+        for metric in todo:
+            done[metric.name] = _measure(metric, evidence, *_options(metric, samples, resamples))
+            if metric.name in keys:
+                store.offer(keys[metric.name], *done[metric.name].to_entry())
+            bar.update()
+    return done
+
+
+def _options(metric: Metric, samples: Samples, resamples: int) -> tuple[Settings, int]:
+    """The settings that this metric gets, and on how many halves it is measured again."""
+    roles = roles_of([metric], samples.settings)
+    settings = replace(samples.settings, seed=samples.data_seed) if roles == {"data"} else samples.settings
+    return settings, 0 if metric.slow or not roles else resamples
+
+
+def _key(metric: Metric, model: EmbeddedModel, samples: Samples, resamples: int) -> str:
+    settings, halves = _options(metric, samples, resamples)
+    images = {role: samples.fingerprint(role) for role in roles_of([metric], settings) & set(samples.rows)}
+    options = settings.seed, settings.logarithm, halves
+    return digest_of(_VERSION, metric.name, code_version(metric), model.key, images, options)
+
+
+def _evidence(model: EmbeddedModel, samples: Samples, roles: Collection[str]) -> Evidence:
+    rows = {role: samples.feature_rows(role) for role in samples.rows if role in roles}
+    if not rows:
+        return Evidence(model.card)
+    features, labels = model.load(), samples.labels
+    return Evidence(
+        model.card,
+        labels=None if labels is None else np.array(labels, np.int64),
+        **{role: features.take(rows[role]) for role in rows},
+    )
+
+
+def _measure(metric: Metric, evidence: Evidence, settings: Settings, halves: int) -> Measurement:
+    if evidence.card is None and metric.needs & {"weights", "logits"}:
+        return Measurement(refusal="it needs the models themselves, and these are their features alone")
+    if "logits" in metric.needs and evidence.card and evidence.card.classifier is None:
+        return Measurement(refusal="it needs a trained classifier head")
+    if "source" not in metric.needs:
+        evidence = replace(evidence, target=None, source=None)
+    elif "data" not in roles_of([metric], settings):
+        evidence = replace(evidence, data=None, labels=None)
+    start = time.perf_counter()
+    try:
+        with score_warnings() as cautions:
+            whole = metric.measure(evidence, settings)
+    except InputError as error:
+        return Measurement(refusal=str(error))
+    seconds = time.perf_counter() - start
+    try:
+        with score_warnings():
+            again = [
+                metric.measure(half_of(evidence, settings.seed, half), settings) for half in range(halves)
+            ]
+    except InputError:  # enough images for a score, too few for half of them
+        again = []
+    return Measurement((whole, *again), warnings=tuple(cautions), seconds=seconds)
