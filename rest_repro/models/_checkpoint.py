@@ -99,7 +99,7 @@ def find_prefix(spec: ModelSpec, expected: Collection[str], keys: Collection[str
     if len(copies) == 1:
         return copies[0], []
     first = [prefix for prefix in copies if not SECOND_COPY.search(prefix)]
-    if len(first) != 1 and matches[copies[0]] < len(expected) / 10:  # blocks, not networks
+    if re.search(r"\d\.$", copies[0]) and matches[copies[0]] < len(expected) / 10:  # blocks, not networks
         raise InputError(
             f"{spec.name}: the checkpoint's layers ({listed(keys, 3)}) are not named as this architecture's, "
             "as when they were put in an nn.Sequential. Load it yourself and pass the module."
