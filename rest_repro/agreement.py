@@ -4,10 +4,10 @@ Every measure takes one score and one accuracy for each model. It is NaN where i
 is missing, or a correlation has fewer than two models or no spread. The order of the models never matters.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rest_repro._errors import InputError
-from rest_repro._records import AGREEMENT_MEASURES
 
 __all__ = [
     "all_measures",
@@ -93,12 +92,22 @@ def regret(scores: ArrayLike, accuracies: ArrayLike, k: int = 1) -> float:
     return float(np.dot(chances, y.max() - np.maximum(tied, certain.max(initial=-np.inf))))
 
 
+# By their columns in agreement.csv.
+MEASURES: dict[str, Callable[[ArrayLike, ArrayLike], Any]] = {
+    "tau_w": weighted_tau,
+    "tau": kendall_tau,
+    "pearson": pearson,
+    "pearson_w": weighted_pearson,
+    "rel_at_1": relative_accuracy,
+    "rel_at_3": partial(relative_accuracy, k=3),
+    "regret": regret,
+}
+
+
 def all_measures(scores: ArrayLike, accuracies: ArrayLike) -> dict[str, float]:
     """The columns of `agreement.csv`: tau_w, tau, pearson, pearson_w, rel_at_1, rel_at_3 and regret."""
     x, y = _one_ranking(scores, accuracies)
-    correlations = [measure(x, y) for measure in (weighted_tau, kendall_tau, pearson, weighted_pearson)]
-    relative = [relative_accuracy(x, y, k) for k in (1, 3)]
-    return dict(zip(AGREEMENT_MEASURES, [*correlations, *relative, regret(x, y)], strict=True))
+    return {name: measure(x, y) for name, measure in MEASURES.items()}
 
 
 def random_measures(accuracies: ArrayLike) -> dict[str, float]:

@@ -1,12 +1,41 @@
-"""From scores and accuracies to the measures of agreement. Every tau of the package is computed here."""
+"""From scores and accuracies to the measures of agreement. Every tau against accuracy is computed here."""
 
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from rest_repro._ties import without_round_off
-from rest_repro.agreement import all_measures
+from rest_repro.agreement import MEASURES, random_measures
+
+Array = NDArray[np.float64]
+Record = dict[str, Any]  # a row of a table, by column
 
 
-def agreement_of(scores: pd.Series, accuracy: pd.Series) -> dict[str, float]:
+def measure_agreement(
+    scores: ArrayLike, accuracy: ArrayLike, measures: Iterable[str] = MEASURES
+) -> dict[str, Array]:
+    """Each measure for each ranking, with the models along the last axis. NaN where it is undefined."""
+    rankings = without_round_off(scores)
+    # The weighted tau takes a whole grid of rankings at once.
+    return {
+        name: MEASURES[name](rankings, accuracy)
+        if name == "tau_w"
+        else np.apply_along_axis(MEASURES[name], -1, rankings, accuracy)
+        for name in measures
+    }
+
+
+def or_chance(taus: ArrayLike, accuracy: ArrayLike) -> Array:
+    """Where all models tie the weighted tau is undefined. Every table and figure counts it as chance's."""
+    undefined = np.isnan(taus)
+    chance = np.nan_to_num(random_measures(accuracy)["tau_w"]) if undefined.any() else 0
+    return np.where(undefined, chance, taus)
+
+
+def agreement_row(scores: pd.Series, accuracy: pd.Series) -> Record:
     """The measures and `models` of a row of agreement.csv. Both arguments are indexed by model.
 
     Models without an accuracy are left out. With fewer than two left there is no row, and this is empty.
@@ -14,4 +43,5 @@ def agreement_of(scores: pd.Series, accuracy: pd.Series) -> dict[str, float]:
     known = scores.index.intersection(accuracy.dropna().index)
     if len(known) < 2:
         return {}
-    return {"models": len(known), **all_measures(without_round_off(scores[known]), accuracy[known])}
+    measures = measure_agreement(scores[known], accuracy[known])
+    return {"models": len(known), **{name: float(value) for name, value in measures.items()}}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rest_repro._records import MEASURED, REPLAYED
 from rest_repro.agreement import fixed_ranking, random_measures
-from rest_repro.analysis._agreement import agreement_of
+from rest_repro.analysis._agreement import agreement_row
 
 FIXED_RANKING, PARAMETER_COUNT, IMAGENET_ACCURACY, CHANCE = (
     "fixed_ranking",
@@ -67,7 +67,7 @@ def agreement_rows(stored: Stored, accuracy: pd.DataFrame, published: bool) -> I
         for target in accuracy:
             known = accuracy[target].dropna()
             if baseline != CHANCE:
-                measures = agreement_of(pd.Series(scores_on(stored, baseline, target), dtype=float), known)
+                measures = agreement_row(pd.Series(scores_on(stored, baseline, target), dtype=float), known)
             else:
                 measures = {"models": len(known), **random_measures(known)} if len(known) > 1 else {}
             if measures:

@@ -9,12 +9,11 @@ import pandas as pd
 from rest_repro import published
 from rest_repro._records import MEASURED
 from rest_repro.analysis import _baselines as baselines
-from rest_repro.analysis._agreement import agreement_of
+from rest_repro.analysis._agreement import Record, agreement_row
 from rest_repro.results import Manifest, MetricRecord, Results, make_table, manifest_of
 
 # Takes a hub and a model's name. Gives the parameter count and the ImageNet accuracy, or None for either.
 Facts = Callable[[str, str], tuple[int | None, float | None]]
-Row = dict[str, Any]
 
 
 def join_ground_truth(
@@ -30,8 +29,8 @@ def join_ground_truth(
     baselines'.
     """
     manifest = manifest_of(results)
-    truth: list[Row] = []
-    free: list[Row] = []
+    truth: list[Record] = []
+    free: list[Record] = []
     notes: list[str] = []
     for hub, table in tables.items():
         matched, unmatched = published.match_ground_truth(table, manifest.hubs[hub].models, manifest.targets)
@@ -50,17 +49,17 @@ def join_ground_truth(
     )
 
 
-def _measured_rows(scores: pd.DataFrame, ground_truth: pd.DataFrame) -> Iterator[Row]:
+def _measured_rows(scores: pd.DataFrame, ground_truth: pd.DataFrame) -> Iterator[Record]:
     measured = scores[scores["origin"] == MEASURED].merge(ground_truth, on=["hub", "model", "target"])
     keys = list(scores.columns.drop(["model", "score"]))
     for values, ranking in measured.set_index("model").groupby(keys, sort=False, dropna=False):
-        if measures := agreement_of(ranking["score"], ranking["accuracy"]):
+        if measures := agreement_row(ranking["score"], ranking["accuracy"]):
             yield dict(zip(keys, values, strict=True)) | measures
 
 
 def _add_baselines(
     manifest: Manifest, hub: str, table: pd.DataFrame, matched: pd.DataFrame, facts: Facts
-) -> Iterator[Row]:
+) -> Iterator[Record]:
     """Records the baselines' scores and labels in the manifest, and yields their agreement rows."""
     models = manifest.hubs[hub].models
     # The fixed ranking learns from every other target, however few of them the run names.

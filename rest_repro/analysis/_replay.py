@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rest_repro import published
 from rest_repro._records import REPLAYED, REPORTED, Settings
-from rest_repro.analysis._agreement import agreement_of
+from rest_repro.analysis._agreement import Record, agreement_row
 from rest_repro.metrics import METRICS, rest
 
-Row = dict[str, Any]
-Rows = Iterator[tuple[str, Row]]  # each with the name of its table
+Rows = Iterator[tuple[str, Record]]  # each with the name of its table
 
 # What the ReST authors' records hold: these targets (with their class counts), at this many images.
 _RECORDED_TARGETS = {"cifar10": 10, "cifar100": 100}
@@ -28,14 +26,14 @@ def published_rows(
     metrics: Sequence[str],
     variants: Sequence[Settings],
     references: Sequence[str],
-) -> dict[str, list[Row]]:
+) -> dict[str, list[Record]]:
     """Rows for the tables scores, components, agreement and timings.
 
     `targets` are names of the benchmark's own data sets: a user's folder called cifar10 is not one.
     """
     targets = [target for target in targets if target in published.TARGET_LABELS]
-    found: list[tuple[str, Row]] = []
-    # A record is one draw, whatever seeds the run repeats.
+    found: list[tuple[str, Record]] = []
+    # A record is of one sample, whatever seeds the run repeats.
     for settings in dict.fromkeys(replace(variant, seed=0) for variant in variants):
         if hub == "cnn_released" and "rest" in metrics:
             found += _replay_rest(hub, targets, settings)
@@ -46,10 +44,10 @@ def published_rows(
     return {table: [{"hub": hub, **row} for name, row in found if name == table] for table in tables}
 
 
-def _scored(hub: str, scores: pd.Series, row: Row, reference: str) -> Rows:
+def _scored(hub: str, scores: pd.Series, row: Record, reference: str) -> Rows:
     for model, score in scores.items():
         yield "scores", {**row, "model": model, "score": score}
-    measures = agreement_of(scores, published.hub_accuracy(hub)[row["target"]])
+    measures = agreement_row(scores, published.hub_accuracy(hub)[row["target"]])
     yield "agreement", {**row, **measures, "reference": reference}
 
 
@@ -108,10 +106,10 @@ def _replay_baselines(hub: str, targets: Sequence[str], metrics: Sequence[str], 
 
 
 def _as_printed(hub: str, targets: Sequence[str], metrics: Sequence[str], references: Sequence[str]) -> Rows:
-    def cited(row: Row) -> Row:
+    def cited(row: Record) -> Record:
         return {**row, "origin": REPORTED, "reference": published.REFERENCES[row["reference"]].title}
 
-    def cells(table: pd.DataFrame, name: str) -> list[Row]:
+    def cells(table: pd.DataFrame, name: str) -> list[Record]:
         keys = [column for column in table if column not in (*published.TARGET_LABELS, "printed_mean")]
         long = table[[*keys, *targets]].melt(keys, var_name="target", value_name=name)
         return long.dropna(subset=name).to_dict("records")

@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rest_repro.report._views import View
+from rest_repro._records import MEASURED
+from rest_repro.analysis import RestMethod
+from rest_repro.report._report import Report, describe_settings, span
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +37,7 @@ _STYLE = {
 
 
 class NotDrawableError(Exception):
-    """The view lacks what this kind of figure shows."""
+    """The run lacks what this kind of figure shows."""
 
 
 def text_inches(texts: Sequence[str]) -> float:
@@ -47,17 +49,35 @@ def text_inches(texts: Sequence[str]) -> float:
     return max(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in texts) / 72
 
 
-def file_stems(kind: str, views: Sequence[View]) -> list[str]:
+def file_stems(kind: str, report: Report) -> list[str]:
+    """One for each of the report's `rest_variants`."""
     stems: list[str] = []
-    for view in views:
-        variant = "" if len(view.same_in) + 1 == len(view.run.variants) > 1 else view.variant[:60]
-        words = re.findall(r"[a-z0-9]+", f"{view.block.hub} {view.block.origin} {variant}".lower())
+    for _, rest in report.rest_variants:
+        in_every_variant = len(rest.same_in) + 1 == len(report.manifest.variants) > 1
+        variant = "" if in_every_variant else rest.variant[:60]
+        words = re.findall(r"[a-z0-9]+", f"{rest.hub} {rest.origin} {variant}".lower())
         stem = "_".join(["figure", kind, *words])
         stems.append(f"{stem}-{len(stems)}" if stem in stems else stem)
     return stems
 
 
-def save_figure(draw: Callable[[Figure, View], str], view: View, stem: Path) -> str:
+def describe_origin(report: Report, rest: RestMethod) -> str:
+    """Origin, coverage and settings, for a caption."""
+    if rest.origin == MEASURED:
+        origin = "Measured by this program"
+        accuracies = (report.manifest.ground_truth or {}).get("label", "the run's ground truth")
+    else:
+        origin, accuracies = "Replayed from the ReST authors' stable ranks", "Shao et al., ECCV 2022"
+    models = span(rest.rows.groupby("target")["model"].nunique())
+    return (
+        f"{origin}: hub {rest.hub}, {models} of {report.hub_size(rest.hub)} models, {len(rest.targets)} of "
+        f"{len(report.targets)} targets. {describe_settings(rest.rows)}. Accuracies: {accuracies}."
+    )
+
+
+def save_figure(
+    draw: Callable[[Figure, Report, RestMethod], str], report: Report, rest: RestMethod, stem: Path
+) -> str:
     """Let `draw` fill and size a figure and say what it shows. Returns a line for the terminal."""
     from matplotlib import style
     from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -67,7 +87,7 @@ def save_figure(draw: Callable[[Figure, View], str], view: View, stem: Path) -> 
         figure = Figure(layout="constrained")
         FigureCanvasAgg(figure)
         try:
-            caption = f"{draw(figure, view)} {view.provenance()}"
+            caption = f"{draw(figure, report, rest)} {describe_origin(report, rest)}"
         except NotDrawableError as error:
             return f"{stem.name} was not drawn: {error}"
         _add_caption(figure, caption)

@@ -5,10 +5,11 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 
 import pandas as pd
 import rich.table
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -52,9 +53,39 @@ def wrapped(text: str, bullet: str = "") -> str:
     )
 
 
-def frame_as_text(frame: pd.DataFrame, left: Collection[str] = ("Model", "variant", "target")) -> str:
+def as_frame(table: Table) -> pd.DataFrame:
+    """Every number at full precision, under names rather than labels."""
+    rows = [row for section in table.sections for row in section.rows]
+    keys = pd.DataFrame([section.keys | row.keys for section in table.sections for row in section.rows])
+    values, sds = [], []
+    for at, column in enumerate(table.columns):
+        cells = [row.cells[at] for row in rows]
+        if column.is_interval:
+            ends = [cell.value or (None, None) for cell in cells]
+            values.append(
+                pd.DataFrame(ends, columns=["low", "high"], dtype=object).add_prefix(f"{column.name}_")
+            )
+        else:
+            values.append(pd.Series([cell.value for cell in cells], name=column.name, dtype=object))
+        if any(cell.sd is not None for cell in cells):
+            sds.append(pd.Series([cell.sd for cell in cells], name=f"{column.name}_sd", dtype=object))
+    remarks = [
+        "; ".join(
+            f"{column.name}: {cell.remark}"
+            for column, cell in zip(table.columns, row.cells, strict=True)
+            if cell.remark
+        )
+        for row in rows
+    ]
+    keys = keys.fillna("") if rows else pd.DataFrame(columns=["hub", "origin"])
+    return pd.concat([keys, *values, *sds, pd.Series(remarks, name="remarks")], axis=1)
+
+
+def frame_as_text(
+    frame: pd.DataFrame, left: Collection[str] = ("Model", "variant", "target"), gap: int = 2
+) -> str:
     """A frame of strings aligned for a terminal, under its headings. Columns not in `left` align right."""
-    grid = rich.table.Table.grid(padding=(0, 2))
+    grid = rich.table.Table.grid(padding=(0, gap))
     for heading in frame.columns:
         grid.add_column(justify="left" if heading in left else "right")
     for row in [frame.columns, *frame.to_numpy()]:
@@ -62,35 +93,7 @@ def frame_as_text(frame: pd.DataFrame, left: Collection[str] = ("Model", "varian
     out = io.StringIO()
     # Wide enough that no name is cut or wrapped, so that it can be copied.
     Console(file=out, width=100_000, color_system=None, force_jupyter=False).print(grid)
-    return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
-
-
-def as_frame(table: Table) -> pd.DataFrame:
-    """Every number at full precision, under names rather than labels."""
-    rows = [(section.keys | row.keys, row.cells) for section in table.sections for row in section.rows]
-    names = [name for name, _ in table.columns]
-    keys = list(dict.fromkeys(key for row_keys, _ in rows for key in row_keys)) or ["hub", "origin"]
-    spread = [at for at in range(len(names)) if any(cells[at].deviation is not None for _, cells in rows)]
-    records = [
-        [
-            *(row_keys.get(key, "") for key in keys),
-            *(
-                value
-                for name, cell in zip(names, cells, strict=True)
-                for value in ((cell.bounds or (None, None)) if name in table.intervals else (cell.value,))
-            ),
-            *(cells[at].deviation for at in spread),
-            "; ".join(
-                f"{name}: {cell.remark}" for name, cell in zip(names, cells, strict=True) if cell.remark
-            ),
-        ]
-        for row_keys, cells in rows
-    ]
-    split = [
-        name + end for name in names for end in (("_low", "_high") if name in table.intervals else ("",))
-    ]
-    header = [*keys, *split, *(f"{names[at]}_sd" for at in spread), "remarks"]
-    return pd.DataFrame(records, columns=header, dtype=object)
+    return "\n".join(line.rstrip() for line in out.getvalue().removesuffix("\n").split("\n"))
 
 
 def _column_groups(widths: Sequence[int], room: int) -> list[list[int]]:
@@ -104,31 +107,21 @@ def _column_groups(widths: Sequence[int], room: int) -> list[list[int]]:
 
 def as_text(table: Table, notes: Sequence[str]) -> str:
     """For a terminal. Columns that do not fit continue below."""
-    header = [table.corner, *(heading for _, heading in table.columns)]
-    bodies = [
-        [[f"  {row.label}", *(cell.text for cell in row.cells)] for row in section.rows]
-        for section in table.sections
-    ]
-    lines = [[_one_line(text) for text in line] for body in ([header], *bodies) for line in body]
-    first, *widths = (max(map(cell_len, column)) for column in zip(*lines, strict=True))
+    header = [table.corner, *(column.heading for column in table.columns)]
+    rows = [row for section in table.sections for row in section.rows]
+    body = [[f"  {row.label}", *(cell.text for cell in row.cells)] for row in rows]
+    first, *widths = (max(map(cell_len, column)) for column in zip(header, *body, strict=True))
     gap = 2 if first + sum(widths) + 2 * len(widths) <= _TERMINAL_WIDTH else 1
 
-    def line_of(texts: list[str], columns: list[int]) -> str:
-        line = set_cell_size(_one_line(texts[0]), first)
-        for column in columns:
-            text = _one_line(texts[column + 1])
-            padding = " " * (widths[column] - cell_len(text))
-            line += " " * gap + (padding + text if table.numeric else text + padding)
-        return line.rstrip()
-
     out = [wrapped(table.title)]
-    if len(lines) == 1:
+    if not rows:
         out += [wrapped(_heading(section), "  ") for section in table.sections]
-    else:
-        for columns in _column_groups([width + gap for width in widths], _TERMINAL_WIDTH - first):
-            out += ["", line_of(header, columns), "-" * (first + sum(widths[at] + gap for at in columns))]
-            for section, body in zip(table.sections, bodies, strict=True):
-                out += [wrapped(_heading(section)), *(line_of(texts, columns) for texts in body)]
+    for columns in _column_groups([width + gap for width in widths], _TERMINAL_WIDTH - first) if rows else ():
+        part = pd.DataFrame(body, columns=header).iloc[:, [0, *(column + 1 for column in columns)]]
+        lines = iter(frame_as_text(part, header[:1] if table.numeric else header, gap).split("\n"))
+        out += ["", next(lines), "-" * (first + sum(widths[column] + gap for column in columns))]
+        for section in table.sections:
+            out += [wrapped(_heading(section)), *islice(lines, len(section.rows))]
     return "\n".join([*out, *([""] if notes else []), *(wrapped(note, "- ") for note in notes)])
 
 
@@ -146,7 +139,7 @@ def as_markdown(table: Table) -> str:
         return f"| {' | '.join(texts)} |"
 
     out = [f"**{_markdown(table.title)}**", ""]
-    out.append(line([_markdown(table.corner), *(_markdown(heading) for _, heading in table.columns)]))
+    out.append(line([_markdown(table.corner), *(_markdown(column.heading) for column in table.columns)]))
     out.append(line(["---", *["--:" if table.numeric else "---"] * len(table.columns)]))
     for section in table.sections:
         out.append(line([f"*{_markdown(_heading(section))}*", *[""] * len(table.columns)]))
@@ -202,7 +195,7 @@ def as_latex(table: Table) -> str:
     pages = [(columns, page) for columns in groups for page in _latex_pages(table, columns)]
     out = [r"% Needs \usepackage[T1]{fontenc} and \usepackage{booktabs,graphicx}."]
     for number, (columns, page) in enumerate(pages, start=1):
-        headings = [table.corner, *(table.columns[column][1] for column in columns)]
+        headings = [table.corner, *(table.columns[column].heading for column in columns)]
         out += [
             r"\begin{table}[htbp]",
             r"\centering\small",

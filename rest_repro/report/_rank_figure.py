@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
+from rest_repro.analysis import RestMethod
 from rest_repro.report._figure import LABEL_POINTS, text_inches
-from rest_repro.report._views import View
+from rest_repro.report._report import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,20 +15,13 @@ _CELL_WIDTH, _CELL_HEIGHT = 0.62, 0.24
 _MINUS = "\N{MINUS SIGN}"
 
 
-def rank_differences(view: View) -> pd.DataFrame:
-    """Place by score minus place by accuracy, 1 being the best: models down, targets across."""
-    places = {target: view.points(target).rank(ascending=False) for target in view.targets}
-    table = pd.DataFrame({target: place["score"] - place["accuracy"] for target, place in places.items()})
-    return table.loc[[model for model in view.labels if model in table.index]]
-
-
-def rank_difference(figure: Figure, view: View) -> str:
+def rank_difference(figure: Figure, report: Report, rest: RestMethod) -> str:
     import seaborn
     from matplotlib.ticker import MaxNLocator
 
-    table = rank_differences(view)
-    models = [view.labels[model] for model in table.index]
-    targets = [view.run.target_title(target) for target in table.columns]
+    table, labels = rest.rank_differences(), report.model_labels(rest.hub)
+    models = [labels[model] for model in table.index]
+    targets = [report.target_title(target) for target in table.columns]
     slanted = text_inches(targets) > _CELL_WIDTH - 0.05
     figure.set_size_inches(
         max(4.5, text_inches(models) + _CELL_WIDTH * len(targets) + 1.2),

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from rest_repro.analysis import RestMethod
 from rest_repro.report._figure import COLOURS, LABEL_POINTS, TAU, text_inches
-from rest_repro.report._views import View
+from rest_repro.report._report import Report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,12 +22,12 @@ _PAGE_INCHES = 11.5
 _MARKERS = "os^Dv*P"  # seven beside six colours: 42 models before a pair returns
 
 
-def score_accuracy(figure: Figure, view: View) -> str:
-    targets = view.targets
-    models = view.scores["model"].unique()
-    titles = [_title(view, target) for target in targets]
+def score_accuracy(figure: Figure, report: Report, rest: RestMethod) -> str:
+    targets, labels = rest.targets, report.model_labels(rest.hub)
+    models = rest.rows["model"].unique()
+    titles = [f"{report.target_title(target)}\n{_describe_tau(rest, target)}" for target in targets]
     plot_width = max(1.9, 1.25 * text_inches([line for title in titles for line in title.splitlines()]))
-    width = plot_width + 1.1 + text_inches([view.labels[model] for model in models])
+    width = plot_width + 1.1 + text_inches([labels[model] for model in models])
     plot_height = max(1.6, _LINE_INCHES * (len(models) + 1))
     page = max(_PAGE_INCHES, 3.5 * plot_height)  # tall panels stand more abreast
     rows = math.ceil(len(targets) / max(1, min(4, int(page / width))))
@@ -34,29 +35,26 @@ def score_accuracy(figure: Figure, view: View) -> str:
     figure.set_size_inches(max(columns * width, 4.5), rows * (plot_height + 0.85))
     for position, (target, title) in enumerate(zip(targets, titles, strict=True)):
         axes = figure.add_subplot(rows, columns, position + 1)
-        _panel(axes, view.points(target), view.labels, _LINE_INCHES / plot_height)
+        _panel(axes, rest.points(target), labels, _LINE_INCHES / plot_height)
         axes.set_title(title, loc="left")
         axes.set_xlabel("ReST score" if position + columns >= len(targets) else "")
         axes.set_ylabel("Accuracy (%)" if position % columns == 0 else "")
-    spread = " Bars and ± give the deviation over seeds." if view.scores["seed"].nunique() > 1 else ""
+    spread = " Bars and ± give the standard deviation over seeds." if rest.rows["seed"].nunique() > 1 else ""
     return f"ReST score against accuracy, a point for each model. Dashed: the least-squares fit.{spread}"
 
 
-def _title(view: View, target: str) -> str:
-    taus = view.agreement.loc[view.agreement["target"] == target, "tau_w"]
-    tau = taus.mean(skipna=False)
-    value = (
-        "undefined" if pd.isna(tau) else f"= {tau:z.3f}" + (f" ± {taus.std():.3f}" if len(taus) > 1 else "")
-    )
-    return f"{view.run.target_title(target)}\nweighted {TAU} {value}"
+def _describe_tau(rest: RestMethod, target: str) -> str:
+    agreement = rest.agreement_on(target)
+    sd = f" ± {agreement.tau.std(ddof=1):.3f}" if len(agreement.tau) > 1 else ""
+    return f"weighted {TAU} = {agreement.tau.mean():z.3f}{sd}{' (ties as chance)' if agreement.ties else ''}"
 
 
 def _panel(axes: Axes, points: pd.DataFrame, labels: dict[str, str], line_height: float) -> None:
     points = points.sort_values(["accuracy", "score"])
     score, accuracy = points["score"].to_numpy(), points["accuracy"].to_numpy()
     styles = [_style(list(labels).index(model)) for model in points.index]
-    for x, y, deviation, style in zip(score, accuracy, points["deviation"].fillna(0), styles, strict=True):
-        axes.plot([x - deviation, x + deviation], [y, y], color=style["color"], linewidth=1.2)
+    for x, y, sd, style in zip(score, accuracy, points["sd"].fillna(0), styles, strict=True):
+        axes.plot([x - sd, x + sd], [y, y], color=style["color"], linewidth=1.2)
         axes.plot(x, y, zorder=3, **style)
     axes.margins(0.08)
     low, high = axes.get_ylim()

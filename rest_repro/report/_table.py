@@ -1,21 +1,44 @@
-"""A table before it has a format, and the rules that all tables share."""
+"""A table before it has a format, and the signs that all tables share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+
+from rest_repro._ties import without_round_off
+from rest_repro.analysis import Mean
 
 ABSENT = "-"
 FEWER = "*"  # follows a value that rests on fewer models than the hub has
+TIED = "^"  # follows a correlation in which a tie of all models counts as chance
+TIED_NOTE = f"{TIED} In some rankings all scores or all accuracies tie. Those count as chance."
+
+
+class Column(NamedTuple):
+    name: str  # in CSV
+    heading: str
+    form: str = ""  # of its numbers, where that is the same in every row
+    is_interval: bool = False  # CSV splits it into _low and _high
 
 
 @dataclass
 class Cell:
     text: str = ABSENT
-    value: float | str | None = None  # for CSV, at full precision
-    deviation: float | None = None  # over seeds
+    value: Any = None  # for CSV, at full precision. An interval's is a pair
+    sd: float | None = None  # the standard deviation over seeds
     remark: str = ""  # for CSV, where the text has only a sign
+    models: int = 0  # how many the value rests on, summed over its targets
     place: int = 0  # 1 for the best of its column, 2 for the second
-    bounds: tuple[float, float] | None = None  # in a column of intervals, in place of the value
+
+    def add_sign(self, sign: str, remark: str) -> None:
+        self.text += sign
+        self.remark = f"{self.remark}, {remark}" if self.remark else remark
+
+    def mark_ties(self, count: int) -> None:
+        if count:
+            self.add_sign(TIED, f"{count} tied ranking(s) count as chance")
 
 
 @dataclass
@@ -32,38 +55,51 @@ class Section:
     rows: list[Row] = field(default_factory=list)
     summary: str = ""  # follows the heading; says why, where there are no rows
 
+    def mark_best(self, column: int, *, lowest: bool = False, least_size: float = 1) -> None:
+        """Mark the best and second best of the cells that rest on the most models. Ties share a place."""
+        cells = [row.cells[column] for row in self.rows if row.cells[column].value is not None]
+        most = max((cell.models for cell in cells), default=0)
+        cells = [cell for cell in cells if cell.models == most]
+        values = without_round_off([cell.value if lowest else -cell.value for cell in cells], least_size)
+        distinct, order = np.unique(values, return_inverse=True)
+        for cell, ahead in zip(cells, order, strict=True):
+            if ahead < min(2, len(distinct) - 1):  # coming last is no distinction
+                cell.place = ahead + 1
+
 
 @dataclass
 class Table:
     title: str
     corner: str
-    columns: list[tuple[str, str]]  # the name in CSV, and the heading elsewhere
+    columns: list[Column]
     sections: list[Section]
     notes: list[str] = field(default_factory=list)
     numeric: bool = True
-    intervals: frozenset[str] = frozenset()  # the columns that CSV splits into _low and _high
     in_full: "Table | None" = None  # more rows than a page could hold, written as CSV alone
 
 
-def number_cell(values: pd.Series, form: str) -> Cell:
-    """The mean of one value for each seed, with their spread where they differ."""
-    if values.empty:
+def value_cell(value: Any, form: str = "") -> Cell:
+    """A number, or an interval's two ends."""
+    numbers = value if isinstance(value, tuple) else [value]
+    if any(map(pd.isna, numbers)):
         return Cell()
-    if values.isna().any():
-        return Cell("tie", remark="undefined, since all models tie")
-    mean = float(values.mean())
-    cell = Cell(format(mean, f"z{form}"), mean, float(values.std()) if len(values) > 1 else None)
-    if cell.deviation is not None:
-        cell.text += f" ±{cell.deviation:{form}}"
+    return Cell(" to ".join(format(number, form) for number in numbers), value)
+
+
+def mean_cell(mean: Mean, form: str, hub_size: int = 0) -> Cell:
+    cell = value_cell(mean.value, f"z{form}")
+    if pd.notna(mean.sd):
+        cell.sd = mean.sd
+        cell.text += f" ±{mean.sd:{form}}"
+    cell.models = sum(mean.models)
+    cell.mark_ties(mean.ties)
+    if mean.models and min(mean.models) < hub_size:
+        cell.add_sign(FEWER, f"{min(mean.models)} of {hub_size} models")
     return cell
 
 
-def mark_places(cells: list[Cell], *, lowest: bool = False) -> None:
-    """Mark the best and second best of cells that can be compared. Equal values share a place."""
-    distinct = {round(cell.value, 9) for cell in cells if isinstance(cell.value, float)}
-    values = sorted(distinct, reverse=not lowest)
-    # Coming last is no distinction.
-    for place, value in enumerate(values[:-1][:2], start=1):
-        for cell in cells:
-            if isinstance(cell.value, float) and round(cell.value, 9) == value:
-                cell.place = place
+def signs_in(sections: Sequence[Section]) -> set[str]:
+    """Those of ABSENT, FEWER and TIED that need explaining. A name that holds one does not count."""
+    cells = [cell for section in sections for row in section.rows for cell in row.cells]
+    signed = "".join(cell.text for cell in cells if cell.remark)
+    return {FEWER, TIED} & set(signed) | {ABSENT} & {cell.text for cell in cells}

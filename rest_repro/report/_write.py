@@ -5,42 +5,31 @@ from pathlib import Path
 from rest_repro._errors import unknown_name
 from rest_repro._progress import progress
 from rest_repro._records import MEASURED
-from rest_repro.report._agreement_tables import (
-    agreement_table,
-    differences_table,
-    measures_table,
-    regret_table,
-)
-from rest_repro.report._comparison_tables import paired_table, summary_table
+from rest_repro.report import _agreement_tables, _audit_tables, _score_tables
 from rest_repro.report._figure import file_stems, save_figure
 from rest_repro.report._formats import as_frame, as_latex, as_markdown, as_text, wrapped
-from rest_repro.report._leave_out_tables import leave_out_table, rest_leave_out_table
 from rest_repro.report._rank_figure import rank_difference
-from rest_repro.report._run import Run
+from rest_repro.report._report import Report
 from rest_repro.report._runtime_table import runtime_table
 from rest_repro.report._scatter_figure import score_accuracy
-from rest_repro.report._score_tables import ensemble_accuracy_table, ensemble_table, scores_table
-from rest_repro.report._stability_table import stability_table
-from rest_repro.report._tuning_table import tuning_table
-from rest_repro.report._views import rest_views, why_no_view
 from rest_repro.report._weight_figures import weight_curves, weight_grid
 from rest_repro.results import Results, write_csv
 
 TABLES = {
-    "agreement": agreement_table,
-    "regret": regret_table,
-    "summary": summary_table,
-    "paired": paired_table,
-    "tuning": tuning_table,
-    "leave_out": leave_out_table,
-    "leave_out_rest": rest_leave_out_table,
-    "stability": stability_table,
-    "differences": differences_table,
-    "measures": measures_table,
+    "agreement": _agreement_tables.agreement_table,
+    "regret": _agreement_tables.regret_table,
+    "summary": _audit_tables.summary_table,
+    "paired": _audit_tables.paired_table,
+    "tuning": _audit_tables.tuning_table,
+    "leave_out": _audit_tables.leave_out_table,
+    "leave_out_rest": _audit_tables.rest_leave_out_table,
+    "stability": _audit_tables.stability_table,
+    "differences": _agreement_tables.differences_table,
+    "measures": _agreement_tables.measures_table,
     "runtime": runtime_table,
-    "scores": scores_table,
-    "ensemble": ensemble_table,
-    "ensemble_accuracy": ensemble_accuracy_table,
+    "scores": _score_tables.scores_table,
+    "ensemble": _score_tables.ensemble_table,
+    "ensemble_accuracy": _score_tables.ensemble_accuracy_table,
 }
 FIGURES = {
     "score_accuracy": score_accuracy,
@@ -52,41 +41,49 @@ FIGURES = {
 
 def write_report(results: Results, folder: Path) -> str:
     """Write `table_*` (CSV, Markdown, LaTeX) and `figure_*` (PDF, PNG). Returns the terminal's text."""
-    run = Run(results)
-    tables, figures = (list(run.experiment.get(kind) or ()) for kind in ("tables", "figures"))
+    report = Report(results)
+    experiment = report.manifest.experiment
+    tables, figures = list(experiment.tables), experiment.figures
     for kind, names, known in (("table", tables, TABLES), ("figure", figures, FIGURES)):
         for name in names:
             if name not in known:
                 raise unknown_name(kind, name, known)
     # Without ground truth the scores themselves are all that was measured.
-    judged = run.agreement[~run.is_baseline(run.agreement)]
+    judged = report.agreement[~report.is_baseline(report.agreement)]
     unjudged = MEASURED in set(results.scores["origin"]) - set(judged["origin"])
     if unjudged and "scores" not in tables:
         tables.append("scores")
 
     folder.mkdir(parents=True, exist_ok=True)
-    parts = [run.experiment.get("title", "")]
+    parts = [experiment.title]
     said: set[str] = set()
     for name in tables:
-        table = TABLES[name](run)
+        table = TABLES[name](report)
         write_csv(as_frame(table), folder / f"table_{name}.csv")
         if table.in_full:
             write_csv(as_frame(table.in_full), folder / f"table_{name}_all.csv")
-        for ending, text in (("md", as_markdown(table)), ("tex", as_latex(table))):
-            (folder / f"table_{name}.{ending}").write_bytes(text.encode("utf-8", "backslashreplace"))
+        for extension, text in (("md", as_markdown(table)), ("tex", as_latex(table))):
+            (folder / f"table_{name}.{extension}").write_bytes(text.encode("utf-8", "backslashreplace"))
         parts.append(as_text(table, [note for note in table.notes if note not in said]))
         said.update(table.notes)
-    parts += [_write_figures(name, run, folder) for name in figures]
+    parts += [_write_figures(name, report, folder) for name in figures]
     return "\n\n".join(part for part in parts if part) + "\n"
 
 
-def _write_figures(name: str, run: Run, folder: Path) -> str:
-    views = rest_views(run)
-    if not views:
-        return wrapped(f"Figure {name} was not drawn: {why_no_view(run)}")
+def _write_figures(name: str, report: Report, folder: Path) -> str:
+    if not report.rest_variants:
+        return wrapped(f"Figure {name} was not drawn: {_why_no_figure(report)}")
     lines = []
-    with progress(f"Drawing {name}", len(views), "figure") as bar:
-        for view, stem in zip(views, file_stems(name, views), strict=True):
-            lines.append(wrapped(save_figure(FIGURES[name], view, folder / stem), "- "))
+    with progress(f"Drawing {name}", len(report.rest_variants), "figure") as bar:
+        for (_, rest), stem in zip(report.rest_variants, file_stems(name, report), strict=True):
+            lines.append(wrapped(save_figure(FIGURES[name], report, rest, folder / stem), "- "))
             bar.update()
     return "\n".join(lines)
+
+
+def _why_no_figure(report: Report) -> str:
+    if "rest" not in report.metrics:
+        return "it shows ReST, which is not among the metrics."
+    if (report.results.scores["metric"] == "rest").any():
+        return "no ground truth covers these scores. Pass ground_truth=FILE."
+    return "ReST was not measured, and no published record covers this hub with these targets and settings."

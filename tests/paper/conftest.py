@@ -71,7 +71,15 @@ def replayed():
 def made_up():
     """Random numbers in the shape of a measured run. The last model has no head, so LEEP skips it."""
 
-    def build(models="abcd", targets=("one", "two"), seeds=(0,), truth=True, source="photos", **experiment):
+    def build(
+        models="abcd",
+        targets=("one", "two"),
+        seeds=(0,),
+        truth=True,
+        source="photos",
+        accuracies=None,
+        **experiment,
+    ):
         random = np.random.default_rng(0)
         models, metrics = list(models), ["rest", "leep", "lead", "sfda"]
         rows = {name: [] for name in TABLE_COLUMNS}
@@ -80,7 +88,7 @@ def made_up():
             weights[f"weight_{layer}"] = random.uniform(2, 30, len(models))
             weights[f"weight_{layer}_rows"] = weights[f"weight_{layer}_cols"] = 64
         for target in targets:
-            accuracy = pd.Series(random.uniform(60, 95, len(models)), models)
+            accuracy = pd.Series(accuracies or random.uniform(60, 95, len(models)), models)
             for model in models if truth else ():
                 rows["ground_truth"].append(
                     {"hub": "mine", "model": model, "target": target, "accuracy": accuracy[model]}
@@ -115,10 +123,10 @@ def made_up():
                         rows["scores"].append(row | {"model": model, "score": score})
                         for stage, seconds in (("extraction", 2.0), ("scoring", 0.25)):
                             rows["timings"].append(row | {"model": model, "stage": stage, "seconds": seconds})
-        accuracies = pd.DataFrame(rows.pop("ground_truth"))
+        ground_truth = pd.DataFrame(rows.pop("ground_truth"))
         hubs = {"mine": {name: name for name in models}}
         sizes = {name: 1000 * (1 + place) for place, name in enumerate(models)}
-        return _results(rows, hubs, targets, metrics, [""], experiment, accuracies, sizes)
+        return _results(rows, hubs, targets, metrics, [""], experiment, ground_truth, sizes)
 
     return build
 

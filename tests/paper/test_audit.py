@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from rest_repro.agreement import weighted_tau
 from rest_repro.metrics import rest
 from rest_repro.report import TABLES, write_report
 from rest_repro.report._formats import as_frame, as_text
-from rest_repro.report._run import Run
+from rest_repro.report._report import Report
 from rest_repro.results import result_folder
 from rest_repro.run._sweep import combine
 
@@ -21,7 +22,7 @@ FEW, ALL = "measured 2 labels a class", "measured all labels"
 
 
 def frame(results, kind, in_full=False):
-    table = TABLES[kind](Run(results))
+    table = TABLES[kind](Report(results))
     return as_frame(table.in_full if in_full else table)
 
 
@@ -69,8 +70,49 @@ def test_round_off_in_tied_scores_changes_no_audit(benchmark_shaped, kind):
     )
 
 
+def test_a_tie_of_all_models_counts_as_chance_in_every_table(made_up):
+    # Two models share an accuracy, so chance is not 0. SFDA gives every model the same score.
+    results = made_up(targets=["one"], accuracies=[90, 90, 80, 70])
+    chance = np.mean(
+        [stats.weightedtau(order, [90, 90, 80, 70]).statistic for order in permutations(range(4))]
+    )
+    assert abs(chance) > 0.001
+    assert np.isnan(results.agreement.set_index("metric").loc["sfda", "tau_w"])
+    for kind, column in (
+        ("agreement", "one"),
+        ("agreement", "mean"),
+        ("measures", "tau_w"),
+        ("summary", "tau_w"),
+    ):
+        row = frame(results, kind).set_index("metric").loc["sfda"]
+        assert row[column] == pytest.approx(chance)
+        assert f"{column}: 1 tied ranking(s) count as chance" in row["remarks"]
+
+    alike = results.components.assign(**results.components.filter(regex="^(weight|source|target)_").iloc[0])
+    ((_, rest_method),) = Report(replace(results, components=alike)).rest_variants
+    assert rest_method.tau_grid() == pytest.approx(chance)
+
+
+def test_tiny_scores_have_the_same_order_in_every_table(made_up):
+    results = made_up()
+    tiny = results.scores["model"].map({"a": -1e-12, "b": -1e-10, "c": -1e-5, "d": -0.5})
+    results = replace(results, scores=results.scores.assign(score=tiny))
+    assert set(frame(results, "ensemble")["top_2"]) == {"a, b"}
+    assert frame(results, "stability").set_index("metric").loc["rest", "usual_winner"] == "a"
+    assert [row.cells[0].place for row in TABLES["scores"](Report(results)).sections[0].rows] == [1, 2, 0, 0]
+
+
+def test_a_model_without_an_accuracy_still_moves_rest(made_up):
+    results = made_up(models="abcdefgh", targets=["one"])
+    truth = results.ground_truth.query("model != 'a'")
+    left_out = frame(replace(results, ground_truth=truth), "leave_out", in_full=True)
+    without = left_out.query("without == 'a'").set_index("metric")["tau_w"]
+    expected = weighted_tau(rest(results.components.query("model != 'a'")), truth["accuracy"])
+    assert without.to_dict() == {"rest": pytest.approx(expected)}
+
+
 def test_a_metric_on_fewer_models_stands_apart(benchmark_shaped):
-    table = TABLES["summary"](Run(benchmark_shaped()))
+    table = TABLES["summary"](Report(benchmark_shaped()))
     whole, partial = table.sections[:2]
     (leep,) = partial.rows
     assert "LEEP" not in [row.label for row in whole.rows]
@@ -161,7 +203,7 @@ def test_a_sweep_of_one_metric_sets_its_jobs_side_by_side(made_up):
         kept = "metric not in ['leep', 'lead', 'sfda']"
         jobs[at] = replace(job, scores=job.scores.query(kept), agreement=job.agreement.query(kept))
     swept = combine(jobs)
-    (section,) = TABLES["summary"](Run(swept)).sections
+    (section,) = TABLES["summary"](Report(swept)).sections
     expected = {"ReST, source=photos", "ReST, source=none", "Fixed ranking", "Parameter count", "Chance"}
     assert sorted(row.label for row in section.rows) == sorted(expected)
     assert (
@@ -182,7 +224,7 @@ def test_a_sweep_of_one_metric_sets_its_jobs_side_by_side(made_up):
 )
 @pytest.mark.filterwarnings("ignore:With only two models")
 def test_a_table_that_cannot_be_filled_says_why(made_up, shape, kind, reason):
-    assert reason in as_text(TABLES[kind](Run(made_up(**shape))), [])
+    assert reason in as_text(TABLES[kind](Report(made_up(**shape))), [])
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,14 +5,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rest_repro.analysis import best_weights
 from rest_repro.report import FIGURES, write_report
-from rest_repro.report._figure import file_stems, save_figure
-from rest_repro.report._rank_figure import rank_differences
-from rest_repro.report._run import Run
-from rest_repro.report._views import rest_views
-from rest_repro.report._weight_figures import best_cells, tau_grid
+from rest_repro.report._figure import describe_origin, file_stems, save_figure
+from rest_repro.report._report import Report
 
 LONG_NAMES = ["timm:resnet18.a1_in1k", "hf:google/vit-base-patch16-224", r"_run$\frac$<2>", "=a & b"]
+
+
+def rest_variants(results):
+    return [rest for _, rest in Report(results).rest_variants]
 
 
 def visible_texts(figure):
@@ -27,11 +29,11 @@ def visible_texts(figure):
 def assert_readable(kind, results, folder):
     drawn = []
 
-    def draw(figure, view):
+    def draw(figure, report, rest):
         drawn.append(figure)
-        return FIGURES[kind](figure, view)
+        return FIGURES[kind](figure, report, rest)
 
-    save_figure(draw, rest_views(Run(results))[0], folder / kind)
+    save_figure(draw, Report(results), rest_variants(results)[0], folder / kind)
     (figure,) = drawn
     figure.draw_without_rendering()
     boxes = [(text.get_text(), text.get_window_extent()) for text in visible_texts(figure)]
@@ -58,9 +60,10 @@ def test_any_size_of_hub_is_readable(made_up, tmp_path, kind, models, targets):
 
 
 def test_variants_that_leave_rest_alone_share_a_figure_that_names_the_probe(benchmark_shaped):
-    (view,) = rest_views(Run(benchmark_shaped(metrics=["rest"], targets=2, seeds=1)))
-    assert file_stems("kind", [view]) == ["figure_kind_mine_measured"]
-    assert view.provenance().endswith("Accuracies: a linear probe's test accuracy.")
+    report = Report(benchmark_shaped(metrics=["rest"], targets=2, seeds=1))
+    ((_, rest),) = report.rest_variants
+    assert file_stems("kind", report) == ["figure_kind_mine_measured"]
+    assert describe_origin(report, rest).endswith("Accuracies: a linear probe's test accuracy.")
 
 
 def test_the_same_results_give_the_same_bytes(replayed, tmp_path):
@@ -76,36 +79,38 @@ def test_the_same_results_give_the_same_bytes(replayed, tmp_path):
 
 
 def test_offline_figures_rest_on_two_targets_with_images_and_eleven_without(replayed):
-    views = rest_views(Run(replayed("figure2")))
-    assert [(view.variant, len(view.targets)) for view in views] == [("with images", 2), ("zero-shot", 11)]
+    variants = rest_variants(replayed("figure2"))
+    assert [(rest.variant, len(rest.targets)) for rest in variants] == [("with images", 2), ("zero-shot", 11)]
 
 
 def test_measured_and_replayed_rows_get_a_figure_each(replayed):
     results = replayed("figure5a")
     both = pd.concat([results.scores, results.scores.assign(origin="measured")])
     truth = results.scores[["hub", "model", "target"]].assign(accuracy=50.0)
-    measured, replay = rest_views(Run(replace(results, scores=both, ground_truth=truth)))
+    report = Report(replace(results, scores=both, ground_truth=truth))
+    (_, measured), (_, replay) = report.rest_variants
     assert set(measured.points("cifar10")["accuracy"]) == {50}
     assert replay.points("cifar10").loc["resnet152", "accuracy"] == 97.53
-    assert len(set(file_stems("kind", [measured, replay, replace(replay, variant="?")]))) == 3
+    report.rest_variants.append((None, replace(replay, variant="?")))
+    assert len(set(file_stems("kind", report))) == 3
 
 
 def test_the_grid_passes_through_the_runs_own_agreement(made_up):
     results = made_up(models="abcdefgh", seeds=(0, 1))
-    (view,) = rest_views(Run(results))
+    (rest,) = rest_variants(results)
     expected = results.agreement.query("metric == 'rest'").groupby("target")["tau_w"].mean()
-    grid = tau_grid(view, np.array([0.1, 0.51]), np.array([0.21, 0.5, 0.9]))
+    grid = rest.tau_grid([0.1, 0.51], [0.21, 0.5, 0.9])
     assert list(grid[:, 1, 0]) == pytest.approx(list(expected))
 
 
 def test_the_best_cell_is_the_middle_of_its_plateau():
-    cells, centre = best_cells(np.array([[0, np.nan, 0, 0], [0, 1, 1, 1]]))
-    assert (len(cells), list(centre)) == (3, [1, 2])
+    weights, plateau = best_weights(np.array([[0, 0.99, 0, 0], [0, 1, 1 - 1e-15, 1]]))
+    assert (plateau.sum(), weights) == (3, (0.01, 0.02))
 
 
 def test_an_underestimated_model_has_a_positive_difference(replayed):
     # DenseNet-169 is the most accurate on Flowers, and ReST puts it eighth.
-    assert rank_differences(rest_views(Run(replayed("figure4")))[1]).loc["densenet169", "flowers"] == 7
+    assert rest_variants(replayed("figure4"))[1].rank_differences().loc["densenet169", "flowers"] == 7
 
 
 def test_a_zero_shot_run_has_no_grid(replayed, tmp_path):

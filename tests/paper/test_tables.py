@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from rest_repro._errors import InputError
-from rest_repro.report import TABLES, frame_as_text, write_report
+from rest_repro.report import TABLES, write_report
+from rest_repro.report._formats import frame_as_text
 from rest_repro.results import TABLE_COLUMNS, read_table, write_csv
 
 AWKWARD = ["=1+1", "<b>R&D</b>", r"50%_a|b $x$ \input{y} #~^", "[v2]*é猫"]
@@ -76,7 +77,7 @@ def test_fewer_models_ties_and_readings_are_marked(made_up, tmp_path):
     text = write_report(made_up(tables=["agreement"]), tmp_path)
     # LEEP is perfect here, but on three models of four, so it does not compete.
     assert markdown_rows(tmp_path, "agreement", "LEEP") == [[*[r"1.000\*"] * 3, r"0.00\*"]]
-    assert markdown_rows(tmp_path, "agreement", "SFDA")[0][:3] == ["tie", "tie", "-"]
+    assert markdown_rows(tmp_path, "agreement", "SFDA")[0][:3] == ["<ins>0.000^</ins>"] * 3
     assert markdown_rows(tmp_path, "agreement", "LEAD (reading)")[0][:3] == ["-1.000"] * 3
     assert (
         csv(tmp_path, "agreement").set_index("metric").loc["leep", "remarks"].startswith("one: 3 of 4 models")

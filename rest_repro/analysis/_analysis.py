@@ -1,0 +1,196 @@
+"""A run's results, sorted into the groups within which numbers may be compared and averaged."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rest_repro import published
+from rest_repro._records import MEASURED, ORIGINS, REPORTED
+from rest_repro._ties import without_round_off
+from rest_repro.analysis._agreement import or_chance
+from rest_repro.analysis._baselines import CHANCE, scores_on
+from rest_repro.analysis._means import CORRELATIONS
+from rest_repro.analysis._methods import Method, stack
+from rest_repro.analysis._printed import printed_means
+from rest_repro.analysis._rest import RestMethod
+from rest_repro.results import Results, manifest_of
+
+
+class Provenance(NamedTuple):
+    """No mean mixes rows that differ in this."""
+
+    hub: str
+    origin: str
+    reference: str = ""  # the printed table of reported rows
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The methods that met the same accuracies on the same targets."""
+
+    provenance: Provenance
+    variant: str
+    targets: list[str]
+    metrics: list[Method]
+    baselines: list[Method]
+
+    @property
+    def methods(self) -> list[Method]:
+        return [*self.metrics, *self.baselines]
+
+
+class Analysis:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.manifest = manifest_of(results)
+        self.targets = self.manifest.targets
+        self.metrics = [name for name, record in self.manifest.metrics.items() if not record.baseline]
+        self.printed_means = printed_means(self.manifest)
+
+    def is_baseline(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["metric"].isin(self.manifest.metrics.keys() - set(self.metrics))
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """The agreement table. Rankings in which all models tie are `tied`, and count as chance."""
+        table = self.results.agreement
+        # A sweep repeats the baselines for each job. Where the jobs agree, they come once and last.
+        free = self.is_baseline(table)
+        once = table[free].assign(variant="").drop_duplicates()
+        if not once.duplicated(["hub", "target", "metric"]).any():
+            table = pd.concat([table[~free], once], ignore_index=True)
+        table = table.assign(tied=table["tau_w"].isna() & table["regret"].notna())
+        table.loc[table["tied"], CORRELATIONS] = 0.0
+        for keys, rows in table[table["tied"]].groupby(["hub", "target", "metric", "origin", "variant"]):
+            table.loc[rows.index, "tau_w"] = or_chance([np.nan] * len(rows), self._accuracies_ranked(*keys))
+        return table
+
+    def by_provenance(self, table: pd.DataFrame) -> Iterator[tuple[Provenance, pd.DataFrame]]:
+        """The table in reading order. Each hub has a measured group, even an empty one."""
+        for hub in self.manifest.hubs:
+            for origin in ORIGINS:
+                rows = _where(table, hub=hub, origin=origin)
+                if origin == REPORTED and "reference" in rows:
+                    for reference, printed in rows.groupby("reference", sort=False):
+                        yield Provenance(hub, origin, str(reference)), printed
+                elif origin == MEASURED or len(rows):
+                    yield Provenance(hub, origin), rows
+
+    def by_method(self, rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+        """One provenance's rows by metric and variant. What was asked for but not measured is there too."""
+        measured = (rows["origin"] == MEASURED).any()
+        for metric in _ordered(self.metrics, rows["metric"], keep=measured):
+            own = _where(rows, metric=metric)
+            asked = measured and metric in self.metrics and set(own["variant"]) != {""}
+            for variant in _ordered(self.manifest.variants or [""], own["variant"], keep=asked):
+                yield metric, variant, _where(own, variant=variant)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """One for each hub, origin and variant. The free baselines stand in each, on the same targets."""
+        found = []
+        for hub in self.manifest.hubs:
+            own = []
+            scores = _where(self.results.scores, hub=hub).dropna(subset="score")
+            baselines = _where(self.agreement[self.is_baseline(self.agreement)], hub=hub)
+            for origin, rows in scores.groupby("origin"):
+                provenance = Provenance(hub, str(origin))
+                rows = rows.merge(self._ground_truth(provenance), on=["model", "target"])
+                rows = rows[rows.groupby(["variant", "target", "metric"])["model"].transform("nunique") > 1]
+                variants = [
+                    self._compare(provenance, str(variant), judged["target"], judged, baselines)
+                    for variant, judged in rows.groupby("variant", sort=False)
+                ]
+                own += _side_by_side(variants)
+            if len(baselines) and not any(set(one.targets) == set(baselines["target"]) for one in own):
+                # Chance is always there, and has the origin of the accuracies.
+                provenance = Provenance(hub, baselines["origin"].iloc[-1])
+                own.append(self._compare(provenance, "", baselines["target"], scores[:0], baselines))
+            found += own
+        return found
+
+    @cached_property
+    def rest_variants(self) -> list[tuple[Comparison, RestMethod]]:
+        """Variants that leave ReST as it is, such as the number of labels, come once."""
+        found: dict[str, tuple[Comparison, RestMethod]] = {}
+        for comparison in self.comparisons:
+            for rest in (method for method in comparison.metrics if isinstance(method, RestMethod)):
+                content = rest.rows.drop(columns=["variant", "labelled_samples"]).to_csv(index=False)
+                home, first = found.setdefault(content, (comparison, rest))
+                if first is not rest:
+                    found[content] = home, replace(first, same_in=(*first.same_in, rest.variant))
+        return list(found.values())
+
+    def _ground_truth(self, provenance: Provenance) -> pd.DataFrame:
+        """Rows of model, target and accuracy. A replay is judged by the published ones, whatever is given."""
+        if provenance.origin != MEASURED:
+            return published.finetune_accuracy().dropna()
+        own = _where(self.results.ground_truth, hub=provenance.hub)
+        return own.drop(columns="hub").dropna().drop_duplicates()
+
+    def _accuracies_ranked(self, hub: str, target: str, metric: str, origin: str, variant: str) -> pd.Series:
+        """Those of the models behind a row of the agreement table."""
+        if metric in self.metrics:
+            scores = _where(self.results.scores, hub=hub, target=target, metric=metric, origin=origin)
+            models = list(_where(scores, variant=variant)["model"])
+        else:  # a baseline, whatever its origin, is judged by the run's own accuracies
+            origin, models = MEASURED, list(scores_on(self.manifest.baselines.get(hub, {}), metric, target))
+        truth = _where(self._ground_truth(Provenance(hub, origin)), target=target)
+        return truth.loc[truth["model"].isin(models), "accuracy"]
+
+    def _compare(
+        self,
+        provenance: Provenance,
+        variant: str,
+        wanted: pd.Series,
+        scores: pd.DataFrame,
+        baselines: pd.DataFrame,
+    ) -> Comparison:
+        hub, origin, _ = provenance
+        targets = [target for target in self.targets if target in set(wanted)]
+        accuracy = self._ground_truth(provenance).pivot_table("accuracy", "target", "model")
+        accuracy = accuracy.reindex(index=targets, columns=list(self.manifest.hubs[hub].models))
+
+        metrics: list[Method] = []
+        for metric, rows in scores.groupby("metric", sort=False):
+            values = without_round_off(stack(rows, ["score"], rows["seed"], accuracy)[..., 0])
+            if metric == "rest":
+                components = _where(self.results.components, hub=hub, origin=origin, variant=variant)
+                metrics.append(RestMethod("rest", variant, origin, values, accuracy, hub, rows, components))
+            else:
+                metrics.append(Method(str(metric), variant, origin, values, accuracy))
+
+        free = []
+        for row in baselines.drop_duplicates("metric").itertuples():
+            by_target = [
+                scores_on(self.manifest.baselines.get(hub, {}), row.metric, name) for name in targets
+            ]
+            absent = 0.0 if row.metric == CHANCE else np.nan  # chance gives every model the same score
+            values = np.array(
+                [[[known.get(model, absent) for model in accuracy] for known in by_target]], float
+            )
+            free.append(Method(row.metric, "", row.origin, values, accuracy))
+
+        usable = ([method for method in group if method.covers.any()] for group in (metrics, free))
+        return Comparison(provenance, variant, targets, *usable)
+
+
+def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
+    return table[np.all([table[column] == value for column, value in values.items()], axis=0)]
+
+
+def _ordered(expected: Iterable[str], present: pd.Series, keep: bool) -> list[str]:
+    found = list(present.unique())
+    return list(dict.fromkeys([*(name for name in expected if keep or name in found), *found]))
+
+
+def _side_by_side(variants: list[Comparison]) -> list[Comparison]:
+    """Variants of a single metric, as in a sweep, are compared with each other."""
+    shapes = {(tuple(one.targets), *(method.metric for method in one.metrics)) for one in variants}
+    if len(variants) < 2 or len(shapes) > 1 or len(variants[0].metrics) != 1:
+        return variants
+    return [replace(variants[0], variant="", metrics=[one.metrics[0] for one in variants])]

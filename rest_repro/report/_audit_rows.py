@@ -1,0 +1,98 @@
+"""The rows, sections and notes that the audit's tables share."""
+
+from collections.abc import Iterator, Sequence
+
+from rest_repro._records import MEASURED, REPORTED
+from rest_repro.analysis import Comparison, Method, Record, RestMethod, by_coverage
+from rest_repro.report._report import Report, heading
+from rest_repro.report._table import FEWER, TIED, TIED_NOTE, Cell, Column, Section, signs_in, value_cell
+
+
+def cells_of(record: Record, columns: Sequence[Column], *, partial: bool = False) -> list[Cell]:
+    """`partial` stars the means of a method that leaves out some of the models or targets."""
+    cells = []
+    for column in columns:
+        cell = value_cell(record.get(column.name), column.form)
+        if column.name == "tau_w":
+            cell.mark_ties(record["ties"])
+        if partial and isinstance(cell.value, float):
+            cell.add_sign(FEWER, "partial coverage")
+        cells.append(cell)
+    return cells
+
+
+def coverage_cell(method: Method) -> Cell:
+    counts = [count for count in method.covers.sum(axis=1).tolist() if count]
+    most = f"-{max(counts)}" if max(counts) > min(counts) else ""
+    return Cell(f"{min(counts)}{most} of {method.covers.shape[1]}", min(counts))
+
+
+def label(report: Report, comparison: Comparison, method: Method) -> str:
+    """With the variant and the origin, where they are not the whole comparison's."""
+    text = report.method_label(method.metric, "" if method.variant == comparison.variant else method.variant)
+    return text if method.origin == comparison.provenance.origin else f"{text} ({method.origin})"
+
+
+def new_section(report: Report, comparison: Comparison, summary: str = "") -> Section:
+    hub, origin, _ = comparison.provenance
+    title = ", ".join(filter(None, [heading(comparison.provenance), comparison.variant]))
+    if len(comparison.targets) < len(report.targets):
+        title += f", on {', '.join(map(report.target_label, comparison.targets))} only"
+    # A baseline has no variant of its own, and is repeated beside each.
+    return Section(title, {"hub": hub, "beside": f"{origin} {comparison.variant}".strip()}, summary=summary)
+
+
+def rest_sections(report: Report) -> Iterator[tuple[Section, RestMethod]]:
+    """An empty section for each variant of ReST."""
+    for comparison, rest in report.rest_variants:
+        section = new_section(
+            report, comparison, f"the same for {', '.join(rest.same_in)}" if rest.same_in else ""
+        )
+        if rest.variant != comparison.variant:
+            section.heading += f", {rest.variant}"
+        yield section, rest
+
+
+def coverage_sections(
+    report: Report, comparison: Comparison, methods: Sequence[Method]
+) -> Iterator[tuple[Section, list[Method]]]:
+    """An empty section for each group of methods that may be compared with each other."""
+    for group in by_coverage(methods):
+        count, seeds = len(group[0].targets), max(len(method.scores) for method in group)
+        summary = f"{count} target{'s' * (count > 1)}"
+        if group[0].is_partial:
+            summary = f"{FEWER} {coverage_cell(group[0]).text} models on {summary}, so not comparable"
+        elif seeds > 1:
+            summary += f", {seeds} seeds"
+        yield new_section(report, comparison, summary), group
+
+
+def or_why_not(report: Report, sections: list[Section], need: str = "") -> list[Section]:
+    """The sections that have rows. A table is never silently empty."""
+    reasons = dict.fromkeys(map(report.why_no_agreement, report.manifest.hubs))
+    summary = f"it needs {need}" if need and len(report.agreement) else "; ".join(reasons)
+    return [section for section in sections if section.rows] or [
+        Section("Nothing to show", {}, summary=summary)
+    ]
+
+
+def audit_notes(report: Report, sections: Sequence[Section], *, only_rest: bool = False) -> list[str]:
+    """The signs that these sections use, then the origins, settings and caveats of their rows."""
+    signs = signs_in(sections)
+    notes = [TIED_NOTE] if TIED in signs else []
+    if FEWER in signs:
+        notes.append(
+            f"{FEWER} Judged only among the models and targets that the method covers: its regret ignores a "
+            "better model that it cannot score."
+        )
+    for comparison in [] if only_rest else report.comparisons:
+        scored = {method.metric for method in comparison.metrics}
+        absent = ", ".join(report.method_label(name) for name in report.metrics if name not in scored)
+        if absent and comparison.variant and comparison.provenance.origin == MEASURED:
+            notes.append(
+                f"{new_section(report, comparison).heading}: no scores from {absent}; manifest.json says why."
+            )
+    shown = [(section.keys["hub"], row.keys["metric"]) for section in sections for row in section.rows]
+    ours = report.agreement[report.agreement["origin"] != REPORTED]
+    used = ours[ours.set_index(["hub", "metric"]).index.isin(shown)]
+    return [*notes, *report.accuracy_notes(used), *report.notes(used, explain_sd=False)]

@@ -1,0 +1,268 @@
+"""The audit's tables: which method to believe, and how far that rests on one model, target or setting."""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+import pandas as pd
+
+from rest_repro import analysis
+from rest_repro.analysis import Comparison, Method
+from rest_repro.report._audit_rows import (
+    audit_notes,
+    cells_of,
+    coverage_cell,
+    coverage_sections,
+    label,
+    new_section,
+    or_why_not,
+    rest_sections,
+)
+from rest_repro.report._report import Report
+from rest_repro.report._table import Cell, Column, Row, Section, Table, value_cell
+
+_TAU, _REGRET = Column("tau_w", "Tau", "z.3f"), Column("regret", "Regret", "z.2f")
+_LEFT_OUT = [
+    _TAU,
+    Column("tau_w_change", "Change", "+z.3f"),
+    _REGRET,
+    Column("regret_change", "Change", "+z.2f"),
+]
+_MEANS_NOTE = (
+    "Tau: weighted Kendall tau between score and accuracy. Regret: the points of accuracy lost by taking the "
+    "top-ranked model. Both are means over targets and seeds."
+)
+_INTERVALS_NOTE = (
+    "Intervals are Student's t, cut at the measure's limits: over the targets' means (would other such "
+    "targets agree?) and over the seeds' means (would another sample of these images?). A dash: one value "
+    "only, or no seed moves a score. With few values they are rough, most of all for regret, which is "
+    "skewed; one of no width says only that these few values were equal. None covers the choice of models."
+)
+_REST_NOTE = "ReST is standardised again over the models that remain, and regret is against the best of them."
+_WEIGHTS = {
+    "run": "This run's",
+    "paper_cnn": "Paper's, CNNs",
+    "paper_transformers": "Paper's, transformers",
+    "paper_zero_shot": "Paper's, zero-shot",
+    "in_sample": "Best in sample",
+    "held_out": "Leave one target out",
+}
+
+
+def _with_intervals(sign: str = "") -> Iterator[Column]:
+    for name, title, form, _ in (_TAU, _REGRET):
+        yield Column(name, title, sign + form)
+        for over in ("targets", "seeds"):
+            yield Column(f"{name}_{over}", f"95%, {over}", form, is_interval=True)
+
+
+def summary_table(report: Report) -> Table:
+    means, sections = list(_with_intervals()), []
+    for comparison in report.comparisons:
+        for section, methods in coverage_sections(report, comparison, comparison.methods):
+            for method in analysis.best_first(methods):
+                cells = cells_of(method.agreement().with_intervals(), means, partial=method.is_partial)
+                cells += [coverage_cell(method), value_cell(len(method.targets))]
+                section.rows.append(Row(label(report, comparison, method), method.keys, cells))
+            if not methods[0].is_partial:
+                section.mark_best(means.index(_TAU))
+                section.mark_best(means.index(_REGRET), lowest=True)
+            sections.append(section)
+    return Table(
+        "Metrics beside the baselines that cost nothing",
+        "Method",
+        [*means, Column("models", "Models"), Column("targets", "Targets")],
+        or_why_not(report, sections),
+        [_MEANS_NOTE, _INTERVALS_NOTE, *audit_notes(report, sections), *report.baseline_notes()],
+    )
+
+
+def paired_table(report: Report) -> Table:
+    columns = [*_with_intervals("+"), Column("won", "Won"), Column("lost", "Lost")]
+
+    def differences(
+        comparison: Comparison, pairs: Iterable[tuple[Method, Method]], summary: str = ""
+    ) -> Section:
+        section = new_section(report, comparison, summary)
+        for method, rival in pairs:
+            if record := analysis.paired_difference(method, rival):
+                cells = cells_of(record, columns, partial=method.is_partial or rival.is_partial)
+                minus = {f"minus_{key}": value for key, value in rival.keys.items()}
+                keys = method.keys | minus | {"models": str(record["models"])}
+                section.rows.append(Row(label(report, comparison, method), keys, cells))
+        return section
+
+    sections, every_pair = [], []
+    for comparison in report.comparisons:
+        for name in ("rest", analysis.FIXED_RANKING):
+            if rival := next((method for method in comparison.methods if method.metric == name), None):
+                pairs = [(method, rival) for method in comparison.methods if method is not rival]
+                sections.append(differences(comparison, pairs, f"minus {label(report, comparison, rival)}"))
+        every_pair.append(differences(comparison, combinations(comparison.methods, 2)))
+    notes = [
+        "Each difference is taken target by target and seed by seed, on the models that both methods cover. "
+        "A higher tau and a lower regret are better. Won and Lost count targets, by tau.",
+        "An interval that holds 0 proves nothing. None is corrected for the number of comparisons, so "
+        "about one in twenty excludes 0 by luck. table_paired_all.csv has every pair.",
+        _MEANS_NOTE,
+        _INTERVALS_NOTE,
+        *audit_notes(report, sections),
+    ]
+    sections = or_why_not(report, sections, "ReST or a fixed ranking")
+    return Table(
+        "Paired differences", "Method", columns, sections, notes, in_full=Table("", "", columns, every_pair)
+    )
+
+
+def tuning_table(report: Report) -> Table:
+    means, sections = list(_with_intervals()), []
+    for section, rest in rest_sections(report):
+        for record in analysis.tuning(rest):
+            choice, target, weights = record["weights"], record["target"], (record["alpha"], record["gamma"])
+            title = f"  {report.target_label(target)} left out" if target else _WEIGHTS[choice]
+            if choice.startswith("paper") and tuple(values[0] for values in weights) == rest.weights:
+                title += " (this run)"
+            cells = [
+                *(_range_cell(values.min(), values.max()) for values in weights),
+                *cells_of(record, means),
+            ]
+            section.rows.append(Row(title, rest.keys | {"weights": choice, "target": target}, cells))
+        sections.append(section)
+    notes = [
+        "Tuning takes the best mean tau in steps of 0.01, and the middle of a plateau. Without images only "
+        "alpha is tuned. The best in sample is chosen on the targets that judge it, as the paper's values "
+        "were on the paper's targets, so it is optimistic.",
+        "Leave one target out: each target is judged with the values that are best on the others, so it "
+        "needs two targets. Its folds share their data, so its interval is too narrow if anything.",
+        _MEANS_NOTE,
+        _INTERVALS_NOTE,
+        *audit_notes(report, sections, only_rest=True),
+    ]
+    return Table(
+        "ReST with alpha and gamma tuned in and out of sample",
+        "Weights",
+        [Column("alpha", "Alpha"), Column("gamma", "Gamma"), *means],
+        or_why_not(report, sections, "ReST's scores"),
+        notes,
+    )
+
+
+def leave_out_table(report: Report) -> Table:
+    ranges = [
+        column
+        for mean in (_TAU, _REGRET)
+        for column in (
+            mean,
+            *(Column(f"{mean.name}_{end}", end.title(), mean.form) for end in ("lowest", "highest")),
+        )
+    ]
+    sections, in_full = [], []
+    for comparison in report.comparisons:
+        labels = report.model_labels(comparison.provenance.hub)
+        for section, methods in coverage_sections(report, comparison, comparison.methods):
+            for method in methods:
+                if len(left_out := analysis.leave_one_model_out(method)):
+                    record = method.agreement().means | analysis.leave_out_range(left_out)
+                    model = record["most_influential"]
+                    cells = cells_of(record, ranges, partial=method.is_partial)
+                    cells.append(Cell(labels[model], model) if model else Cell())
+                    section.rows.append(Row(label(report, comparison, method), method.keys, cells))
+                    in_full.append(Section("", section.keys, _left_out_rows(method, left_out, labels)))
+            sections.append(section)
+    notes = [
+        "The whole hub's value, then its range as each one model leaves. table_leave_out_all.csv has each.",
+        _REST_NOTE,
+        "Every other method keeps its stored scores. That is exact where models are scored alone, and an "
+        "approximation for ETran, NCTI, SFDA-com and the fixed ranking, which compare across the hub.",
+        _MEANS_NOTE,
+        *audit_notes(report, sections),
+    ]
+    return Table(
+        "When one model leaves the hub",
+        "Method",
+        [*ranges, Column("most_influential", "Tau moves most without")],
+        or_why_not(report, sections, "three models with an accuracy"),
+        notes,
+        in_full=Table("", "", _LEFT_OUT, in_full),
+    )
+
+
+def rest_leave_out_table(report: Report) -> Table:
+    sections = []
+    for section, rest in rest_sections(report):
+        if len(left_out := analysis.leave_one_model_out(rest)):
+            whole = cells_of(rest.agreement().means, _LEFT_OUT, partial=rest.is_partial)
+            section.rows.append(Row("None", rest.keys | {"without": ""}, whole))
+            section.rows += _left_out_rows(rest, left_out, report.model_labels(rest.hub))
+            sections.append(section)
+    return Table(
+        "ReST when one model leaves the hub",
+        "Model left out",
+        _LEFT_OUT,
+        or_why_not(report, sections, "ReST's scores for three models with an accuracy"),
+        [_REST_NOTE, _MEANS_NOTE, *audit_notes(report, sections, only_rest=True)],
+    )
+
+
+def stability_table(report: Report) -> Table:
+    numbers = [
+        Column("tau_targets", "Tau, targets", _TAU.form),
+        Column("tau_seeds", "Tau, seeds", _TAU.form),
+        Column("winners", "Winners"),
+    ]
+    sections = []
+    for comparison in report.comparisons:
+        labels = report.model_labels(comparison.provenance.hub)
+        # Chance covers every accuracy, so a comparison without metrics still shows the ground truth.
+        for section, methods in coverage_sections(
+            report, comparison, comparison.metrics or comparison.baselines[-1:]
+        ):
+            rankings = [
+                (
+                    "Ground truth",
+                    {"metric": "ground_truth"},
+                    analysis.stability(methods[0], of_accuracies=True),
+                )
+            ]
+            for method in methods if comparison.metrics else ():
+                rankings.append((label(report, comparison, method), method.keys, analysis.stability(method)))
+            for title, keys, record in rankings:
+                if record:
+                    model, wins = record["usual_winner"], record["wins"]
+                    winner = Cell(labels[model], model) if model else Cell("a tie")
+                    cells = [
+                        *cells_of(record, numbers),
+                        winner,
+                        Cell(f"{wins} of {len(methods[0].targets)}", wins),
+                    ]
+                    section.rows.append(Row(title, keys, cells))
+            sections.append(section)
+    notes = [
+        "Tau, targets: the mean Kendall tau between a method's rankings on two targets. At 1 it gives every "
+        "target the same ranking; the ground truth shows how much a perfect metric would vary. Tau, seeds: "
+        "the same between two seeds on one target. Where the two are alike, the variation is sampling noise.",
+        "Winners: how many models come first alone on some target, by the mean score over seeds. Rankings in "
+        "which all models tie, and models that are missing on some target, are passed over.",
+        *audit_notes(report, sections),
+    ]
+    return Table(
+        "How far a ranking changes from target to target",
+        "Ranking by",
+        [*numbers, Column("usual_winner", "Usual winner"), Column("wins", "Its wins")],
+        or_why_not(report, sections, "two targets"),
+        notes,
+    )
+
+
+def _left_out_rows(method: Method, left_out: pd.DataFrame, labels: dict[str, str]) -> list[Row]:
+    return [
+        Row(
+            labels[model],
+            method.keys | {"without": model},
+            cells_of(record, _LEFT_OUT, partial=method.is_partial),
+        )
+        for model, record in left_out.to_dict("index").items()
+    ]
+
+
+def _range_cell(low: float, high: float) -> Cell:
+    return value_cell(low, "g") if low == high else Cell(f"{low:g}-{high:g}")
