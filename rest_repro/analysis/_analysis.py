@@ -48,6 +48,7 @@ class Analysis:
         self.results = results
         self.manifest = manifest_of(results)
         self.targets = self.manifest.targets
+        self.variants = self.manifest.variants or [""]
         self.metrics = [name for name, record in self.manifest.metrics.items() if not record.baseline]
         self.printed_means = printed_means(self.manifest)
 
@@ -85,8 +86,8 @@ class Analysis:
         measured = (rows["origin"] == MEASURED).any()
         for metric in _ordered(self.metrics, rows["metric"], keep=measured):
             own = _where(rows, metric=metric)
-            asked = measured and metric in self.metrics and set(own["variant"]) != {""}
-            for variant in _ordered(self.manifest.variants or [""], own["variant"], keep=asked):
+            asked = measured and metric in self.metrics and set(own["variant"]) <= set(self.variants)
+            for variant in _ordered(self.variants, own["variant"], keep=asked):
                 yield metric, variant, _where(own, variant=variant)
 
     @cached_property
@@ -102,8 +103,8 @@ class Analysis:
                 rows = rows.merge(self._ground_truth(provenance), on=["model", "target"])
                 rows = rows[rows.groupby(["variant", "target", "metric"])["model"].transform("nunique") > 1]
                 variants = [
-                    self._compare(provenance, str(variant), judged["target"], judged, baselines)
-                    for variant, judged in rows.groupby("variant", sort=False)
+                    self._compare(provenance, variant, judged["target"], judged, baselines)
+                    for variant, judged in self._by_variant(rows)
                 ]
                 own += _side_by_side(variants)
             if len(baselines) and not any(set(one.targets) == set(baselines["target"]) for one in own):
@@ -121,9 +122,21 @@ class Analysis:
             for rest in (method for method in comparison.metrics if isinstance(method, RestMethod)):
                 content = rest.rows.drop(columns=["variant", "labelled_samples"]).to_csv(index=False)
                 home, first = found.setdefault(content, (comparison, rest))
-                if first is not rest:
+                if rest.variant not in (first.variant, *first.same_in):
                     found[content] = home, replace(first, same_in=(*first.same_in, rest.variant))
         return list(found.values())
+
+    def _by_variant(self, rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+        """A sweep names a row by only the values that it depends on, so several jobs may share it."""
+        present = set(rows["variant"])
+        groups: dict[frozenset[str], str] = {}
+        for variant in self.variants:
+            shared = {
+                name for name in present - set(self.variants) if set(name.split()) < set(variant.split())
+            }
+            if names := frozenset(present & {variant} | shared):
+                groups.setdefault(names, variant if len(names) > 1 else min(names))
+        return [(variant, rows[rows["variant"].isin(names)]) for names, variant in groups.items()]
 
     def _ground_truth(self, provenance: Provenance) -> pd.DataFrame:
         """Rows of model, target and accuracy. A replay is judged by the published ones, whatever is given."""
@@ -156,13 +169,13 @@ class Analysis:
         accuracy = accuracy.reindex(index=targets, columns=list(self.manifest.hubs[hub].models))
 
         metrics: list[Method] = []
-        for metric, rows in scores.groupby("metric", sort=False):
+        for (metric, own), rows in scores.groupby(["metric", "variant"], sort=False):
             values = without_round_off(stack(rows, ["score"], rows["seed"], accuracy)[..., 0])
             if metric == "rest":
-                components = _where(self.results.components, hub=hub, origin=origin, variant=variant)
-                metrics.append(RestMethod("rest", variant, origin, values, accuracy, hub, rows, components))
+                components = _where(self.results.components, hub=hub, origin=origin, variant=own)
+                metrics.append(RestMethod(metric, own, origin, values, accuracy, hub, rows, components))
             else:
-                metrics.append(Method(str(metric), variant, origin, values, accuracy))
+                metrics.append(Method(metric, own, origin, values, accuracy))
 
         free = []
         for row in baselines.drop_duplicates("metric").itertuples():

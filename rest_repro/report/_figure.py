@@ -53,7 +53,7 @@ def file_stems(kind: str, report: Report) -> list[str]:
     """One for each of the report's `rest_variants`."""
     stems: list[str] = []
     for _, rest in report.rest_variants:
-        in_every_variant = len(rest.same_in) + 1 == len(report.manifest.variants) > 1
+        in_every_variant = len(rest.same_in) + 1 == len(report.variants) > 1
         variant = "" if in_every_variant else rest.variant[:60]
         words = re.findall(r"[a-z0-9]+", f"{rest.hub} {rest.origin} {variant}".lower())
         stem = "_".join(["figure", kind, *words])

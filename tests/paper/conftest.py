@@ -20,6 +20,7 @@ from rest_repro.results import (
 
 def _results(rows, hubs, targets, metrics, variants, experiment, truth, sizes=None):
     manifest = Manifest(
+        settings={"seed": 0},
         experiment=Experiment(**experiment),
         hubs={hub: HubRecord(labels) for hub, labels in hubs.items()},
         targets=list(targets),

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -212,6 +212,23 @@ def test_a_sweep_of_one_metric_sets_its_jobs_side_by_side(made_up):
     )
     assert list(frame(swept, "agreement")["metric"]).count("chance") == 1
     assert set(frame(swept, "tuning")["variant"]) == {"source=photos", "source=none"}
+
+
+def test_a_metric_that_jobs_share_stands_beside_each_and_is_listed_once(made_up):
+    jobs = []
+    for source, cap in product(("photos", "none"), (10, 20)):
+        jobs.append(made_up(source=source))
+        jobs[-1].manifest["overrides"] = [f"source={source}", f"labelled_samples={cap}"]
+    swept = combine(jobs)
+    assert list(frame(swept, "agreement").query("metric == 'lead'")["variant"]) == [
+        "labelled_samples=10",
+        "labelled_samples=20",
+    ]
+    pairs = frame(swept, "paired").query("metric == 'lead' and minus_metric == 'rest'")
+    assert list(zip(pairs["minus_variant"], pairs["variant"], strict=True)) == list(
+        product(("source=photos", "source=none"), ("labelled_samples=10", "labelled_samples=20"))
+    )
+    assert "no scores from" not in " ".join(TABLES["summary"](Report(swept)).notes)
 
 
 @pytest.mark.parametrize(
