@@ -9,28 +9,19 @@ from rest_repro._records import MEASURED, REPLAYED
 from rest_repro.agreement import fixed_ranking, random_measures
 from rest_repro.analysis._agreement import agreement_row
 
-FIXED_RANKING, PARAMETER_COUNT, IMAGENET_ACCURACY, CHANCE = (
-    "fixed_ranking",
-    "parameter_count",
-    "imagenet_accuracy",
-    "chance",
-)
+FIXED_RANKING = "fixed_ranking"
+PARAMETER_COUNT = "parameter_count"
+IMAGENET_ACCURACY = "imagenet_accuracy"
+CHANCE = "chance"
+# Each one's label, and what it ranks by.
 BASELINES = {
-    name: {"label": label, "caveat": f"{label}: {caveat}"}
-    for name, label, caveat in (
-        (
-            FIXED_RANKING,
-            "Fixed ranking",
-            "each model's mean rank on the ground truth's other targets. It never sees this target.",
-        ),
-        (PARAMETER_COUNT, "Parameter count", "the largest model comes first."),
-        (
-            IMAGENET_ACCURACY,
-            "ImageNet accuracy",
-            "top-1 as torchvision or timm publishes it, hence replayed.",
-        ),
-        (CHANCE, "Chance", "the expected value for a random order."),
-    )
+    FIXED_RANKING: (
+        "Fixed ranking",
+        "each model's mean rank on the ground truth's other targets. It never sees this target.",
+    ),
+    PARAMETER_COUNT: ("Parameter count", "the largest model comes first."),
+    IMAGENET_ACCURACY: ("ImageNet accuracy", "top-1 as torchvision or timm publishes it, hence replayed."),
+    CHANCE: ("Chance", "the expected value for a random order."),
 }
 _SFDA = "SFDA's fine-tuned accuracies"
 _LIBRARIES = "the model libraries' ImageNet accuracies"

@@ -75,6 +75,7 @@ def _add_baselines(
         stored[name] = {model: fact[at] for model, fact in known.items() if fact[at] is not None}
     manifest.baselines[hub] = stored
     for row in baselines.agreement_rows(stored, accuracy[targets], shipped):
-        record = MetricRecord(**baselines.BASELINES[row["metric"]], baseline=True)
+        label, meaning = baselines.BASELINES[row["metric"]]
+        record = MetricRecord(label, f"{label}: {meaning}", baseline=True)
         if manifest.metrics.setdefault(row["metric"], record).baseline:  # a user's own metric keeps its name
             yield {"hub": hub, **row}

@@ -45,7 +45,7 @@ def mean_seconds(rows: pd.DataFrame) -> dict[str, Mean]:
     """By target, summed over the models, from one method's rows of the timings table."""
     means = {}
     for target, own in rows.groupby("target"):
-        by_seed = own.groupby("seed")["seconds"].sum()
+        by_seed = own.groupby("seed", dropna=False)["seconds"].sum()
         means[str(target)] = Mean(by_seed.mean(), by_seed.std(), (own["model"].nunique(),))
     return means
 

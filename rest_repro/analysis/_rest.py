@@ -117,13 +117,13 @@ def best_weights(grid: Array) -> tuple[tuple[float, float], NDArray[np.bool_]]:
 def tuning(rest: RestMethod) -> Iterator[Record]:
     """Agreement with the run's weights, the paper's, the best in sample, and with each target held out.
 
-    `alpha` and `gamma` are arrays, since each fold has its own.
+    `alpha` and `gamma` are lists, since each fold has its own.
     """
 
     def record(choice: str, weights: list[tuple[float, float]], target: str = "") -> Record:
         method = rest.rescored(weights)
         agreement = method.agreement_on(target) if target else method.agreement()
-        alpha, gamma = np.transpose([weights[rest.targets.index(target)]] if target else weights)
+        alpha, gamma = np.transpose([weights[rest.targets.index(target)]] if target else weights).tolist()
         chosen = {"weights": choice, "target": target, "alpha": alpha, "gamma": gamma}
         return chosen | agreement.with_intervals()
 

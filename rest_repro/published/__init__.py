@@ -1,4 +1,4 @@
-"""Internal. Published numbers (see CREDITS.md), and the reader of a user's own accuracies."""
+"""Published accuracies, scores and printed tables (see CREDITS.md), and the reader of a user's accuracies."""
 
 from rest_repro.published._ground_truth import read_ground_truth
 from rest_repro.published._matching import match_ground_truth, on_other_targets

@@ -1,30 +1,22 @@
 """How well scores rank the models: by target, by measure, and against print."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
 from rest_repro._records import REPLAYED, REPORTED
-from rest_repro.analysis import (
-    PRINT_TOLERANCE,
-    Mean,
-    Provenance,
-    beside_print,
-    mean_agreement,
-)
-from rest_repro.report._report import Report, heading
+from rest_repro.analysis import PRINT_TOLERANCE, Mean, Provenance, beside_print, mean_agreement
+from rest_repro.report._report import Report, new_section
 from rest_repro.report._table import (
-    ABSENT,
     FEWER,
-    TIED,
-    TIED_NOTE,
     Cell,
     Column,
     Row,
     Section,
     Table,
     mean_cell,
-    signs_in,
+    sign_notes,
     value_cell,
 )
 
@@ -41,6 +33,7 @@ _REGRET_NOTE = (
     "Regret: the points of accuracy lost by taking the top-ranked model, against the best of those ranked. "
     "A tie for first place gives the mean."
 )
+_DASH_NOTE = "A dash: no such value; manifest.json says what was not measured. A mean needs every cell."
 
 
 def agreement_table(report: Report) -> Table:
@@ -95,12 +88,11 @@ def differences_table(report: Report) -> Table:
     for provenance, ours in report.by_provenance(agreement[~is_printed]):
         same_hub = agreement[is_printed & (agreement["hub"] == provenance.hub)]
         for reference, printed in same_hub.groupby("reference", sort=False):
-            if rows := list(_beside_print(report, provenance, ours, printed)):
-                differing = [row for row in rows if abs(row.cells[-1].value) > PRINT_TOLERANCE]
-                keys = provenance._asdict() | {"reference": reference}
-                summary = f"{len(differing)} of {len(rows)} differ"
+            if pairs := list(_beside_print(report, provenance, ours, printed)):
+                rows = [row for row, difference in pairs if not abs(difference) <= PRINT_TOLERANCE]
+                section = new_section(provenance, f"{len(rows)} of {len(pairs)} differ", reference=reference)
                 sections.append(
-                    Section(f"{heading(provenance)}, against {reference}", keys, differing, summary)
+                    replace(section, heading=f"{section.heading}, against {reference}", rows=rows)
                 )
     return Table(
         f"Cells that differ from print by more than {PRINT_TOLERANCE}",
@@ -122,8 +114,7 @@ def _sections(
     """`means` gives each column's measure, and the targets that it is averaged over."""
     for provenance, rows in report.by_provenance(agreement):
         hub, origin, reference = provenance
-        summary = "" if len(rows) else report.why_no_agreement(hub)
-        section = Section(heading(provenance), provenance._asdict(), summary=summary)
+        section = new_section(provenance, "" if len(rows) else report.why_no_agreement(hub))
         for metric, variant, own in report.by_method(rows):
             printed = report.printed_means.get((hub, reference, metric, variant))
             records, cells = own.to_dict("records"), []
@@ -146,20 +137,12 @@ def _form(origin: str, measure: str = "tau_w") -> str:
 
 
 def _legend(report: Report, agreement: pd.DataFrame, sections: list[Section]) -> list[str]:
-    signs = signs_in(sections)
-    notes = report.accuracy_notes(agreement)
-    if ABSENT in signs:
-        notes.append(
-            "A dash: no such value; manifest.json says what was not measured. A mean needs every cell."
-        )
-    if TIED in signs:
-        notes.append(TIED_NOTE)
+    notes = [*report.accuracy_notes(agreement), *sign_notes(sections, absent=_DASH_NOTE)]
     fewest = agreement.groupby(["hub", "metric"], sort=False)["models"].min().dropna()
     for (hub, metric), count in fewest.items():
-        if count < (size := report.hub_size(hub)):
-            notes.append(
-                f"{FEWER} {report.method_label(metric)} rests on as few as {count} of {hub}'s {size} models."
-            )
+        label, size = report.method_label(metric), report.hub_size(hub)
+        if count < size:
+            notes.append(f"{FEWER} {label} rests on as few as {count} of {hub}'s {size} models.")
     return notes + (report.baseline_notes() if report.is_baseline(agreement).any() else [])
 
 
@@ -171,14 +154,14 @@ def _printed_means_alone(report: Report, columns: int) -> list[Section]:
             cells = [Cell() for _ in range(columns)]
             cells[len(report.targets)] = value_cell(printed.value, "g")
             provenance = Provenance(hub, REPORTED, reference)
-            section = sections.setdefault(provenance, Section(heading(provenance), provenance._asdict()))
+            section = sections.setdefault(provenance, new_section(provenance))
             section.rows.append(report.method_row(metric, variant, REPORTED, cells))
     return list(sections.values())
 
 
 def _beside_print(
     report: Report, provenance: Provenance, ours: pd.DataFrame, printed: pd.DataFrame
-) -> Iterator[Row]:
+) -> Iterator[tuple[Row, float]]:
     form = _form(provenance.origin)
     for metric, variant, own in report.by_method(ours):
         for target, mean, tau in beside_print(own, printed):
@@ -188,4 +171,7 @@ def _beside_print(
                 value_cell(mean.value - tau, f"+{form}"),
             ]
             label = f"{report.method_label(metric, variant)}, {report.target_label(target)}"
-            yield Row(label, {"metric": metric, "variant": variant, "target": target}, cells)
+            yield (
+                Row(label, {"metric": metric, "variant": variant, "target": target}, cells),
+                mean.value - tau,
+            )

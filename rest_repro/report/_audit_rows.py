@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rest_repro._records import MEASURED, REPORTED
 from rest_repro.analysis import Comparison, Method, Record, RestMethod, by_coverage
 from rest_repro.report._report import Report, heading
-from rest_repro.report._table import FEWER, TIED, TIED_NOTE, Cell, Column, Section, signs_in, value_cell
+from rest_repro.report._table import FEWER, Cell, Column, Section, sign_notes, value_cell
 
 
 def cells_of(record: Record, columns: Sequence[Column], *, partial: bool = False) -> list[Cell]:
@@ -33,7 +33,7 @@ def label(report: Report, comparison: Comparison, method: Method) -> str:
     return text if method.origin == comparison.provenance.origin else f"{text} ({method.origin})"
 
 
-def new_section(report: Report, comparison: Comparison, summary: str = "") -> Section:
+def comparison_section(report: Report, comparison: Comparison, summary: str = "") -> Section:
     hub, origin, _ = comparison.provenance
     title = ", ".join(filter(None, [heading(comparison.provenance), comparison.variant]))
     if len(comparison.targets) < len(report.targets):
@@ -45,53 +45,52 @@ def new_section(report: Report, comparison: Comparison, summary: str = "") -> Se
 def rest_sections(report: Report) -> Iterator[tuple[Section, RestMethod]]:
     """An empty section for each variant of ReST."""
     for comparison, rest in report.rest_variants:
-        section = new_section(
-            report, comparison, f"the same for {', '.join(rest.same_in)}" if rest.same_in else ""
-        )
+        summary = f"the same for {', '.join(rest.same_in)}" if rest.same_in else ""
+        section = comparison_section(report, comparison, summary)
         if rest.variant != comparison.variant:
             section.heading += f", {rest.variant}"
         yield section, rest
 
 
 def coverage_sections(
-    report: Report, comparison: Comparison, methods: Sequence[Method]
-) -> Iterator[tuple[Section, list[Method]]]:
-    """An empty section for each group of methods that may be compared with each other."""
-    for group in by_coverage(methods):
-        count, seeds = len(group[0].targets), max(len(method.scores) for method in group)
-        summary = f"{count} target{'s' * (count > 1)}"
-        if group[0].is_partial:
-            summary = f"{FEWER} {coverage_cell(group[0]).text} models on {summary}, so not comparable"
-        elif seeds > 1:
-            summary += f", {seeds} seeds"
-        yield new_section(report, comparison, summary), group
+    report: Report, *, baselines: bool = True
+) -> Iterator[tuple[Section, dict[Method, str]]]:
+    """An empty section for each group of methods that may be compared with each other, and their labels."""
+    for comparison in report.comparisons:
+        # Chance, the last baseline, gives a section to accuracies that no metric was judged by.
+        methods = comparison.methods if baselines else comparison.metrics or comparison.baselines[-1:]
+        for group in by_coverage(methods):
+            count, seeds = len(group[0].targets), max(len(method.scores) for method in group)
+            summary = f"{count} target{'s' * (count > 1)}"
+            if group[0].is_partial:
+                summary = f"{FEWER} {coverage_cell(group[0]).text} models on {summary}, so not comparable"
+            elif seeds > 1:
+                summary += f", {seeds} seeds"
+            labels = {method: label(report, comparison, method) for method in group}
+            yield comparison_section(report, comparison, summary), labels
 
 
 def or_why_not(report: Report, sections: list[Section], need: str = "") -> list[Section]:
     """The sections that have rows. A table is never silently empty."""
     reasons = dict.fromkeys(map(report.why_no_agreement, report.manifest.hubs))
     summary = f"it needs {need}" if need and len(report.agreement) else "; ".join(reasons)
-    return [section for section in sections if section.rows] or [
-        Section("Nothing to show", {}, summary=summary)
-    ]
+    filled = [section for section in sections if section.rows]
+    return filled or [Section("Nothing to show", {}, summary=summary)]
 
 
 def audit_notes(report: Report, sections: Sequence[Section], *, only_rest: bool = False) -> list[str]:
     """The signs that these sections use, then the origins, settings and caveats of their rows."""
-    signs = signs_in(sections)
-    notes = [TIED_NOTE] if TIED in signs else []
-    if FEWER in signs:
-        notes.append(
-            f"{FEWER} Judged only among the models and targets that the method covers: its regret ignores a "
-            "better model that it cannot score."
-        )
+    notes = sign_notes(
+        sections,
+        fewer="Judged only among the models and targets that the method covers: its regret ignores a better "
+        "model that it cannot score.",
+    )
     for comparison in [] if only_rest else report.comparisons:
         scored = {method.metric for method in comparison.metrics}
         absent = ", ".join(report.method_label(name) for name in report.metrics if name not in scored)
         if absent and comparison.variant and comparison.provenance.origin == MEASURED:
-            notes.append(
-                f"{new_section(report, comparison).heading}: no scores from {absent}; manifest.json says why."
-            )
+            title = comparison_section(report, comparison).heading
+            notes.append(f"{title}: no scores from {absent}; manifest.json says why.")
     shown = [(section.keys["hub"], row.keys["metric"]) for section in sections for row in section.rows]
     ours = report.agreement[report.agreement["origin"] != REPORTED]
     used = ours[ours.set_index(["hub", "metric"]).index.isin(shown)]

@@ -10,10 +10,10 @@ from rest_repro.analysis import Comparison, Method
 from rest_repro.report._audit_rows import (
     audit_notes,
     cells_of,
+    comparison_section,
     coverage_cell,
     coverage_sections,
     label,
-    new_section,
     or_why_not,
     rest_sections,
 )
@@ -55,18 +55,21 @@ def _with_intervals(sign: str = "") -> Iterator[Column]:
             yield Column(f"{name}_{over}", f"95%, {over}", form, is_interval=True)
 
 
+def _with_range(mean: Column) -> list[Column]:
+    return [mean, *(Column(f"{mean.name}_{end}", end.title(), mean.form) for end in ("lowest", "highest"))]
+
+
 def summary_table(report: Report) -> Table:
     means, sections = list(_with_intervals()), []
-    for comparison in report.comparisons:
-        for section, methods in coverage_sections(report, comparison, comparison.methods):
-            for method in analysis.best_first(methods):
-                cells = cells_of(method.agreement().with_intervals(), means, partial=method.is_partial)
-                cells += [coverage_cell(method), value_cell(len(method.targets))]
-                section.rows.append(Row(label(report, comparison, method), method.keys, cells))
-            if not methods[0].is_partial:
-                section.mark_best(means.index(_TAU))
-                section.mark_best(means.index(_REGRET), lowest=True)
-            sections.append(section)
+    for section, methods in coverage_sections(report):
+        for method in analysis.best_first(list(methods)):
+            cells = cells_of(method.agreement().with_intervals(), means, partial=method.is_partial)
+            cells += [coverage_cell(method), value_cell(len(method.targets))]
+            section.rows.append(Row(methods[method], method.keys, cells))
+        if not any(method.is_partial for method in methods):
+            section.mark_best(means.index(_TAU))
+            section.mark_best(means.index(_REGRET), lowest=True)
+        sections.append(section)
     return Table(
         "Metrics beside the baselines that cost nothing",
         "Method",
@@ -82,7 +85,7 @@ def paired_table(report: Report) -> Table:
     def differences(
         comparison: Comparison, pairs: Iterable[tuple[Method, Method]], summary: str = ""
     ) -> Section:
-        section = new_section(report, comparison, summary)
+        section = comparison_section(report, comparison, summary)
         for method, rival in pairs:
             if record := analysis.paired_difference(method, rival):
                 cells = cells_of(record, columns, partial=method.is_partial or rival.is_partial)
@@ -108,9 +111,8 @@ def paired_table(report: Report) -> Table:
         *audit_notes(report, sections),
     ]
     sections = or_why_not(report, sections, "ReST or a fixed ranking")
-    return Table(
-        "Paired differences", "Method", columns, sections, notes, in_full=Table("", "", columns, every_pair)
-    )
+    in_full = Table("", "", columns, every_pair)
+    return Table("Paired differences", "Method", columns, sections, notes, in_full=in_full)
 
 
 def tuning_table(report: Report) -> Table:
@@ -121,10 +123,7 @@ def tuning_table(report: Report) -> Table:
             title = f"  {report.target_label(target)} left out" if target else _WEIGHTS[choice]
             if choice.startswith("paper") and tuple(values[0] for values in weights) == rest.weights:
                 title += " (this run)"
-            cells = [
-                *(_range_cell(values.min(), values.max()) for values in weights),
-                *cells_of(record, means),
-            ]
+            cells = [*map(_range_cell, weights), *cells_of(record, means)]
             section.rows.append(Row(title, rest.keys | {"weights": choice, "target": target}, cells))
         sections.append(section)
     notes = [
@@ -147,27 +146,19 @@ def tuning_table(report: Report) -> Table:
 
 
 def leave_out_table(report: Report) -> Table:
-    ranges = [
-        column
-        for mean in (_TAU, _REGRET)
-        for column in (
-            mean,
-            *(Column(f"{mean.name}_{end}", end.title(), mean.form) for end in ("lowest", "highest")),
-        )
-    ]
+    ranges = [*_with_range(_TAU), *_with_range(_REGRET)]
     sections, in_full = [], []
-    for comparison in report.comparisons:
-        labels = report.model_labels(comparison.provenance.hub)
-        for section, methods in coverage_sections(report, comparison, comparison.methods):
-            for method in methods:
-                if len(left_out := analysis.leave_one_model_out(method)):
-                    record = method.agreement().means | analysis.leave_out_range(left_out)
-                    model = record["most_influential"]
-                    cells = cells_of(record, ranges, partial=method.is_partial)
-                    cells.append(Cell(labels[model], model) if model else Cell())
-                    section.rows.append(Row(label(report, comparison, method), method.keys, cells))
-                    in_full.append(Section("", section.keys, _left_out_rows(method, left_out, labels)))
-            sections.append(section)
+    for section, methods in coverage_sections(report):
+        labels = report.model_labels(section.keys["hub"])
+        for method, title in methods.items():
+            if len(left_out := analysis.leave_one_model_out(method)):
+                record = method.agreement().means | analysis.leave_out_range(left_out)
+                model = record["most_influential"]
+                cells = cells_of(record, ranges, partial=method.is_partial)
+                cells.append(Cell(labels[model], model) if model else Cell())
+                section.rows.append(Row(title, method.keys, cells))
+                in_full.append(Section("", section.keys, list(_left_out_rows(method, left_out, labels))))
+        sections.append(section)
     notes = [
         "The whole hub's value, then its range as each one model leaves. table_leave_out_all.csv has each.",
         _REST_NOTE,
@@ -210,32 +201,18 @@ def stability_table(report: Report) -> Table:
         Column("winners", "Winners"),
     ]
     sections = []
-    for comparison in report.comparisons:
-        labels = report.model_labels(comparison.provenance.hub)
-        # Chance covers every accuracy, so a comparison without metrics still shows the ground truth.
-        for section, methods in coverage_sections(
-            report, comparison, comparison.metrics or comparison.baselines[-1:]
-        ):
-            rankings = [
-                (
-                    "Ground truth",
-                    {"metric": "ground_truth"},
-                    analysis.stability(methods[0], of_accuracies=True),
-                )
-            ]
-            for method in methods if comparison.metrics else ():
-                rankings.append((label(report, comparison, method), method.keys, analysis.stability(method)))
-            for title, keys, record in rankings:
-                if record:
-                    model, wins = record["usual_winner"], record["wins"]
-                    winner = Cell(labels[model], model) if model else Cell("a tie")
-                    cells = [
-                        *cells_of(record, numbers),
-                        winner,
-                        Cell(f"{wins} of {len(methods[0].targets)}", wins),
-                    ]
-                    section.rows.append(Row(title, keys, cells))
-            sections.append(section)
+    for section, methods in coverage_sections(report, baselines=False):
+        labels, first = report.model_labels(section.keys["hub"]), next(iter(methods))
+        rows = [("Ground truth", {"metric": "ground_truth"}, analysis.stability(first, of_accuracies=True))]
+        for method, title in methods.items() if first.metric in report.metrics else ():
+            rows.append((title, method.keys, analysis.stability(method)))
+        for title, keys, record in rows:
+            if record:
+                model, wins = record["usual_winner"], record["wins"]
+                winner = Cell(labels[model], model) if model else Cell("a tie")
+                share = Cell(f"{wins} of {len(first.targets)}", wins)
+                section.rows.append(Row(title, keys, [*cells_of(record, numbers), winner, share]))
+        sections.append(section)
     notes = [
         "Tau, targets: the mean Kendall tau between a method's rankings on two targets. At 1 it gives every "
         "target the same ranking; the ground truth shows how much a perfect metric would vary. Tau, seeds: "
@@ -253,16 +230,12 @@ def stability_table(report: Report) -> Table:
     )
 
 
-def _left_out_rows(method: Method, left_out: pd.DataFrame, labels: dict[str, str]) -> list[Row]:
-    return [
-        Row(
-            labels[model],
-            method.keys | {"without": model},
-            cells_of(record, _LEFT_OUT, partial=method.is_partial),
-        )
-        for model, record in left_out.to_dict("index").items()
-    ]
+def _left_out_rows(method: Method, left_out: pd.DataFrame, labels: dict[str, str]) -> Iterator[Row]:
+    for model, record in left_out.to_dict("index").items():
+        cells = cells_of(record, _LEFT_OUT, partial=method.is_partial)
+        yield Row(labels[model], method.keys | {"without": model}, cells)
 
 
-def _range_cell(low: float, high: float) -> Cell:
+def _range_cell(values: list[float]) -> Cell:
+    low, high = min(values), max(values)
     return value_cell(low, "g") if low == high else Cell(f"{low:g}-{high:g}")

@@ -13,11 +13,12 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from rest_repro.report._table import Cell, Section, Table
+from rest_repro.report._table import Table
 
+Body = list[tuple[str, list[list[str]]]]  # each section's heading and rows
 _TERMINAL_WIDTH = 120
 _LATEX_ROWS_PER_PAGE = 36
-_LATEX_COLUMNS_PER_PAGE = 13
+_LATEX_COLUMNS_PER_PAGE = 14
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -38,10 +39,6 @@ def _one_line(text: str) -> str:
     return "".join(" " if unicodedata.category(sign) == "Cc" else sign for sign in text)
 
 
-def _heading(section: Section) -> str:
-    return section.heading + (f": {section.summary}" if section.summary else "")
-
-
 def wrapped(text: str, bullet: str = "") -> str:
     return textwrap.fill(
         _one_line(text),
@@ -58,27 +55,34 @@ def as_frame(table: Table) -> pd.DataFrame:
     rows = [row for section in table.sections for row in section.rows]
     keys = pd.DataFrame([section.keys | row.keys for section in table.sections for row in section.rows])
     values, sds = [], []
-    for at, column in enumerate(table.columns):
+    remarks: list[list[str]] = [[] for _ in rows]
+    for at, (name, _, _, is_interval) in enumerate(table.columns):
         cells = [row.cells[at] for row in rows]
-        if column.is_interval:
+        if is_interval:
             ends = [cell.value or (None, None) for cell in cells]
-            values.append(
-                pd.DataFrame(ends, columns=["low", "high"], dtype=object).add_prefix(f"{column.name}_")
-            )
+            values.append(pd.DataFrame(ends, columns=[f"{name}_low", f"{name}_high"], dtype=object))
         else:
-            values.append(pd.Series([cell.value for cell in cells], name=column.name, dtype=object))
+            values.append(pd.Series([cell.value for cell in cells], name=name, dtype=object))
         if any(cell.sd is not None for cell in cells):
-            sds.append(pd.Series([cell.sd for cell in cells], name=f"{column.name}_sd", dtype=object))
-    remarks = [
-        "; ".join(
-            f"{column.name}: {cell.remark}"
-            for column, cell in zip(table.columns, row.cells, strict=True)
-            if cell.remark
-        )
-        for row in rows
-    ]
+            sds.append(pd.Series([cell.sd for cell in cells], name=f"{name}_sd", dtype=object))
+        for own, cell in zip(remarks, cells, strict=True):
+            own += [f"{name}: {cell.remark}"] if cell.remark else []
     keys = keys.fillna("") if rows else pd.DataFrame(columns=["hub", "origin"])
-    return pd.concat([keys, *values, *sds, pd.Series(remarks, name="remarks")], axis=1)
+    return pd.concat([keys, *values, *sds, pd.Series(map("; ".join, remarks), name="remarks")], axis=1)
+
+
+def _texts(
+    table: Table, escape: Callable[[str], str], best: str = "%s", second: str = "%s"
+) -> tuple[list[str], Body]:
+    """The header and the body, escaped. Each row starts with its label."""
+    body = []
+    for section in table.sections:
+        rows = [
+            [escape(row.label), *(("%s", best, second)[cell.place] % escape(cell.text) for cell in row.cells)]
+            for row in section.rows
+        ]
+        body.append((escape(section.heading + (f": {section.summary}" if section.summary else "")), rows))
+    return [escape(table.corner), *(escape(column.heading) for column in table.columns)], body
 
 
 def frame_as_text(
@@ -97,31 +101,32 @@ def frame_as_text(
 
 
 def _column_groups(widths: Sequence[int], room: int) -> list[list[int]]:
-    groups: list[list[int]] = [[]]
-    for column, width in enumerate(widths):
-        if groups[-1] and sum(widths[other] for other in groups[-1]) + width > room:
-            groups.append([])
+    """The positions of the columns that fit side by side. Each group starts with the labels, column 0."""
+    groups = [[0]]
+    for column in range(1, len(widths)):
+        if len(groups[-1]) > 1 and sum(widths[other] for other in groups[-1]) + widths[column] > room:
+            groups.append([0])
         groups[-1].append(column)
     return groups
 
 
 def as_text(table: Table, notes: Sequence[str]) -> str:
     """For a terminal. Columns that do not fit continue below."""
-    header = [table.corner, *(column.heading for column in table.columns)]
-    rows = [row for section in table.sections for row in section.rows]
-    body = [[f"  {row.label}", *(cell.text for cell in row.cells)] for row in rows]
-    first, *widths = (max(map(cell_len, column)) for column in zip(header, *body, strict=True))
-    gap = 2 if first + sum(widths) + 2 * len(widths) <= _TERMINAL_WIDTH else 1
+    header, body = _texts(table, _one_line)
+    cells = [[f"  {label}", *texts] for _, rows in body for label, *texts in rows]
+    first, *others = (max(map(cell_len, column)) for column in zip(header, *cells, strict=True))
+    gap = 2 if first + sum(others) + 2 * len(others) <= _TERMINAL_WIDTH else 1
+    widths = [first, *(width + gap for width in others)]
 
     out = [wrapped(table.title)]
-    if not rows:
-        out += [wrapped(_heading(section), "  ") for section in table.sections]
-    for columns in _column_groups([width + gap for width in widths], _TERMINAL_WIDTH - first) if rows else ():
-        part = pd.DataFrame(body, columns=header).iloc[:, [0, *(column + 1 for column in columns)]]
-        lines = iter(frame_as_text(part, header[:1] if table.numeric else header, gap).split("\n"))
-        out += ["", next(lines), "-" * (first + sum(widths[column] + gap for column in columns))]
-        for section in table.sections:
-            out += [wrapped(_heading(section)), *islice(lines, len(section.rows))]
+    if not cells:
+        out += [wrapped(heading, "  ") for heading, _ in body]
+    for columns in _column_groups(widths, _TERMINAL_WIDTH) if cells else ():
+        frame = pd.DataFrame(cells, columns=header).iloc[:, columns]
+        lines = iter(frame_as_text(frame, header[:1] if table.numeric else header, gap).split("\n"))
+        out += ["", next(lines), "-" * sum(widths[column] for column in columns)]
+        for heading, rows in body:
+            out += [wrapped(heading), *islice(lines, len(rows))]
     return "\n".join([*out, *([""] if notes else []), *(wrapped(note, "- ") for note in notes)])
 
 
@@ -130,23 +135,13 @@ def _markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", text)
 
 
-def _emphasised(cell: Cell, escape: Callable[[str], str], best: str, second: str) -> str:
-    return ("%s", best, second)[cell.place] % escape(cell.text)
-
-
 def as_markdown(table: Table) -> str:
-    def line(texts: Sequence[str]) -> str:
-        return f"| {' | '.join(texts)} |"
-
-    out = [f"**{_markdown(table.title)}**", ""]
-    out.append(line([_markdown(table.corner), *(_markdown(column.heading) for column in table.columns)]))
-    out.append(line(["---", *["--:" if table.numeric else "---"] * len(table.columns)]))
-    for section in table.sections:
-        out.append(line([f"*{_markdown(_heading(section))}*", *[""] * len(table.columns)]))
-        for row in section.rows:
-            cells = (_emphasised(cell, _markdown, "**%s**", "<ins>%s</ins>") for cell in row.cells)
-            out.append(line([_markdown(row.label), *cells]))
-    return "\n".join([*out, "", *(f"- {_markdown(note)}" for note in table.notes)]).rstrip() + "\n"
+    header, body = _texts(table, _markdown, "**%s**", "<ins>%s</ins>")
+    lines = [header, ["---", *["--:" if table.numeric else "---"] * len(table.columns)]]
+    for heading, rows in body:
+        lines += [[f"*{heading}*", *[""] * len(table.columns)], *rows]
+    out = [f"**{_markdown(table.title)}**", "", *(f"| {' | '.join(line)} |" for line in lines), ""]
+    return "\n".join([*out, *(f"- {_markdown(note)}" for note in table.notes)]).rstrip() + "\n"
 
 
 def _latex_sign(sign: str) -> str:
@@ -159,59 +154,48 @@ def _latex_sign(sign: str) -> str:
 
 def _latex(text: str) -> str:
     escaped = "".join(map(_latex_sign, unicodedata.normalize("NFC", _one_line(text))))
-    return re.sub(r"([-,'])(?=\1)", r"\1{}", escaped)
+    # Doubled, these signs would be set as one. A hyphen that starts a number is a minus.
+    return re.sub(r"(?<!\S)-(?=\d)", "$-$", re.sub(r"([-,'])(?=\1)", r"\1{}", escaped))
 
 
-def _latex_cell(cell: Cell, numeric: bool) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"(?<!\S)-(?=\d)", "$-$", _latex(text)) if numeric else _latex(text)
-
-    return _emphasised(cell, escape, r"\textbf{%s}", r"\underline{%s}")
-
-
-def _latex_pages(table: Table, columns: list[int]) -> Iterator[list[str]]:
-    """The body of a tabular, cut where a float would outgrow its page."""
+def _latex_pages(body: Body, columns: list[int]) -> Iterator[list[str]]:
+    """The lines of a tabular, cut where a float would outgrow its page."""
     page: list[str] = []
-    for section in table.sections:
-        heading = (
-            rf"\midrule \multicolumn{{{len(columns) + 1}}}{{l}}{{\textit{{{_latex(_heading(section))}}}}} \\"
-        )
-        if page and len(page) + len(section.rows) >= _LATEX_ROWS_PER_PAGE:
+    for title, rows in body:
+        heading = rf"\midrule \multicolumn{{{len(columns)}}}{{l}}{{\textit{{{title}}}}} \\"
+        if page and len(page) + len(rows) >= _LATEX_ROWS_PER_PAGE:
             yield page
             page = []
         page.append(heading)
-        for row in section.rows:
+        for row in rows:
             if len(page) >= _LATEX_ROWS_PER_PAGE:
                 yield page
                 page = [heading]
-            cells = (_latex_cell(row.cells[column], table.numeric) for column in columns)
-            page.append(" & ".join([_latex(row.label), *cells]) + r" \\")
+            page.append(" & ".join(row[column] for column in columns) + r" \\")
     yield page
 
 
 def as_latex(table: Table) -> str:
     """Floats to `\\input`. The notes follow the last one."""
-    groups = _column_groups([1] * len(table.columns), _LATEX_COLUMNS_PER_PAGE)
-    pages = [(columns, page) for columns in groups for page in _latex_pages(table, columns)]
+    header, body = _texts(table, _latex, r"\textbf{%s}", r"\underline{%s}")
+    groups = _column_groups([1] * len(header), _LATEX_COLUMNS_PER_PAGE)
+    pages = [(columns, page) for columns in groups for page in _latex_pages(body, columns)]
     out = [r"% Needs \usepackage[T1]{fontenc} and \usepackage{booktabs,graphicx}."]
     for number, (columns, page) in enumerate(pages, start=1):
-        headings = [table.corner, *(table.columns[column].heading for column in columns)]
         out += [
             r"\begin{table}[htbp]",
             r"\centering\small",
             rf"\caption{{{_latex(table.title)}{' (continued)' if number > 1 else ''}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{l{('r' if table.numeric else 'l') * len(columns)}}}",
+            rf"\begin{{tabular}}{{l{('r' if table.numeric else 'l') * (len(columns) - 1)}}}",
             r"\toprule",
-            " & ".join(map(_latex, headings)) + r" \\",
+            " & ".join(header[column] for column in columns) + r" \\",
             *page,
             r"\bottomrule",
             r"\end{tabular}}",
         ]
         if table.notes and number == len(pages):
-            out += [
-                r"\par\smallskip\raggedright\scriptsize",
-                *(_latex(note) + r"\par" for note in table.notes),
-            ]
+            out.append(r"\par\smallskip\raggedright\scriptsize")
+            out += [_latex(note) + r"\par" for note in table.notes]
         out.append(r"\end{table}")
     return "\n".join(out) + "\n"

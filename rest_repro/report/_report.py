@@ -8,7 +8,7 @@ import pandas as pd
 from rest_repro import published
 from rest_repro._records import MEASURED, ORIGINS, REPLAYED, REPORTED
 from rest_repro.analysis import Analysis, Provenance, gap_notes
-from rest_repro.report._table import Cell, Column, Row
+from rest_repro.report._table import Cell, Column, Row, Section
 
 _ORIGIN_NOTES = {
     MEASURED: "measured: from weights and images, by this program",
@@ -97,6 +97,10 @@ class Report(Analysis):
 def heading(provenance: Provenance) -> str:
     hub, origin, reference = provenance
     return f"{hub}, {origin} in {reference}" if reference else f"{hub}, {origin}"
+
+
+def new_section(provenance: Provenance, summary: str = "", **keys: str) -> Section:
+    return Section(heading(provenance), provenance._asdict() | keys, summary=summary)
 
 
 def span(values: pd.Series) -> str:

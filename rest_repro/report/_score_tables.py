@@ -7,7 +7,7 @@ import pandas as pd
 from rest_repro import published
 from rest_repro._records import REPORTED
 from rest_repro.analysis import Mean, Provenance, mean_scores, select_ensemble
-from rest_repro.report._report import Report, heading
+from rest_repro.report._report import Report, heading, new_section
 from rest_repro.report._table import Cell, Column, Row, Section, Table, mean_cell, value_cell
 
 _ENSEMBLE_SIZES = (2, 3)
@@ -49,9 +49,7 @@ def ensemble_accuracy_table(report: Report) -> Table:
         printed = published.reported("ensembles", hub, report.manifest.experiment.references, report.metrics)
         for (name, size), rows in printed.groupby(["reference", "size"]):
             provenance = Provenance(hub, REPORTED, published.REFERENCES[name].title)
-            section = Section(
-                heading(provenance), provenance._asdict() | {"size": str(size)}, summary=f"{size} models"
-            )
+            section = new_section(provenance, f"{size} models", size=str(size))
             for metric, accuracies in rows.set_index("metric")[list(published.TARGET_LABELS)].iterrows():
                 cells = [value_cell(accuracies.get(target), ".2f") for target in report.targets]
                 section.rows.append(
@@ -73,7 +71,7 @@ def _method_sections(report: Report) -> Iterator[tuple[Section, pd.DataFrame]]:
     """An empty section for each method, with its rows of the scores table."""
     for provenance, scores in report.by_provenance(report.results.scores):
         if scores.empty:
-            yield Section(heading(provenance), provenance._asdict(), summary="not measured"), scores
+            yield new_section(provenance, "not measured"), scores
         for metric, variant, own in report.by_method(scores):
             title = f"{report.method_label(metric, variant)} on {heading(provenance)}"
             keys = provenance._asdict() | {"metric": metric, "variant": variant}
@@ -84,7 +82,5 @@ def _ensemble(rows: pd.DataFrame, size: int, labels: dict[str, str]) -> Cell:
     chosen, ties = select_ensemble(rows, size)
     if not ties and len(chosen) < size:
         return Cell(remark=f"only {len(chosen)} models were scored")
-    tie = f"a tie of {ties}" if ties else ""
-    return Cell(
-        ", ".join(filter(None, [*(labels[model] for model in chosen), tie])), ", ".join(chosen), remark=tie
-    )
+    tie = [f"a tie of {ties}"] if ties else []
+    return Cell(", ".join([labels[name] for name in chosen] + tie), ", ".join(chosen), remark="".join(tie))

@@ -13,7 +13,6 @@ from rest_repro.analysis import Mean
 ABSENT = "-"
 FEWER = "*"  # follows a value that rests on fewer models than the hub has
 TIED = "^"  # follows a correlation in which a tie of all models counts as chance
-TIED_NOTE = f"{TIED} In some rankings all scores or all accuracies tie. Those count as chance."
 
 
 class Column(NamedTuple):
@@ -98,8 +97,13 @@ def mean_cell(mean: Mean, form: str, hub_size: int = 0) -> Cell:
     return cell
 
 
-def signs_in(sections: Sequence[Section]) -> set[str]:
-    """Those of ABSENT, FEWER and TIED that need explaining. A name that holds one does not count."""
+def sign_notes(sections: Sequence[Section], *, absent: str = "", fewer: str = "") -> list[str]:
+    """The meaning of each sign that these sections use. A dash and a star mean what the caller says."""
     cells = [cell for section in sections for row in section.rows for cell in row.cells]
-    signed = "".join(cell.text for cell in cells if cell.remark)
-    return {FEWER, TIED} & set(signed) | {ABSENT} & {cell.text for cell in cells}
+    signed = "".join(cell.text for cell in cells if cell.remark)  # so not a name that holds a sign
+    notes = [absent] if absent and any(cell.text == ABSENT for cell in cells) else []
+    meanings = {
+        TIED: "In some rankings all scores or all accuracies tie. Those count as chance.",
+        FEWER: fewer,
+    }
+    return notes + [f"{sign} {meaning}" for sign, meaning in meanings.items() if meaning and sign in signed]
