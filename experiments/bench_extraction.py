@@ -1,6 +1,6 @@
 """Extraction and whole-process speed, each beside its baseline from the same run. Use an idle machine.
 
-python experiments/bench_extraction.py [resnet] [vit] [process] [half]
+python experiments/bench_extraction.py [resnet] [vit] [process] [winograd] [half]
 """
 
 import json
@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -24,11 +25,13 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import ViTForImageClassification
 
 import rest_repro
+from rest_repro import models
+from rest_repro.features import _convolutions, _engine
 from rest_repro.metrics import stable_rank
 
 RESNETS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
 VIT = "google/vit-base-patch16-224"
-DEFAULT_PARTS = ("resnet", "vit", "process")
+DEFAULT_PARTS = ("resnet", "vit", "process", "winograd")
 TURNS = 3
 REPORT_TORCH = "import sys; from rest_repro.cli import main; main(); print('torch' in sys.modules)"
 
@@ -39,10 +42,10 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def in_turns(*works: Callable[[], tuple[float, Any]]) -> tuple[np.ndarray, list[Any]]:
+def in_turns(*works: Callable[[], tuple[float, Any]], turns: int = TURNS) -> tuple[np.ndarray, list[Any]]:
     """Seconds by work and turn, and each work's last result. Turns spread a busy spell over them all."""
-    turns = [[work() for work in works] for _ in range(TURNS)]
-    return np.array([[seconds for seconds, _ in turn] for turn in turns]).T, [one for _, one in turns[-1]]
+    done = [[work() for work in works] for _ in range(turns)]
+    return np.array([[seconds for seconds, _ in turn] for turn in done]).T, [one for _, one in done[-1]]
 
 
 class Metered:
@@ -102,19 +105,9 @@ def empty_cache(scratch: Path) -> None:
 
 def extract(scratch: Path, folder: Path, model: str, preprocess: str) -> tuple[float, float]:
     """Seconds for a whole cold call (load, decode, run, cache), and the features' stable rank."""
-
-    def rank_of(features: np.ndarray) -> float:
-        return stable_rank(features)
-
     empty_cache(scratch)
-    options = {
-        "samples": len(list(folder.iterdir())),
-        "resamples": 0,
-        "preprocess": preprocess,
-        "device": "cpu",
-    }
-    seconds, ranking = timed(lambda: rest_repro.rank(folder, model, metrics=rank_of, **options))
-    return seconds, ranking.to_dataframe()["rank_of"].iloc[0]
+    options = {"source": "none", "preprocess": preprocess, "device": "cpu"}
+    return timed(lambda: stable_rank(rest_repro.embed(folder, model, **options)[model]))
 
 
 def show_gap(work: str, gap: float) -> None:
@@ -194,6 +187,22 @@ def process(scratch: Path) -> None:
     show_gap("rest-rank", np.abs(gaps).max())
 
 
+def winograd(scratch: Path, count: int = 48, turns: int = 12) -> None:
+    """What Winograd's method adds to packed weights. It rests on private operators, so it must pay."""
+    pixels = list(np.random.default_rng(0).integers(0, 256, (count, 224, 224, 3), np.uint8))
+    for spec in models.parse_models(RESNETS):
+        network = models.load(spec, models.locate(spec, download=True))
+        engines = []
+        for channels in (range(0), _convolutions._WINOGRAD_CHANNELS):
+            with mock.patch.object(_convolutions, "_WINOGRAD_CHANNELS", channels):
+                engines.append(_engine.Engine(network, network.native, torch.device("cpu"), "float32"))
+        works = [lambda engine=engine: timed(lambda: list(engine.run(pixels))) for engine in engines]
+        (packed, ours), _ = in_turns(*works, turns=turns)
+        rates = (f"{count / seconds.mean():.1f} images/s" for seconds in (packed, ours))
+        ratio = packed.sum() / ours.sum()
+        show(f"Winograd, {spec.model}", *rates, f"{ratio:.2f}x", "1.1x", ratio >= 1.1)
+
+
 def half(scratch: Path, count: int = 50) -> None:
     """What each 16-bit type does to the scores. Slow on a processor that emulates them."""
     from sklearn.datasets import load_digits
@@ -224,7 +233,7 @@ def half(scratch: Path, count: int = 50) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (resnet, vit, process, half)}
+    parts = {part.__name__: part for part in (resnet, vit, process, winograd, half)}
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     with tempfile.TemporaryDirectory() as scratch:
         # Download the weights before anything is timed.

@@ -12,6 +12,7 @@ from label_free_candidates import CANDIDATES
 
 import rest_repro
 from rest_repro.agreement import fixed_ranking, mean_interval, regret, weighted_tau
+from rest_repro.inputs import from_user
 
 IMAGES = 200
 SEEDS = range(5)
@@ -19,17 +20,10 @@ CHOSEN = "chosen leave-one-target-out"
 
 
 def features_of(folder: Path) -> dict[str, np.ndarray]:
-    """Each model's features of the train split, in one order. They come from the benchmark's cache."""
-    kept: list[np.ndarray] = []
-
-    def position(features: np.ndarray) -> float:
-        kept.append(features)
-        return len(kept) - 1
-
-    table = rest_repro.rank(
-        folder, "benchmark", metrics=position, labelled_samples=None, resamples=0
-    ).to_dataframe()
-    return {row.model: kept[int(row.position)] for row in table.itertuples()}
+    """Each model's features of the train split, in the order of the benchmark's first seed."""
+    order = from_user(folder).order(seed=0)
+    embeddings = rest_repro.embed(folder, "benchmark", source="none")
+    return {model: features[order] for model, features in embeddings.items()}
 
 
 def judged(scores: np.ndarray, accuracies: pd.Series) -> dict[str, float]:
