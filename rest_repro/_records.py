@@ -78,6 +78,15 @@ class Geometry:
 
 
 @dataclass(frozen=True)
+class Preprocessing:
+    """What one model's images went through."""
+
+    geometry: Geometry
+    mean: tuple[float, float, float]  # of red, green and blue, on a scale of 0 to 1
+    std: tuple[float, float, float]
+
+
+@dataclass(frozen=True)
 class LazyImage:
     """One image, not yet decoded."""
 

@@ -28,7 +28,10 @@ def embed_arrays(
         raise InputError(f"Every model needs one row for each of the same images, but {found}.")
     images = _image_set(list(matrices.values()), labels, groups)
     samples = Sampling(Sampler(images), None).draw(["data"], settings, every_image=True)
-    models = [EmbeddedModel(name, name, held(Features(matrix, None))) for name, matrix in matrices.items()]
+    models = [
+        EmbeddedModel(name=name, label=name, load=held(Features(matrix, None)))
+        for name, matrix in matrices.items()
+    ]
     return Embedded(samples, models, {})
 
 

@@ -1,6 +1,6 @@
 """Find a hub's weights, and embed one sample with each of its models."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from rest_repro import models, published
@@ -73,13 +73,13 @@ def _embed_each(
 def _embed_one(extractor: Extractor, images: Sequence[LazyImage]) -> EmbeddedModel:
     extractor.extract(images)
     seconds, devices = extractor.cost(images)
-    load: Callable[[], Features] = partial(_load, extractor, images)
     return EmbeddedModel(
         name=extractor.spec.name,
         label=extractor.spec.label,
-        load=load,
+        load=partial(_load, extractor, images),
         key=extractor.key if extractor.weights.reusable else None,
         card=extractor.card,
+        preprocessing=extractor.preprocessing,
         weights_sha256=extractor.weights.sha256,
         imagenet_accuracy=imagenet_accuracy(extractor.spec),
         seconds_per_image=seconds / len(images) if images else 0.0,

@@ -1,27 +1,36 @@
 """The seam of the pipeline: nothing after it needs torch, weights or images."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
-from rest_repro._records import Features, ModelCard
+from rest_repro._records import Features, ModelCard, Preprocessing
 from rest_repro.features._samples import Samples
 
 
-@dataclass(frozen=True)
-class EmbeddedModel:
+@dataclass(frozen=True, kw_only=True)
+class ModelFacts:
+    """What is known of a model beside its features. Those that a user brings as arrays have only a name."""
+
     name: str
     label: str
-    # Gives a row for each of `Samples.images`. A call, so that only one model's features are in memory.
-    load: Callable[[], Features] = field(repr=False)
-    key: str | None = None  # stands for the features in the cache; None where nothing can
-    # Features that a user brings as arrays have none of these.
     card: ModelCard | None = None
+    preprocessing: Preprocessing | None = None
     weights_sha256: str | None = None
     imagenet_accuracy: float | None = None
     seconds_per_image: float | None = None
     devices: Sequence[str] = ()
+
+    def facts(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(ModelFacts)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddedModel(ModelFacts):
+    # Gives a row for each of `Samples.images`. A call, so that only one model's features are in memory.
+    load: Callable[[], Features] = field(repr=False)
+    key: str | None = None  # stands for the features in the cache; None where nothing can
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from rest_repro import models
 from rest_repro._errors import FatalInputError, InputError, RestError, UnreadableImageError
 from rest_repro._files import digest_of
 from rest_repro._progress import progress
-from rest_repro._records import Features, Geometry, LazyImage, ModelCard
+from rest_repro._records import Features, LazyImage, ModelCard, Preprocessing
 from rest_repro.features._execution import Execution
 from rest_repro.features._pixels import PixelStore
 from rest_repro.features._shards import FeatureShards
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from rest_repro.features._engine import Engine, Pixels
 
 # Raise this whenever the same weights and pixels would give other features, or shards change their form.
-_VERSION = 1
+_VERSION = 2
 # A kill loses at most one shard: this many images, or this many seconds of work.
 _SHARD_IMAGES = 512
 _SHARD_SECONDS = 10
@@ -72,6 +72,10 @@ class Extractor:
     def card(self) -> ModelCard:
         return self._description[0]
 
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self._description[1]
+
     def extract(self, images: Sequence[LazyImage]) -> None:
         """See that the cache holds the features of `images`."""
         distinct = {image.digest: image for image in images}
@@ -109,10 +113,14 @@ class Extractor:
         return network
 
     @cached_property
-    def _description(self) -> tuple[ModelCard, Geometry]:
+    def _description(self) -> tuple[ModelCard, Preprocessing]:
         description = self._shards.read_card()
         if description is None:
-            description = self._network.card, self._network.geometry(self._preprocess)
+            network = self._network
+            description = (
+                network.card,
+                Preprocessing(network.geometry(self._preprocess), network.mean, network.std),
+            )
             self._shards.write_card(*description)
         return description
 
@@ -121,10 +129,10 @@ class Extractor:
         from rest_repro.features._engine import Engine
 
         device = self._execution.torch_device()
-        return Engine(self._network, self._description[1], device, self._execution.dtype)
+        return Engine(self._network, self.preprocessing.geometry, device, self._execution.dtype)
 
     def _run(self, images: list[LazyImage]) -> None:
-        geometry = self._description[1]
+        geometry = self.preprocessing.geometry
         waiting: deque[str] = deque()  # the digests of images that are decoded, and not yet in a shard
         unreadable: dict[str, str] = {}
 

@@ -16,8 +16,8 @@ from safetensors.numpy import load_file, save_file
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
 from rest_repro._folders import MANIFEST, FolderKind, without_home
-from rest_repro._records import Features, ModelCard, Settings
-from rest_repro.features._embedded import Embedded, EmbeddedModel
+from rest_repro._records import Features, Settings
+from rest_repro.features._embedded import Embedded, EmbeddedModel, ModelFacts
 from rest_repro.features._samples import ROLES, ImageRows, Samples, set_of, without_pixels
 from rest_repro.features._sampling import SAMPLING_SETTINGS
 from rest_repro.inputs import Annotations
@@ -41,17 +41,10 @@ class _SavedSet:
     notes: list[str]
 
 
-@dataclass
-class _SavedModel:
-    name: str
-    label: str
+@dataclass(frozen=True, kw_only=True)
+class _SavedModel(ModelFacts):
     file: str
     file_sha256: str
-    card: ModelCard | None
-    weights_sha256: str | None
-    imagenet_accuracy: float | None
-    seconds_per_image: float | None
-    devices: list[str]
 
 
 @dataclass
@@ -93,19 +86,12 @@ def read_embedded(folder: Path) -> Embedded:
     if fault := next(_faults(saved, folder), None):
         raise InputError(f"The embeddings in {folder} are damaged: {fault}. Copy or save them again.")
     sets = {side: _image_rows(saved.embedded_sets[side]) for side in _TENSORS if side in saved.embedded_sets}
+    images = digest_of([one.digests for one in saved.embedded_sets.values()])
     models = [
         EmbeddedModel(
-            name=model.name,
-            label=model.label,
+            **model.facts(),
             load=partial(_load, folder.absolute() / model.file, list(sets)),
-            key=digest_of(
-                model.file_sha256, model.card, [one.digests for one in saved.embedded_sets.values()]
-            ),
-            card=model.card,
-            weights_sha256=model.weights_sha256,
-            imagenet_accuracy=model.imagenet_accuracy,
-            seconds_per_image=model.seconds_per_image,
-            devices=model.devices,
+            key=digest_of(model.file_sha256, model.card, images),
         )
         for model in saved.models
     ]
@@ -151,17 +137,7 @@ def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _Saved
         f"{'-'.join(re.findall('[a-z0-9]+', model.name.lower()))[-60:].lstrip('-')}_{sha256[:12]}{_EXTENSION}"
     )
     written.replace(folder / file)
-    return _SavedModel(
-        name=model.name,
-        label=model.label,
-        file=file,
-        file_sha256=sha256,
-        card=model.card,
-        weights_sha256=model.weights_sha256,
-        imagenet_accuracy=model.imagenet_accuracy,
-        seconds_per_image=model.seconds_per_image,
-        devices=list(model.devices),
-    )
+    return _SavedModel(**model.facts(), file=file, file_sha256=sha256)
 
 
 def _load(path: Path, sides: Sequence[str]) -> Features:

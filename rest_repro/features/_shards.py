@@ -11,7 +11,7 @@ import numpy as np
 
 from rest_repro._errors import FatalError
 from rest_repro._files import digest_of
-from rest_repro._records import Features, Geometry, ModelCard
+from rest_repro._records import Features, ModelCard, Preprocessing
 from rest_repro._store import Store
 
 _CARD = "card"
@@ -26,12 +26,12 @@ class FeatureShards:
         self._rows: dict[str, tuple[str, int]] = {}  # by image digest: the shard, and the row in it
         self._written: set[str] = set()
 
-    def read_card(self) -> tuple[ModelCard, Geometry] | None:
+    def read_card(self) -> tuple[ModelCard, Preprocessing] | None:
         entry = self._store.read(_CARD)
-        return entry and msgspec.convert(entry.header, tuple[ModelCard, Geometry])
+        return entry and msgspec.convert(entry.header, tuple[ModelCard, Preprocessing])
 
-    def write_card(self, card: ModelCard, geometry: Geometry) -> None:
-        self._store.offer(_CARD, msgspec.to_builtins([card, geometry]))
+    def write_card(self, card: ModelCard, preprocessing: Preprocessing) -> None:
+        self._store.offer(_CARD, msgspec.to_builtins([card, preprocessing]))
 
     def claim(self, digests: Sequence[str]) -> AbstractContextManager[None]:
         """Make another run that wants the same images wait, so that a parallel sweep extracts them once."""

@@ -45,7 +45,9 @@ class _TableValue:
 def read_ground_truth(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Rows of model, target and accuracy in percent. The target is "" in a table that names none."""
     path = Path(path).expanduser()
-    rows, _ = read_rows(path)
+    rows, encoding = read_rows(path)
+    if not (encoding.startswith("utf") or all(cell.isascii() for _, cells in rows for cell in cells)):
+        log.info("%s is read as %s. If its names come out garbled, save it as UTF-8.", path.name, encoding)
     rows = [(line, [_tidy(cell) for cell in cells]) for line, cells in rows]
     try:
         return _accuracies(list(_entries(rows)))

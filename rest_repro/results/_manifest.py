@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from rest_repro._records import LayerRank
+from rest_repro._records import LayerRank, Preprocessing
 
 FORMAT_VERSION = 1
 
@@ -44,6 +44,7 @@ class ModelRecord:
     penultimate: LayerRank | None = None
     classifier: LayerRank | None = None
     notes: tuple[str, ...] = ()
+    preprocessing: Preprocessing | None = None
 
 
 @dataclass

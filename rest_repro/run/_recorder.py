@@ -127,7 +127,10 @@ class Recorder:
         samples, records = scores.samples, self._manifest.models.setdefault(shared["hub"], {})
         for model in scores.models:
             card, row = model.card, {**shared, "model": model.name}
-            records[model.name] = ModelRecord(model.weights_sha256, **vars(card)) if card else ModelRecord()
+            known = vars(card) if card else {}
+            records[model.name] = ModelRecord(
+                model.weights_sha256, **known, preprocessing=model.preprocessing
+            )
             _extend(self._manifest.devices, model.devices)
             for name, scored in scores.by_metric.items():
                 if model.name not in scored.models:

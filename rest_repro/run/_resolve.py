@@ -10,7 +10,7 @@ from rest_repro import inputs, models, published, report, train
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
 from rest_repro._progress import log
-from rest_repro._records import DEFAULT_RESAMPLES, Metric, Settings
+from rest_repro._records import Metric, Settings
 from rest_repro.features import Execution
 from rest_repro.metrics import resolve_metrics
 from rest_repro.run._config import Config, HubConfig, VariantConfig
@@ -63,9 +63,6 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         _hub(hub, tuple(_settings(config, hub, variant, source) for variant in variants), metrics)
         for hub in _side_by_side(config.hub)
     )
-    experiment = config.experiment
-    # An experiment's answer is its tables, so it does not pay for a verdict on each of its rankings.
-    resamples = 0 if experiment.name else DEFAULT_RESAMPLES
     judged = truth is not None or config.truth.method != "none" or config.hub.ground_truth
     return Study(
         hubs,
@@ -76,11 +73,11 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         options={key: value for key, value in asdict(config).items() if key not in ("experiment", "out")},
         download=config.download,
         repeats=config.repeats,
-        resamples=resamples if config.resamples is None else config.resamples,
+        resamples=config.resamples,
         ground_truth=truth,
         truth=config.truth,
-        experiment=experiment,
-        whole_hubs=bool(experiment.name) or judged,
+        experiment=config.experiment,
+        whole_hubs=bool(config.experiment.name) or judged,
     )
 
 

@@ -66,6 +66,8 @@ def run_shard(study: Study, shard: int, shards: int) -> None:
             train_hub(replace(study, targets=[target]), hub, located, recorder)
         for settings in study.settings(hub) if located else ():
             prepared = inputs.prepare(hub, target, settings)
+            if not prepared.metrics:
+                continue
             log.info("Measuring %s on %s. %s", spec.label, target.name, settings.variant)
             with _target_boundary(recorder, hub, target.name):
                 for cause in _measure(study, hub, located, prepared, settings).failures.values():
@@ -81,7 +83,7 @@ def _measure(study: Study, hub: Hub, located: Located, prepared: Prepared, setti
             located, prepared.sampling, roles, settings, execution, stop_at_failure=study.whole_hubs
         )
     metrics = [] if study.whole_hubs and embedded.failures else prepared.metrics
-    return measure_hub(embedded, metrics, study.resamples, execution.cache)
+    return measure_hub(embedded, metrics, study.halves(embedded.samples), execution.cache)
 
 
 def _ready_hubs(study: Study, recorder: Recorder) -> Iterator[tuple[Hub, Located, dict[str, str]]]:

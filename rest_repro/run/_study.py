@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from rest_repro._errors import InputError
-from rest_repro._records import Metric, Settings
-from rest_repro.features import Embedded, Execution
+from rest_repro._records import DEFAULT_LABELLED_SAMPLES, DEFAULT_RESAMPLES, Metric, Settings
+from rest_repro.features import Embedded, Execution, Samples
 from rest_repro.inputs import DataSpec, ImageSet
 from rest_repro.models import ModelSpec
 from rest_repro.results import Experiment
@@ -54,7 +54,7 @@ class Study:
     options: Mapping[str, Any] = field(default_factory=dict)  # as the user gave them, for the manifest
     download: bool = True
     repeats: int = 1  # of every variant, each with the next seed
-    resamples: int = 0
+    resamples: int | None = None  # None leaves the choice to `halves`
     ground_truth: pd.DataFrame | None = None  # the user's own accuracies
     truth: TruthConfig = field(default_factory=TruthConfig)  # how to measure accuracies by training
     experiment: Experiment = field(default_factory=Experiment)
@@ -63,7 +63,7 @@ class Study:
 
     def __post_init__(self) -> None:
         for name, least in (("repeats", 1), ("resamples", 0)):
-            if getattr(self, name) < least:
+            if getattr(self, name) is not None and getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}; got {getattr(self, name)}.")
 
     @property
@@ -79,6 +79,14 @@ class Study:
     @property
     def rankings(self) -> int:
         return len(self.targets) * sum(len(self.settings(hub)) for hub in self.hubs)
+
+    def halves(self, samples: Samples) -> int:
+        """How often to resample for the verdict. By default, wherever that costs no more than in `rank`."""
+        if self.resamples is not None:
+            return self.resamples
+        # An experiment's answer is its tables, so it needs no verdict on each of its rankings.
+        large = len(samples.rows.get("data", ())) > DEFAULT_LABELLED_SAMPLES
+        return 0 if large or self.experiment.name else DEFAULT_RESAMPLES
 
     def settings(self, hub: Hub) -> list[Settings]:
         """Every variant with every seed."""

@@ -367,3 +367,16 @@ def test_a_sweep_holds_a_metric_once_for_the_values_that_it_depends_on(hydra_mai
     assert "LogME, alpha" not in output
     table = pd.read_csv("out/table_agreement.csv").query("metric in @expected")
     assert table.groupby("metric")["variant"].agg(list).to_dict() == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "resampled"), [([], False), (["labelled_samples=20"], True), (["resamples=2"], True)]
+)
+def test_a_large_split_is_resampled_only_on_request(
+    hydra_main, toy_hub, labelled, monkeypatch, options, resampled
+):
+    monkeypatch.setattr("rest_repro.run._study.DEFAULT_LABELLED_SAMPLES", 20)
+    hydra_main(
+        *toy_hub, "target=folder", f"target.path={labelled}", "metrics.names=[knn]", *options, "out=out"
+    )
+    assert bool(read_results("out").manifest["verdict"]["first_share"]) == resampled

@@ -322,3 +322,16 @@ def test_names_stay_text_in_the_report_and_the_tables(flat):
     with (folder / "scores.csv").open(encoding="utf-8") as file:
         assert "'=SUM(A1)" in {row["model"] for row in csv.DictReader(file)}
     assert set(rest_repro.read_results(folder).scores["model"]) == set(names)
+
+
+def test_each_models_resolved_preprocessing_is_recorded(flat):
+    own = {"model": small_network(5), "mean": 0.5, "std": [0.1, 0.2, 0.3], "size": 112}
+    recorded = rest_repro.read_results(
+        rank(flat, networks(2) | {"own": own}, resamples=0).save("out")
+    ).manifest["models"]
+    assert recorded["custom"]["own"]["preprocessing"] == {
+        "geometry": {"size": [112, 112], "resize": 128, "interpolation": "bilinear"},
+        "mean": [0.5, 0.5, 0.5],
+        "std": [0.1, 0.2, 0.3],
+    }
+    assert recorded["custom"]["net0"]["preprocessing"]["geometry"]["size"] == [224, 224]

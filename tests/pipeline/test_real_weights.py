@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from rest_repro import models, rank, read_results
+from rest_repro import embed, models, rank, read_results
 
 pytestmark = pytest.mark.slow
 
@@ -89,3 +91,28 @@ def test_trained_weights_pass_the_check_of_the_fast_path(name):
     faster, _ = tuned(module, (224, 224), cpu_batch=8)
     assert faster is not module
     assert any(isinstance(layer, Winograd) for layer in faster.modules()) == has_onednn()
+
+
+def test_saved_embeddings_of_real_models_give_the_same_scores_without_images_cache_or_torch(
+    shared_images, tmp_path, private_cache
+):
+    images = tmp_path / "photos"
+    for one in sorted((shared_images / "cifar10" / "test").iterdir())[:4]:
+        (images / one.name).mkdir(parents=True)
+        for path in sorted(one.iterdir())[:6]:
+            shutil.copy(path, images / one.name)
+    hub, options = (
+        ["resnet18.a1_in1k", "resnet50.a1_in1k", "facebook/dinov2-small"],
+        {"metrics": "all", "resamples": 0},
+    )
+    expected = rank(images, hub, **options).results.scores
+    embed(images, hub).save("saved")
+    shutil.rmtree(images)
+    shutil.rmtree(private_cache)
+    code = (
+        f"import sys, rest_repro as r; r.rank(r.read_embeddings('saved'), **{options}, out='out');"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    pd.testing.assert_frame_equal(read_results("out").scores, expected, rtol=1e-9)
+    assert {"rest", "leep"} <= set(expected["metric"])
