@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rest_repro.analysis import best_weights
+from rest_repro.analysis import best_weights, rest_z_scores
 from rest_repro.report import FIGURES, write_report
 from rest_repro.report._figure import describe_origin, file_stems, save_figure
 from rest_repro.report._report import Report
@@ -101,6 +101,14 @@ def test_the_grid_passes_through_the_runs_own_agreement(made_up):
     expected = results.agreement.query("metric == 'rest'").groupby("target")["tau_w"].mean()
     grid = rest.tau_grid([0.1, 0.51], [0.21, 0.5, 0.9])
     assert list(grid[:, 1, 0]) == pytest.approx(list(expected))
+
+
+def test_rests_score_is_the_weighted_sum_of_its_z_scores(made_up):
+    results = made_up(targets=["one"])
+    z_scores = rest_z_scores(results.components)
+    weights = np.outer([1 - 0.21, 0.21], [0.51, 1 - 0.51]).ravel()
+    expected = results.scores.query("metric == 'rest'").set_index("model")["score"]
+    assert (z_scores @ weights).to_dict() == pytest.approx(expected.to_dict())
 
 
 def test_the_best_cell_is_the_middle_of_its_plateau():
