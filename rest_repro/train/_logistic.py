@@ -1,4 +1,8 @@
-"""L2-penalised logistic regression along a path of penalties."""
+"""L2-penalised logistic regression along a path of penalties.
+
+scikit-learn's `LogisticRegression` reaches the same minimum, but cannot be preconditioned, so small penalties
+take it several times as long on a large set. See docs/training.md.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
