@@ -82,11 +82,11 @@ def test_validation_is_stratified_seeded_and_keeps_copies_together():
     digests = [*map(str, range(27)), "0", "1", "2", "3"]
     labels = np.array([0] * 20 + [1] * 6 + [2] + [0] * 4)
     examples = Examples(tuple(LazyImage(d, d, None) for d in digests), np.eye(3, dtype=bool)[labels])
-    draws = [examples.validation_rows(0.2, seed) for seed in range(8)]
-    for kept, held in draws:
+    splits = [examples.validation_rows(0.2, seed) for seed in range(8)]
+    for kept, held in splits:
         assert sorted(kept + held) == list(range(31))
         assert not {digests[row] for row in kept} & {digests[row] for row in held}
         assert np.bincount(labels[[row for row in held if row < 27]], minlength=3).tolist() == [4, 1, 0]
-    assert len({tuple(held) for _, held in draws}) > 4
+    assert len({tuple(held) for _, held in splits}) > 4
     with pytest.raises(InputError, match="none is left to validate on"):
         examples.take([0, 20, 26]).validation_rows(0.2, 0)
