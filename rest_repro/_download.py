@@ -1,39 +1,19 @@
 """Fetch files from hosts other than Hugging Face: resumable, checked, and safe in two processes."""
 
-from __future__ import annotations
-
 import hashlib
 import re
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import httpx2
 from filelock import FileLock
 
 from rest_repro._errors import UnavailableError
 from rest_repro._progress import progress
+from rest_repro._retry import BUSY, first_line, retried
 
-if TYPE_CHECKING:
-    import httpx
-
-ATTEMPTS = 5  # in a row, without one new byte
-FIRST_PAUSE = 0.5  # seconds; doubles after each fruitless attempt
-_BUSY = {408, 429, 500, 502, 503, 504}
+_FAILURES = (httpx2.HTTPError, httpx2.InvalidURL, ValueError, ImportError)  # the last two: a proxy's setting
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head)", re.IGNORECASE)
-
-
-class _Interrupted(Exception):
-    """A failure that another attempt may get past."""
-
-    attempts = ATTEMPTS
-
-
-class _Refused(_Interrupted):
-    """The host may be restarting, but more likely it is down."""
-
-    attempts = 3
 
 
 def fetch(url: str, destination: Path, *, sha256_prefix: str | None = None, md5: str | None = None) -> Path:
@@ -47,7 +27,7 @@ def fetch(url: str, destination: Path, *, sha256_prefix: str | None = None, md5:
         with FileLock(destination.with_name(f"{destination.name}.lock")):
             if destination.is_file():
                 return destination
-            _persist(url, partial, version)
+            _complete(url, partial, version)
             version.unlink(missing_ok=True)
             verify(partial, url, sha256=sha256_prefix, md5=md5)
             partial.replace(destination)
@@ -71,58 +51,39 @@ def verify(path: Path, source: str, **checksums: str | None) -> None:
 
 def remote_size(url: str) -> int | None:
     """The size of a remote file in bytes, or None if its host does not say within a few seconds."""
-    try:
-        # A one-byte GET, because signed storage links often refuse HEAD.
-        with _get(url, {"Range": "bytes=0-0"}, timeout=3) as response:
-            _check(url, response)
-            return _full_size(response)
-    except (UnavailableError, _Interrupted):
-        return None
+    # A one-byte GET, because signed storage links often refuse HEAD.
+    with suppress(UnavailableError, *_FAILURES), _get(url, "0-0", timeout=3) as response:
+        _check(url, response)
+        return _full_size(response)
+    return None
 
 
-def _persist(url: str, partial: Path, version: Path) -> None:
-    """Try again for as long as the download gets further, and a few times when it does not."""
-    furthest, failures = _size(partial), 0
+def _complete(url: str, partial: Path, version: Path) -> None:
+    """Keep trying for as long as the download gets further."""
     while True:
+        before = _size(partial)
         try:
-            return _append(url, partial, version)
-        except _Interrupted as error:
-            failures = 0 if _size(partial) > furthest else failures + 1
-            furthest = max(furthest, _size(partial))
-            if failures >= error.attempts:
+            return retried(url, lambda: _append(url, partial, version))
+        except _FAILURES as error:
+            if _size(partial) <= before:
                 raise UnavailableError(
-                    f"The download of {url} keeps failing ({error}). Check the network; a new run resumes it."
+                    f"Cannot download {url} ({first_line(error)}). Check the network; a new run resumes it."
                 ) from error
-            if failures:
-                time.sleep(FIRST_PAUSE * 2 ** (failures - 1))
 
 
-@contextmanager
-def _get(url: str, headers: Mapping[str, str], timeout: float = 30) -> Iterator[httpx.Response]:
-    import httpx
-
-    try:
-        with httpx.stream(
-            "GET",
-            url,
-            # Byte positions must be those of the file, not of a compressed copy.
-            headers={"Accept-Encoding": "identity", "User-Agent": "rest-repro", **headers},
-            follow_redirects=True,
-            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-        ) as response:
-            yield response
-    except (httpx.ReadError, httpx.WriteError, httpx.ReadTimeout, httpx.RemoteProtocolError) as error:
-        raise _Interrupted(str(error) or "the connection was cut") from error
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-        if isinstance(error, httpx.ConnectError) and "refused" in str(error):
-            raise _Refused(error) from error
-        raise UnavailableError(f"Cannot reach {url} ({error}). Check the network.") from error
+def _get(url: str, byte_range: str | None, timeout: float = 30) -> AbstractContextManager[httpx2.Response]:
+    # Byte positions must be those of the file, not of a compressed copy.
+    headers = {"Accept-Encoding": "identity", "User-Agent": "rest-repro"}
+    if byte_range:
+        headers["Range"] = f"bytes={byte_range}"
+    limits = httpx2.Timeout(timeout, connect=min(timeout, 10))
+    return httpx2.stream("GET", url, headers=headers, follow_redirects=True, timeout=limits)
 
 
-def _check(url: str, response: httpx.Response) -> None:
+def _check(url: str, response: httpx2.Response) -> None:
     status = f"{response.status_code} {response.reason_phrase}".strip()
-    if response.status_code in _BUSY:
-        raise _Interrupted(status)
+    if response.status_code in BUSY:
+        raise httpx2.HTTPStatusError(status, request=response.request, response=response)
     if response.status_code not in (200, 206):
         raise UnavailableError(f"{url} answered {status}: the link is dead or needs a login.")
     if response.headers.get("Content-Type", "").startswith("text/html"):
@@ -136,12 +97,12 @@ def _web_page(url: str) -> UnavailableError:
 def _append(url: str, partial: Path, version: Path) -> None:
     """Add what `partial` lacks. `version` holds the host's name for the edition that it began with."""
     start = _size(partial)
-    with _get(url, {"Range": f"bytes={start}-"} if start else {}) as response:
+    with _get(url, f"{start}-" if start else None) as response:
         if start and response.status_code == 416:
             if _full_size(response) == start:
                 return
             partial.unlink()
-            raise _Interrupted("the file has changed")
+            raise httpx2.ReadError("the file has changed")
         _check(url, response)
         size = _full_size(response)
         edition = f"{size} {response.headers.get('ETag') or response.headers.get('Last-Modified')}".encode()
@@ -150,7 +111,7 @@ def _append(url: str, partial: Path, version: Path) -> None:
             start = 0
         elif not continues or not version.is_file() or version.read_bytes() != edition:
             partial.unlink(missing_ok=True)
-            raise _Interrupted("the file has changed")
+            raise httpx2.ReadError("the file has changed")
         with partial.open("ab" if start else "wb") as file, progress(partial.stem, size, "B") as bar:
             version.write_bytes(edition)
             bar.update(start)
@@ -160,10 +121,10 @@ def _append(url: str, partial: Path, version: Path) -> None:
                 file.write(chunk)
                 bar.update(len(chunk))
     if size is not None and _size(partial) < size:
-        raise _Interrupted("the answer was short")
+        raise httpx2.ReadError("the answer was short")
 
 
-def _full_size(response: httpx.Response) -> int | None:
+def _full_size(response: httpx2.Response) -> int | None:
     header = "Content-Length" if response.status_code == 200 else "Content-Range"
     size = response.headers.get(header, "").rpartition("/")[2]
     return int(size) if size.isdecimal() else None

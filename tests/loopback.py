@@ -21,6 +21,7 @@ class Served:
     ranges: bool = True
     cuts: list[int] = field(default_factory=list)  # bytes sent before each of the next answers is cut
     statuses: list[int] = field(default_factory=list)  # errors given to the next requests
+    error_headers: dict[str, str] = field(default_factory=dict)  # sent with those errors
     redirect: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -28,11 +29,12 @@ class Served:
 class Loopback:
     """Serves what `add` was given, and 404 for all else. It counts requests and bytes sent."""
 
-    def __init__(self):
+    def __init__(self, socks=False):
         self.files = {}
         self.requests = []  # (path, Range header)
+        self.tokens = []  # each request's Authorization header
         self.bytes_sent = 0
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _SocksHandler if socks else _Handler)
         self._server.loopback = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -63,8 +65,11 @@ class _Handler(BaseHTTPRequestHandler):
         path = unquote(urlsplit(self.path).path).lstrip("/")
         loopback.requests.append((path, self.headers["Range"]))
         served = loopback.files.get(path)
-        if served is None or served.statuses:
-            return self.send_error(served.statuses.pop(0) if served else 404)
+        loopback.tokens.append(self.headers["Authorization"])
+        if served is None:
+            return self.send_error(404)
+        if served.statuses:
+            return self._answer(served.statuses.pop(0), served.error_headers)
         if served.redirect:
             return self._answer(302, {"Location": served.redirect})
 
@@ -94,3 +99,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+class _SocksHandler(_Handler):
+    """Greets as a SOCKS5 proxy, then answers by itself in place of the IPv4 address asked for."""
+
+    def handle(self):
+        _, methods = self.rfile.read(2)
+        self.rfile.read(methods)
+        self.wfile.write(b"\x05\x00")
+        self.wfile.write(b"\x05\x00" + self.rfile.read(10)[2:])
+        super().handle()

@@ -4,16 +4,14 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from rest_repro._download import fetch
 from rest_repro._errors import UnavailableError
-from rest_repro._progress import progress
+from rest_repro._progress import log
 from rest_repro.inputs._layouts import Layout
 
 _DAMAGE = (ValueError, EOFError, FileNotFoundError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
@@ -21,6 +19,8 @@ _DAMAGE = (ValueError, EOFError, FileNotFoundError, tarfile.TarError, zipfile.Ba
 
 def install(archives: Sequence[Mapping[str, str]], layout: Layout, root: Path) -> None:
     """Make `layout` appear under `root`. The archives are deleted once it has."""
+    from rest_repro._download import fetch
+
     root.mkdir(parents=True, exist_ok=True)
     work = root / f".{layout.folder}.download"
     with FileLock(root / f".{layout.folder}.lock"):
@@ -53,29 +53,18 @@ def install(archives: Sequence[Mapping[str, str]], layout: Layout, root: Path) -
 
 def _unpack(archive: Path, target: Path) -> None:
     """Write an archive's regular files, and nothing else, below `target`. Any other file is copied."""
-    with progress(f"Unpacking {archive.name}", None, "file") as bar:
-        for name, content in _members(archive):
-            # Windows' rules are the stricter: they know both slashes, and drives.
-            if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
-                raise ValueError(f"its member {name} points outside the folder")
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            with (target / name).open("wb") as file:
-                shutil.copyfileobj(content, file)
-            bar.update()
-
-
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    log.info("Unpacking %s", archive.name)
+    target.mkdir(parents=True, exist_ok=True)
     if archive.suffix == ".zip":
         with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                if not entry.is_dir():
-                    with zipped.open(entry) as content:
-                        yield entry.filename, content
+            zipped.extractall(target)
     elif archive.name.endswith((".tar", ".tar.gz", ".tgz")):
         with tarfile.open(archive) as tar:
-            for member in tar:
-                if member.isfile() and (stream := tar.extractfile(member)):
-                    yield member.name, stream
+            tar.extractall(target, filter=_regular_file)
     else:
-        with archive.open("rb") as file:
-            yield archive.name, file
+        shutil.copy(archive, target)
+
+
+def _regular_file(member: tarfile.TarInfo, target: str) -> tarfile.TarInfo | None:
+    # No set needs links, and in older patch releases of Python a chain of them gets past the data filter.
+    return tarfile.data_filter(member, target) if member.isfile() else None

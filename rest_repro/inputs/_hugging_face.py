@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from rest_repro._download import verify
 from rest_repro._errors import RestError, UnavailableError
+from rest_repro._retry import first_line, retried
 
 
 class ParquetShard(NamedTuple):
@@ -26,7 +27,9 @@ class ParquetShard(NamedTuple):
     def download(self, folder: Path) -> Path:
         from huggingface_hub import hf_hub_download
 
-        # Opening asks once, so without a network it fails at once, where a download would keep trying.
+        from rest_repro._download import verify
+
+        # Without a network, opening fails at once, where a download would keep trying.
         self.open().close()
         path = hf_hub_download(
             self.repository, self.file, repo_type="dataset", revision=self.commit, local_dir=folder
@@ -39,14 +42,15 @@ class ParquetShard(NamedTuple):
         from huggingface_hub import HfFileSystem
 
         path = f"datasets/{self.repository}@{self.commit}/{self.file}"
-        return HfFileSystem().open(path, size=self.size, cache_type="none")
+        return retried(self.repository, lambda: HfFileSystem().open(path, size=self.size, cache_type="none"))
 
 
 def list_shards(repository: str, revision: str) -> list[ParquetShard]:
     from huggingface_hub import HfApi
 
+    ask = partial(HfApi().dataset_info, repository, revision=revision, files_metadata=True, timeout=10)
     with reading(repository):
-        listing = HfApi().dataset_info(repository, revision=revision, files_metadata=True, timeout=10)
+        listing = retried(repository, ask)
     return sorted(
         ParquetShard(repository, str(listing.sha), f.rfilename, f.size or 0, f.lfs.sha256 if f.lfs else None)
         for f in listing.siblings or []
@@ -62,7 +66,7 @@ def reading(repository: str) -> Iterator[None]:
     except Exception as error:  # huggingface_hub passes on the errors of whichever HTTP library it uses
         if isinstance(error, RestError | MemoryError) or getattr(error, "errno", None):  # our own disk's
             raise
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UnavailableError(
-            f"Cannot read {repository} on Hugging Face ({cause}). Check the network and HF_ENDPOINT."
+            f"Cannot read {repository} on Hugging Face ({first_line(error)}). "
+            "Check the network and HF_ENDPOINT."
         ) from error

@@ -49,10 +49,11 @@ def open_named(spec: DataSpec, splits: list[str], *, download: bool) -> list[Ima
             failures.append(str(error))
             continue
         except OSError as error:
-            raise UnavailableError(
+            failures.append(
                 f"Cannot store {spec.name} in {cache_root()} ({error.strerror or error}). "
                 "Make room, or set REST_REPRO_CACHE elsewhere."
-            ) from error
+            )
+            continue
         images = opened[-1]
         if failures:
             images.notes.append(f"Used the {route.words}, since the first choice failed: {failures[0]}")
@@ -111,6 +112,8 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
             words, size = f"mirror {spec.mirror}, in the cache", 0
         route = _Route(words, present, size, lambda part: mirror(part).open())
         routes.insert(0 if spec.prefer_mirror else len(routes), route)
+    if spec.mirror_note and download and not spec.prefer_mirror:
+        return routes  # A mirror that differs, even a cached one, serves only while the original fails.
     return sorted(routes, key=lambda route: not route.present)
 
 

@@ -1,4 +1,7 @@
-"""A file of byte strings with a table in front, so that any one is read and checked in two seeks."""
+"""A file of byte strings with a table in front, so that any one is read and checked in two seeks.
+
+To open a file and read one small item of a hundred, an Arrow file takes about 5 times as long, and a zip 15.
+"""
 
 import io
 import struct

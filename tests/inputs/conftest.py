@@ -4,18 +4,24 @@ import pytest
 from loopback import Loopback
 from tiny_sets import use_endpoint
 
-from rest_repro import _download
 from rest_repro._presets import preset_names, read_preset
 from rest_repro.inputs import DataSpec
 
 
 @pytest.fixture
-def server(monkeypatch):
+def pauses(monkeypatch):
+    """The seconds of each pause, none of which is taken."""
+    asked = []
+    monkeypatch.setattr("time.sleep", asked.append)
+    return asked
+
+
+@pytest.fixture
+def server(monkeypatch, pauses):
     """A loopback server that also stands in for Hugging Face."""
     with Loopback() as loopback:
         use_endpoint(monkeypatch, loopback.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(_download, "FIRST_PAUSE", 0)
         yield loopback
 
 

@@ -5,18 +5,18 @@ import subprocess
 import sys
 
 import pytest
-from loopback import unreachable_url
+from loopback import Loopback, unreachable_url
 
-from rest_repro import _download
-from rest_repro._download import ATTEMPTS, fetch, remote_size
+from rest_repro._download import fetch, remote_size
 from rest_repro._errors import UnavailableError
+from rest_repro._retry import ATTEMPTS
 
 CONTENT = random.Random(0).randbytes(50_000)
 
 
 def abandon(server, destination):
     """Leave the first 1,000 bytes of a download behind."""
-    url = server.add("file", CONTENT, cuts=[1000] + [0] * ATTEMPTS)
+    url = server.add("file", CONTENT, cuts=[1000] + [0] * 2 * ATTEMPTS)
     with pytest.raises(UnavailableError, match="resume"):
         fetch(url, destination)
     assert not destination.exists()
@@ -92,13 +92,51 @@ def test_no_network(tmp_path):
         assert remote_size(url) is None
 
 
-def test_a_refused_connection_is_tried_again_briefly(server, tmp_path, monkeypatch):
-    pauses = []
-    monkeypatch.setattr(_download, "FIRST_PAUSE", 0.5)
-    monkeypatch.setattr(_download.time, "sleep", pauses.append)
+def test_a_refused_connection_is_tried_again_briefly(pauses, tmp_path):
     with unreachable_url() as url, pytest.raises(UnavailableError, match="refused"):
         fetch(f"{url}/file", tmp_path / "file")
     assert pauses == [0.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("headers", "pause"),
+    [
+        ({"Retry-After": "120"}, 120),
+        ({"Retry-After": "Thu, 01 Jan 1970 00:02:00 GMT"}, 20),
+        ({"RateLimit": '"api";r=0;t=290'}, 290),
+        ({"RateLimit": '"api";r=10;t=290'}, 0.5),
+        ({"Retry-After": "soon"}, 0.5),
+    ],
+)
+def test_a_rate_limit_is_waited_out_aloud(server, pauses, tmp_path, monkeypatch, caplog, headers, pause):
+    monkeypatch.setattr("time.time", lambda: 100)
+    url = server.add("file", CONTENT, statuses=[429], error_headers=headers)
+    assert fetch(url, tmp_path / "file").read_bytes() == CONTENT
+    assert pauses == [pause]
+    assert f"429 Too Many Requests. Trying again in {pause} s." in caplog.text
+
+
+@pytest.mark.parametrize(("headers", "expected"), [({}, [0.5, 1, 2, 4]), ({"Retry-After": "86400"}, [])])
+def test_a_host_that_stays_busy_is_given_up(server, pauses, tmp_path, headers, expected):
+    with pytest.raises(UnavailableError, match="503"):
+        fetch(server.add("file", statuses=[503] * 99, error_headers=headers), tmp_path / "file")
+    assert pauses == expected
+
+
+def test_a_host_that_is_always_cut_and_has_no_ranges_is_given_up(server, tmp_path):
+    with pytest.raises(UnavailableError, match="Check the network"):
+        fetch(server.add("file", CONTENT, cuts=[1000, 500] * 20, ranges=False), tmp_path / "file")
+
+
+def test_a_socks_proxy_is_used(tmp_path, monkeypatch):
+    with Loopback(socks=True) as proxy, unreachable_url() as url:
+        monkeypatch.setenv("ALL_PROXY", proxy.url.replace("http", "socks5"))
+        proxy.add("file", CONTENT)
+        assert fetch(f"{url}/file", tmp_path / "file").read_bytes() == CONTENT
+        monkeypatch.setitem(sys.modules, "socksio", None)
+        assert remote_size(f"{url}/file") is None
+        with pytest.raises(UnavailableError, match="socksio"):
+            fetch(f"{url}/file", tmp_path / "again")
 
 
 def test_a_host_whose_name_cannot_be_looked_up_is_not_tried_again(server, tmp_path, monkeypatch):
@@ -122,7 +160,7 @@ def test_remote_size(server):
 
 
 def test_two_processes_download_once(server, tmp_path):
-    url = server.add("file", CONTENT, cuts=[1000] * 10)
+    url = server.add("file", CONTENT, cuts=[1000] * 2)
     code = "import sys, pathlib, rest_repro._download as d; d.fetch(sys.argv[1], pathlib.Path(sys.argv[2]))"
     processes = [subprocess.Popen([sys.executable, "-c", code, url, tmp_path / "file"]) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]

@@ -161,7 +161,7 @@ for spec in (DataSpec(kind="folder", path=sys.argv[1]), DataSpec(kind="photos"),
 print(json.dumps(list(sys.modules)))
 """
     output = subprocess.check_output([sys.executable, "-c", code, make_files(tmp_path, TRAIN)])
-    assert not {"torch", "sklearn", "skimage", "pyarrow", "httpx", "huggingface_hub"} & set(
+    assert not {"torch", "sklearn", "skimage", "pyarrow", "httpx2", "huggingface_hub"} & set(
         json.loads(output)
     )
 

@@ -1,17 +1,21 @@
+import io
 import json
 import pickle
 import random
 import shutil
+import socket
+import zipfile
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from huggingface_hub import constants
-from loopback import unreachable_url
+from huggingface_hub import close_session, constants
+from loopback import Loopback, unreachable_url
 from made_images import class_names, encoded, make_files, names_of, noise, write
 from omegaconf import OmegaConf
 from tiny_sets import (
+    COMMIT,
     MAKERS,
     archives_of,
     files_of,
@@ -207,6 +211,24 @@ def test_a_bad_archive_leaves_nothing(preset, server, private_cache, fault):
     assert [path for path in private_cache.rglob("*") if path.is_file() and path.suffix != ".lock"] == []
 
 
+@pytest.mark.parametrize("name", ["food.zip", "food.tar"])
+def test_a_file_that_is_no_archive_is_discarded(preset, server, name):
+    spec = replace(preset("food", mirror=None), archives=[{"url": server.add(name, b"nonsense")}])
+    with pytest.raises(UnavailableError, match="discarded"):
+        open_set(spec, download=True)
+
+
+def test_a_zip_s_members_stay_inside_the_folder(preset, server, private_cache, tmp_path):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in (
+            files_of("food") | {"../../../escaped": b"x", f"{tmp_path}/escaped": b"x"}
+        ).items():
+            archive.writestr(name, content)
+    spec = replace(preset("food"), archives=[{"url": server.add("food.zip", buffer.getvalue())}])
+    assert contents(spec, download=True) == first(6)
+    assert not [*private_cache.rglob("escaped"), *tmp_path.rglob("escaped")]
+
+
 def test_links_in_an_archive_are_not_made(preset, server, private_cache, tmp_path):
     files = {"food-101/link": str(tmp_path), "food-101/link/escaped": b"x"} | files_of("food")
     server.add("food-101.tar.gz", tar_of(files))
@@ -225,7 +247,8 @@ def test_the_mirror_serves_where_the_original_is_dead(preset, server, name):
     differs = name in ("aircraft", "caltech101", "dtd", "flowers", "sun397", "voc2007")
     assert any("mirror's split" in note for note in images.notes) == differs
     server.requests.clear()
-    assert plan(spec, download=True)[1] == 0
+    assert plan(spec, download=True)[1] == (spec.archive_bytes if differs and fell_back else 0)
+    assert plan(spec, download=False)[1] == 0
     assert contents(spec) == first(6)
     assert not server.requests
     assert contents(replace(spec, split="all"), download=True) == first(8)
@@ -250,16 +273,99 @@ def test_a_mirror_s_file_with_the_wrong_checksum_is_discarded(preset, server, pr
     assert not list(private_cache.rglob("*.parquet"))
 
 
-def test_without_a_network_a_partly_cached_mirror_fails_at_once(preset, server, monkeypatch):
+def test_without_a_network_a_partly_cached_mirror_fails_at_once(preset, server, pauses, monkeypatch):
+    def offline(*arguments, **options):
+        raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
+
     add_mirror(server, spec := preset("cars"))
     open_set(spec, download=True)
-    pauses = []
-    monkeypatch.setattr("time.sleep", pauses.append)
-    with unreachable_url() as nowhere:
-        use_endpoint(monkeypatch, nowhere)
-        with pytest.raises(UnavailableError, match="refused"):
-            open_train_test(spec, download=True)
+    use_endpoint(monkeypatch, server.url)  # forgets what it was told, as a new process does
+    monkeypatch.setattr(socket, "getaddrinfo", offline)
+    with pytest.raises(UnavailableError, match="name resolution"):
+        open_train_test(spec, download=True)
     assert not pauses
+
+
+@pytest.mark.parametrize("name", ["aircraft", "cars"])
+def test_one_refused_connection_does_not_change_the_route(preset, server, pauses, monkeypatch, name):
+    def refuse_once(*arguments, **options):
+        monkeypatch.setattr(socket, "create_connection", connect)
+        raise ConnectionRefusedError("Connection refused")
+
+    add_mirror(server, spec := preset(name))
+    server.add(*archives_of("aircraft").popitem())
+    connect = socket.create_connection
+    monkeypatch.setattr(socket, "create_connection", refuse_once)
+    assert open_set(spec, download=True).route.startswith("mirror" if name == "cars" else "original")
+    assert pauses == [0.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "later"),
+    [("aircraft", {}, "original"), ("aircraft", {"prefer_mirror": True}, "mirror"), ("food", {}, "mirror")],
+)
+def test_a_mirror_that_differs_is_left_once_the_original_is_back(preset, server, name, changes, later):
+    add_mirror(server, spec := preset(name, **changes))
+    for _ in range(2):
+        assert open_set(spec, download=True).route.startswith("mirror")
+    server.add(*archives_of(name).popitem())
+    assert open_set(spec, download=False).route.startswith("mirror")
+    for download in (True, False):
+        assert open_set(spec, download=download).route.startswith(later)
+
+
+def test_a_cached_mirror_serves_where_the_original_cannot_be_stored(preset, server, monkeypatch):
+    def read_only(*arguments):
+        raise PermissionError(13, "Permission denied")
+
+    add_mirror(server, spec := preset("aircraft"))
+    open_set(spec, download=True)
+    monkeypatch.setattr("rest_repro.inputs._archives.FileLock", read_only)
+    assert contents(spec, download=True) == first(6)
+    with pytest.raises(UnavailableError, match=r"Cannot store.*Permission denied"):
+        open_set(replace(spec, mirror=None), download=True)
+
+
+@pytest.mark.parametrize("row_groups", [0, 1])
+@pytest.mark.parametrize("path", ["/revision/main", f"/revision/{COMMIT}", ".parquet"])
+@pytest.mark.parametrize(
+    ("status", "headers", "least"),
+    [(503, {}, 0), (429, {"Retry-After": "120"}, 120), (429, {"RateLimit": '"api";r=0;t=290'}, 290)],
+)
+def test_a_busy_mirror_is_waited_for(
+    preset, server, pauses, caplog, row_groups, path, status, headers, least
+):
+    spec = preset("mini_imagenet", revision="main", row_groups=row_groups)
+    serve_mirror(server, spec, {"train.parquet": parquet_of([jpeg(0)], [0])})
+    busy = next(file for name, file in server.files.items() if name.endswith(path))
+    busy.statuses, busy.error_headers = [status] * 2, headers
+    assert len(Sampler(open_set(spec, download=True)).random(1, 0).images) == 1
+    assert not busy.statuses
+    assert pauses[-1] >= least
+    assert f"{pauses[-1]:g}" in caplog.text
+
+
+@pytest.mark.parametrize("row_groups", [0, 1])
+def test_the_token_of_a_login_goes_to_the_mirror_alone(preset, server, tmp_path, monkeypatch, row_groups):
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(write(tmp_path / "token", "hf_made_up")))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
+    add_mirror(server, spec := preset("food", row_groups=row_groups))
+    Sampler(open_set(spec, download=True)).random(1, 0)
+    assert server.requests[0][0] == "food-101.tar.gz"
+    assert server.tokens[0] is None
+    assert set(server.tokens[1:]) == {"Bearer hf_made_up"}
+
+
+def test_a_mirror_is_read_through_a_socks_proxy(preset, server, monkeypatch, request):
+    close_session()  # The client reads the proxy's setting once.
+    request.addfinalizer(close_session)
+    with Loopback(socks=True) as proxy:
+        monkeypatch.delenv("no_proxy")
+        monkeypatch.setenv("ALL_PROXY", proxy.url.replace("http", "socks5"))
+        add_mirror(proxy, spec := preset("cars"))
+        assert contents(spec, download=True) == first(6)
+    assert not server.requests
 
 
 def test_downloads_that_are_cleared_during_a_run_end_it(preset, server):
@@ -372,8 +478,7 @@ def test_a_source_sample_costs_a_tenth_and_spans_the_split(sorted_source, server
     assert sorted(offline.image_set.order(0)) == list(range(2000))
 
 
-def test_range_reads_survive_cuts_and_report_a_lost_file(sorted_source, server, monkeypatch):
-    monkeypatch.setattr("time.sleep", lambda seconds: None)
+def test_range_reads_survive_cuts_and_report_a_lost_file(sorted_source, server):
     shards = [path for path in server.files if path.endswith(".parquet")]
     for path in shards:
         server.files[path].cuts = [500] * 3
