@@ -9,7 +9,7 @@ import jinja2
 import pandas as pd
 
 from rest_repro._records import MEASURED, REPORTED
-from rest_repro.metrics import standardised_components
+from rest_repro.analysis import Analysis, rest_z_scores
 from rest_repro.report._standings import readable, standings
 from rest_repro.results import Results, Verdict, manifest_of
 
@@ -39,6 +39,7 @@ def ranking_page(results: Results, verdict: Verdict) -> str:
     ]
     labels = dict(zip(table["model"], dots["label"], strict=True))
     cards = [(label, manifest.models[hub][model]) for model, label in labels.items()]
+    agreement = Analysis(results).agreement
     return _template("page").render(
         manifest=manifest,
         table=text,
@@ -48,7 +49,7 @@ def ranking_page(results: Results, verdict: Verdict) -> str:
         area={"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
         components=_components(results.components[results.components["origin"] == MEASURED], labels),
         cards=[(label, card) for label, card in cards if card.penultimate],
-        agreement=results.agreement[results.agreement["origin"] != REPORTED].to_dict("records"),
+        agreement=agreement[agreement["origin"] != REPORTED].to_dict("records"),
         samples={_ROLES[role]: names for role, names in (manifest.images or {}).items()},
     )
 
@@ -81,11 +82,10 @@ def _components(components: pd.DataFrame, labels: dict[str, str]) -> list[tuple[
     """For each model, its four z-scores and the raw stable ranks behind them."""
     if components.empty:
         return []
-    rows = components.set_index("model")
-    rows = rows.loc[[model for model in labels if model in rows.index]]
-    z_scores = standardised_components(rows, rows["shift"].iloc[0])
+    rows, z_scores = components.set_index("model"), rest_z_scores(components)
     listed = []
-    for (model, row), values in zip(rows.iterrows(), z_scores, strict=True):
+    for model in (model for model in labels if model in rows.index):
+        row, values = rows.loc[model], z_scores.loc[model]
         raw = [_raw(row[f"weight_{layer}"]) for layer in ("penultimate", "classifier")]
         for layer in ("penultimate", "classifier"):
             raw.append(" → ".join(filter(None, [_raw(row[f"source_{layer}"]), _raw(row[f"target_{layer}"])])))

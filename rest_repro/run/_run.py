@@ -12,7 +12,7 @@ from rest_repro._progress import log
 from rest_repro._records import Settings
 from rest_repro.features import ROLES, Embedded, Located, Sampling, embed_hub, locate_hub, resampled
 from rest_repro.results import Results
-from rest_repro.run._inputs import Inputs, Prepared
+from rest_repro.run._image_sets import ImageSets, Prepared
 from rest_repro.run._plan import absent_images
 from rest_repro.run._recorder import EVERY_METRIC, Recorder
 from rest_repro.run._study import Hub, Study
@@ -22,12 +22,12 @@ from rest_repro.scoring import HubScores, judge, measure_hub, roles_of, score_hu
 
 def run_study(study: Study) -> Results:
     """Measure all that can be measured. The manifest lists the rest, with the causes."""
-    recorder, inputs = Recorder(study), Inputs(study)
+    recorder, sets = Recorder(study), ImageSets(study)
     ready = list(_ready_hubs(study, recorder))
     with _own_cache_if_timed(study) as study:
         for target, (hub, located, failures) in product(study.targets, ready):
             for settings in study.settings(hub):
-                prepared = inputs.prepare(hub, target, settings)
+                prepared = sets.prepare(hub, target, settings)
                 recorder.add_refusals(hub, target.name, prepared.refusals)
                 if not prepared.metrics:
                     continue
@@ -44,10 +44,10 @@ def run_study(study: Study) -> Results:
 
 def embed_study(study: Study, *, every_image: bool) -> Embedded:
     """The first half of a run of one hub on one target, with every sample that any metric could ask for."""
-    (hub,), (target,), inputs = study.hubs, study.targets, Inputs(study)
+    (hub,), (target,), sets = study.hubs, study.targets, ImageSets(study)
     located, failures = locate_hub(hub.specs, download=study.download)
-    source = None if study.source is None else inputs.sampler("source", study.source)
-    sampling = Sampling(inputs.sampler("target", target), source)
+    source = None if study.source is None else sets.sampler("source", study.source)
+    sampling = Sampling(sets.sampler("target", target), source)
     embedded = embed_hub(located, sampling, ROLES, hub.variants[0], study.execution, every_image=every_image)
     failures |= embedded.failures
     if not embedded.models:
@@ -59,13 +59,13 @@ def run_shard(study: Study, shard: int, shards: int) -> None:
     """Fill the cache for this job's share of the (model, target) pairs. Scores need them all."""
     pairs = [(target, hub, spec) for target in study.targets for hub in study.hubs for spec in hub.specs]
     # Whatever fails here fails again in the last step, which reports it.
-    recorder, inputs = Recorder(study), Inputs(study)
+    recorder, sets = Recorder(study), ImageSets(study)
     for target, hub, spec in pairs[shard::shards]:
         located, _ = locate_hub([spec], download=study.download)
         if study.trains and located:
             train_hub(replace(study, targets=[target]), hub, located, recorder)
         for settings in study.settings(hub) if located else ():
-            prepared = inputs.prepare(hub, target, settings)
+            prepared = sets.prepare(hub, target, settings)
             if not prepared.metrics:
                 continue
             log.info("Measuring %s on %s. %s", spec.label, target.name, settings.variant)

@@ -13,7 +13,7 @@ from rest_repro.train._logistic import Logistic
 from rest_repro.train._splits import Examples, Splits, readable
 
 # Raise this whenever the same features would give another result.
-VERSION = 1
+VERSION = 2
 
 
 def probe(extractor: Extractor, splits: Splits, config: TruthConfig, seed: int, title: str) -> dict[str, Any]:

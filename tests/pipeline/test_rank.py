@@ -12,6 +12,8 @@ from toys import class_folders, flat_folder, picture, small_network
 
 import rest_repro
 from rest_repro import RestError, rank
+from rest_repro.features import imagenet_accuracy
+from rest_repro.models import parse_models
 
 
 def networks(count=3):
@@ -335,3 +337,17 @@ def test_each_models_resolved_preprocessing_is_recorded(flat):
         "std": [0.1, 0.2, 0.3],
     }
     assert recorded["custom"]["net0"]["preprocessing"]["geometry"]["size"] == [224, 224]
+
+
+def test_only_published_weights_have_an_imagenet_accuracy():
+    specs = parse_models(["resnet50.a1_in1k", "timm:resnet50.a1_in1k@hf:someone/detector", small_network(0)])
+    assert list(map(imagenet_accuracy, specs)) == [81.214, None, None]
+
+
+def test_the_report_counts_a_tie_as_chance_as_the_tables_do(labelled, tmp_path):
+    (tmp_path / "truth.csv").write_text("model,accuracy\nnet0,70\nnet1,80\nnet2,90\n")
+    folder = rank(labelled, networks(), metrics=lambda labels: 1, ground_truth=tmp_path / "truth.csv").save(
+        "out"
+    )
+    assert "0.000<small>a tie, which counts as chance" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "0.000^" in (folder / "table_agreement.md").read_text(encoding="utf-8")

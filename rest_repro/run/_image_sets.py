@@ -19,7 +19,7 @@ class Prepared:
     refusals: dict[str, str]  # why the others cannot
 
 
-class Inputs:
+class ImageSets:
     """Keeps the source and the current target open, so that hubs and seeds hash each file once."""
 
     def __init__(self, study: Study) -> None:
