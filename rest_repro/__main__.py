@@ -126,6 +126,8 @@ def _checked(arguments: Sequence[str]) -> list[str]:
         raise InputError(
             f"Sharded jobs cannot also sweep {min(swept)}. Sweep afterwards: the cache makes it quick."
         )
+    if "redraw" in swept and any(override.startswith("out=") for override in overrides):
+        raise InputError("Each folder that is redrawn needs its own out. Leave out unset, or redraw one.")
     return flags + overrides
 
 

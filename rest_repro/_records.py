@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -24,6 +25,15 @@ DEFAULT_RESAMPLES = 30
 DEFAULT_METRICS = ("knn", "core")
 
 
+def whole_number(name: str, value: Any, least: int) -> int:
+    """An option's value as a plain int, from any type of number."""
+    if not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())):
+        raise InputError(f"{name} must be a whole number; got {value!r}.")
+    if int(value) < least:
+        raise InputError(f"{name} must be at least {least}; got {value}.")
+    return int(value)
+
+
 @dataclass(frozen=True)
 class Settings:
     """What tells one row of results from another, besides hub, target, model and metric."""
@@ -42,13 +52,16 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        # Kept as plain numbers, since they go into cache keys and manifests.
         for name in ("alpha", "gamma"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise InputError(f"{name} is a weight, so it must lie in 0..1; got {getattr(self, name)}.")
+            value = getattr(self, name)
+            if not 0 <= value <= 1:
+                raise InputError(f"{name} is a weight, so it must lie in 0..1; got {value}.")
+            object.__setattr__(self, name, float(value))
         lowest = {"k": 0, "seed": 0, "samples": 2, "labelled_samples": 2, "labelled_per_class": 1}
-        for name, bound in lowest.items():
-            if getattr(self, name) is not None and getattr(self, name) < bound:
-                raise InputError(f"{name} must be at least {bound}; got {getattr(self, name)}.")
+        for name, least in lowest.items():
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
         if self.preprocess not in PREPROCESS:
             raise unknown_name("preprocess", self.preprocess, PREPROCESS)
         if self.shift not in SHIFTS:
@@ -133,6 +146,8 @@ class Features:
 
     @classmethod
     def join(cls, parts: Sequence[Features]) -> Features:
+        if len(parts) == 1:
+            return parts[0]
         logits = [part.logits for part in parts if part.logits is not None]
         return cls(
             np.concatenate([part.penultimate for part in parts]), np.concatenate(logits) if logits else None

@@ -33,7 +33,7 @@ def _parser() -> _Parser:
     parser = _Parser(
         prog="rest-rank",
         usage="rest-rank IMAGES [options]",
-        description="Which pretrained model should you fine-tune on these pictures?",
+        description="Which pretrained model should you fine-tune on these images?",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         # An abbreviation that works today would break when a flag is added.

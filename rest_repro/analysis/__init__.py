@@ -21,5 +21,3 @@ from rest_repro.analysis._methods import Method
 from rest_repro.analysis._printed import PRINT_TOLERANCE, beside_print
 from rest_repro.analysis._replay import published_rows
 from rest_repro.analysis._rest import WEIGHT_STEPS, RestMethod, best_weights, rest_z_scores, tuning
-
-# ruff: noqa: F401

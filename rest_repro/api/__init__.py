@@ -3,5 +3,3 @@
 from rest_repro.api._embeddings import Embeddings, read_embeddings
 from rest_repro.api._rank import embed, rank
 from rest_repro.api._ranking import Ranking
-
-__all__ = ["Embeddings", "Ranking", "embed", "rank", "read_embeddings"]

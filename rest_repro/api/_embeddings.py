@@ -26,8 +26,7 @@ class Embeddings(Mapping[str, NDArray[np.float32]]):
     def __init__(self, embedded: Embedded) -> None:
         self._embedded = embedded
         self._target = embedded.samples.sets["target"]
-        self._models = {model.name: model for model in embedded.models}
-        self._loaded: dict[str, NDArray[np.float32]] = {}
+        self._last_read: dict[str, NDArray[np.float32]] = {}
 
     @classmethod
     def from_arrays(
@@ -51,7 +50,7 @@ class Embeddings(Mapping[str, NDArray[np.float32]]):
     @property
     def models(self) -> list[str]:
         """The models' names."""
-        return list(self._models)
+        return [model.name for model in self._embedded.models]
 
     @property
     def paths(self) -> list[str]:
@@ -79,21 +78,22 @@ class Embeddings(Mapping[str, NDArray[np.float32]]):
         return path
 
     def __getitem__(self, model: str) -> NDArray[np.float32]:
-        if model not in self._models:
-            raise KeyError(f"{model} is not among these embeddings' models: {', '.join(self._models)}.")
-        if model not in self._loaded:
-            self._loaded[model] = self._models[model].load().penultimate[: len(self._target.images)]
-            self._loaded[model].flags.writeable = False
-        return self._loaded[model]
+        if (found := self._embedded.find(model)) is None:
+            raise KeyError(f"{model} is not among these embeddings' models: {', '.join(self)}.")
+        if model not in self._last_read:
+            self._last_read.clear()  # so that one saved model is in memory at a time
+            self._last_read[model] = found.load().penultimate[: len(self._target.images)]
+            self._last_read[model].flags.writeable = False
+        return self._last_read[model]
 
     def __contains__(self, model: object) -> bool:
-        return model in self._models
+        return self._embedded.find(model) is not None
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._models)
+        return iter(self.models)
 
     def __len__(self) -> int:
-        return len(self._models)
+        return len(self._embedded.models)
 
     def __repr__(self) -> str:
         classes = self._target.annotations.class_count

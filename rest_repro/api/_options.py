@@ -69,12 +69,11 @@ def chosen_models(embedded: Embedded, models: Any) -> Embedded:
     names = [models] if isinstance(models, str) or callable(models) else list(models)
     if not names or isinstance(models, Mapping) or not all(isinstance(name, str) for name in names):
         raise InputError("Embeddings bring their own models. To rank some of them, list their names.")
-    known = {model.name: model for model in embedded.models}
-    short = {name.partition(":")[2]: model for name, model in known.items()}  # without `timm:` or `hf:`
+    chosen = {}
     for name in names:
-        if name not in known and name not in short:
-            raise unknown_name("model of these embeddings", name, known)
-    chosen = {model.name: model for model in ((short | known)[name] for name in names)}
+        if (model := embedded.find(name)) is None:
+            raise unknown_name("model", name, (model.name for model in embedded.models))
+        chosen[model.name] = model
     return replace(embedded, models=list(chosen.values()), failures={})
 
 
@@ -85,6 +84,8 @@ def settings_of(embedded: Embedded, labels: Any, source: Any, preprocess: str, p
         raise InputError("Embeddings bring their own labels. To give others, use Embeddings.from_arrays.")
     if _is_none(source):
         settings, source = replace(settings, source="none"), "none"
+    if precision == "half" and embedded.dtype != "float32":
+        precision = embedded.dtype
     made_with = {"source": settings.source, "preprocess": settings.preprocess, "precision": embedded.dtype}
     for name, value in given(source=source, preprocess=preprocess, precision=precision).items():
         if not isinstance(value, str) or value != made_with[name]:

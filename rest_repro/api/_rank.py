@@ -9,12 +9,19 @@ from typing import Any
 from rest_repro import inputs
 from rest_repro._errors import InputError
 from rest_repro._progress import log
-from rest_repro._records import DEFAULT_LABELLED_SAMPLES, DEFAULT_METRICS, DEFAULT_RESAMPLES, Metric, Settings
+from rest_repro._records import (
+    DEFAULT_LABELLED_SAMPLES,
+    DEFAULT_METRICS,
+    DEFAULT_RESAMPLES,
+    Metric,
+    Settings,
+    whole_number,
+)
 from rest_repro.api import _options
 from rest_repro.api._embeddings import Embeddings
 from rest_repro.api._options import DefaultNumber, DefaultText, given, is_given
 from rest_repro.api._ranking import Ranking
-from rest_repro.features import EMBEDDINGS_FOLDER, Embedded, Execution, save_embedded
+from rest_repro.features import EMBEDDINGS_FOLDER, Embedded, Execution, check_replaceable, save_embedded
 from rest_repro.metrics import resolve_metrics
 from rest_repro.published import read_ground_truth
 from rest_repro.results import RESULT_FOLDER
@@ -81,7 +88,7 @@ def rank(
     Raises:
         RestError: With the cause and the remedy, for any input that cannot be used.
     """
-    chosen = resolve_metrics(metrics)
+    chosen, resamples = resolve_metrics(metrics), whole_number("resamples", resamples, 0)
     result_folder, embeddings_folder = _destinations(out, save_embeddings)
     truth = None if ground_truth is None else read_ground_truth(Path(ground_truth).expanduser())
     execution = Execution(device, **given(precision=precision))
@@ -90,14 +97,13 @@ def rank(
     if embedded := _options.embedded_in(images):
         settings = replace(_options.settings_of(embedded, labels, source, preprocess, precision), **options)
         study = _study_of_embeddings(_options.chosen_models(embedded, models), settings, device)
-        annotations = embedded.samples.annotations
+        _refuse_hopeless(study, chosen, embedded.samples.annotations)
     else:
         target = inputs.from_user(images, labels)
         study = _study_of_images(
             target, models, source, options | given(preprocess=preprocess), execution, download
         )
-        annotations = target.annotations
-    _refuse_hopeless(study, chosen, annotations)
+        _refuse_hopeless(study, chosen, target.annotations)
     (hub,) = study.hubs
     recorded = {"resamples": resamples, "device": device, "precision": study.execution.precision}
     study = replace(
@@ -107,6 +113,8 @@ def rank(
         ground_truth=truth,
         options=asdict(hub.variants[0]) | recorded,
     )
+    if embeddings_folder:
+        check_replaceable(embeddings_folder, hub.model_labels)
     if hub.specs:
         log.info("%s.", describe_downloads(hub.specs, download=download))
     if embeddings_folder:
@@ -177,10 +185,14 @@ def _study_of_embeddings(embedded: Embedded, settings: Settings, device: str) ->
 
 def _refuse_hopeless(study: Study, metrics: Sequence[Metric], annotations: inputs.Annotations) -> None:
     """Before any download."""
-    usable = [metric for metric in metrics if not why_not(metric, annotations)]
-    if not usable:
-        raise InputError(f"{metrics[0].label} cannot run: {why_not(metrics[0], annotations)}.")
-    study.hubs[0].check_size(usable)
+    (hub,) = study.hubs
+    reasons = {metric: why_not(metric, annotations, arrays=hub.is_arrays) for metric in metrics}
+    if all(reasons.values()):
+        advice = (
+            ' Without classes, try metrics="rankme".' if hub.is_arrays and not annotations.class_count else ""
+        )
+        raise InputError(f"{metrics[0].label} cannot run: {reasons[metrics[0]]}.{advice}")
+    hub.check_size([metric for metric in metrics if not reasons[metric]])
 
 
 def _destinations(out: Folder | None, save_embeddings: Folder | None) -> tuple[Path | None, Path | None]:

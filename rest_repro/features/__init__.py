@@ -9,31 +9,11 @@ from rest_repro.features._extractor import Extractor, ModelError, UnreadableImag
 from rest_repro.features._pixels import PixelStore
 from rest_repro.features._samples import ROLES, Samples
 from rest_repro.features._sampling import Sampling, resampled
-from rest_repro.features._saved import EMBEDDINGS_FOLDER, holds_embeddings, read_embedded, save_embedded
+from rest_repro.features._saved import (
+    EMBEDDINGS_FOLDER,
+    check_replaceable,
+    holds_embeddings,
+    read_embedded,
+    save_embedded,
+)
 from rest_repro.features._threads import map_ahead, usable_cores
-
-__all__ = [
-    "EMBEDDINGS_FOLDER",
-    "ROLES",
-    "Embedded",
-    "EmbeddedModel",
-    "Execution",
-    "Extractor",
-    "Located",
-    "ModelError",
-    "PixelStore",
-    "Samples",
-    "Sampling",
-    "UnreadableImages",
-    "embed_arrays",
-    "embed_hub",
-    "holds_embeddings",
-    "imagenet_accuracy",
-    "locate_hub",
-    "map_ahead",
-    "model_boundary",
-    "read_embedded",
-    "resampled",
-    "save_embedded",
-    "usable_cores",
-]

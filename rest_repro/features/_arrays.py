@@ -13,7 +13,7 @@ from rest_repro.features._embedded import Embedded, EmbeddedModel, held
 from rest_repro.features._samples import without_pixels
 from rest_repro.features._sampling import Sampling
 from rest_repro.inputs import Annotations, ImageSet, Sampler, label_names
-from rest_repro.metrics import check_matrix
+from rest_repro.metrics import as_array, check_matrix
 
 
 def embed_arrays(
@@ -21,7 +21,7 @@ def embed_arrays(
 ) -> Embedded:
     if not isinstance(arrays, Mapping) or not arrays or not all(isinstance(n, str) and n for n in arrays):
         raise InputError('Give a dictionary from names to feature arrays, such as {"mine": features}.')
-    matrices = {name: _matrix(name, array) for name, array in arrays.items()}
+    matrices = {str(name): _matrix(name, array) for name, array in arrays.items()}
     counts = {name: len(matrix) for name, matrix in matrices.items()}
     if len(set(counts.values())) > 1:
         found = ", ".join(f"{name} has {count:,}" for name, count in counts.items())
@@ -72,7 +72,7 @@ def _annotations(labels: Iterable[Any] | None, groups: Iterable[Any] | None, cou
         return Annotations(groups=group_names)
     values = list(labels) if isinstance(labels, Iterator) else labels
     names = label_names(values, count)
-    numbers = np.concatenate([np.ravel(np.asarray(value)) for value in values])
+    numbers = as_array(values, "labels").ravel()
     if numbers.dtype.kind == "f" and (numbers % 1).any():
         return Annotations(numbers=numbers.tolist(), groups=group_names)
     return Annotations.of_classes(names, groups=group_names)

@@ -42,6 +42,12 @@ class Embedded:
     failures: Mapping[str, str]  # the models left out, and why
     dtype: str = "float32"  # that the networks ran in
 
+    def find(self, name: object) -> EmbeddedModel | None:
+        """A model by its name, with or without the `timm:` or `hf:` before it."""
+        exact = (model for model in self.models if model.name == name)
+        short = (model for model in self.models if name and model.name.partition(":")[2] == name)
+        return next(exact, None) or next(short, None)
+
     def in_memory(self) -> Self:
         """A copy that outlives the images, the weights and the cache."""
         sets = {side: chosen.detached() for side, chosen in self.samples.sets.items()}

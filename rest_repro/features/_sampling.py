@@ -127,5 +127,8 @@ def _sampler(chosen: ImageRows) -> Sampler:
 
 def _noted(chosen: ImageRows) -> ImageRows:
     held, whole = len(chosen.images), chosen.description["images"] - len(chosen.skipped)
-    note = f"Of the {whole:,} images of {chosen.name}, only the {held:,} that were embedded could be drawn."
+    note = (
+        f"Of the {whole:,} images of {chosen.name}, only the {held:,} that were embedded could be drawn. "
+        "For a fresh sample, embed the images again with these options."
+    )
     return replace(chosen, notes=[*chosen.notes, note]) if held < whole else chosen

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from rest_repro._records import Features, Settings
 from rest_repro.features._embedded import Embedded, EmbeddedModel, ModelFacts
 from rest_repro.features._samples import ROLES, ImageRows, Samples, set_of, without_pixels
 from rest_repro.features._sampling import SAMPLING_SETTINGS
-from rest_repro.inputs import Annotations
+from rest_repro.inputs import Annotations, some
 
 # These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration
 # and a new folder under tests/formats.
@@ -63,7 +63,20 @@ def holds_embeddings(folder: Path) -> bool:
     return EMBEDDINGS_FOLDER.manifest(folder) is not None or any(folder.glob(f"*{_EXTENSION}"))
 
 
+def check_replaceable(folder: Path, models: Collection[str]) -> None:
+    """Refuse to save over embeddings of other models, which may be their only copy."""
+    if EMBEDDINGS_FOLDER.manifest(folder) is None:
+        return
+    saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)[1]
+    if lost := [model.name for model in saved.models if model.name not in models]:
+        raise InputError(
+            f"{folder} holds the embeddings of {some(lost)}, which saving there would delete. "
+            "Name another folder, or delete that one first."
+        )
+
+
 def save_embedded(embedded: Embedded, folder: Path) -> None:
+    check_replaceable(folder, [model.name for model in embedded.models])
     samples = embedded.samples
     with EMBEDDINGS_FOLDER.replacing(folder) as staging:
         saved = _SavedManifest(
@@ -75,7 +88,9 @@ def save_embedded(embedded: Embedded, folder: Path) -> None:
             embedded_sets={side: _saved_set(chosen) for side, chosen in samples.sets.items()},
             samples={role: list(rows) for role, rows in samples.rows.items()},
         )
-        manifest = msgspec.to_builtins(saved) | {"files": [model.file for model in saved.models]}
+        manifest = msgspec.to_builtins(saved, enc_hook=str) | {
+            "files": [model.file for model in saved.models]
+        }
         manifest["settings"] = {key: manifest["settings"][key] for key in (*SAMPLING_SETTINGS, "preprocess")}
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
@@ -166,6 +181,8 @@ def _faults(saved: _SavedManifest, folder: Path) -> Iterator[str]:
             0 <= number < len(one.annotations.class_names) for number in one.annotations.classes or ()
         ):
             yield f"{one.name} has a class without a name"
+        if not isinstance(one.description.get("images"), int):
+            yield f"{one.name} does not say how many images it has"
     for role, rows in saved.samples.items():
         if role not in ROLES or not all(0 <= row < counts.get(set_of(role), 0) for row in rows):
             yield f"the sample '{role}' names images that are not there"

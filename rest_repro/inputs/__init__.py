@@ -11,19 +11,3 @@ from rest_repro.inputs._memory import label_names
 from rest_repro.inputs._open import expand, from_user, open_set, open_train_test, plan
 from rest_repro.inputs._sampler import Sampler
 from rest_repro.inputs._spec import DataSpec
-
-__all__ = [
-    "Annotations",
-    "DataSpec",
-    "ImageSet",
-    "Sampler",
-    "counted",
-    "expand",
-    "fit",
-    "from_user",
-    "label_names",
-    "open_set",
-    "open_train_test",
-    "plan",
-    "some",
-]

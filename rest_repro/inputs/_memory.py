@@ -54,6 +54,8 @@ def label_names(labels: Iterable[Any], count: int) -> list[str]:
     """One class name for each of `count` images."""
     if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
         raise InputError(f"labels must be a sequence with one label for each image, not a {_type(labels)}.")
+    if hasattr(labels, "columns"):  # a DataFrame would yield its headings
+        labels = np.asarray(labels)
     names = [_label_name(label, index) for index, label in enumerate(labels)]
     if len(names) != count:
         raise InputError(f"Got {counted(len(names), 'label')} for {counted(count, 'image')}. Give one each.")

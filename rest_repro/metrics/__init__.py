@@ -12,9 +12,7 @@ between-class covariances, shrink(S, l) = (1 - l) S + l I trace(S) / D, and minm
 Only the names in `__all__` are promised to users. The others here serve the rest of this package.
 """
 
-# ruff: noqa: F401
-
-from rest_repro.metrics._checks import check_matrix
+from rest_repro.metrics._checks import as_array, check_matrix
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage

@@ -8,16 +8,3 @@ from rest_repro.models._locate import download_sizes, locate
 from rest_repro.models._network import Network, load
 from rest_repro.models._parse import hub_entries, parse_models
 from rest_repro.models._spec import ModelSpec, Weights
-
-__all__ = [
-    "ModelSpec",
-    "Network",
-    "Weights",
-    "download_sizes",
-    "hub_entries",
-    "load",
-    "locate",
-    "parameter_count",
-    "parse_models",
-    "torchvision_accuracy",
-]

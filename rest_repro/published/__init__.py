@@ -12,20 +12,3 @@ from rest_repro.published._numbers import (
     timm_accuracies,
 )
 from rest_repro.published._references import METHOD_LABELS, REFERENCES, references_about, reported
-
-__all__ = [
-    "METHOD_LABELS",
-    "REFERENCES",
-    "TARGET_LABELS",
-    "authors_stable_ranks",
-    "baseline_scores",
-    "finetune_accuracy",
-    "hub_accuracy",
-    "is_published",
-    "match_ground_truth",
-    "on_other_targets",
-    "read_ground_truth",
-    "references_about",
-    "reported",
-    "timm_accuracies",
-]

@@ -5,13 +5,3 @@ from rest_repro.report._publish import publish
 from rest_repro.report._standings import standings
 from rest_repro.report._terminal import describe_results
 from rest_repro.report._write import FIGURES, TABLES, write_report
-
-__all__ = [
-    "FIGURES",
-    "TABLES",
-    "describe_results",
-    "publish",
-    "ranking_fragment",
-    "standings",
-    "write_report",
-]

@@ -10,7 +10,6 @@ from rest_repro._records import MEASURED
 from rest_repro.report._formats import frame_as_text, wrapped
 from rest_repro.report._standings import readable, score_table, standings
 from rest_repro.results import Gap, Manifest, Results, manifest_of
-from rest_repro.scoring import MEANING
 
 _MOST_NAMED = 10
 
@@ -45,11 +44,11 @@ def _rankings(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
         seeds = scores["seed"].nunique()
         details = ", ".join(filter(None, [variant, MEASURED, f"mean of {seeds} seeds" if seeds > 1 else ""]))
         table = score_table(scores, verdicts[0].metric if verdicts else scores["metric"].iloc[0])
-        sentences = [one for one in verdicts[0].sentences if one != MEANING] if len(verdicts) == 1 else []
+        sentences = verdicts[0].sentences[:-1] if len(verdicts) == 1 else []
         title = f"Hub {hub} on {target}, best first ({details})"
         yield "\n".join([title, frame_as_text(readable(table, manifest, hub)), *map(wrapped, sentences)])
     if manifest.verdicts:
-        yield wrapped(MEANING)
+        yield wrapped(manifest.verdicts[0].sentences[-1])  # what a score means, which ends every verdict
 
 
 def _sweep(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:

@@ -13,24 +13,3 @@ from rest_repro.results._manifest import (
 )
 from rest_repro.results._results import Results, manifest_of
 from rest_repro.results._tables import TABLE_COLUMNS, make_table, read_table, unguard, write_csv
-
-__all__ = [
-    "RESULT_FOLDER",
-    "TABLE_COLUMNS",
-    "Experiment",
-    "Gap",
-    "HubRecord",
-    "Manifest",
-    "MetricRecord",
-    "ModelRecord",
-    "Results",
-    "SampleRecord",
-    "Verdict",
-    "make_table",
-    "manifest_of",
-    "read_results",
-    "read_table",
-    "result_folder",
-    "unguard",
-    "write_csv",
-]

@@ -106,7 +106,7 @@ class Manifest:
 
     # The file leaves out those below that are None.
     overrides: list[str] | None = None  # Hydra's command line
-    jobs: list[dict[str, Any]] | None = None  # of a sweep: each job's variant, overrides and settings
+    jobs: list[dict[str, Any]] | None = None  # of a sweep: what each job was given, and where it differs
     ground_truth: dict[str, Any] | None = None  # the protocol and its cells, where the run trained its own
     verdict: Verdict | None = None  # where the run holds just one ranking
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
@@ -118,4 +118,5 @@ class Manifest:
         return [self.verdict] if self.verdict else self.verdicts or []
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in msgspec.to_builtins(self).items() if value is not None}
+        plain = msgspec.to_builtins(self, enc_hook=str)  # options may be paths, or text of a subclass
+        return {key: value for key, value in plain.items() if value is not None}

@@ -5,14 +5,3 @@ from rest_repro.run._jobs import finish_sweep, run_job
 from rest_repro.run._plan import describe_downloads
 from rest_repro.run._run import embed_study, run_study
 from rest_repro.run._study import Hub, Study
-
-__all__ = [
-    "Config",
-    "Hub",
-    "Study",
-    "describe_downloads",
-    "embed_study",
-    "finish_sweep",
-    "run_job",
-    "run_study",
-]

@@ -44,7 +44,7 @@ class ImageSets:
         refusals = {}
         for metric in metrics:
             lacking = [cause for role, cause in causes.items() if role in roles_of([metric], settings)]
-            if reason := lacking[0] if lacking else why_not(metric, annotations):
+            if reason := lacking[0] if lacking else why_not(metric, annotations, arrays=hub.is_arrays):
                 refusals[metric.name] = reason
         usable = [metric for metric in metrics if metric.name not in refusals]
         return Prepared(Sampling(target, source, hub.variants[0].seed), usable, refusals)

@@ -16,7 +16,9 @@ def describe_plan(study: Study) -> str:
     lines = [f"Plan{'' if download else ' (download=false)'}: {study.experiment.title or 'rank the hub'}"]
     for hub in study.hubs:
         lines.append(f"  hub {hub.name}: {describe_downloads(hub.specs, download=download)}")
-        names = textwrap.wrap(", ".join(hub.labels), _WIDTH, break_long_words=False, break_on_hyphens=False)
+        names = textwrap.wrap(
+            ", ".join(hub.model_labels), _WIDTH, break_long_words=False, break_on_hyphens=False
+        )
         lines += [f"    {line}" for line in names]
     total = 0
     for side, spec in _needed_sets(study):

@@ -49,7 +49,7 @@ class Recorder:
             settings=dict(study.options),
             experiment=replace(study.experiment),
             versions=_versions(),
-            hubs={hub.name: HubRecord(hub.labels, hub.note) for hub in study.hubs},
+            hubs={hub.name: HubRecord(hub.model_labels, hub.note) for hub in study.hubs},
             targets=[target.name for target in study.targets],
             metrics={metric.name: MetricRecord(metric.label, metric.caveat) for metric in study.metrics},
             variants=list(dict.fromkeys(one.variant for hub in study.hubs for one in hub.variants)),

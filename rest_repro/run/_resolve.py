@@ -10,8 +10,8 @@ from rest_repro import inputs, models, published, report, train
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
 from rest_repro._progress import log
-from rest_repro._records import Metric, Settings
-from rest_repro.features import Execution
+from rest_repro._records import Metric, Settings, whole_number
+from rest_repro.features import Execution, holds_embeddings
 from rest_repro.metrics import resolve_metrics
 from rest_repro.run._config import Config, HubConfig, VariantConfig
 from rest_repro.run._study import Hub, Study
@@ -72,8 +72,8 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         metrics,
         options={key: value for key, value in asdict(config).items() if key not in ("experiment", "out")},
         download=config.download,
-        repeats=config.repeats,
-        resamples=config.resamples,
+        repeats=whole_number("repeats", config.repeats, 1),
+        resamples=None if config.resamples is None else whole_number("resamples", config.resamples, 0),
         ground_truth=truth,
         truth=config.truth,
         experiment=config.experiment,
@@ -82,8 +82,7 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
 
 
 def _check_shards(config: Config) -> None:
-    if config.shards < 1:
-        raise InputError(f"shards must be at least 1; got {config.shards}.")
+    whole_number("shards", config.shards, 1)
     if config.shard is not None and not 0 <= config.shard < config.shards:
         raise InputError(
             f"shard must lie in 0..{config.shards - 1}, since shards={config.shards}; got {config.shard}."
@@ -91,6 +90,8 @@ def _check_shards(config: Config) -> None:
 
 
 def _targets(config: Config) -> tuple[inputs.DataSpec, ...]:
+    if config.target.path and holds_embeddings(Path(config.target.path).expanduser()):
+        raise InputError(f"{config.target.path} holds saved embeddings, not images. Give it to rest-rank.")
     targets = inputs.expand(config.target)
     if config.target.kind == "folders" and config.source.path:
         # The source may lie among the targets' folders.

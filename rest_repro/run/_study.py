@@ -30,15 +30,20 @@ class Hub:
     has_published_accuracy: bool = False
 
     @property
-    def labels(self) -> dict[str, str]:
-        """By model."""
+    def model_labels(self) -> dict[str, str]:
+        """What each model is called in tables, by its name."""
         if self.embedded is None:
             return {spec.name: spec.label for spec in self.specs}
         embedded = {model.name: model.label for model in self.embedded.models}
         return embedded | {name: name for name in self.embedded.failures}
 
+    @property
+    def is_arrays(self) -> bool:
+        """Whether the features came without their models."""
+        return self.embedded is not None and not any(model.card for model in self.embedded.models)
+
     def check_size(self, metrics: Sequence[Metric]) -> None:
-        if (count := len(self.labels)) < 2 and [metric.name for metric in metrics] == ["rest"]:
+        if (count := len(self.model_labels)) < 2 and [metric.name for metric in metrics] == ["rest"]:
             raise InputError(
                 f"ReST scores models relative to each other, so it needs at least two; got {count}."
             )
@@ -60,11 +65,6 @@ class Study:
     experiment: Experiment = field(default_factory=Experiment)
     # A benchmark scores a hub whole or not at all, since without one model every z-score would move.
     whole_hubs: bool = False
-
-    def __post_init__(self) -> None:
-        for name, least in (("repeats", 1), ("resamples", 0)):
-            if getattr(self, name) is not None and getattr(self, name) < least:
-                raise InputError(f"{name} must be at least {least}; got {getattr(self, name)}.")
 
     @property
     def trains(self) -> bool:

@@ -30,7 +30,10 @@ def combine(jobs: Sequence[Results]) -> Results:
             "The sweep's jobs have different ground truths, so they cannot share a table. Each job's own "
             "result folder is in the sweep's folder."
         )
-    merged = reduce(_merged, (_as_job(one, own).to_dict() for one, own in zip(manifests, swept, strict=True)))
+    merged = reduce(
+        _merged,
+        (_as_job(one, own, manifests[0]).to_dict() for one, own in zip(manifests, swept, strict=True)),
+    )
     manifest, (first, *others) = manifest_of(Results(**tables, manifest=merged)), manifests
     manifest.overrides = [
         one for one in first.overrides or () if all(one in (job.overrides or ()) for job in others)
@@ -92,16 +95,17 @@ def _labelled(row: dict[str, Any], overrides: Sequence[str], varying: set[str]) 
     return row | dict.fromkeys(ignored & varying) | {"variant": variant}
 
 
-def _as_job(manifest: Manifest, overrides: Sequence[str]) -> Manifest:
+def _as_job(manifest: Manifest, overrides: Sequence[str], first: Manifest) -> Manifest:
     """The manifest with its variants named for the job."""
+    job = {"variant": " ".join(overrides), "overrides": manifest.overrides, "settings": manifest.settings}
+    # Where two jobs describe one model or image set differently, the merged manifest has the first's record.
+    job |= {key: own for key in ("models", "data") if (own := getattr(manifest, key)) != getattr(first, key)}
     verdicts = [replace(one, variant=_variant(one.variant, overrides)) for one in manifest.every_verdict]
     return replace(
         manifest,
         variants=[_variant(variant, overrides) for variant in manifest.variants],
         samples=[replace(one, variant=_variant(one.variant, overrides)) for one in manifest.samples],
-        jobs=[
-            {"variant": " ".join(overrides), "overrides": manifest.overrides, "settings": manifest.settings}
-        ],
+        jobs=[job],
         verdicts=verdicts or None,
         verdict=None,
         images=None,

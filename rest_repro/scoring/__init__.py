@@ -2,6 +2,4 @@
 
 from rest_repro.scoring._needs import roles_of, why_not
 from rest_repro.scoring._score import HubScores, measure_hub, score_hub
-from rest_repro.scoring._verdict import MEANING, judge
-
-__all__ = ["MEANING", "HubScores", "judge", "measure_hub", "roles_of", "score_hub", "why_not"]
+from rest_repro.scoring._verdict import judge

@@ -81,8 +81,6 @@ def _evidence(model: EmbeddedModel, samples: Samples, roles: Collection[str]) ->
 
 
 def _measure(metric: Metric, evidence: Evidence, settings: Settings, halves: int) -> Measurement:
-    if evidence.card is None and metric.needs & {"weights", "logits"}:
-        return Measurement(refusal="it needs the models themselves, and these are their features alone")
     if "logits" in metric.needs and evidence.card and evidence.card.classifier is None:
         return Measurement(refusal="it needs a trained classifier head")
     if "source" not in metric.needs:

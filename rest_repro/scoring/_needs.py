@@ -13,8 +13,10 @@ def roles_of(metrics: Iterable[Metric], settings: Settings) -> set[str]:
     return pair | {"data"} if needs & {"features", "logits", "labels"} else pair
 
 
-def why_not(metric: Metric, annotations: Annotations) -> str:
-    """The reason that a metric cannot run on these images, or "" if it can."""
+def why_not(metric: Metric, annotations: Annotations, *, arrays: bool = False) -> str:
+    """Why a metric cannot run, or "" if it can. `arrays` are features that came without their models."""
+    if arrays and metric.needs & {"weights", "logits"}:
+        return "it needs the models themselves, and these are their features alone"
     if "labels" not in metric.needs or (annotations.class_count or 0) > 1:
         return ""
     if annotations.class_count:

@@ -15,7 +15,7 @@ _CLEAR_SHARE = 0.8
 # A model that comes first in at least this share is still a contender.
 _CONTENDER_SHARE = 0.1
 
-MEANING = (
+_MEANING = (
     "A score only orders these models against each other on these images. It is not an accuracy, and the "
     "order can be wrong: use it to choose the two or three models that you fine-tune."
 )
@@ -39,7 +39,7 @@ def judge(hub: HubScores) -> Verdict:
         _weights_alone(hub, lead),
         _other_metrics(hub, voters, labels),
         f"Worth fine-tuning: {_listed(shortlist, labels)}." if len(shortlist) > len(contenders) else "",
-        MEANING,
+        _MEANING,
     ]
     return Verdict(
         metric=lead.metric.name,

@@ -6,5 +6,3 @@
 from rest_repro.train._cell import measure
 from rest_repro.train._config import TruthConfig, check, describe
 from rest_repro.train._splits import Splits, open_splits
-
-__all__ = ["Splits", "TruthConfig", "check", "describe", "measure", "open_splits"]

@@ -100,7 +100,9 @@ def test_a_new_sample_of_partial_embeddings_says_what_it_could_draw(labelled):
     assert 9 <= held <= 15
     assert "could be drawn" not in str(rank(embeddings))
     notes = rank(embeddings, labelled_samples=None).results.manifest["notes"]
-    assert f"Of the 24 images of shapes, only the {held} that were embedded could be drawn." in notes
+    assert f"Of the 24 images of shapes, only the {held} that were embedded could be drawn." in " ".join(
+        notes
+    )
 
 
 def test_rows_are_the_models_features_of_each_image_in_the_order_given():
@@ -256,6 +258,7 @@ def flip_a_bit(folder):
         (lambda folder: next(folder.glob("*.safetensors")).unlink(), "is missing"),
         (lambda folder: (folder / "manifest.json").write_text('{"format_ver'), "no readable manifest"),
         (edit_manifest(lambda one: one.update(format_version=2)), "Upgrade"),
+        (edit_manifest(lambda one: one["embedded_sets"]["source"].update(description={})), "how many"),
         (edit_manifest(lambda one: one.pop("samples")), "damaged.*samples"),
         (edit_manifest(lambda one: one["samples"]["data"].append(24)), "not there"),
         (edit_manifest(lambda one: one["embedded_sets"]["target"]["names"].pop()), "differ in length"),
@@ -277,8 +280,8 @@ def test_saving_again_replaces_the_folder_and_keeps_the_users_own_files(saved, a
     before = read_embeddings(saved)
     before.save(saved)
     assert len(before["net0"]) == 24
-    Embeddings.from_arrays(arrays[0]).save(saved)
-    assert read_embeddings(saved).models == ["good", "poor"]
+    Embeddings.from_arrays(dict(zip(before, arrays[0].values(), strict=True))).save(saved)
+    assert read_embeddings(saved)["net1"].shape == (60, 5)
     assert (len(list(saved.iterdir())), (saved / "notes.txt").read_text()) == (4, "mine")
     with pytest.raises(RestError, match="replaced after it was opened"):
         before["net1"]
@@ -290,3 +293,46 @@ def test_embeddings_and_results_never_replace_each_other_or_the_images(saved, tm
         with pytest.raises(RestError, match="holds other files"):
             rank(images, networks(), **options)
     assert not forwarded
+
+
+def test_saving_never_deletes_another_models_embeddings(saved, labelled, forwarded):
+    for images, models in ((saved, ["net0"]), (labelled, networks(1))):
+        with pytest.raises(RestError, match="holds the embeddings of net1"):
+            rank(images, models, save_embeddings=saved)
+    with pytest.raises(RestError, match="holds the embeddings of net1"):
+        Embeddings.from_arrays({"net0": np.eye(3)}).save(saved)
+    assert not forwarded
+    assert read_embeddings(saved).models == ["net0", "net1"]
+
+
+def test_numpy_numbers_are_options_like_any_others(labelled):
+    plain = {"seed": 1, "samples": 8, "labelled_samples": 12}
+    from_numpy = {name: np.int64(value) for name, value in plain.items()} | {"preprocess": np.str_("native")}
+    expected = rank(labelled, networks(), alpha=0.5, resamples=2, **plain).results
+    scoring = {"alpha": np.float32(0.5), "resamples": np.int32(2), "device": np.str_("cpu"), "out": "out"}
+    assert_same(rank(labelled, networks(), **from_numpy, **scoring).results, expected)
+    assert_same(rank(embed(labelled, networks(), **from_numpy).save("saved"), **scoring).results, expected)
+    with pytest.raises(RestError, match=r"seed must be a whole number; got 1\.5"):
+        rank(labelled, networks(), seed=1.5)
+
+
+@pytest.mark.parametrize("models", [1, 2])
+def test_arrays_without_labels_are_told_what_they_lack(arrays, models):
+    embeddings = Embeddings.from_arrays(dict(list(arrays[0].items())[:models]))
+    with pytest.raises(RestError, match=r"k-NN cannot run: it needs labels.*rankme"):
+        rank(embeddings)
+    assert len(rank(embeddings, metrics="rankme").to_dataframe()) == models
+
+
+@pytest.mark.parametrize(
+    "form", [iter, pd.DataFrame, lambda labels: torch.tensor(labels * 1.0, requires_grad=True), list]
+)
+def test_labels_may_come_in_any_container(arrays, form):
+    features, labels = arrays
+    assert Embeddings.from_arrays(features, labels=form(labels)).labels.tolist() == labels.tolist()
+
+
+def test_a_model_is_found_without_its_librarys_prefix():
+    embeddings = Embeddings.from_arrays({"timm:a": np.eye(3), "hf:b": np.ones((3, 1)), "b": np.ones((3, 2))})
+    assert (embeddings["a"].shape, embeddings["b"].shape) == ((3, 3), (3, 2))
+    assert ["a" in embeddings, "" in embeddings, "c" in embeddings] == [True, False, False]

@@ -13,6 +13,7 @@ from rest_repro._presets import preset_names
 from rest_repro._store import clear_cache
 
 RESULTS = Path(__file__).parents[2] / "results"
+SAVED_EMBEDDINGS = Path(__file__).parents[1] / "formats" / "embeddings" / "v1" / "images"
 
 
 @pytest.fixture
@@ -95,6 +96,9 @@ def test_one_failing_model_drops_the_hubs_cell(hydra_main, study, checkpoints, t
         (["preprocess=sqash"], "squash"),
         (["metrics.names=[rest,logmee]"], "logme"),
         (["target=folder"], "path"),
+        (["target=folder", f"target.path={SAVED_EMBEDDINGS}"], "saved embeddings.*rest-rank"),
+        (["-m", "redraw=a,b", "out=c"], "its own out"),
+        (["resamples=-1"], "at least 0"),
         (["truth=finetune", "precision=float16"], "Use precision=bfloat16"),
         (["+experiment=table1", "hub.path=weights"], "Choose one hub"),
         (["+cluster=joblib", "alpha=0.1,0.2"], "cannot also sweep alpha"),
@@ -380,3 +384,10 @@ def test_a_large_split_is_resampled_only_on_request(
         *toy_hub, "target=folder", f"target.path={labelled}", "metrics.names=[knn]", *options, "out=out"
     )
     assert bool(read_results("out").manifest["verdict"]["first_share"]) == resampled
+
+
+def test_a_sweep_records_each_jobs_own_preprocessing(hydra_main, study):
+    hydra_main("-m", *study, "preprocess=crop,squash", "metrics.names=[logme]", "resamples=0", "out=out")
+    manifest = read_results("out").manifest
+    records = [next(iter(one["models"]["custom"].values())) for one in (manifest, manifest["jobs"][1])]
+    assert [one["preprocessing"]["geometry"]["interpolation"] for one in records] == ["bicubic", "bilinear"]
