@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 
+from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from rest_repro._errors import InputError
@@ -36,17 +37,18 @@ def nleep(features: ArrayLike, labels: ArrayLike, *, logarithm: bool = True, see
     if data.rows < 2 * components:
         warn("NLEEP saturates below ten samples for each class: most get a Gaussian of their own. Use more.")
 
+    from scipy.sparse import csr_array
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.mixture import GaussianMixture
 
-    data = replace(data, matrix=principal_components(data.matrix, share=VARIANCE_SHARE))
-    mixture = GaussianMixture(components, random_state=seed % 2**32)
+    from rest_repro.metrics._mixture import responsibilities
+
+    points = principal_components(data.matrix, share=VARIANCE_SHARE)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the limit of 100 steps is part of the method
+        warnings.simplefilter("ignore", ConvergenceWarning)  # copies of a row may leave a cluster empty
         try:
-            mixture.fit(data.matrix)
-        except ValueError as error:
+            shares = responsibilities(points, components, seed % 2**32)
+        except LinAlgError as error:
             raise InputError(
                 "NLEEP's Gaussians collapsed. Scale the features down or use more samples."
             ) from error
-    return expected_prediction(data, mixture.predict_proba, components, logarithm)
+    return expected_prediction(replace(data, matrix=shares), csr_array.toarray, components, logarithm)
