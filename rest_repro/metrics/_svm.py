@@ -1,18 +1,23 @@
 """LEAD's support vector machines. Imported late, since it needs scikit-learn.
 
 They minimise what `LinearSVC` does at its defaults. Its solver can take minutes for one class on a few
-thousand nearly separable rows; Newton's method reaches the exact minimum in a few linear solves.
+thousand nearly separable rows. Here all classes near their minimum together, and Newton's method finishes
+those that are slow to reach it.
 """
 
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, inv
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from rest_repro.metrics._linalg import Floats
 
-MOST_STEPS = 200
+ADMM_STEPS = 100
+TOLERANCE = 1e-10
+# These two change the number of steps, not the minimum. The penalty is a share of a row's squared length.
+PENALTY, RELAXATION = 0.1, 1.7
+NEWTON_STEPS = 200
 SHORTEST_STEP = 1e-9
 
 
@@ -24,8 +29,12 @@ class SquaredHingeSVM(ClassifierMixin, BaseEstimator):
         points = np.column_stack([points, np.ones(len(points))])
         kernel = points @ points.T
         positives = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-        signs = (np.where(labels == label, 1.0, -1.0) for label in positives)
-        self.weights_ = np.column_stack([_minimise(points, kernel, each) for each in signs])
+        signs = np.where(positives[:, None] == labels, 1.0, -1.0)
+        duals, settled = _minimise_together(points, kernel, signs)
+        weights = duals @ points
+        for machine in np.flatnonzero(~settled):
+            weights[machine] = _minimise(points, kernel, signs[machine], duals[machine] != 0)
+        self.weights_ = weights.T
         return self
 
     def decision_function(self, points: Floats) -> Floats:
@@ -37,16 +46,40 @@ class SquaredHingeSVM(ClassifierMixin, BaseEstimator):
         return self.classes_[margins.argmax(axis=1) if margins.ndim == 2 else (margins > 0).astype(int)]
 
 
-def _minimise(points: Floats, kernel: Floats, signs: Floats) -> Floats:
+def _minimise_together(points: Floats, kernel: Floats, signs: Floats) -> tuple[Floats, np.ndarray]:
+    """Each machine's dual variables after some steps of ADMM, and whether they have settled.
+
+    The dual is to minimise a'(kernel + I/2)a / 2 - signs'a, where a has the given signs. Only the signs
+    differ between machines, so one inverse serves them all and a step is a matrix product.
+    """
+    rows, columns = points.shape
+    penalty = PENALTY * np.trace(kernel) / rows
+    ridge = penalty + 0.5
+    tall = rows > 2 * columns  # then Woodbury's identity is cheaper
+    inverse = inv(points.T @ points + ridge * np.eye(columns) if tall else kernel + ridge * np.eye(rows))
+    state = np.zeros_like(signs)
+    for _ in range(ADMM_STEPS):
+        duals = state * (signs * state > 0)
+        right = signs + penalty * (2 * duals - state)
+        gaps = ((right - right @ points @ inverse @ points.T) / ridge if tall else right @ inverse) - duals
+        settled = np.abs(gaps).max(axis=1) < TOLERANCE * np.abs(duals).max(axis=1)
+        if settled.all():
+            break
+        state += RELAXATION * gaps
+    return duals, settled
+
+
+def _minimise(points: Floats, kernel: Floats, signs: Floats, active: np.ndarray) -> Floats:
+    """One machine's exact weights, by Newton's method from a guess at the rows inside its margin."""
+
     def loss(weights: Floats, margins: Floats) -> float:
         return float(weights @ weights / 2 + np.sum(np.maximum(1 - margins, 0) ** 2))
 
-    # Any start leads to the one minimum. The class and the rows most like it make a cheap and close one.
-    members = signs > 0
-    similarity = kernel[members].sum(axis=0)
-    weights = _ridge(points, kernel, signs, members | (similarity >= np.quantile(similarity, 0.8)))
+    weights = _ridge(points, kernel, signs, active)
     margins = signs * (points @ weights)
-    for _ in range(MOST_STEPS):
+    if np.array_equal(margins < 1, active):
+        return weights
+    for _ in range(NEWTON_STEPS):
         active = margins < 1
         goal = _ridge(points, kernel, signs, active)
         goal_margins = signs * (points @ goal)
