@@ -1,16 +1,17 @@
 """PACTran with a Gaussian prior, at its true minimum."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rest_repro._progress import progress
 from rest_repro.metrics._checks import Labelled, check_labelled, warn
 from rest_repro.metrics._linalg import Floats, principal_components, squared_lengths
 
 PRIOR_VARIANCE = 100  # summed over the feature columns
-MOST_STEPS = 5000
-# A guess at a fitted classifier's sum of p (1 - p). It changes the number of steps, not the minimum.
-TYPICAL_CURVATURE = 0.03
+MOST_STEPS = 200
+MOST_PRODUCTS = 250  # with the Hessian, in one step
+# The fit ends when a step promises less than this share of the loss.
+TOLERANCE = 1e-10
 
 
 def pactran(features: ArrayLike, labels: ArrayLike) -> float:
@@ -31,41 +32,67 @@ def pactran(features: ArrayLike, labels: ArrayLike) -> float:
     # The penalty is the same in every direction, so the principal axes serve as well as the columns.
     points = principal_components(data.matrix)
     risk, probabilities = _fit(points, data)
-    curvature = (1 + squared_lengths(points)) @ (probabilities * (1 - probabilities)).sum(axis=1)
+    curvature = (1 + squared_lengths(points)) @ (probabilities * (1 - probabilities)).sum(axis=0)
     flatness = np.log(1 + data.rows * curvature / (data.columns * data.classes) + 1e-10)
     return float(-risk - PRIOR_VARIANCE * data.classes / (2 * data.rows) * flatness)
 
 
 def _fit(points: Floats, data: Labelled) -> tuple[float, Floats]:
-    """The least penalised risk of a softmax regression, and its class probabilities."""
-    from scipy.optimize import minimize
+    """The least penalised risk of a softmax regression, and its probabilities (C, N), by Newton's method."""
     from scipy.special import log_softmax
 
-    rows, truth = data.rows, (np.arange(data.rows), data.labels)
-    # Each axis is scaled by a guess at its curvature, which cuts the number of steps. The last is the bias.
-    variances = np.append(squared_lengths(points.T) / rows, 1)
-    scales = 1 / np.sqrt(variances * TYPICAL_CURVATURE / data.classes + 1 / rows)[:, None]
+    truth = data.labels, np.arange(data.rows)
+    # Only the choice of a direction uses this float32 copy, so its round-off does not move the minimum.
+    lengths = np.sqrt(np.append(squared_lengths(points.T) + 1, data.rows))  # the last is the bias's
+    units = np.full((data.rows, len(lengths)), 1 / lengths[-1], np.float32)
+    np.divide(points, lengths[:-1], out=units[:, :-1])
+    penalties = np.append(np.ones(points.shape[1]), 0)
 
-    def log_probabilities(parameters: Floats) -> Floats:
-        return log_softmax(points @ parameters[:-1] + parameters[-1], axis=1)
+    def evaluate(parameters: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(parameters[:, :-1] @ points.T + parameters[:, -1:], axis=0)
+        return np.sum(penalties * parameters**2) / 2 - logs[truth].sum(), np.exp(logs)
 
-    def risk_and_gradient(scaled: Floats) -> tuple[float, Floats]:
-        parameters = scaled.reshape(-1, data.classes) * scales
-        logs, weights = log_probabilities(parameters), parameters[:-1]
-        errors = np.exp(logs)
-        errors[truth] -= 1
-        gradient = np.vstack([points.T @ errors + weights, errors.sum(axis=0)]) * scales
-        return (np.sum(weights**2) / 2 - logs[truth].sum()) / rows, gradient.ravel() / rows
-
+    parameters = np.zeros((data.classes, len(lengths)))
+    loss, probabilities = evaluate(parameters)
     with progress("PACTran", None, "step") as bar:
-        result = minimize(
-            risk_and_gradient,
-            np.zeros(len(scales) * data.classes),
-            jac=True,
-            method="L-BFGS-B",
-            callback=lambda _: bar.update(),
-            options={"maxiter": MOST_STEPS, "ftol": 1e-15, "gtol": 1e-9},
-        )
-    if result.nit >= MOST_STEPS:
-        warn(f"PACTran's classifier had not converged after {MOST_STEPS} steps, so its score is approximate.")
-    return result.fun, np.exp(log_probabilities(result.x.reshape(-1, data.classes) * scales))
+        for _ in range(MOST_STEPS):
+            errors = probabilities.copy()
+            errors[truth] -= 1
+            gradient = np.column_stack([errors @ points, errors.sum(axis=1)]) + penalties * parameters
+            step = _newton_step(units, probabilities, penalties / lengths**2, gradient / lengths) / lengths
+            gain = -np.vdot(gradient, step)
+            while (trial := evaluate(parameters + step))[0] > loss - gain / 4 and gain > TOLERANCE * loss:
+                step, gain = step / 2, gain / 2
+            if trial[0] < loss:
+                parameters, (loss, probabilities) = parameters + step, trial
+            if gain <= TOLERANCE * loss:
+                return loss / data.rows, probabilities
+            bar.update()
+    warn(f"PACTran's classifier had not converged after {MOST_STEPS} steps, so its score is approximate.")
+    return loss / data.rows, probabilities
+
+
+def _newton_step(
+    points: NDArray[np.float32], probabilities: Floats, penalties: Floats, gradient: Floats
+) -> Floats:
+    """Roughly -gradient / Hessian, by conjugate gradients. The columns of `points` have length 1 or less."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    # Each axis is scaled by a guess at its curvature, which cuts the number of products.
+    scales = 1 / np.sqrt(np.mean(probabilities * (1 - probabilities)) + penalties)
+    # Subnormal numbers are slow on some processors.
+    shares = np.where(probabilities > 1e-20, probabilities, 0).astype(np.float32)
+    likeliest = shares.argmax(axis=0), np.arange(len(points))
+
+    def hessian_times(scaled: Floats) -> Floats:
+        direction = scaled.reshape(gradient.shape) * scales
+        changes = direction.astype(np.float32) @ points.T
+        changes -= changes[likeliest]  # or the next line would cancel where a probability is nearly 1
+        changes -= np.einsum("cn,cn->n", shares, changes)
+        return (((shares * changes) @ points + penalties * direction) * scales).ravel()
+
+    hessian = LinearOperator((gradient.size, gradient.size), hessian_times, dtype=float)
+    # Moving all classes alike changes no probability, so the gradient in that direction is round-off.
+    downhill = (gradient.mean(axis=0) - gradient) * scales
+    scaled, _ = cg(hessian, downhill.ravel(), rtol=0.2, maxiter=MOST_PRODUCTS)
+    return scaled.reshape(gradient.shape) * scales
