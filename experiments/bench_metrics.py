@@ -12,7 +12,10 @@ import importlib
 import importlib.util
 import os
 import platform
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -27,6 +30,21 @@ from rest_repro import agreement, metrics
 
 ROWS, MANY_ROWS, COLUMNS, CLASSES = 10_000, 100_000, 2048, 100
 GRID_STEPS, TARGETS, MODELS = 101, 11, 11
+RELEASE, RELEASE_ROWS, RELEASE_TURNS = "74e96b1", 2500, 2
+REPOSITORY = Path(__file__).resolve().parents[1]
+# Prints a metric's time and its score. The first call takes the late imports out of the timing.
+TIMED_SCORE = """
+import sys, time
+import numpy as np
+from rest_repro import metrics
+
+metric, clock, problem = getattr(metrics, sys.argv[1]), getattr(time, sys.argv[2]), np.load(sys.argv[3])
+features, labels = problem["features"], problem["labels"]
+metric(features[:60, :8], np.arange(60) % 2)
+start = clock()
+score = metric(features, labels)
+print(clock() - start, score)
+"""
 
 
 @dataclass(frozen=True)
@@ -60,6 +78,17 @@ def synthetic(rows: int) -> tuple[np.ndarray, np.ndarray]:
     for label in range(CLASSES):
         features[labels == label] += 0.1 * generator.standard_normal(COLUMNS, dtype=np.float32)
     return np.maximum(features, 0, out=features), labels
+
+
+def decaying(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Like `synthetic`, with a decaying spectrum: the work of an iterative fit depends on it."""
+    generator = np.random.default_rng(0)
+    labels = generator.permutation(np.arange(rows) % CLASSES)
+    causes = generator.standard_normal((rows, COLUMNS))
+    causes += 0.5 * generator.standard_normal((CLASSES, COLUMNS))[labels]
+    spread = np.arange(1, COLUMNS + 1) ** -0.6
+    mixed = (causes * spread / np.linalg.norm(spread)) @ generator.standard_normal((COLUMNS, COLUMNS))
+    return np.maximum(mixed, 0).astype(np.float32), labels
 
 
 def speed(timer: Timer) -> None:
@@ -164,6 +193,37 @@ def grid(timer: Timer) -> None:
     show("  largest difference in tau", f"{gap:.0e}", "loop over SciPy", "", "below 1e-12", bool(gap < 1e-12))
 
 
+def release(timer: Timer) -> None:
+    """The iterative metrics beside the released code. Each turn is a process of its own."""
+    with tempfile.TemporaryDirectory() as name:
+        archive, problem = Path(name, "release.zip"), Path(name, "problem.npz")
+        try:
+            export = ["git", "archive", "--output", archive, f"{RELEASE}:src"]
+            subprocess.run(export, cwd=REPOSITORY, check=True, capture_output=True)
+        except (FileNotFoundError, subprocess.CalledProcessError):
+            print(f"NLEEP, LEAD and PACTran were not timed: git did not find their baseline, {RELEASE}.")
+            return
+        shutil.unpack_archive(archive, name)
+        features, labels = decaying(RELEASE_ROWS)
+        np.savez(problem, features=features, labels=labels)
+
+        def turn(metric: str, code: Path) -> list[float]:
+            # `python -c` imports from its working folder before any installed package.
+            command = [sys.executable, "-c", TIMED_SCORE, metric, timer.clock.__name__, problem]
+            return [float(word) for word in subprocess.check_output(command, cwd=code).split()]
+
+        for label, goal in (("NLEEP", 8), ("LEAD", 4), ("PACTran", 2)):
+            turns = [
+                [turn(label.lower(), code) for code in (REPOSITORY, Path(name))]
+                for _ in range(min(timer.repeats, RELEASE_TURNS))
+            ]
+            (ours, score), (theirs, their_score) = np.mean(turns, axis=0).tolist()
+            work, ratio = f"{label}, {RELEASE_ROWS:,} x {COLUMNS:,}", theirs / ours
+            baseline, gap = f"commit {RELEASE}: {theirs:.2f} s", abs(score / their_score - 1)
+            show(work, f"{ours:.2f} s", baseline, f"{ratio:.1f}x", f"at least {goal}x", ratio >= goal)
+            show("  relative difference in score", f"{gap:.0e}", "", "", "below 1e-6", gap < 1e-6)
+
+
 def peer(timer: Timer) -> None:
     package = importlib.util.find_spec("transformer_ranker")
     if package is None:
@@ -193,10 +253,12 @@ def peer(timer: Timer) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, scale, grid, peer)}
+    parts = {part.__name__: part for part in (speed, scale, grid, release, peer)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
-    parser.add_argument("--repeats", type=int, default=3, help="the mean of this many runs counts")
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="the runs in a mean; `release` takes at most 2"
+    )
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1")
     options = parser.parse_args()
     timer = Timer(max(options.repeats, 1), time.process_time if options.cpu_time else time.perf_counter)
