@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rest_repro._errors import FatalError, RestError
+from rest_repro._progress import log
 from rest_repro._records import Metric, Settings
 from rest_repro.features import Sampling
 from rest_repro.inputs import Annotations, ImageSet, Sampler, open_set
@@ -60,6 +61,9 @@ class ImageSets:
                 )
                 self._opened[side] = images, Sampler(opened)
             except RestError as error:
+                log.warning(
+                    "Cannot open the %s %s, so the metrics that read it are left out.", side, images.name
+                )
                 self._opened[side] = images, error
         if isinstance(outcome := self._opened[side][1], RestError):
             raise outcome

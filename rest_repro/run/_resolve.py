@@ -192,8 +192,8 @@ def _settings(
     config: Config, hub: HubConfig, variant: VariantConfig, source: inputs.DataSpec | None
 ) -> Settings:
     # The narrowest place that says how many images to draw decides it.
-    draws = ((variant.k, variant.samples), (config.k, config.samples), (None, hub.samples))
-    k, samples = next((draw for draw in draws if draw != (None, None)), (None, None))
+    sizes = ((variant.k, variant.samples), (config.k, config.samples), (None, hub.samples))
+    k, samples = next((size for size in sizes if size != (None, None)), (None, None))
     settings = Settings(
         variant=variant.label,
         source=source.name if source else "none",

@@ -69,10 +69,17 @@ def test_a_plain_run_with_nothing_to_measure_fails(hydra_main, bare_machine):
         hydra_main("hub=cnn", "download=false")
 
 
-def test_a_missing_source_costs_only_rest(hydra_main, study, bare_machine):
+def test_a_missing_source_costs_only_rest_and_is_said_before_any_network_runs(
+    hydra_main, study, bare_machine, forwarded, monkeypatch
+):
+    said = []
+    monkeypatch.setattr(
+        logging.getLogger("rest_repro"), "warning", lambda *text: said.append((text, sum(forwarded)))
+    )
     output = hydra_main(*study, "source=mini_imagenet", "download=false", "out=out")
     assert set(read_results("out").scores["metric"]) == {"knn", "leep", "logme", "sfda"}
     assert "ReST on every target" in output
+    assert [("mini_imagenet" in text, images_run) for text, images_run in said] == [(True, 0)]
 
 
 def test_one_failing_model_drops_the_hubs_cell(hydra_main, study, checkpoints, tmp_path):
