@@ -1,14 +1,12 @@
 """From models and images to features: draw the samples, embed them with each model, save them."""
 
 from rest_repro.features._arrays import embed_arrays
-from rest_repro.features._boundary import model_boundary
-from rest_repro.features._embed import Located, embed_hub, imagenet_accuracy, locate_hub
+from rest_repro.features._embed import Located, embed_hub, imagenet_accuracy, locate_hub, model_boundary
 from rest_repro.features._embedded import Embedded, EmbeddedModel
 from rest_repro.features._execution import Execution
 from rest_repro.features._extractor import Extractor, ModelError, UnreadableImages
 from rest_repro.features._pixels import PixelStore
-from rest_repro.features._samples import ROLES, Samples
-from rest_repro.features._sampling import Sampling, resampled
+from rest_repro.features._samples import ROLES, Samples, Sampling, resampled
 from rest_repro.features._saved import (
     EMBEDDINGS_FOLDER,
     check_replaceable,

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from rest_repro._errors import InputError
 from rest_repro._records import Features, Settings
 from rest_repro.features._embedded import Embedded, EmbeddedModel, held
-from rest_repro.features._samples import without_pixels
-from rest_repro.features._sampling import Sampling
+from rest_repro.features._samples import Sampling, without_pixels
 from rest_repro.inputs import Annotations, ImageSet, Sampler, label_names
 from rest_repro.metrics import as_array, check_matrix
 

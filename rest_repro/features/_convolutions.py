@@ -19,6 +19,12 @@ _FILTER_TIMES_24 = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4],
 _OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 # Below this, the transforms cost more than they save. Above it, the doubled weights take too much memory.
 _WINOGRAD_CHANNELS = range(128, 513)
+# By name, because importing a library that the model does not use would cost a second.
+_BLOCKS = {
+    f"{library}.models.resnet.{block}"
+    for library in ("timm", "torchvision")
+    for block in ("BasicBlock", "Bottleneck")
+}
 
 
 def has_onednn() -> bool:
@@ -105,3 +111,33 @@ class Winograd(nn.Module):
     def onto(self, shortcut: Tensor, maps: Tensor) -> Tensor:
         """relu(shortcut + self(maps))."""
         return self(maps).add_(shortcut).relu_()
+
+
+def fused(block: nn.Module) -> nn.Module | None:
+    """A ResNet block whose ReLUs and sum are done by the convolution before each; or None.
+
+    Its norms must be folded and its convolutions swapped already. It overwrites its input, which
+    only the caller's check can show to be safe.
+    """
+    kind = f"{type(block).__module__}.{type(block).__name__}"
+    if kind not in _BLOCKS or any(map(has_hooks, block.modules())):
+        return None
+    layers = [layer for name, layer in block.named_children() if name != "downsample"]
+    convolutions = [layer for layer in layers if isinstance(layer, Prepacked | Winograd)]
+    if any(type(layer) not in (nn.ReLU, nn.Identity) for layer in layers if layer not in convolutions):
+        return None
+    return _FusedBlock(convolutions, dict(block.named_children()).get("downsample", nn.Identity()))
+
+
+class _FusedBlock(nn.Module):
+    def __init__(self, convolutions: list[Prepacked | Winograd], downsample: nn.Module) -> None:
+        super().__init__()
+        self.inner = nn.ModuleList(convolutions[:-1])
+        self.last = convolutions[-1]
+        self.downsample = downsample
+
+    def forward(self, maps: Tensor) -> Tensor:
+        inner = maps
+        for convolution in self.inner:
+            inner = convolution(inner, relu=True)
+        return self.last.onto(self.downsample(maps), inner)

@@ -1,16 +1,18 @@
-"""Find a hub's weights, and embed one sample with each of its models."""
+"""Find a hub's weights and embed the samples with each model, inside one boundary around each."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from rest_repro import models, published
+from rest_repro._errors import FatalError, RestError
+from rest_repro._progress import log
 from rest_repro._records import Features, LazyImage, Settings
-from rest_repro.features._boundary import model_boundary
 from rest_repro.features._embedded import Embedded, EmbeddedModel
 from rest_repro.features._execution import Execution
 from rest_repro.features._extractor import Extractor, UnreadableImages
 from rest_repro.features._pixels import PixelStore
-from rest_repro.features._sampling import Sampling
+from rest_repro.features._samples import Sampling
 
 Located = Sequence[tuple[models.ModelSpec, models.Weights]]
 
@@ -92,3 +94,18 @@ def _load(extractor: Extractor, images: Sequence[LazyImage]) -> Features:
         return extractor.features(images)
     finally:
         extractor.release()
+
+
+@contextmanager
+def model_boundary(name: str, failures: dict[str, str]) -> Iterator[None]:
+    """Whatever this model raises, note the cause under its name in `failures`, and go on."""
+    try:
+        yield
+    except (FatalError, UnreadableImages):  # every other model would meet these too
+        raise
+    except RestError as error:
+        failures[name] = str(error)
+    except (Exception, SystemExit) as error:  # a model's own code may raise anything
+        log.debug("%s failed.", name, exc_info=True)
+        cause = str(error).strip().partition("\n")[0]
+        failures[name] = f"{name} failed with {type(error).__name__}{': ' if cause else '.'}{cause}"

@@ -18,8 +18,7 @@ from rest_repro._files import digest_of
 from rest_repro._folders import MANIFEST, FolderKind, without_home
 from rest_repro._records import Features, Settings
 from rest_repro.features._embedded import Embedded, EmbeddedModel, ModelFacts
-from rest_repro.features._samples import ROLES, ImageRows, Samples, set_of, without_pixels
-from rest_repro.features._sampling import SAMPLING_SETTINGS
+from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, ImageRows, Samples, set_of, without_pixels
 from rest_repro.inputs import Annotations, some
 
 # These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from rest_repro._progress import log
-from rest_repro.features._convolutions import faster_on_cpu, has_onednn, suits_winograd
-from rest_repro.features._residual import fused
+from rest_repro.features._convolutions import faster_on_cpu, fused, has_onednn, suits_winograd
 
 # Relative to the output's norm; ten times tighter than the promise on stable ranks.
 _TOLERANCE = 1e-5

@@ -4,9 +4,8 @@ Every reader gives an `ImageSet`: names, `Annotations`, and the means to read on
 from it. An image is hashed when it is drawn, and decoded only when a model needs its pixels.
 """
 
-from rest_repro.inputs._annotations import Annotations
 from rest_repro.inputs._geometry import fit
-from rest_repro.inputs._image_set import ImageSet, counted, some
+from rest_repro.inputs._image_set import Annotations, ImageSet, counted, some
 from rest_repro.inputs._memory import label_names
 from rest_repro.inputs._open import expand, from_user, open_set, open_train_test, plan
 from rest_repro.inputs._sampler import Sampler

@@ -11,9 +11,8 @@ from PIL import Image
 
 from rest_repro._errors import UnavailableError
 from rest_repro._records import LazyImage
-from rest_repro.inputs._annotations import Annotations
 from rest_repro.inputs._decode import file_image, new_digest
-from rest_repro.inputs._image_set import ImageSet, numbered
+from rest_repro.inputs._image_set import Annotations, ImageSet, numbered
 from rest_repro.inputs._memory import array_set
 
 # Those in scikit-image's wheel that it documents as CC0 or public domain; docs/data.md credits them.

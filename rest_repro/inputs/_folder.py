@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._annotations import Annotations
-from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
+from rest_repro.inputs._image_set import Annotations, ImageSet, NoTestSplitError, counted, printable, some
 from rest_repro.inputs._on_disk import file_set
 from rest_repro.inputs._walk import walk
 

@@ -12,8 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rest_repro.inputs._annotations import Annotations
-from rest_repro.inputs._image_set import ImageSet, hashed_order
+from rest_repro.inputs._image_set import Annotations, ImageSet, hashed_order
 from rest_repro.inputs._memory import array_set
 from rest_repro.inputs._on_disk import file_set
 from rest_repro.inputs._spec import chosen_splits

@@ -13,9 +13,8 @@ from PIL import Image
 from rest_repro._errors import FatalError, InputError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro._records import LazyImage
-from rest_repro.inputs._annotations import Annotations
 from rest_repro.inputs._decode import check_size, decoding, file_image, new_digest
-from rest_repro.inputs._image_set import ImageSet, counted, numbered
+from rest_repro.inputs._image_set import Annotations, ImageSet, counted, numbered
 from rest_repro.inputs._on_disk import file_set, from_shared_folder, watched
 from rest_repro.inputs._pixels import array_to_rgb, to_rgb
 from rest_repro.inputs._walk import REMEDY

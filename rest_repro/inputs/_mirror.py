@@ -15,9 +15,8 @@ from filelock import FileLock
 from rest_repro._errors import UnavailableError
 from rest_repro._files import digest_of
 from rest_repro._progress import progress
-from rest_repro.inputs._annotations import Annotations
 from rest_repro.inputs._hugging_face import ParquetShard, list_shards, reading
-from rest_repro.inputs._image_set import ImageSet, counted, some
+from rest_repro.inputs._image_set import Annotations, ImageSet, counted, some
 from rest_repro.inputs._pack import packed_image, read_packed, write_pack
 from rest_repro.inputs._spec import DataSpec, chosen_splits
 

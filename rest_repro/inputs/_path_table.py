@@ -9,9 +9,8 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro._spreadsheet import Row, read_rows
-from rest_repro.inputs._annotations import Annotations
 from rest_repro.inputs._folder import split_of
-from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, some
+from rest_repro.inputs._image_set import Annotations, ImageSet, NoTestSplitError, counted, some
 from rest_repro.inputs._on_disk import file_set, from_shared_folder
 from rest_repro.inputs._walk import is_hidden, is_image_name
 

@@ -1,4 +1,4 @@
-"""Write the tables and figures that a result folder's experiment names."""
+"""Write a whole result folder: the data, then every table, figure and page that follows from it."""
 
 from pathlib import Path
 
@@ -8,12 +8,13 @@ from rest_repro._records import MEASURED
 from rest_repro.report import _agreement_tables, _audit_tables, _score_tables
 from rest_repro.report._figure import file_stems, save_figure
 from rest_repro.report._formats import as_frame, as_latex, as_markdown, as_text, wrapped
+from rest_repro.report._html import ranking_page
 from rest_repro.report._rank_figure import rank_difference
 from rest_repro.report._report import Report
 from rest_repro.report._runtime_table import runtime_table
 from rest_repro.report._scatter_figure import score_accuracy
 from rest_repro.report._weight_figures import weight_curves, weight_grid
-from rest_repro.results import Results, write_csv
+from rest_repro.results import Results, manifest_of, result_folder, write_csv
 
 TABLES = {
     "agreement": _agreement_tables.agreement_table,
@@ -87,3 +88,17 @@ def _why_no_figure(report: Report) -> str:
     if (report.results.scores["metric"] == "rest").any():
         return "no ground truth covers these scores. Pass ground_truth=FILE."
     return "ReST was not measured, and no published record covers this hub with these targets and settings."
+
+
+def publish(results: Results, folder: Path) -> str:
+    """Returns the tables as text for the terminal."""
+    manifest = manifest_of(results)
+    with result_folder(results, folder) as staging:
+        if manifest.verdict:
+            page = ranking_page(results, manifest.verdict)
+            (staging / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
+        return (
+            write_report(results, staging)
+            if manifest.experiment.tables or manifest.experiment.figures
+            else ""
+        )

@@ -1,6 +1,6 @@
 """What a run leaves behind: five tables and a typed manifest, and the folder that holds them."""
 
-from rest_repro.results._folder import RESULT_FOLDER, read_results, result_folder
+from rest_repro.results._folder import RESULT_FOLDER, Results, manifest_of, read_results, result_folder
 from rest_repro.results._manifest import (
     Experiment,
     Gap,
@@ -11,5 +11,4 @@ from rest_repro.results._manifest import (
     SampleRecord,
     Verdict,
 )
-from rest_repro.results._results import Results, manifest_of
 from rest_repro.results._tables import TABLE_COLUMNS, make_table, read_table, unguard, write_csv

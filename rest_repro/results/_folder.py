@@ -1,16 +1,38 @@
-"""Write and read result folders."""
+"""A run's results, in memory and as a folder."""
 
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import msgspec
+import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._folders import MANIFEST, FolderKind, files_under, without_home
 from rest_repro.results._manifest import FORMAT_VERSION, Manifest
-from rest_repro.results._results import Results
 from rest_repro.results._tables import TABLE_COLUMNS, read_table, write_csv
+
+
+@dataclass(frozen=True)
+class Results:
+    """The tables of a run, and its manifest as the dictionary that `manifest.json` holds."""
+
+    scores: pd.DataFrame
+    components: pd.DataFrame
+    agreement: pd.DataFrame
+    ground_truth: pd.DataFrame
+    timings: pd.DataFrame
+    manifest: dict[str, Any]
+
+
+def manifest_of(results: Results) -> Manifest:
+    """A checked, typed copy of `results.manifest`. The package reads the manifest only through this."""
+    return msgspec.convert(results.manifest, Manifest)
+
 
 RESULT_FOLDER = FolderKind("result folder", marker="hubs", version=FORMAT_VERSION)
 

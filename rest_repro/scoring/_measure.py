@@ -1,26 +1,56 @@
-"""Measure one model with each metric, from the cache where possible."""
+"""Measure one model with each metric, on the whole sample and on halves of it, through the cache."""
 
 import time
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from rest_repro._errors import InputError, ScoreWarning
 from rest_repro._files import digest_of
 from rest_repro._progress import progress
-from rest_repro._records import Evidence, Metric, Settings
-from rest_repro._store import Store
+from rest_repro._records import Evidence, Features, Metric, Parts, Settings
+from rest_repro._store import Entry, Store
 from rest_repro.features import EmbeddedModel, Samples
 from rest_repro.metrics import code_version
-from rest_repro.scoring._halves import half_of
-from rest_repro.scoring._measurement import Measurement
 from rest_repro.scoring._needs import roles_of
 
 # Raise this whenever a change to this package would give another measurement of the same features.
 _VERSION = 1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    # On the whole sample first, then on each resampled half. Empty if the metric was refused.
+    parts: tuple[Parts, ...] = ()
+    refusal: str = ""
+    warnings: tuple[str, ...] = ()
+    seconds: float = 0.0
+
+    def to_entry(self) -> Entry:
+        """Numbers go in the header, and arrays beside it."""
+        numbers = [{k: None if np.ndim(v) else float(v) for k, v in one.items()} for one in self.parts]
+        arrays = {
+            f"{index}/{name}": np.asarray(value)
+            for index, parts in enumerate(self.parts)
+            for name, value in parts.items()
+            if np.ndim(value)
+        }
+        return Entry(vars(self) | {"parts": numbers}, arrays)
+
+    @classmethod
+    def from_entry(cls, entry: Entry) -> Self:
+        stored = msgspec.convert(entry.header, cls)
+        parts = (
+            {name: entry.arrays.get(f"{index}/{name}", number) for name, number in numbers.items()}
+            for index, numbers in enumerate(stored.parts)
+        )
+        return replace(stored, parts=tuple(parts))
 
 
 @contextmanager
@@ -97,8 +127,33 @@ def _measure(metric: Metric, evidence: Evidence, settings: Settings, halves: int
     try:
         with score_warnings():
             again = [
-                metric.measure(half_of(evidence, settings.seed, half), settings) for half in range(halves)
+                metric.measure(_half_of(evidence, settings.seed, half), settings) for half in range(halves)
             ]
     except InputError:  # enough images for a score, too few for half of them
         again = []
     return Measurement((whole, *again), warnings=tuple(cautions), seconds=seconds)
+
+
+def _half_of(evidence: Evidence, seed: int, repeat: int) -> Evidence:
+    """The same rows for every model, and half of each class where there are labels.
+
+    A half drawn without replacement varies around the sample's value about as much as that varies around the
+    truth. The bootstrap would do too, but its repeated rows inflate every metric that fits labels.
+    """
+    changes: dict = {}
+    for stream, role in enumerate(("target", "source", "data")):
+        features: Features | None = getattr(evidence, role)
+        if features is None:
+            continue
+        labels = evidence.labels if role == "data" else None
+        classes = np.zeros(len(features.penultimate), np.int64) if labels is None else labels
+        rows = _half_of_each(classes, np.random.default_rng([seed, repeat, stream]))
+        changes[role] = features.take(rows)
+        if labels is not None:
+            changes["labels"] = labels[rows]
+    return replace(evidence, **changes)
+
+
+def _half_of_each(classes: NDArray[np.int64], generator: np.random.Generator) -> NDArray[np.intp]:
+    members = (np.flatnonzero(classes == one) for one in np.unique(classes))
+    return np.sort(np.concatenate([generator.permutation(rows)[: (len(rows) + 1) // 2] for rows in members]))

@@ -12,8 +12,7 @@ from rest_repro._records import Metric
 from rest_repro._store import Store
 from rest_repro._ties import places
 from rest_repro.features import Embedded, EmbeddedModel, Samples, model_boundary
-from rest_repro.scoring._measure import measure_model, score_warnings
-from rest_repro.scoring._measurement import Measurement
+from rest_repro.scoring._measure import Measurement, measure_model, score_warnings
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 from toys import small_network
 
 from rest_repro import RestError, rank, read_results
-from rest_repro.report import _publish
+from rest_repro.report import _write
 from rest_repro.results import TABLE_COLUMNS
 
 
@@ -39,7 +39,7 @@ def test_a_new_result_replaces_the_old_and_keeps_the_users_own_files(rankings):
 
 def test_a_failure_while_writing_leaves_the_old_folder_whole(rankings, monkeypatch):
     before = content(rankings[0].save("out"))
-    monkeypatch.setattr(_publish, "ranking_page", lambda *_: 1 / 0)
+    monkeypatch.setattr(_write, "ranking_page", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         rankings[1].save("out")
     assert content("out") == before
