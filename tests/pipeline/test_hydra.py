@@ -260,7 +260,8 @@ def test_a_parallel_sweep_leaves_one_table(study):
         "out=out",
     ]
     subprocess.run(command, check=True)
-    assert set(read_results("out").agreement["variant"]) == {"alpha=0.2", "alpha=0.8"}
+    variants = read_results("out").agreement.groupby("metric")["variant"].agg(set)
+    assert (variants["rest"], variants["logme"]) == ({"alpha=0.2", "alpha=0.8"}, {""})
 
 
 def test_hydra_and_rank_give_one_ranking_and_one_verdict(hydra_main, toy_hub, checkpoints, labelled):
