@@ -113,11 +113,10 @@ def rank(
         ground_truth=truth,
         options=asdict(hub.variants[0]) | recorded,
     )
-    if embeddings_folder:
-        check_replaceable(embeddings_folder, hub.model_labels)
     if hub.specs:
         log.info("%s.", describe_downloads(hub.specs, download=download))
     if embeddings_folder:
+        check_replaceable(embeddings_folder, hub.model_labels)
         hub = replace(hub, specs=(), embedded=hub.embedded or embed_study(study, every_image=False))
         study = replace(study, hubs=[hub])
     return _run_and_write(study, result_folder, embeddings_folder)

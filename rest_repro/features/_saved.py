@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -59,6 +60,8 @@ class _SavedManifest:
 
 def holds_embeddings(folder: Path) -> bool:
     """Also true of a damaged folder, so that it is reported as one and not searched for images."""
+    if not os.path.isdir(folder):  # noqa: PTH112 (pathlib raises on an overlong or forbidden path)
+        return False
     return EMBEDDINGS_FOLDER.manifest(folder) is not None or any(folder.glob(f"*{_EXTENSION}"))
 
 
@@ -87,9 +90,8 @@ def save_embedded(embedded: Embedded, folder: Path) -> None:
             embedded_sets={side: _saved_set(chosen) for side, chosen in samples.sets.items()},
             samples={role: list(rows) for role, rows in samples.rows.items()},
         )
-        manifest = msgspec.to_builtins(saved, enc_hook=str) | {
-            "files": [model.file for model in saved.models]
-        }
+        manifest = msgspec.to_builtins(saved, enc_hook=str)
+        manifest["files"] = [model.file for model in saved.models]
         manifest["settings"] = {key: manifest["settings"][key] for key in (*SAMPLING_SETTINGS, "preprocess")}
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
@@ -145,11 +147,9 @@ def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _Saved
     except SafetensorError as error:  # how it reports a full disk
         raise OSError(str(error)) from error
     written.chmod(folder.stat().st_mode & 0o666)  # safetensors would keep it from the user's group
-    sha256 = _sha256(written)
+    sha256, words = _sha256(written), "-".join(re.findall("[a-z0-9]+", model.name.lower()))
     # Named for its content, so that a reader never takes a later file for the one that it checked.
-    file = (
-        f"{'-'.join(re.findall('[a-z0-9]+', model.name.lower()))[-60:].lstrip('-')}_{sha256[:12]}{_EXTENSION}"
-    )
+    file = f"{words[-60:].lstrip('-')}_{sha256[:12]}{_EXTENSION}"
     written.replace(folder / file)
     return _SavedModel(**model.facts(), file=file, file_sha256=sha256)
 
@@ -171,14 +171,10 @@ def _faults(saved: _SavedManifest, folder: Path) -> Iterator[str]:
     if not (saved.models and "data" in saved.samples and "target" in counts and set(counts) <= set(_TENSORS)):
         yield f"{MANIFEST} lacks its models or its images"
     for side, one in saved.embedded_sets.items():
-        if any(
-            len(column) != counts[side]
-            for column in (one.digests, one.keys, *one.annotations.columns().values())
-        ):
+        known = one.annotations
+        if any(len(column) != counts[side] for column in (one.digests, one.keys, *known.columns().values())):
             yield f"the columns of {one.name} differ in length"
-        if not all(
-            0 <= number < len(one.annotations.class_names) for number in one.annotations.classes or ()
-        ):
+        if not all(0 <= number < len(known.class_names) for number in known.classes or ()):
             yield f"{one.name} has a class without a name"
         if not isinstance(one.description.get("images"), int):
             yield f"{one.name} does not say how many images it has"

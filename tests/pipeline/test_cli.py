@@ -57,6 +57,11 @@ def test_an_expected_error_is_one_line_and_the_traceback_comes_on_request():
     assert not Path("outputs").exists()
 
 
+def test_a_name_too_long_for_the_file_system_does_not_exist():
+    with pytest.raises(SystemExit, match="does not exist"):
+        main(["x" * 300])
+
+
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [(["x", "--sampels", "5"], "--samples"), (["my", "photos"], "quotes"), ([], "folder")],
