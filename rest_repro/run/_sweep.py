@@ -78,8 +78,8 @@ def _table(name: str, tables: Sequence[pd.DataFrame], swept: Sequence[list[str]]
         for row in table.to_dict("records")
     ]
     table = make_table(name, rows)
-    # Each job timed a shared row again.
-    return table.drop_duplicates(table.columns.difference(["seconds"]), ignore_index=True)
+    # Each job timed a shared row again, and noted ReST's sample size in it.
+    return table.drop_duplicates(table.columns.difference(["seconds", "samples"]), ignore_index=True)
 
 
 def _labelled(row: dict[str, Any], overrides: Sequence[str], varying: set[str]) -> dict[str, Any]:

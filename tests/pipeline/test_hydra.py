@@ -399,3 +399,9 @@ def test_a_sweep_records_each_jobs_own_preprocessing(hydra_main, study):
     manifest = read_results("out").manifest
     records = [next(iter(one["models"]["custom"].values())) for one in (manifest, manifest["jobs"][1])]
     assert [one["preprocessing"]["geometry"]["interpolation"] for one in records] == ["bicubic", "bilinear"]
+
+
+def test_a_metric_without_labels_comes_once_though_gamma_changes_rests_sample(hydra_main, toy_hub, flat):
+    options = ["metrics.names=[rankme,rest]", "resamples=0", "out=out"]
+    hydra_main("-m", *toy_hub, "target=folder", f"target.path={flat}", "gamma=0,0.2", *options)
+    assert read_results("out").scores["metric"].value_counts().to_dict() == {"rest": 6, "rankme": 3}
