@@ -24,6 +24,9 @@ DEFAULT_RESAMPLES = 30
 # k-NN leads where there are labels, and ReST where there are none: docs/benchmark.md says why.
 DEFAULT_METRICS = ("knn", "core")
 
+# What is to be predicted for an image: its class, its tags, a number, or nothing.
+Task = Literal["classification", "multilabel", "regression", "none"]
+
 
 def whole_number(name: str, value: Any, least: int) -> int:
     """An option's value as a plain int, from any type of number."""

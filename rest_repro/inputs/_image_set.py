@@ -7,9 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from rest_repro._errors import InputError
-from rest_repro._records import LazyImage
+import numpy as np
+from numpy.typing import NDArray
 
+from rest_repro._errors import InputError
+from rest_repro._records import LazyImage, Task
+
+UNLABELLED = -1  # among classes; among tags and numbers it is None
 _COLUMNS = ("classes", "tags", "numbers", "groups", "splits")
 
 
@@ -18,9 +22,9 @@ class Annotations:
     """Columns with one value for each image of a set. A column is None where nothing is known."""
 
     classes: Sequence[int] | None = None  # places in `class_names`
-    class_names: Sequence[str] = ()
-    tags: Sequence[Sequence[str]] | None = None  # all of an image's labels, where it may have several
-    numbers: Sequence[float] | None = None  # to regress on
+    class_names: Sequence[str] = ()  # or those of the tags, where there are no classes
+    tags: Sequence[Sequence[str] | None] | None = None  # all of an image's labels, where it may have several
+    numbers: Sequence[float | None] | None = None  # to regress on
     groups: Sequence[str] | None = None  # images that belong together: a patient, a part, a video
     splits: Sequence[str] | None = None  # as their source spells them: train, Training, val2017
 
@@ -37,13 +41,48 @@ class Annotations:
     def class_count(self) -> int | None:
         return None if self.classes is None else len(self.class_names)
 
+    @property
+    def task(self) -> Task:
+        """Classes come first: the paper reads VOC, which has both, by each image's first class."""
+        if self.classes is not None:
+            return "classification"
+        if self.tags is not None:
+            return "multilabel"
+        return "none" if self.numbers is None else "regression"
+
+    @property
+    def target_names(self) -> list[str]:
+        """The classes or tags, in the order of `targets`."""
+        if self.task != "multilabel":
+            return list(self.class_names)
+        named = self.class_names or {tag for tags in self.tags or () for tag in tags or ()}
+        return sorted(named, key=_numbers_first)
+
+    def labelled_rows(self) -> list[int]:
+        if self.classes is not None:
+            return [row for row, label in enumerate(self.classes) if label != UNLABELLED]
+        return [row for row, label in enumerate(self.tags or self.numbers or ()) if label is not None]
+
+    def targets(self, rows: Sequence[int]) -> NDArray[Any]:
+        """Of labelled rows: class numbers (N,), flags for the tags (N, T), or numbers (N,)."""
+        if self.classes is not None:
+            return np.array([self.classes[row] for row in rows], np.int64)
+        if self.tags is None:
+            return np.array([(self.numbers or ())[row] for row in rows], np.float64)
+        columns = {name: column for column, name in enumerate(self.target_names)}
+        flags = np.zeros((len(rows), len(columns)), bool)
+        for place, row in enumerate(rows):
+            flags[place, [columns[tag] for tag in self.tags[row] or () if tag in columns]] = True
+        return flags
+
     def columns(self) -> dict[str, Any]:
         """Those that are known, by name."""
         return {name: column for name in _COLUMNS if (column := getattr(self, name)) is not None}
 
     def take(self, rows: Sequence[int]) -> Self:
-        """These images alone, with their class numbers unchanged."""
-        return replace(self, **{name: [one[row] for row in rows] for name, one in self.columns().items()})
+        """These images alone, with their class numbers and the order of the tags unchanged."""
+        columns: dict[str, Any] = {name: [one[row] for row in rows] for name, one in self.columns().items()}
+        return replace(self, class_names=self.target_names, **columns)
 
 
 def _numbers_first(label: str) -> tuple[float, str, str]:

@@ -62,7 +62,7 @@ class Splits:
         self._samplers = {"train": Sampler(train), "test": Sampler(test)}
         several = train.annotations.tags if measure.multilabel else None
         self.classes = (
-            sorted({name for names in several for name in names})
+            sorted({name for names in several for name in names or ()})
             if several
             else train.annotations.class_names
         )
@@ -98,7 +98,8 @@ class Splits:
         if self.measure.multilabel and image_set.annotations.tags:
             columns = {name: column for column, name in enumerate(self.classes)}
             labels = [
-                [columns[name] for name in names if name in columns] for names in image_set.annotations.tags
+                [columns[name] for name in names or () if name in columns]
+                for names in image_set.annotations.tags
             ]
         else:
             labels = [[label] if label >= 0 else [] for label in image_set.annotations.classes or []]
