@@ -85,6 +85,7 @@ def _embed_one(extractor: Extractor, images: Sequence[LazyImage]) -> EmbeddedMod
         weights_sha256=extractor.weights.sha256,
         imagenet_accuracy=imagenet_accuracy(extractor.spec),
         seconds_per_image=seconds / len(images) if images else 0.0,
+        latency_seconds=extractor.latency(),
         devices=devices,
     )
 

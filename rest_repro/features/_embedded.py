@@ -19,7 +19,8 @@ class ModelFacts:
     preprocessing: Preprocessing | None = None
     weights_sha256: str | None = None
     imagenet_accuracy: float | None = None
-    seconds_per_image: float | None = None
+    seconds_per_image: float | None = None  # in batches, through the tuned network, on `devices`
+    latency_seconds: float | None = None  # of one image alone, through the plain network, on the run's device
     devices: Sequence[str] = ()
 
     def facts(self) -> dict[str, Any]:

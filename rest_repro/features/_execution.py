@@ -1,12 +1,19 @@
 """Where and how networks run, as opposed to what is measured."""
 
+import os
+import platform
 import re
+import subprocess
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rest_repro._errors import unknown_name
+from rest_repro._files import digest_of
 from rest_repro._store import cache_root
+from rest_repro.features._threads import usable_cores
 
 if TYPE_CHECKING:
     import torch
@@ -34,6 +41,11 @@ class Execution:
         device = self.torch_device().type if self.device == "auto" else self.device
         return "bfloat16" if device == "cpu" else "float16"
 
+    def hardware(self) -> str:
+        """Stands for the device that would run, without asking torch: it changes when that may have."""
+        settings = [os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")]
+        return digest_of(self.device, _processor(), usable_cores(), nvidia_gpus(), settings)
+
     def torch_device(self) -> "torch.device":
         from rest_repro.features._device import resolve_device
 
@@ -43,3 +55,19 @@ class Execution:
         from rest_repro.features._device import device_name
 
         return device_name(self.torch_device())
+
+
+@cache
+def nvidia_gpus() -> list[str]:
+    """Each GPU's name and driver version as the driver gives them, whether or not torch can use it."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.check_output(query, text=True, stderr=subprocess.DEVNULL, timeout=20).splitlines()
+    return []
+
+
+@cache
+def _processor() -> list[str]:
+    with suppress(OSError):
+        return re.findall(r"model name.*", Path("/proc/cpuinfo").read_text())[:1]
+    return [platform.machine(), platform.processor()]

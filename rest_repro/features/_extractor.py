@@ -94,6 +94,20 @@ class Extractor:
         """The network's seconds on these images when they were extracted, and on which devices."""
         return self._shards.cost([image.digest for image in images])
 
+    def latency(self) -> float | None:
+        """The seconds for one image on this machine's device, or None where it lacks that device."""
+        hardware = self._execution.hardware()
+        if (seconds := self._shards.read_latency(hardware)) is None:
+            from rest_repro.features._latency import latency
+
+            try:
+                device = self._execution.torch_device()
+            except FatalInputError:  # the features were made elsewhere, as by a cluster's jobs
+                return None
+            seconds = latency(self._network.module, self.preprocessing.geometry.size, device)
+            self._shards.write_latency(hardware, seconds)
+        return seconds
+
     def release(self) -> None:
         """Free the network and the cache's index, so that one model is in memory at a time."""
         for name in ("_engine", "_network", "_shards"):

@@ -22,6 +22,7 @@ class FeatureShards:
 
     def __init__(self, cache: Path, key: str) -> None:
         self._store = Store(f"features/{key}", cache)
+        self._latencies = Store(f"latencies/{key}", cache)
         self._headers: dict[str, dict] = {}  # by shard
         self._rows: dict[str, tuple[str, int]] = {}  # by image digest: the shard, and the row in it
         self._written: set[str] = set()
@@ -32,6 +33,13 @@ class FeatureShards:
 
     def write_card(self, card: ModelCard, preprocessing: Preprocessing) -> None:
         self._store.offer(_CARD, msgspec.to_builtins([card, preprocessing]))
+
+    def read_latency(self, hardware: str) -> float | None:
+        entry = self._latencies.read(hardware)
+        return entry and entry.header
+
+    def write_latency(self, hardware: str, seconds: float) -> None:
+        self._latencies.offer(hardware, seconds)
 
     def claim(self, digests: Sequence[str]) -> AbstractContextManager[None]:
         """Make another run that wants the same images wait, so that a parallel sweep extracts them once."""

@@ -1,0 +1,50 @@
+import pytest
+import torch
+from toys import load, small_network
+
+from rest_repro import embed
+from rest_repro.features import Execution, _execution, _latency, read_embedded
+
+
+@pytest.fixture
+def timed(monkeypatch):
+    """The device of each timing. The nth timing gives n seconds."""
+    devices = []
+    monkeypatch.setattr(
+        _latency, "latency", lambda module, size, device: devices.append(device) or len(devices)
+    )
+    return devices
+
+
+def latencies(images, checkpoints, folder, **options):
+    embed(images, checkpoints[:2], samples=4, **options).save(folder)
+    return [model.latency_seconds for model in read_embedded(folder).models]
+
+
+@pytest.mark.parametrize(
+    ("durations", "expected"), [([9, 0.1, 0.3, 0.1, 0.02, 0.2, 0.1, 0.05], 0.1), ([9, 0.4, 0.8], 0.6)]
+)
+def test_latency_is_the_median_of_single_images_after_a_warm_up(monkeypatch, durations, expected):
+    module, shapes, clock, left = load(small_network(0)).module, [], [0.0], list(durations)
+
+    def take_time(_, inputs):
+        shapes.append(inputs[0].shape)
+        clock[0] += left.pop(0)
+
+    module.register_forward_pre_hook(take_time)
+    monkeypatch.setattr(_latency.time, "perf_counter", lambda: clock[0])
+    assert _latency.latency(module, (32, 40), torch.device("cpu")) == pytest.approx(expected)
+    assert shapes == [(1, 3, 32, 40)] * len(durations)
+
+
+def test_latency_is_measured_once_for_each_machine(flat, checkpoints, tmp_path, timed, monkeypatch):
+    assert latencies(flat, checkpoints, tmp_path / "saved") == [1, 2]
+    assert latencies(flat, checkpoints, tmp_path / "saved") == [1, 2]
+    monkeypatch.setattr(_execution, "nvidia_gpus", lambda: ["Another GPU, 580.1"])
+    assert latencies(flat, checkpoints, tmp_path / "saved") == [3, 4]
+
+
+def test_a_device_that_is_not_here_has_no_latency_and_borrows_none(flat, checkpoints, tmp_path, timed):
+    assert Execution("cpu").hardware() != Execution("cuda:99").hardware()
+    assert latencies(flat, checkpoints, tmp_path / "saved", device="cpu") == [1, 2]
+    assert latencies(flat, checkpoints, tmp_path / "saved", device="cuda:99") == [None, None]
