@@ -5,10 +5,10 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from safetensors import SafetensorError, safe_open
@@ -18,6 +18,7 @@ from rest_repro._errors import InputError
 from rest_repro._files import digest_of
 from rest_repro._folders import MANIFEST, FolderKind, without_home
 from rest_repro._records import Features, Settings
+from rest_repro.features._draws import Draw
 from rest_repro.features._embedded import Embedded, EmbeddedModel, ModelFacts
 from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, ImageRows, Samples, set_of, without_pixels
 from rest_repro.inputs import Annotations, some
@@ -56,6 +57,15 @@ class _SavedManifest:
     failures: dict[str, str]
     embedded_sets: dict[str, _SavedSet]
     samples: dict[str, list[int]]
+    # These two only where Hydra saved the folder.
+    draws: list[Draw] = field(default_factory=list)
+    recipe: dict[str, Any] | None = None
+
+
+class Saved(NamedTuple):
+    embedded: Embedded
+    draws: list[Draw]  # of every variant and seed
+    recipe: dict[str, Any] | None  # what the run that saved them was asked for
 
 
 def holds_embeddings(folder: Path) -> bool:
@@ -77,7 +87,22 @@ def check_replaceable(folder: Path, models: Collection[str]) -> None:
         )
 
 
-def save_embedded(embedded: Embedded, folder: Path) -> None:
+def is_saved(embedded: Embedded, folder: Path) -> bool:
+    """Whether the folder is intact, and holds these models' features of these images."""
+    try:
+        saved = _checked_manifest(folder)
+    except InputError:
+        return False
+    stored, sets = {model.name: _identity(model) for model in saved.models}, saved.embedded_sets
+    return all(stored.get(model.name) == _identity(model) for model in embedded.models) and all(
+        side in sets and _content(sets[side]) == _content(_saved_set(chosen))
+        for side, chosen in embedded.samples.sets.items()
+    )
+
+
+def save_embedded(
+    embedded: Embedded, folder: Path, draws: Sequence[Draw] = (), recipe: dict[str, Any] | None = None
+) -> None:
     check_replaceable(folder, [model.name for model in embedded.models])
     samples = embedded.samples
     with EMBEDDINGS_FOLDER.replacing(folder) as staging:
@@ -89,6 +114,8 @@ def save_embedded(embedded: Embedded, folder: Path) -> None:
             failures=without_home(dict(embedded.failures)),
             embedded_sets={side: _saved_set(chosen) for side, chosen in samples.sets.items()},
             samples={role: list(rows) for role, rows in samples.rows.items()},
+            draws=list(draws),
+            recipe=recipe,
         )
         manifest = msgspec.to_builtins(saved, enc_hook=str)
         manifest["files"] = [model.file for model in saved.models]
@@ -98,9 +125,12 @@ def save_embedded(embedded: Embedded, folder: Path) -> None:
 
 def read_embedded(folder: Path) -> Embedded:
     """Check every file now, and load each model's features when they are needed."""
-    saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)[1]
-    if fault := next(_faults(saved, folder), None):
-        raise InputError(f"The embeddings in {folder} are damaged: {fault}. Copy or save them again.")
+    return read_saved(folder).embedded
+
+
+def read_saved(folder: Path, checked: Collection[str] | None = None) -> Saved:
+    """`checked` names the models whose files are checked, where the others' will not be loaded."""
+    saved = _checked_manifest(folder, checked)
     sets = {side: _image_rows(saved.embedded_sets[side]) for side in _TENSORS if side in saved.embedded_sets}
     images = digest_of([one.digests for one in saved.embedded_sets.values()])
     models = [
@@ -112,7 +142,23 @@ def read_embedded(folder: Path) -> Embedded:
         for model in saved.models
     ]
     samples = Samples(saved.settings, sets, saved.samples, saved.settings.seed)
-    return Embedded(samples, models, saved.failures, saved.dtype)
+    draws = saved.draws or [Draw(saved.settings, saved.samples, saved.settings.seed)]
+    return Saved(Embedded(samples, models, saved.failures, saved.dtype), draws, saved.recipe)
+
+
+def _checked_manifest(folder: Path, models: Collection[str] | None = None) -> _SavedManifest:
+    saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)[1]
+    if fault := next(_faults(saved, folder, models), None):
+        raise InputError(f"The embeddings in {folder} are damaged: {fault}. Copy or save them again.")
+    return saved
+
+
+def _identity(model: ModelFacts) -> object:
+    return model.weights_sha256, model.card, model.preprocessing
+
+
+def _content(saved: _SavedSet) -> str:
+    return digest_of(saved.names, saved.digests, vars(saved.annotations))
 
 
 def _saved_set(chosen: ImageRows) -> _SavedSet:
@@ -166,7 +212,7 @@ def _load(path: Path, sides: Sequence[str]) -> Features:
     )
 
 
-def _faults(saved: _SavedManifest, folder: Path) -> Iterator[str]:
+def _faults(saved: _SavedManifest, folder: Path, models: Collection[str] | None) -> Iterator[str]:
     counts = {side: len(one.names) for side, one in saved.embedded_sets.items()}
     if not (saved.models and "data" in saved.samples and "target" in counts and set(counts) <= set(_TENSORS)):
         yield f"{MANIFEST} lacks its models or its images"
@@ -178,10 +224,13 @@ def _faults(saved: _SavedManifest, folder: Path) -> Iterator[str]:
             yield f"{one.name} has a class without a name"
         if not isinstance(one.description.get("images"), int):
             yield f"{one.name} does not say how many images it has"
-    for role, rows in saved.samples.items():
-        if role not in ROLES or not all(0 <= row < counts.get(set_of(role), 0) for row in rows):
-            yield f"the sample '{role}' names images that are not there"
-    for model in saved.models:
+    for samples in (saved.samples, *(draw.rows for draw in saved.draws)):
+        if set(samples) != set(saved.samples):
+            yield "a draw lacks one of its samples"
+        for role, rows in samples.items():
+            if role not in ROLES or not all(0 <= row < counts.get(set_of(role), 0) for row in rows):
+                yield f"the sample '{role}' names images that are not there"
+    for model in (model for model in saved.models if models is None or model.name in models):
         path = folder / model.file
         if path.name != model.file or not path.is_file():
             yield f"{model.file} is missing"
