@@ -79,6 +79,7 @@ def _embed_one(extractor: Extractor, images: Sequence[LazyImage]) -> EmbeddedMod
         name=extractor.spec.name,
         label=extractor.spec.label,
         load=partial(_load, extractor, images),
+        matrices=extractor.matrices,
         key=extractor.key if extractor.weights.reusable else None,
         card=extractor.card,
         preprocessing=extractor.preprocessing,

@@ -31,6 +31,8 @@ class ModelFacts:
 class EmbeddedModel(ModelFacts):
     # Gives a row for each of `Samples.images`. A call, so that only one model's features are in memory.
     load: Callable[[], Features] = field(repr=False)
+    # The weights of the card's layers, by "penultimate" and "classifier". Empty where they are not known.
+    matrices: Callable[[], Mapping[str, Any]] = field(default=dict, repr=False)
     key: str | None = None  # stands for the features in the cache; None where nothing can
 
 
@@ -52,7 +54,10 @@ class Embedded:
     def in_memory(self) -> Self:
         """A copy that outlives the images, the weights and the cache."""
         sets = {side: chosen.detached() for side, chosen in self.samples.sets.items()}
-        models = [replace(model, load=held(model.load())) for model in self.models]
+        models = [
+            replace(model, load=held(model.load()), matrices=partial(dict, model.matrices()))
+            for model in self.models
+        ]
         return replace(self, samples=replace(self.samples, sets=sets), models=models)
 
 

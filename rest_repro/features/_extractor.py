@@ -108,6 +108,14 @@ class Extractor:
             self._shards.write_latency(hardware, seconds)
         return seconds
 
+    def matrices(self) -> dict[str, np.ndarray]:
+        """The weights of the card's layers."""
+        if (matrices := self._shards.read_matrices()) is None:
+            matrices = self._network.matrices
+            self._shards.write_matrices(matrices)
+            self.release()
+        return matrices
+
     def release(self) -> None:
         """Free the network and the cache's index, so that one model is in memory at a time."""
         for name in ("_engine", "_network", "_shards"):
@@ -136,6 +144,7 @@ class Extractor:
                 Preprocessing(network.geometry(self._preprocess), network.mean, network.std),
             )
             self._shards.write_card(*description)
+            self._shards.write_matrices(network.matrices)
         return description
 
     @cached_property

@@ -22,6 +22,7 @@ class FeatureShards:
 
     def __init__(self, cache: Path, key: str) -> None:
         self._store = Store(f"features/{key}", cache)
+        self._key, self._matrices = key, Store("matrices", cache)
         self._latencies = Store(f"latencies/{key}", cache)
         self._headers: dict[str, dict] = {}  # by shard
         self._rows: dict[str, tuple[str, int]] = {}  # by image digest: the shard, and the row in it
@@ -33,6 +34,13 @@ class FeatureShards:
 
     def write_card(self, card: ModelCard, preprocessing: Preprocessing) -> None:
         self._store.offer(_CARD, msgspec.to_builtins([card, preprocessing]))
+
+    def read_matrices(self) -> dict[str, np.ndarray] | None:
+        entry = self._matrices.read(self._key)
+        return entry and entry.arrays
+
+    def write_matrices(self, matrices: dict[str, np.ndarray]) -> None:
+        self._matrices.offer(self._key, None, matrices)
 
     def read_latency(self, hardware: str) -> float | None:
         entry = self._latencies.read(hardware)

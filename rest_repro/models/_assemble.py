@@ -52,7 +52,12 @@ def assemble(spec: ModelSpec, weights: Weights) -> Network:
         classifier=_rank(classifier.name, classifier.weight) if classifier else None,
         notes=tuple(notes),
     )
-    return Network(Tap(model, built.run, layers).eval(), card, inputs.mean, inputs.std, inputs.native, size)
+    chosen = {"penultimate": layers.penultimate_weight} | (
+        {"classifier": classifier.weight} if classifier else {}
+    )
+    matrices = {name: weight.detach().flatten(1).numpy().copy() for name, weight in chosen.items()}
+    module = Tap(model, built.run, layers).eval()
+    return Network(module, card, inputs.mean, inputs.std, inputs.native, size, matrices)
 
 
 @contextmanager

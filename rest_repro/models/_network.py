@@ -10,6 +10,8 @@ from rest_repro._records import PREPROCESS, Geometry, ModelCard
 from rest_repro.models._spec import ModelSpec, Triple, Weights
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
     from torch import nn
 
 BENCHMARK_SIZE = (224, 224)
@@ -25,6 +27,7 @@ class Network:
     std: Triple
     native: Geometry
     size: tuple[int, int]  # under `crop` and `squash`: the benchmark's, unless the model takes only its own
+    matrices: dict[str, NDArray[np.float32]]  # of the card's layers: "penultimate", and perhaps "classifier"
 
     def geometry(self, preprocess: str) -> Geometry:
         """How images become this model's input."""

@@ -20,6 +20,7 @@ from rest_repro.models._spec import MERGE_ADAPTER, ModelSpec, Weights
 from rest_repro.models._tensors import read_tensors
 
 CLASSIFICATION = "ForImageClassification"
+_STRETCH = "interpolate_pos_encoding"
 ADAPTER_NOTE = f"The adapter beside its weights is not applied. {MERGE_ADAPTER}"
 
 
@@ -29,9 +30,14 @@ class Forward:
 
     class_token: bool
     blue_first: bool
+    any_size: bool = False  # stretch a ViT's position embeddings to the size that the user chose
 
     def __call__(self, model: nn.Module, images: Tensor) -> Tensor:
-        output = model(pixel_values=images.flip(1) if self.blue_first else images, return_dict=True)
+        stretches = self.any_size and _STRETCH in inspect.signature(model.forward).parameters
+        options = {_STRETCH: True} if stretches else {}
+        output = model(
+            pixel_values=images.flip(1) if self.blue_first else images, return_dict=True, **options
+        )
         if "logits" in output:
             return output["logits"]
         # ViT's pooler is a layer that pretraining leaves untouched, not a pooling.
@@ -50,11 +56,11 @@ def build(spec: ModelSpec, weights: Weights, settings: Mapping[str, Any]) -> Bui
         model = _load(spec, config, read_tensors(weights.files))
         has_processor = weights.configs.keys() & PROCESSORS
         inputs = processor_inputs(spec, weights.configs[CONFIG].parent, config) if has_processor else None
-    built = describe(model, inputs)
+    built = describe(model, inputs, any_size=spec.size is not None)
     return replace(built, notes=(*built.notes, ADAPTER_NOTE)) if ADAPTER in weights.configs else built
 
 
-def describe(model: Any, inputs: Inputs | None = None) -> Built:
+def describe(model: Any, inputs: Inputs | None = None, *, any_size: bool = False) -> Built:
     """A loaded model, with its processor's preprocessing or else the usual one."""
     if hasattr(model, "vision_model") and CLASSIFICATION not in type(model).__name__:
         model = model.vision_model  # without CLIP's projection and text tower
@@ -66,7 +72,8 @@ def describe(model: Any, inputs: Inputs | None = None) -> Built:
         inputs = Inputs(native=Geometry((side, side), (side, side), "bilinear"), assumed=True)
     # A model with windows runs at any size, but by padding, not as it was trained.
     inputs = replace(inputs, fixed=hasattr(model.config, "window_size"))
-    run = Forward(any("cls_token" in name for name, _ in model.named_parameters()), inputs.blue_first)
+    class_token = any("cls_token" in name for name, _ in model.named_parameters())
+    run = Forward(class_token, inputs.blue_first, any_size)
     if CLASSIFICATION in type(model).__name__ and model.config.num_labels:
         return Built(model, inputs, Head.TRAINED, (), run)
     return Built(model, inputs, Head.ABSENT, (HEADLESS_NOTE,), run)
