@@ -2,10 +2,12 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rest_repro._errors import InputError
 
@@ -16,6 +18,7 @@ _DELIMITERS = "\t;,|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff\x1a"
+_MISSING = ("None", "nan", "<NA>", "NaT")
 _END = "\0"
 # Western Excel's is the only 8-bit code page here, since a few accents would fit any other equally well.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932", "cp949", "gb18030")
@@ -41,6 +44,17 @@ def read_rows(path: str | Path) -> tuple[list[Row], str]:
     if not rows:
         raise InputError(f"{path} is empty. Save the table as CSV again.")
     return rows, encoding
+
+
+def cell_text(value: Any) -> str:
+    """A typed value as a CSV file would hold it: nothing for a missing one, and 1 for 1.0."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return json.dumps([cell_text(item) for item in value], ensure_ascii=False)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    text = str(value)
+    return "" if not isinstance(value, str) and text in _MISSING else text.strip(_PADDING)
 
 
 def _read_text(path: Path) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -30,12 +31,12 @@ class Annotations:
 
     @classmethod
     def of_classes(cls, labels: Sequence[str] | None, **columns: Any) -> Self:
-        """Classes numbered in the order of their names, if there are labels, beside any other columns."""
-        if labels is None:
+        """Classes numbered in the order of their names, beside any other columns. "" is no label."""
+        if labels is None or not any(labels):
             return cls(**columns)
         labels = [unicodedata.normalize("NFC", label) for label in labels]
-        places = {label: place for place, label in enumerate(sorted(set(labels), key=_numbers_first))}
-        return cls([places[label] for label in labels], list(places), **columns)
+        places = {label: place for place, label in enumerate(sorted(set(labels) - {""}, key=_numbers_first))}
+        return cls([places.get(label, UNLABELLED) for label in labels], list(places), **columns)
 
     @property
     def class_count(self) -> int | None:
@@ -75,6 +76,30 @@ class Annotations:
             flags[place, [columns[tag] for tag in self.tags[row] or () if tag in columns]] = True
         return flags
 
+    def counts(self) -> dict[str, Any]:
+        """What there is of each kind, in plain values."""
+        rows = self.labelled_rows()
+        sizes = span = None
+        if self.classes is not None:
+            found = Counter(self.classes)
+            sizes = {name: found[number] for number, name in enumerate(self.class_names)}
+        elif self.tags is not None:
+            tagged = Counter(tag for tags in self.tags for tag in tags or ())
+            sizes = {name: tagged[name] for name in self.target_names}
+        elif rows:
+            span = [float(extreme(self.targets(rows))) for extreme in (np.min, np.max)]
+        groups = None if self.groups is None else len(set(self.groups))
+        return {"task": self.task, "labelled": len(rows), "sizes": sizes, "range": span, "groups": groups}
+
+    def compact(self) -> Self:
+        """Without the classes and tags that no image has, and without a task if none has a label."""
+        if not self.labelled_rows():
+            return type(self)(groups=self.groups, splits=self.splits)
+        if self.classes is None:
+            return replace(self, class_names=())
+        names = ["" if label == UNLABELLED else self.class_names[label] for label in self.classes]
+        return self.of_classes(names, tags=self.tags, groups=self.groups, splits=self.splits)
+
     def columns(self) -> dict[str, Any]:
         """Those that are known, by name."""
         return {name: column for name in _COLUMNS if (column := getattr(self, name)) is not None}
@@ -110,6 +135,9 @@ class ImageSet:
     prepare: Callable[[Sequence[int]], None] | None = field(default=None, repr=False)
     # Takes the place of the hashed order, for sets whose images cost less to fetch together.
     own_order: Callable[[int], list[int]] | None = field(default=None, repr=False)
+    label_columns: Sequence[str] = ()  # the headings under which the labels stood
+    # Opens the user's own labelled test or validation split, with this set's classes or tags.
+    test: "Callable[[], ImageSet] | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -120,8 +148,16 @@ class ImageSet:
 
     @property
     def description(self) -> dict[str, Any]:
-        """What the manifest records."""
-        return {"route": self.route, "split": self.split, "images": len(self), "classes": self.class_count}
+        """What the manifest records. With the notes, it is all that a `DataSummary` needs."""
+        return {
+            "route": self.route,
+            "split": self.split,
+            "images": len(self),
+            "classes": self.class_count,
+            "test_images": len(self.test()) if self.test else None,
+            "label_columns": list(self.label_columns),
+            **self.annotations.counts(),
+        }
 
     def order(self, seed: int) -> list[int]:
         """All indices, in the order in which this seed draws them."""
@@ -139,6 +175,7 @@ class ImageSet:
             split=split,
             annotations=self.annotations.take(indices),
             notes=list(self.notes),
+            test=None,
             prepare=prepare and (lambda wanted: prepare([indices[place] for place in wanted])),
             own_order=own_order and (lambda seed: [places[i] for i in own_order(seed) if i in places]),
         )
@@ -165,8 +202,8 @@ def counted(count: int, singular: str, plural: str = "") -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
-def some(names: Iterable[str]) -> str:
+def some(names: Iterable[str], limit: int = 3) -> str:
     """The first few names, for a one-line message."""
     listed = list(names)
-    more = f" and {len(listed) - 3:,} more" if len(listed) > 3 else ""
-    return printable(", ".join(listed[:3]) + more)
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return printable(", ".join(listed[:limit]) + more)

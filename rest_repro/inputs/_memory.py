@@ -13,8 +13,9 @@ from PIL import Image
 from rest_repro._errors import FatalError, InputError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro._records import LazyImage
+from rest_repro._spreadsheet import cell_text
 from rest_repro.inputs._decode import check_size, decoding, file_image, new_digest
-from rest_repro.inputs._image_set import Annotations, ImageSet, counted, numbered
+from rest_repro.inputs._image_set import ImageSet, numbered
 from rest_repro.inputs._on_disk import file_set, from_shared_folder, watched
 from rest_repro.inputs._pixels import array_to_rgb, to_rgb
 from rest_repro.inputs._walk import REMEDY
@@ -33,49 +34,20 @@ def array_set(name: str, pixels: NDArray[np.uint8], names: Sequence[str], **fiel
     return ImageSet(name, names, image, names, **fields)
 
 
-def open_objects(items: Any, labels: Iterable[Any] | None) -> ImageSet:
+def open_objects(items: Any) -> ImageSet:
     """A set of anything indexable whose items are images, or pairs of image and label."""
-    items = _indexable(items)
     if isinstance(items, list | tuple) and all(
         isinstance(_parts(item)[0], str | os.PathLike) for item in items
     ):
-        images = _path_set([_parts(item)[0] for item in items])
-    else:
-        images = _Items(items).image_set()
-    if labels is None:
-        labels = _own_labels(items)
-    if labels is not None:
-        images.annotations = Annotations.of_classes(label_names(labels, len(images)))
-    return images
-
-
-def label_names(labels: Iterable[Any], count: int) -> list[str]:
-    """One class name for each of `count` images."""
-    if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
-        raise InputError(f"labels must be a sequence with one label for each image, not a {_type(labels)}.")
-    if hasattr(labels, "columns"):  # a DataFrame would yield its headings
-        labels = np.asarray(labels)
-    names = [_label_name(label, index) for index, label in enumerate(labels)]
-    if len(names) != count:
-        raise InputError(f"Got {counted(len(names), 'label')} for {counted(count, 'image')}. Give one each.")
-    return names
-
-
-def _label_name(label: Any, index: int) -> str:
-    values = np.ravel(label.tolist() if hasattr(label, "tolist") else label).tolist()
-    if len(values) != 1:
-        raise InputError(f"Label {index} has {len(values)} values. Give each image one class name or number.")
-    (value,) = values
-    if value is None or str(value) == "<NA>" or (isinstance(value, float) and not np.isfinite(value)):
-        raise InputError(f"Label {index} is missing ({value}). Label every image, or leave that one out.")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        return _path_set([_parts(item)[0] for item in items])
+    return _Items(items).image_set()
 
 
 def _type(value: object) -> str:
     return type(value).__name__
 
 
-def _indexable(items: Any) -> Any:
+def indexable(items: Any) -> Any:
     if hasattr(items, "batch_sampler"):
         raise InputError("images is a DataLoader. Pass its data set instead: loader.dataset.")
     if isinstance(items, Image.Image | Mapping | bytes) or hasattr(items, "columns"):
@@ -211,7 +183,7 @@ def _channels_last(image: Any, index: int) -> NDArray:
     return values
 
 
-def _own_labels(items: Any) -> Sequence[Any] | None:
+def own_labels(items: Any) -> Sequence[Any] | None:
     """The labels that the items carry: from a stored list if it agrees with them, else by reading all."""
     probed = {}
     for index in _probes(len(items)):
@@ -221,11 +193,8 @@ def _own_labels(items: Any) -> Sequence[Any] | None:
             continue
     if all(label is None for label in probed.values()):
         return None
-    expected = {index: _label_name(label, index) for index, label in probed.items()}
     stored = _stored_labels(items)
-    if stored is not None and all(
-        str(np.asarray(stored[i]).tolist()) == name for i, name in expected.items()
-    ):
+    if stored is not None and all(cell_text(stored[i]) == cell_text(label) for i, label in probed.items()):
         return stored
     labels = []
     with progress("Reading labels", len(items), "image") as bar:

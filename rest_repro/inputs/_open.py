@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,12 @@ from rest_repro._presets import read_preset
 from rest_repro.inputs._built_in import open_digits, open_photos
 from rest_repro.inputs._folder import folder_name, open_folder
 from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
-from rest_repro.inputs._memory import open_objects
+from rest_repro.inputs._labels import annotations_of
+from rest_repro.inputs._memory import indexable, open_objects, own_labels
 from rest_repro.inputs._named import open_named, plan_named
 from rest_repro.inputs._path_table import open_table
-from rest_repro.inputs._spec import KINDS, MEASURES, SPLITS, DataSpec, location
-from rest_repro.inputs._train_test import hold_out, match_classes, need_classes
+from rest_repro.inputs._spec import KINDS, MEASURES, SPLITS, DataSpec, Hints, as_texts, location
+from rest_repro.inputs._train_test import hold_out, match_labels, need_labels
 from rest_repro.inputs._walk import holds_images, is_hidden, is_image_name
 
 _BUILT_IN = {"digits": open_digits, "photos": open_photos}
@@ -68,8 +69,14 @@ def open_train_test(spec: DataSpec, *, download: bool) -> tuple[ImageSet, ImageS
     try:
         test, train = _open(spec, ["test", "train"], download=download)
     except NoTestSplitError:
-        return hold_out(need_classes(*_open(spec, ["train"], download=download)))
-    return need_classes(train), match_classes(test, train)
+        return hold_out(need_labels(*_open(spec, ["train"], download=download)))
+    matched = match_labels(test, need_labels(train))
+    if not len(matched):
+        raise InputError(
+            f"{train.name}: no class of the split {test.split} ({some(test.annotations.class_names)}) is "
+            f"one of train's ({some(train.annotations.class_names)})."
+        )
+    return train, matched
 
 
 def _single(spec: DataSpec) -> DataSpec:
@@ -100,13 +107,34 @@ def _open_local(spec: DataSpec, split: str) -> ImageSet:
     return open_table(path, spec.name, split)
 
 
-def from_user(images: Any, labels: Iterable[Any] | None = None) -> ImageSet:
+def from_user(
+    images: Any,
+    labels: Iterable[Any] | None = None,
+    *,
+    groups: Iterable[Any] | None = None,
+    path_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    group_column: str | None = None,
+    split: str | None = None,
+    exclude: str | Sequence[str] | None = (),
+    task: str = "auto",
+    download: bool = True,
+) -> ImageSet:
     """A folder, a table of paths, a sequence of images or paths, or a torch data set."""
+    hints = Hints(
+        path_column, as_texts(label_column), group_column, split or "train", as_texts(exclude), task
+    )
     if not isinstance(images, str | os.PathLike):
-        return _note_thin_classes(open_objects(images, labels))
-    if labels is not None:
-        raise InputError("labels= goes with a list of images. A folder or a CSV file brings its own labels.")
-    return open_set(DataSpec(kind="folder", path=os.fspath(images)), download=False)
+        items = indexable(images)
+        opened = open_objects(items)
+        labels = own_labels(items) if labels is None and task != "none" else labels
+        opened.annotations = annotations_of(labels, groups, len(opened), task, opened.notes)
+        return _note_thin_classes(opened)
+    if labels is not None or groups is not None:
+        raise InputError(
+            "labels= and groups= go with a list of images. A folder or a table brings its own labels."
+        )
+    return open_set(DataSpec(kind="folder", path=os.fspath(images), split=hints.split), download=download)
 
 
 def _note_thin_classes(images: ImageSet) -> ImageSet:

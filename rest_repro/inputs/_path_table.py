@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro._spreadsheet import Row, read_rows
+from rest_repro.inputs._cells import spelling_key
 from rest_repro.inputs._folder import split_of
 from rest_repro.inputs._image_set import Annotations, ImageSet, NoTestSplitError, counted, some
 from rest_repro.inputs._on_disk import file_set, from_shared_folder
@@ -109,11 +110,6 @@ def _headings(row: Row) -> list[str]:
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
-
-
-def spelling_key(label: str) -> str:
-    """The same for `Cat`, `cat` and `cat.`, or `1` and `1.0`. Single letters keep their case."""
-    return label if len(label) == 1 and label.isalpha() else re.sub(r"\.0*$", "", _folded(label))
 
 
 def _one_spelling(labels: Counter[str]) -> dict[str, str]:

@@ -41,10 +41,14 @@ class Sampler:
         """Labelled images: all, or at most `per_class` of each class and `total` in all.
 
         Under `total`, each class gets one image, then a second, and the rest go by the classes' sizes.
+        Tags and numbers have no classes: they come in the seeded order, and only `total` caps them.
         """
-        names, labels = self.image_set.names, self.image_set.annotations.classes
-        if labels is None:
-            raise InputError(f"{self.image_set.name} has no labels. Give class folders or a CSV of labels.")
+        names, known = self.image_set.names, self.image_set.annotations
+        labelled = set(known.labelled_rows())
+        if not labelled:
+            raise InputError(f"{self.image_set.name} has no labels. Give class folders or a table of labels.")
+        labels = known.classes or [0] * len(names)
+        per_class = per_class if known.classes else None
         sizes = Counter(labels)
 
         def choose() -> list[int]:
@@ -52,7 +56,7 @@ class Sampler:
             turns: dict[int, float] = {}
             for index in self._order(seed):
                 label = labels[index]
-                if names[index] not in self.skipped and taken[label] != per_class:
+                if index in labelled and names[index] not in self.skipped and taken[label] != per_class:
                     # Sainte-Lague's rule for seats, after two rounds in which every class is served.
                     rank = taken[label]
                     turns[index] = rank - 2 if rank < 2 else (rank + 0.5) / sizes[label]
@@ -65,7 +69,8 @@ class Sampler:
             return [index for index in turns if index in chosen]
 
         drawn = self._draw(choose)
-        return Sample(tuple(self._images[i] for i in drawn), tuple(labels[i] for i in drawn))
+        classes = tuple(labels[i] for i in drawn) if known.classes else None
+        return Sample(tuple(self._images[i] for i in drawn), classes)
 
     def reject(self, image: LazyImage, reason: str) -> None:
         """Leave an image out of all later samples."""

@@ -1,9 +1,14 @@
 """The schema of `conf/target/*.yaml` and `conf/source/*.yaml`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Self, get_args
 
+from rest_repro._errors import unknown_name
+from rest_repro._records import Task
+
+TASKS = ("auto", *get_args(Task))
 KINDS = ("named", "group", "folder", "folders", "digits", "photos", "none")
 SPLITS = ("train", "test", "all")
 MEASURES = ("top1", "mean_per_class", "map11")
@@ -21,6 +26,12 @@ class DataSpec:
     classes: int | None = None  # as documented; an opened set counts its own
     measure: str = "top1"  # of accuracy, when ground truth is measured
 
+    # With `split` and `label_column`, these correct the reading of a user's own images: see docs/images.md.
+    path_column: str | None = None
+    group_column: str | None = None
+    exclude: Any = None  # one glob, or several
+    task: str = "auto"
+
     layout: str | None = None  # a torchvision layout; without one, `path` is a plain folder of images
     archives: list[dict[str, str]] = field(default_factory=list)  # url, and perhaps md5, into, inner
     archive_bytes: int | None = None
@@ -31,10 +42,47 @@ class DataSpec:
     mirror_note: str = ""  # how the mirror differs from the original
     prefer_mirror: bool = False
     image_column: str = "image"
-    label_column: str | None = "label"
+    label_column: Any = "label"  # a user's table may have several
     train_splits: list[str] = field(default_factory=lambda: ["train"])
     test_splits: list[str] = field(default_factory=lambda: ["test"])
     row_groups: int = 0  # above 0: no labels, and only this many row groups are fetched at a time
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of their images. The readers guess the rest."""
+
+    path_column: str | None = None
+    label_columns: tuple[str, ...] = ()
+    group_column: str | None = None
+    split: str = "train"
+    exclude: tuple[str, ...] = ()
+    task: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.task not in TASKS:
+            raise unknown_name("task", str(self.task), TASKS)
+
+    @classmethod
+    def of(cls, spec: DataSpec) -> Self:
+        # The mirrors' default is no choice of the user's, and a column of that name is found anyway.
+        labels = as_texts(None if spec.label_column == DataSpec.label_column else spec.label_column)
+        return cls(spec.path_column, labels, spec.group_column, spec.split, as_texts(spec.exclude), spec.task)
+
+    @property
+    def names_a_column(self) -> bool:
+        return bool(self.path_column or self.label_columns or self.group_column)
+
+
+def as_texts(given: Any) -> tuple[str, ...]:
+    """An option that takes nothing, one value or several."""
+    if given is None:
+        return ()
+    return (
+        tuple(map(str, given))
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else (str(given),)
+    )
 
 
 def chosen_splits(split: str, train: Sequence[str], test: Sequence[str] = ("test",)) -> list[str]:

@@ -56,7 +56,7 @@ SHAPES = {
 def test_shapes(tmp_path, shape):
     names, count, classes, split = SHAPES[shape]
     images = from_user(make_files(tmp_path, names))
-    assert images.description == {"route": "folder", "split": split, "images": count, "classes": classes}
+    assert (len(images), images.class_count, images.split) == (count, classes, split)
     assert len(decoded(sampler := Sampler(images), lambda: sampler.random(99, 0))) == count
 
 

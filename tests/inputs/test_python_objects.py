@@ -116,8 +116,8 @@ def test_random_transforms_are_refused(tmp_path):
         (np.zeros((4, 512)), None, "shape"),
         (["absent.png"], None, "None of the paths"),
         (PIXELS, [0, 1], "2 labels for 6 images"),
-        (PIXELS, [0, 0, 1, 1, 1, float("nan")], "Label 5 is missing"),
-        (PIXELS, np.eye(6), "6 values"),
+        (PIXELS, [0, 0, 1, 1, 1, float("inf")], "label at 5 is inf"),
+        (PIXELS, np.eye(6) / 2, "several numbers"),
         (".", [0], "its own labels"),
     ],
 )

@@ -79,7 +79,7 @@ def test_a_class_that_train_lacks_is_left_out_by_name(tmp_path):
         (["train/a.png", "test/cat/b.png"], "no labels"),
         (["cat/a.png", "cat/b.png"], "only one class"),
         (["cat/a.png", "dog/b.png"], "one image of each class"),
-        ([*TRAIN, "test/0/a.png", "test/1/a.png"], "Name the classes alike"),
+        ([*TRAIN, "test/0/a.png", "test/1/a.png"], "no class of the split test"),
     ],
 )
 def test_a_set_that_cannot_give_an_accuracy_is_refused(tmp_path, names, message):

@@ -1,0 +1,191 @@
+"""From labels as text to classes, tags or numbers: one rule for folders, tables and Python values."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rest_repro._errors import InputError
+from rest_repro._spreadsheet import cell_text
+from rest_repro.inputs._cells import (
+    flag_of,
+    listed,
+    numbers_in,
+    one_spelling,
+    pieces,
+    spelling_key,
+    tag_separator,
+)
+from rest_repro.inputs._image_set import Annotations, counted, some
+from rest_repro.inputs._spec import Hints
+
+NO_LABEL = re.compile(r"|(un|no[nt]?)[_ -]?label(l?ed)?|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
+# These may also be the names of classes. A lower-case `none` mostly is: no defect, no gesture.
+_PERHAPS_NO_LABEL = re.compile(r"-1([.,]0*)?|[?-]|None|(?i:n/?a|nan|null)")
+_FEW_VALUES = 20  # up to so many numbers could well be classes
+
+Columns = Mapping[str, Sequence[str]]  # the cells under each heading
+
+
+def annotations_of(
+    labels: Any,
+    groups: Iterable[Any] | None,
+    count: int,
+    task: str = "auto",
+    notes: list[str] | None = None,
+) -> Annotations:
+    """Of Python values, one for each of `count` images. Each guess is added to `notes`."""
+    Hints(task=task)
+    found = Annotations()
+    if labels is not None:
+        columns = {"labels": label_names(labels, count)}
+        if hasattr(labels, "columns"):  # a DataFrame, whose headings name the tags
+            columns = {str(name): label_names(cells, count) for name, cells in labels.items()}
+        found = read_labels(columns, task, [] if notes is None else notes, headed=True)
+    return (
+        found if groups is None else replace(found, groups=read_groups(label_names(groups, count, "group")))
+    )
+
+
+def label_names(values: Iterable[Any], count: int, kind: str = "label") -> list[str]:
+    """The text of one value for each of `count` images."""
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"{kind}s must be a sequence, one for each image, not a {type(values).__name__}.")
+    cells = []
+    for index, value in enumerate(np.asarray(values) if hasattr(values, "columns") else values):
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, float) and np.isinf(value):
+            raise InputError(f"The {kind} at {index} is {value}. Give a finite one, or None.")
+        cells.append(cell_text(sorted(value) if isinstance(value, set | frozenset) else value))
+    if len(cells) != count:
+        raise InputError(f"Got {counted(len(cells), kind)} for {counted(count, 'image')}. Give one each.")
+    return cells
+
+
+def read_groups(cells: Sequence[str]) -> list[str]:
+    """An image whose group is not given is a group of its own."""
+    spelling = one_spelling(cells)
+    return [spelling[cell] or f"(row {row + 1})" for row, cell in enumerate(cells)]
+
+
+def read_labels(columns: Columns, task: str, notes: list[str], *, headed: bool = False) -> Annotations:
+    """The labels in these columns. `headed` says that their name speaks for classes."""
+    if task == "none" or not columns:
+        return Annotations()
+    rows = list(zip(*columns.values(), strict=True))
+    if len(columns) > 1:
+        return _several([list(row) if any(row) else None for row in rows], list(columns), task, notes)
+    cells = _without_marks([cell for (cell,) in rows], task, notes)
+    lists = {cell: listed(cell) for cell in set(cells) - {""}}
+    if lists and None not in lists.values():
+        if {len(items or ()) for items in lists.values()} != {1}:
+            return _several([lists.get(cell) for cell in cells], None, task, notes)
+        cells = _without_marks([(lists.get(cell) or [""])[0] for cell in cells], task, notes)
+    return _single(cells, task, notes, headed=headed)
+
+
+def read_classes(cells: Sequence[str], notes: list[str]) -> Annotations:
+    spelling = _spelling(cells, notes)
+    return Annotations.of_classes(["" if NO_LABEL.fullmatch(cell) else spelling[cell] for cell in cells])
+
+
+def _spelling(labels: Iterable[str], notes: list[str]) -> dict[str, str]:
+    spelling = one_spelling(labels)
+    if merged := [f"'{given}' as '{chosen}'" for given, chosen in spelling.items() if given != chosen]:
+        notes.append(f"Read the label {some(merged)}.")
+    return spelling
+
+
+def _without_marks(cells: Sequence[str], task: str, notes: list[str]) -> list[str]:
+    """The cells, with "" for each that marks an image as unlabelled."""
+    values = {cell for cell in set(cells) if not NO_LABEL.fullmatch(cell)}
+    marks = set(filter(_PERHAPS_NO_LABEL.fullmatch, values))
+    others = {spelling_key(value) for value in values - marks}
+    if task == "regression" or any(value.startswith("-") for value in others):
+        marks = {mark for mark in marks if not mark.startswith("-1")}
+    # Beside one other label, as in -1 and 1, a mark is the second class.
+    if marks and task != "classification" and len(others) != 1:
+        values -= marks
+        named = some(f"'{mark}'" for mark in sorted(marks))
+        notes.append(f"Read {named} as no label. To make a class of that, pass --task classification.")
+    return [cell if cell in values else "" for cell in cells]
+
+
+def _single(cells: Sequence[str], task: str, notes: list[str], *, headed: bool) -> Annotations:
+    sizes = Counter(filter(None, cells))
+    if task == "classification" or not sizes:
+        return read_classes(cells, notes)
+    numbers = {} if task == "multilabel" else numbers_in(sizes)
+    if task != "regression" and len(numbers) < len(sizes):
+        separator = tag_separator(sizes, sure=task == "multilabel")
+        if separator or task == "multilabel":
+            if task == "auto":
+                notes.append(
+                    f"Read the labels as tags, parted by '{separator}'. "
+                    "For one class an image, pass --task classification."
+                )
+            return _tags([pieces(cell, separator or ";") if cell else None for cell in cells], notes)
+
+    words = sorted(sizes.keys() - numbers.keys())
+    numeric = 2 * sum(sizes[word] for word in words) < sizes.total()
+    if task == "regression" and not numeric:
+        raise InputError(
+            f"Regression needs numbers, not {some(words)}. Name their column with --label-column."
+        )
+    values = set(numbers.values())
+    # Class numbers run from 0 or 1 without gaps. Ages, counts and prices do not.
+    scattered = len(values) > _FEW_VALUES and not (min(values) >= 0 and max(values) <= len(values))
+    measured = scattered and (not headed or 2 * len(values) > sizes.total())
+    if task == "regression" or (numeric and (measured or any(value % 1 for value in values))):
+        if task == "auto":
+            notes.append(
+                f"Read the labels as numbers to regress on ({counted(len(values), 'different value')}). "
+                "For a class of each value, pass --task classification."
+            )
+        if words:
+            notes.append(f"Read {some(words)} as no label, since that is not a number.")
+        return Annotations(numbers=[numbers.get(cell) for cell in cells])
+    if numeric and (scattered or (len(values) > 2 and not headed)):
+        notes.append("Read the whole numbers as classes. To regress on them, pass --task regression.")
+    return read_classes(cells, notes)
+
+
+def _several(
+    rows: Sequence[list[str] | None], headings: list[str] | None, task: str, notes: list[str]
+) -> Annotations:
+    """Several cells for each image: a flag for each tag, or the tags' names."""
+    values = {cell for row in rows for cell in row or ()}
+    flags = {cell: flag_of(cell) for cell in values}
+    widths = {len(row) for row in rows if row is not None}
+    names: list[str] = []
+    if len(widths) == 1 and None not in flags.values():
+        names = headings or [str(place) for place in range(max(widths))]
+        if all(flags[cell] for cell in values - {""}):  # only the ones are written, so a blank row has none
+            rows = [row or [""] * len(names) for row in rows]
+        rows = [
+            row and [name for name, cell in zip(names, row, strict=True) if flags.get(cell)] for row in rows
+        ]
+    elif task == "regression" or any(number % 1 for number in numbers_in(values).values()):
+        raise InputError(
+            "An image has several numbers, and regression takes one. Name it with --label-column."
+        )
+    most = {len(row) for row in rows if row is not None}
+    if (task == "classification" and max(most, default=0) <= 1) or (task == "auto" and most == {1}):
+        if task == "auto":
+            notes.append("Read the tags as classes, since each image has one. Else pass --task multilabel.")
+        return read_classes([row[0] if row else "" for row in rows], notes)
+    if task in ("classification", "regression"):
+        raise InputError(
+            f"--task {task} needs one label an image, and these images have tags. "
+            "Pass --task multilabel, or name one column with --label-column."
+        )
+    return replace(_tags(rows, notes), class_names=names)
+
+
+def _tags(rows: Sequence[list[str] | None], notes: list[str]) -> Annotations:
+    spelling = _spelling((tag for row in rows for tag in row or ()), notes)
+    tags = [row and sorted({spelling[tag] for tag in row if tag}) for row in rows]
+    return Annotations(tags=tags) if any(tags) else Annotations()

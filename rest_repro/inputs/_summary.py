@@ -1,0 +1,79 @@
+"""What was understood of a set of images, for the user to check before any model loads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from rest_repro._records import Task
+from rest_repro.inputs._image_set import Annotations, ImageSet, counted, some
+
+_NAMED_CLASSES = 8
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    task: Task
+    images: int  # that may be drawn
+    test_images: int | None  # in the user's own labelled test or validation split
+    classes: dict[str, int] | None  # or tags, with the number of images of each
+    groups: int | None
+    notes: list[str]
+    name: str
+    split: str
+    unlabelled: int
+    label_columns: list[str]
+    range: tuple[float, float] | None  # of the numbers to regress on
+
+    @classmethod
+    def of(
+        cls, name: str, description: Mapping[str, Any], annotations: Annotations, notes: Sequence[str]
+    ) -> Self:
+        """The description speaks of the whole set. `annotations` fill in what an older one lacks."""
+        facts = description if "task" in description else {**annotations.counts(), **description}
+        return cls(
+            task=facts["task"],
+            images=facts["images"],
+            test_images=facts.get("test_images"),
+            classes=facts["sizes"],
+            groups=facts["groups"],
+            notes=list(notes),
+            name=name,
+            split=facts.get("split", "all"),
+            unlabelled=facts["images"] - description.get("labelled", facts["images"]),
+            label_columns=facts.get("label_columns", []),
+            range=facts["range"] and tuple(facts["range"]),
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """The `data` of `--json`."""
+        return {
+            key: getattr(self, key) for key in ("task", "images", "test_images", "classes", "groups", "notes")
+        }
+
+    def lines(self) -> list[str]:
+        """The images, the task, the groups, and then the notes."""
+        split = "" if self.split == "all" else f" of the split {self.split}"
+        test = f", and {counted(self.test_images, 'test image')}" if self.test_images else ""
+        lines = [f"Read {self.name}: {counted(self.images, 'image')}{split}{test}.", self._task_line()]
+        if self.unlabelled and self.task != "none":
+            lines.append(
+                f"Unlabelled: {counted(self.unlabelled, 'image')}, for the label-free metrics alone."
+            )
+        if self.groups:
+            lines.append(f"Groups: {self.groups:,}.")
+        return lines + self.notes
+
+    def _task_line(self) -> str:
+        columns = some((f"'{column}'" for column in self.label_columns), _NAMED_CLASSES)
+        task = f"Task: {self.task}" + (f", from {columns}" if columns else "")
+        if self.range:
+            return f"{task}. Numbers from {self.range[0]:.4g} to {self.range[1]:.4g}."
+        if self.classes is None:
+            return "Task: none, since there are no labels."
+        kind = ("tag", "tags") if self.task == "multilabel" else ("class", "classes")
+        sizes = some((f"{name} ({size:,})" for name, size in self.classes.items()), _NAMED_CLASSES)
+        return f"{task}. {counted(len(self.classes), *kind)}: {sizes}."
+
+
+def summarise(images: ImageSet) -> DataSummary:
+    return DataSummary.of(images.name, images.description, images.annotations, images.notes)
