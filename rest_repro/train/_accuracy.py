@@ -1,4 +1,4 @@
-"""The benchmark's three measures of accuracy, and the choice among grid points."""
+"""The measures of accuracy, and the choice among grid points."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Logits = NDArray[np.floating]
-Targets = NDArray[np.bool_]
+from rest_repro._records import Task
+
+Logits = NDArray[np.floating]  # or predicted numbers
+Targets = NDArray[Any]  # a row for each image: a flag for each class or tag, or one number
 
 
 def _top1(logits: Logits, targets: Targets) -> float:
@@ -38,38 +40,53 @@ def _average_precision(scores: Logits, present: Targets) -> float:
     return float(np.mean([precision[recall >= tenths / 10].max() for tenths in range(11)]))
 
 
-def loss_and_probabilities(logits: Logits, targets: Targets, *, multilabel: bool) -> tuple[float, Logits]:
-    """An image's mean log-loss: of a softmax, or summed over one sigmoid for each class."""
-    if multilabel:
-        normaliser = np.logaddexp(0, logits)
-        probabilities = np.exp(logits - normaliser)
-    else:
-        highest = logits.max(1, keepdims=True)
-        probabilities = np.exp(logits - highest)
-        total = probabilities.sum(1, keepdims=True)
-        probabilities /= total
-        normaliser = highest + np.log(total)
-    return float(normaliser.sum() - logits[targets].sum()) / len(logits), probabilities
+def _map(logits: Logits, targets: Targets) -> float:
+    from sklearn.metrics import average_precision_score
+
+    pairs = zip(logits.T, targets.T, strict=True)
+    precisions = [average_precision_score(present, scores) for scores, present in pairs if present.any()]
+    return float(np.mean(precisions or [0]))
+
+
+def _r_squared(predicted: Logits, targets: Targets) -> float:
+    """0 where the targets are all alike, so that a grid is then judged by its loss."""
+    return float(1 - _loss(predicted, targets, "regression") / targets.var()) if np.ptp(targets) else 0.0
+
+
+def _loss(logits: Logits, targets: Targets, task: Task) -> float:
+    """An image's mean loss: squared error, or the log-loss of a softmax or of one sigmoid for each tag."""
+    if task == "regression":
+        return float(np.mean((logits - targets) ** 2))
+    normaliser = np.logaddexp(0, logits) if task == "multilabel" else np.logaddexp.reduce(logits, 1)
+    return float(normaliser.sum() - logits[targets].sum()) / len(logits)
 
 
 @dataclass(frozen=True)
 class AccuracyMeasure:
     name: str
     share: Callable[[Logits, Targets], float]
-    multilabel: bool = False
+    task: Task = "classification"
 
     def judge(self, logits: Logits, targets: Targets) -> dict[str, float]:
-        """Accuracy in percent, and log-loss."""
+        """Accuracy in percent, and the loss."""
         logits = logits.astype(np.float64)
-        loss, _ = loss_and_probabilities(logits, targets, multilabel=self.multilabel)
-        return {"accuracy": 100 * self.share(logits, targets), "loss": loss}
+        return {"accuracy": 100 * self.share(logits, targets), "loss": _loss(logits, targets, self.task)}
 
 
 MEASURES = {
     "top1": AccuracyMeasure("top-1 accuracy", _top1),
     "mean_per_class": AccuracyMeasure("mean per-class accuracy", _mean_per_class),
-    "map11": AccuracyMeasure("11-point mAP", _map11, multilabel=True),
+    "map11": AccuracyMeasure("11-point mAP", _map11, "multilabel"),
 }
+
+
+def measure_of(name: str, task: Task) -> AccuracyMeasure:
+    """The measure named, where it suits the target's task, and else the usual one for that task."""
+    if task == "regression":
+        return AccuracyMeasure("R² in percent", _r_squared, task)
+    if task == "multilabel" and MEASURES[name].task != task:
+        return AccuracyMeasure("mean average precision", _map, task)
+    return MEASURES[name]
 
 
 def best_first(grid: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
 
@@ -15,9 +15,11 @@ from rest_repro._progress import progress
 from rest_repro._records import Geometry, LazyImage
 from rest_repro.features import map_ahead, usable_cores
 from rest_repro.inputs import fit
+from rest_repro.train._accuracy import Targets
 from rest_repro.train._splits import Examples
 
 Pixels = NDArray[np.uint8]
+Augmentation = Callable[[Image.Image, Geometry, np.random.Generator], Pixels]
 
 _KEPT_BYTES = 1 << 30  # of decoded images; any more are decoded each time
 _MOST_DECODERS = 16
@@ -25,6 +27,7 @@ _MOST_DECODERS = 16
 _AREAS = (0.08, 1.0)
 _WIDEST = 4 / 3
 _ATTEMPTS = 10
+_JITTER_AREAS = (0.7, 1.0)
 
 
 class BatchLoader:
@@ -55,8 +58,14 @@ class BatchLoader:
         return reasons
 
     def augmented(
-        self, examples: Examples, size: tuple[int, int], batch_size: int, steps: range, seed: Sequence[int]
-    ) -> Generator[tuple[Pixels, NDArray[np.bool_]], None, None]:
+        self,
+        examples: Examples,
+        augment: Augmentation,
+        geometry: Geometry,
+        batch_size: int,
+        steps: range,
+        seed: Sequence[int],
+    ) -> Generator[tuple[Pixels, Targets], None, None]:
         """Pixels and targets for these steps. Epochs run into each other, so every batch is full."""
         count = len(examples)
         batch_size = min(batch_size, count)
@@ -67,10 +76,10 @@ class BatchLoader:
                 places = range(step * batch_size, (step + 1) * batch_size)
                 yield step, [epoch(place // count)[place % count] for place in places]
 
-        def batch(plan: tuple[int, list[int]]) -> tuple[Pixels, NDArray[np.bool_]]:
+        def batch(plan: tuple[int, list[int]]) -> tuple[Pixels, Targets]:
             step, rows = plan
             generator = np.random.default_rng([*seed, 2, step])
-            crops = [augment(self._get(examples.images[row]), size, generator) for row in rows]
+            crops = [augment(self._get(examples.images[row]), geometry, generator) for row in rows]
             return np.stack(crops), examples.targets[rows]
 
         return map_ahead(batch, plans(), self._workers, self._workers + 1)
@@ -105,15 +114,26 @@ class BatchLoader:
         return decoded
 
 
-def augment(image: Image.Image, size: tuple[int, int], generator: np.random.Generator) -> Pixels:
+def crop_and_flip(image: Image.Image, geometry: Geometry, generator: np.random.Generator) -> Pixels:
     """A random resized crop and flip. torchvision's uses a global generator, for which threads race."""
-    crop = image.crop(random_box(*image.size, generator)).resize(size[::-1], Image.Resampling.BICUBIC)
+    crop = image.crop(random_box(*image.size, generator)).resize(
+        geometry.size[::-1], Image.Resampling.BICUBIC
+    )
     return np.asarray(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if generator.random() < 0.5 else crop)
 
 
-def random_box(width: int, height: int, generator: np.random.Generator) -> tuple[int, int, int, int]:
+def jitter(image: Image.Image, geometry: Geometry, generator: np.random.Generator) -> Pixels:
+    """Most of what the network sees at test time. Never mirrored, since a user's labels may tell left from right."""
+    seen = Image.fromarray(fit(image, geometry))
+    box = random_box(*seen.size, generator, _JITTER_AREAS)
+    return np.asarray(seen.resize(seen.size, Image.Resampling.BICUBIC, box))
+
+
+def random_box(
+    width: int, height: int, generator: np.random.Generator, areas: tuple[float, float] = _AREAS
+) -> tuple[int, int, int, int]:
     for _ in range(_ATTEMPTS):
-        area = width * height * generator.uniform(*_AREAS)
+        area = width * height * generator.uniform(*areas)
         aspect = _WIDEST ** generator.uniform(-1, 1)
         across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
         if 0 < across <= width and 0 < down <= height:

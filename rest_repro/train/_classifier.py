@@ -4,6 +4,7 @@ import copy
 from typing import Self
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rest_repro.models import Network
@@ -22,6 +23,8 @@ class Classifier(nn.Module):
             parameter.requires_grad_(parameter.is_floating_point())
         self.head = nn.Linear(width, classes)
         self.layout = layout
+        self.head_is_fitted = False
+        self.offset, self.unit = 0.0, 1.0  # numbers are learnt in standard units
         self.register_buffer("mean", torch.tensor(network.mean).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(network.std).view(1, 3, 1, 1))
 
@@ -32,10 +35,22 @@ class Classifier(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.head(self.features(pixels))
 
+    def set_head(self, weight: NDArray, bias: NDArray) -> None:
+        self.head_is_fitted = True
+        self.head.weight.data.copy_(torch.tensor(weight / self.unit))
+        self.head.bias.data.copy_(torch.tensor((bias - self.offset) / self.unit))
+
+    def get_head(self) -> tuple[NDArray, NDArray]:
+        weight, bias = (tensor.detach().cpu().double().numpy() for tensor in self.head.parameters())
+        return weight * self.unit, bias * self.unit + self.offset
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for module in self.modules():
             # Inception runs its auxiliary head when its own flag is set, and that head fails at 224 pixels.
             if getattr(module, "aux_logits", False) is True:
+                module.training = False
+            # A fitted head holds only under the batch statistics that it was fitted with.
+            if self.head_is_fitted and getattr(module, "running_mean", None) is not None:
                 module.training = False
         return self

@@ -7,8 +7,9 @@ from typing import Any
 from rest_repro._errors import InputError, unknown_name
 
 _LABELS = {"none": "", "probe": "a linear probe's test accuracy", "finetune": "fine-tuned test accuracy"}
-_SFDA_VALUES = ("learning_rates", "weight_decays", "steps", "batch_size", "repeats", "image_size")
+_SFDA_VALUES = ("recipe", "learning_rates", "weight_decays", "steps", "batch_size", "repeats", "image_size")
 _VALUES = {"none": (), "probe": ("penalties", "validation"), "finetune": (*_SFDA_VALUES, "validation")}
+_RECIPES = ("sfda", "short")
 _SFDA_IMAGE_SIZE = 224
 
 
@@ -21,6 +22,7 @@ class TruthConfig:
 
     penalties: list[float] = field(default_factory=lambda: [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9])
 
+    recipe: str = "sfda"  # the optimiser, the schedule and the augmentation
     learning_rates: list[float] = field(default_factory=lambda: [1e-1, 1e-2, 1e-3, 1e-4])
     weight_decays: list[float] = field(default_factory=lambda: [1e-3, 1e-4, 1e-5, 1e-6, 0.0])
     steps: int = 5000
@@ -34,6 +36,8 @@ def check(config: TruthConfig) -> None:
     """Refuse values that could not be trained with."""
     if config.method not in _LABELS:
         raise unknown_name("truth method", config.method, _LABELS)
+    if config.recipe not in _RECIPES:
+        raise unknown_name("truth recipe", config.recipe, _RECIPES)
     if not 0 < config.validation < 1:
         raise InputError(f"truth.validation is a share of train, between 0 and 1; got {config.validation}.")
     for name in ("penalties", "learning_rates", "weight_decays"):

@@ -9,7 +9,7 @@ from rest_repro._progress import progress
 from rest_repro.features import Extractor, UnreadableImages
 from rest_repro.train._accuracy import AccuracyMeasure, best_first
 from rest_repro.train._config import TruthConfig, protocol
-from rest_repro.train._logistic import Logistic
+from rest_repro.train._linear import linear_model
 from rest_repro.train._splits import Examples, Splits, readable
 
 # Raise this whenever the same features would give another result.
@@ -45,7 +45,7 @@ def tune_and_test(
     with progress(title, 2 * len(penalties), "fit") as bar:
         if len(penalties) > 1:
             kept, held = train.validation_rows(config.validation, seed)
-            model = Logistic(features[kept], train.targets[kept], multilabel=measure.multilabel)
+            model = linear_model(features[kept], train.targets[kept], measure.task)
             for penalty in penalties:
                 model.fit(penalty)
                 judged = measure.judge(model.logits(features[held]), train.targets[held])
@@ -53,7 +53,7 @@ def tune_and_test(
                 bar.update()
             del model  # on a large set it holds a gigabyte
         chosen = best_first(grid)[0]["penalty"] if grid else penalties[0]
-        model = Logistic(features, train.targets, multilabel=measure.multilabel)
+        model = linear_model(features, train.targets, measure.task)
         for penalty in penalties[: penalties.index(chosen) + 1]:
             converged = model.fit(penalty)
             bar.update()

@@ -38,6 +38,14 @@ class TrainingRun:
     repeat: int
 
 
+def training_key(weights: Weights, config: TruthConfig, execution: Execution, *more: object) -> str:
+    """What a training's result depends on, besides the `TrainingRun` and the images."""
+    half = execution.precision != "float32"
+    return digest_of(
+        _VERSION, weights.fingerprint, config.recipe, config.image_size, half, PIL.__version__, more
+    )
+
+
 @dataclass
 class GridSearch:
     spec: ModelSpec
@@ -50,15 +58,9 @@ class GridSearch:
     title: str
 
     @property
-    def dtype(self) -> str:
-        """Half precision is bfloat16 on every device: with float32's range, gradients need no scaling."""
-        return "float32" if self.execution.precision == "float32" else "bfloat16"
-
-    @property
     def key(self) -> str:
         """What all runs of this model share."""
-        shared = self.weights.fingerprint, self.config.image_size, self.dtype
-        return digest_of(_VERSION, shared, self.splits.measure.name, PIL.__version__)
+        return training_key(self.weights, self.config, self.execution, self.splits.measure.name)
 
     def run(self) -> dict[str, Any]:
         undecodable = self.loader.undecodable([*self.splits.train.images, *self.splits.test.images])
@@ -128,4 +130,6 @@ class GridSearch:
     def _trainer(self) -> Trainer:
         from rest_repro.train._trainer import Trainer
 
-        return Trainer(self)
+        return Trainer(
+            self.spec, self.weights, self.config, self.splits.measure.task, self.execution, self.loader
+        )

@@ -1,13 +1,11 @@
 """Train one network again and again from its pretrained weights, each run resumable."""
 
-from __future__ import annotations
-
 import io
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -18,65 +16,102 @@ from torch.nn import functional
 from rest_repro import models
 from rest_repro._errors import RestError
 from rest_repro._progress import progress
-from rest_repro._records import Geometry
-from rest_repro.features import ModelError
+from rest_repro._records import Geometry, Task
+from rest_repro._store import Store
+from rest_repro.features import Execution, ModelError
+from rest_repro.train._batches import BatchLoader
 from rest_repro.train._classifier import Classifier
+from rest_repro.train._config import TruthConfig
+from rest_repro.train._recipes import RECIPES
+from rest_repro.train._search import TrainingRun
 from rest_repro.train._splits import Examples
 
-if TYPE_CHECKING:
-    from rest_repro.train._search import GridSearch, TrainingRun
 
-_MOMENTUM = 0.9
+_LOSSES: dict[Task, Callable[[Tensor, Tensor], Tensor]] = {
+    "classification": functional.cross_entropy,
+    "multilabel": functional.binary_cross_entropy_with_logits,
+    "regression": functional.mse_loss,
+}
 
 
 class Trainer:
-    def __init__(self, search: GridSearch) -> None:
-        self._name, self._config = search.spec.name, search.config
-        self._store, self._loader = search.store, search.loader
-        self._multilabel = search.splits.measure.multilabel
-        self._half = search.dtype == "bfloat16"
-        self._device = search.execution.torch_device()
-        self.device_name = search.execution.device_name()
+    def __init__(
+        self,
+        spec: models.ModelSpec,
+        weights: models.Weights,
+        config: TruthConfig,
+        task: Task,
+        execution: Execution,
+        loader: BatchLoader,
+        preprocess: str = "crop",
+    ) -> None:
+        self._name, self._config, self._task = spec.name, config, task
+        self._recipe = RECIPES[config.recipe]
+        self._store, self._loader = Store("truth", execution.cache), loader
+        # Half precision is bfloat16 on every device: with float32's range, gradients need no scaling.
+        self._half = execution.precision != "float32"
+        self._device = execution.torch_device()
+        self.device_name = execution.device_name()
         if self._device.type == "cuda" and self._device.index is None:
             self._device = torch.device("cuda", torch.cuda.current_device())
-        self._network = _load(search.spec, search.weights)
-        side = search.config.image_size
-        self._geometry = Geometry((side, side), side, "bicubic") if side else self._network.geometry("crop")
+        side = config.image_size
+        self._network = _load(spec, weights, side)
+        self._geometry = (
+            Geometry((side, side), side, "bicubic") if side else self._network.geometry(preprocess)
+        )
         with self._torch_settings():
             self._width, self._layout = self._width_and_layout()
 
     def logits(
         self, run: TrainingRun, train: Examples, judged_on: Examples, checkpoint: str, title: str
-    ) -> NDArray[np.float32] | None:
+    ) -> NDArray[np.float64] | None:
         """The logits of `judged_on` after training, or None if it diverged. `checkpoint` is a store key."""
-        with self._torch_settings():
-            self._seed(run, 0)
-            model = Classifier(self._network, self._width, train.targets.shape[1], self._layout)
-            if not self._train(model.to(self._device), run, train, checkpoint, title):
-                return None
-            logits = self._predict(model, judged_on, run.batch_size, title)
+        model = self.fit(run, train, checkpoint, title)
+        if model is None:
+            return None
+        logits = self.predict(model, judged_on, title)
         return logits if np.isfinite(logits).all() else None
+
+    def fit(
+        self, run: TrainingRun, train: Examples, checkpoint: str, title: str, head: Sequence[NDArray] = ()
+    ) -> Classifier | None:
+        """The trained network, or None if it diverged. `head` is a weight and a bias to start from."""
+        with self._torch_settings():
+            model = self._start(run, train, head)
+            return model if self._train(model, run, train, checkpoint, title) else None
+
+    def _start(self, run: TrainingRun, train: Examples, head: Sequence[NDArray]) -> Classifier:
+        self._seed(run, 0)
+        model = Classifier(self._network, self._width, train.targets.shape[1], self._layout)
+        if train.has_numbers:
+            model.offset, model.unit = float(train.targets.mean()), float(train.targets.std()) or 1.0
+        if head:
+            model.set_head(*head)
+        return model.to(self._device)
 
     def _train(
         self, model: Classifier, run: TrainingRun, train: Examples, checkpoint: str, title: str
     ) -> bool:
-        optimiser = torch.optim.SGD(
-            model.parameters(), run.learning_rate, _MOMENTUM, weight_decay=run.weight_decay, nesterov=True
-        )
+        first = train.take(range(min(run.batch_size, len(train))))
+        (pixels,) = self._loader.centred(first, self._geometry, len(first))
+        optimiser = self._recipe.optimiser(model, run, self._on_device(pixels))
+        peaks = [group["lr"] for group in optimiser.param_groups]
         steps = range(self._restore(checkpoint, model, optimiser), run.steps)
         model.train()
         due = time.monotonic() + self._config.checkpoint_seconds
         batches = self._loader.augmented(
-            train, self._geometry.size, run.batch_size, steps, (run.seed, run.repeat)
+            train, self._recipe.augment, self._geometry, run.batch_size, steps, (run.seed, run.repeat)
         )
         with closing(batches), progress(title, len(steps), "step") as bar:
             for step, (pixels, targets) in zip(steps, batches, strict=True):
                 # With dropout seeded by the step, a checkpoint needs no generator's state.
                 self._seed(run, step + 1)
-                optimiser.param_groups[0]["lr"] = (
-                    run.learning_rate * (1 + math.cos(math.pi * step / run.steps)) / 2
+                for group, peak in zip(optimiser.param_groups, peaks, strict=True):
+                    group["lr"] = peak * self._recipe.share_of_peak(step, run.steps)
+                standard = (targets - model.offset) / model.unit
+                loss = _LOSSES[self._task](
+                    self._forward(model, pixels), self._on_device(standard.astype(np.float32))
                 )
-                loss = self._loss(self._forward(model, pixels), self._on_device(targets).float())
                 optimiser.zero_grad()
                 loss.backward()
                 optimiser.step()
@@ -89,25 +124,19 @@ class Trainer:
                     due = time.monotonic() + self._config.checkpoint_seconds
         return True
 
-    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if self._multilabel:
-            return functional.binary_cross_entropy_with_logits(logits, targets)
-        return functional.cross_entropy(logits, targets)
-
-    def _predict(
-        self, model: Classifier, examples: Examples, batch_size: int, title: str
-    ) -> NDArray[np.float32]:
+    def predict(self, model: Classifier, examples: Examples, title: str) -> NDArray[np.float64]:
         model.eval()
         logits = []
         with (
+            self._torch_settings(),
             torch.no_grad(),
-            closing(self._loader.centred(examples, self._geometry, batch_size)) as batches,
+            closing(self._loader.centred(examples, self._geometry, self._config.batch_size)) as batches,
             progress(title, len(examples), "image") as bar,
         ):
             for pixels in batches:
                 logits.append(self._forward(model, pixels).cpu().numpy())
                 bar.update(len(pixels))
-        return np.concatenate(logits)
+        return np.concatenate(logits, dtype=np.float64) * model.unit + model.offset
 
     def _forward(self, model: Classifier, pixels: NDArray[np.uint8]) -> Tensor:
         with ExitStack() as stack:
@@ -118,12 +147,12 @@ class Trainer:
     def _on_device(self, array: NDArray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.SGD, step: int) -> None:
+    def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer, step: int) -> None:
         buffer = io.BytesIO()
         torch.save({"model": model.state_dict(), "optimiser": optimiser.state_dict(), "step": step}, buffer)
         self._store.write(checkpoint, None, {"state": np.frombuffer(buffer.getbuffer(), np.uint8)})
 
-    def _restore(self, checkpoint: str, model: Classifier, optimiser: torch.optim.SGD) -> int:
+    def _restore(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer) -> int:
         """Load the run's checkpoint, if it has a sound one. Returns the steps already taken."""
         saved = self._store.read(checkpoint)
         if saved is None:
@@ -189,8 +218,10 @@ class Trainer:
         return ModelError(f"{self._name} cannot be trained on {height}x{width} images ({cause}). {remedy}")
 
 
-def _load(spec: models.ModelSpec, weights: models.Weights) -> models.Network:
-    network = models.load(spec, weights)
+def _load(spec: models.ModelSpec, weights: models.Weights, side: int | None) -> models.Network:
+    # A transformer's position embeddings are resized to the size that it is loaded for.
+    resized = replace(spec, size=side) if side and spec.published else spec
+    network = models.load(resized, weights)
     if weights.files and models.locate(spec, download=False).fingerprint != weights.fingerprint:
         raise ModelError(f"The weights of {spec.name} changed during the run. Fine-tune a copy of them.")
     return network

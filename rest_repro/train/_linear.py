@@ -1,10 +1,11 @@
-"""L2-penalised logistic regression along a path of penalties."""
+"""L2-penalised linear models along a path of penalties: logistic regression, and ridge for numbers."""
 
 import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rest_repro._records import Task
 from rest_repro.train._accuracy import Logits, Targets
 
 _TOLERANCE = 1e-6  # looser ones stop short at small penalties, and move accuracies
@@ -12,21 +13,47 @@ _MOST_ITERATIONS = 1000
 _CERTAIN = 30.0  # the size of the logit of a class that no train image has, or that all have
 
 
-class Logistic:
-    """Minimises mean log-loss + penalty / 2 * |weights|^2, with a free bias.
+class _Linear:
+    """Minimises the mean loss + penalty / 2 * |weights|^2, with a free bias.
 
     Features are centred and divided by one number, to a mean squared length of 1, so that a penalty means the
     same for every model.
     """
 
-    def __init__(self, features: NDArray[np.floating], targets: Targets, *, multilabel: bool) -> None:
-        from sklearn.linear_model import LogisticRegression
-
-        self._multilabel = multilabel
+    def __init__(self, features: NDArray[np.floating]) -> None:
         self._mean = features.mean(0, dtype=np.float64)
         self._design = features - self._mean
         self._length = np.linalg.norm(self._design) / np.sqrt(len(features)) or 1.0
         self._design /= self._length
+
+    def _scaled(self, features: NDArray[np.floating]) -> NDArray[np.float64]:
+        return (features - self._mean) / self._length
+
+
+class LeastSquares(_Linear):
+    """The loss is half the squared error."""
+
+    def __init__(self, features: NDArray[np.floating], targets: Targets) -> None:
+        super().__init__(features)
+        self._numbers = targets[:, 0]
+
+    def fit(self, penalty: float) -> bool:
+        from sklearn.linear_model import Ridge
+
+        self._model = Ridge(penalty * len(self._design)).fit(self._design, self._numbers)
+        return True
+
+    def logits(self, features: NDArray[np.floating]) -> Logits:
+        return self._model.predict(self._scaled(features))[:, None]
+
+
+class Logistic(_Linear):
+    """The loss is the log-loss."""
+
+    def __init__(self, features: NDArray[np.floating], targets: Targets, *, multilabel: bool) -> None:
+        from sklearn.linear_model import LogisticRegression
+
+        super().__init__(features)
         self._constant = np.where(targets.all(0), _CERTAIN, -_CERTAIN)
         self._varying = np.flatnonzero(targets.any(0) & ~targets.all(0))
         self._labels = list(targets.T[self._varying]) if multilabel else [targets.argmax(1)]
@@ -47,9 +74,15 @@ class Logistic:
         return all(model.n_iter_.max() < _MOST_ITERATIONS for model in self._models)
 
     def logits(self, features: NDArray[np.floating]) -> Logits:
-        scaled = (features - self._mean) / self._length
+        scaled = self._scaled(features)
         logits = np.tile(self._constant, (len(features), 1))
         if self._models:
             fitted = np.column_stack([model.decision_function(scaled) for model in self._models])
             logits[:, self._varying] = fitted * [-0.5, 0.5] if self._binary else fitted
         return logits
+
+
+def linear_model(features: NDArray[np.floating], targets: Targets, task: Task) -> LeastSquares | Logistic:
+    if task == "regression":
+        return LeastSquares(features, targets)
+    return Logistic(features, targets, multilabel=task == "multilabel")
