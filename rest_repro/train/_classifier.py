@@ -24,6 +24,7 @@ class Classifier(nn.Module):
         self.head = nn.Linear(width, classes)
         self.layout = layout
         self.head_is_fitted = False
+        self.losses: list[float] = []  # of each step taken
         self.offset, self.unit = 0.0, 1.0  # numbers are learnt in standard units
         self.register_buffer("mean", torch.tensor(network.mean).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(network.std).view(1, 3, 1, 1))

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import product
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import PIL
 
 from rest_repro._errors import RestError
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from rest_repro.train._trainer import Trainer
 
 # Raise this whenever the same weights and images would train to another result.
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,12 @@ def training_key(weights: Weights, config: TruthConfig, execution: Execution, *m
     return digest_of(
         _VERSION, weights.fingerprint, config.recipe, config.image_size, half, PIL.__version__, more
     )
+
+
+def _first_and_last_tenth(losses: list[float]) -> list[float]:
+    """Mean losses that show whether a training learnt."""
+    tenth = max(1, len(losses) // 10)
+    return [fmean(losses[:tenth]), fmean(losses[-tenth:])]
 
 
 @dataclass
@@ -85,6 +93,7 @@ class GridSearch:
                     "chosen": {"learning_rate": rate, "weight_decay": decay},
                     "grid": grid,
                     "repeats": [result["accuracy"] for result in repeats],
+                    "training_loss": [result["training_loss"] for result in repeats],
                     "devices": sorted({result["device"] for result in repeats}),
                     "notes": notes,
                     "undecodable": undecodable,
@@ -114,10 +123,12 @@ class GridSearch:
             if entry := self.store.read(key):
                 return entry.header
             checkpoint = f"{key}-checkpoint"
-            logits = self._trainer.logits(run, train, judged_on, checkpoint, f"{self.title}, {stage}")
-            result: dict[str, Any] = {"accuracy": None, "loss": None, "device": self._trainer.device_name}
-            if logits is not None:
+            trainer, title = self._trainer, f"{self.title}, {stage}"
+            result: dict[str, Any] = {"accuracy": None, "loss": None, "device": trainer.device_name}
+            model = trainer.fit(run, train, checkpoint, title)
+            if model and np.isfinite(logits := trainer.predict(model, judged_on, title)).all():
                 result |= self.splits.measure.judge(logits, judged_on.targets)
+                result["training_loss"] = _first_and_last_tenth(model.losses)
             self.store.write(key, result)
             self.store.delete(checkpoint)
             return result

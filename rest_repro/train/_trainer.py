@@ -62,20 +62,13 @@ class Trainer:
         with self._torch_settings():
             self._width, self._layout = self._width_and_layout()
 
-    def logits(
-        self, run: TrainingRun, train: Examples, judged_on: Examples, checkpoint: str, title: str
-    ) -> NDArray[np.float64] | None:
-        """The logits of `judged_on` after training, or None if it diverged. `checkpoint` is a store key."""
-        model = self.fit(run, train, checkpoint, title)
-        if model is None:
-            return None
-        logits = self.predict(model, judged_on, title)
-        return logits if np.isfinite(logits).all() else None
-
     def fit(
         self, run: TrainingRun, train: Examples, checkpoint: str, title: str, head: Sequence[NDArray] = ()
     ) -> Classifier | None:
-        """The trained network, or None if it diverged. `head` is a weight and a bias to start from."""
+        """The trained network, or None if it diverged. `checkpoint` is a store key.
+
+        `head` is a weight and a bias to start from.
+        """
         with self._torch_settings():
             model = self._start(run, train, head)
             return model if self._train(model, run, train, checkpoint, title) else None
@@ -117,10 +110,11 @@ class Trainer:
                 optimiser.step()
                 if not math.isfinite(value := loss.item()):
                     return False
+                model.losses.append(value)
                 bar.set_postfix(loss=f"{value:.3f}", refresh=False)
                 bar.update()
                 if time.monotonic() >= due:
-                    self._save(checkpoint, model, optimiser, step + 1)
+                    self._save(checkpoint, model, optimiser)
                     due = time.monotonic() + self._config.checkpoint_seconds
         return True
 
@@ -147,9 +141,10 @@ class Trainer:
     def _on_device(self, array: NDArray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer, step: int) -> None:
+    def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer) -> None:
         buffer = io.BytesIO()
-        torch.save({"model": model.state_dict(), "optimiser": optimiser.state_dict(), "step": step}, buffer)
+        state = {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "losses": model.losses}
+        torch.save(state, buffer)
         self._store.write(checkpoint, None, {"state": np.frombuffer(buffer.getbuffer(), np.uint8)})
 
     def _restore(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer) -> int:
@@ -160,7 +155,8 @@ class Trainer:
         state = torch.load(io.BytesIO(saved.arrays["state"].tobytes()), map_location="cpu", weights_only=True)
         model.load_state_dict(state["model"])
         optimiser.load_state_dict(state["optimiser"])
-        return state["step"]
+        model.losses = state["losses"]
+        return len(model.losses)
 
     def _width_and_layout(self) -> tuple[int, torch.memory_format]:
         """The width of the features, and the quickest memory layout that the network can train in."""

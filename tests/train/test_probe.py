@@ -16,7 +16,7 @@ from rest_repro._presets import read_preset
 from rest_repro._store import cache_usage, clear_cache
 from rest_repro.inputs import DataSpec, _decode
 from rest_repro.train import TruthConfig, _probe, open_splits
-from rest_repro.train._logistic import Logistic
+from rest_repro.train._linear import Logistic
 
 PROBE = TruthConfig("probe")
 

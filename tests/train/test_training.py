@@ -12,9 +12,12 @@ from torchvision.transforms import RandomResizedCrop
 from toys import ARCHITECTURES, picture, save_checkpoint, small_network
 
 from rest_repro._errors import RestError
+from rest_repro._presets import read_preset
+from rest_repro._records import Geometry
 from rest_repro.inputs import DataSpec
 from rest_repro.train import TruthConfig, open_splits
-from rest_repro.train._batches import BatchLoader, augment, random_box
+from rest_repro.train._batches import BatchLoader, crop_and_flip, jitter, random_box
+from rest_repro.train._search import GridSearch
 from rest_repro.train._trainer import Trainer
 
 ONE = TruthConfig("finetune", learning_rates=[0.1], weight_decays=[1e-4], steps=6, batch_size=8, repeats=1)
@@ -24,13 +27,13 @@ ONE = TruthConfig("finetune", learning_rates=[0.1], weight_decays=[1e-4], steps=
 def trained(monkeypatch):
     """Every network that finishes training."""
     finished = []
-    predict = Trainer._predict
+    predict = Trainer.predict
 
     def watch(self, model, *arguments):
         finished.append(model)
         return predict(self, model, *arguments)
 
-    monkeypatch.setattr(Trainer, "_predict", watch)
+    monkeypatch.setattr(Trainer, "predict", watch)
     return finished
 
 
@@ -74,6 +77,14 @@ def test_it_learns_and_changes_the_backbone_but_not_the_caller_s_state(cell, tra
     assert torch.equal(torch.get_rng_state(), state)
 
 
+def test_the_short_recipe_learns_and_records_its_falling_loss(cell, trained):
+    result = cell(replace(TruthConfig(**read_preset("truth", "short")), image_size=32))
+    ((first, last),) = result["training_loss"]
+    assert result["accuracy"] > 90
+    assert last < first / 3
+    assert not torch.equal(trained[0].backbone.model[0].weight, small_network(0)[0].weight)
+
+
 def test_the_optimiser_follows_torch_s_cosine_schedule(cell, steps):
     cell(ONE)
     ours = list(steps)
@@ -89,13 +100,13 @@ def test_the_optimiser_follows_torch_s_cosine_schedule(cell, steps):
 
 def test_the_grid_sees_train_alone_and_repeats_differ(cell, monkeypatch, trained):
     runs = []
-    logits = Trainer.logits
+    result_of = GridSearch._result
 
-    def watch(self, run, train, judged_on, *arguments):
+    def watch(self, rate, decay, repeat, train, judged_on, stage):
         runs.append([{image.name for image in part.images} for part in (train, judged_on)])
-        return logits(self, run, train, judged_on, *arguments)
+        return result_of(self, rate, decay, repeat, train, judged_on, stage)
 
-    monkeypatch.setattr(Trainer, "logits", watch)
+    monkeypatch.setattr(GridSearch, "_result", watch)
     result = cell(replace(ONE, weight_decays=[0, 1e-3], steps=2, repeats=2))
     (kept, held), second, (train, test), last = runs
     assert (second, last) == ([kept, held], [train, test])
@@ -113,10 +124,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     undisturbed = cell(ONE, with_dropout(), cache=tmp_path / "other")
     save = Trainer._save
 
-    def interrupt(self, key, model, optimiser, step):
-        if step == 5:
+    def interrupt(self, key, model, optimiser):
+        if len(model.losses) == 5:
             raise KeyboardInterrupt
-        save(self, key, model, optimiser, step)
+        save(self, key, model, optimiser)
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "_save", interrupt)
@@ -205,7 +216,8 @@ def test_a_network_that_cannot_be_trained_says_why(cell):
 def test_each_epoch_shows_each_image_once(target):
     examples = open_splits(DataSpec(kind="folder", path=str(target)), download=False).train
     numbered = replace(examples, targets=np.eye(30, dtype=bool))
-    batches = list(BatchLoader().augmented(numbered, (8, 12), 4, range(15), (0, 0)))
+    geometry = Geometry((8, 12), 12, "bicubic")
+    batches = list(BatchLoader().augmented(numbered, crop_and_flip, geometry, 4, range(15), (0, 0)))
     first, second = np.concatenate([targets.argmax(1) for _, targets in batches]).reshape(2, 30).tolist()
     assert sorted(first) == sorted(second) == list(range(30))
     assert first != second
@@ -225,10 +237,11 @@ def test_crops_are_distributed_as_torchvision_s(size):
     assert ks_2samp(ours, theirs[:, [1, 0, 3, 2]], method="asymp").pvalue.min() > 0.005
 
 
-def test_half_of_the_crops_are_flipped():
+@pytest.mark.parametrize(("augment", "flipped"), [(crop_and_flip, range(36, 65)), (jitter, [0])])
+def test_sfda_flips_half_of_the_crops_and_the_short_recipe_none(augment, flipped):
     generator, ramp = np.random.default_rng(0), Image.linear_gradient("L").rotate(90).convert("RGB")
-    crops = [augment(ramp, (4, 4), generator) for _ in range(100)]
-    assert 35 < sum(crop[0, 0, 0] > crop[0, -1, 0] for crop in crops) < 65
+    crops = [augment(ramp, Geometry((4, 4), 4, "bicubic"), generator) for _ in range(100)]
+    assert sum(crop[0, 0, 0] > crop[0, -1, 0] for crop in crops) in flipped
 
 
 @pytest.mark.slow
