@@ -1,15 +1,18 @@
-"""Turn a user's delimited table into cells, however a spreadsheet saved it."""
+"""Turn a user's table into cells: delimited text however it was saved, a workbook, parquet or JSON."""
 
 import csv
 import io
 import json
 import re
+import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rest_repro._errors import InputError
+from rest_repro._progress import log
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 2_000_000
@@ -26,13 +29,91 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 Row = tuple[int, list[str]]  # a line number and the stripped cells
 
 
-def read_rows(path: str | Path) -> tuple[list[Row], str]:
+def read_rows(path: str | Path, delimiter: str | None = None) -> tuple[list[Row], str]:
     """The rows that are not blank, and the name of the encoding in which they were read."""
     path = Path(path).expanduser()
-    text, encoding = _read_text(path)
+    content, encoding = _read_bytes(path), "utf-8"
+    if content.startswith(_WORKBOOK_SIGNATURES):
+        rows = _workbook_rows(path, content)
+    elif content.startswith(b"PAR1"):
+        rows = frame_rows(read_parquet(path))
+    else:
+        text, encoding = _decode(path, content)
+        is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+        rows = _json_rows(path, text) if is_json else _text_rows(path, text, delimiter)
+    if not rows:
+        raise InputError(f"{path} is empty. Check the path.")
+    return rows, encoding
+
+
+def read_parquet(path: Path) -> Any:
+    """A data frame."""
+    import pandas as pd
+    from pyarrow.parquet import read_metadata
+
+    with _parsing(path, "parquet file"):
+        _check_size(path, path.stat().st_size, read_metadata(path).num_rows)
+        return pd.read_parquet(path)
+
+
+def frame_rows(frame: Any) -> list[Row]:
+    """A data frame's headings, and then its rows, numbered from 1."""
+    frame = frame.reset_index() if any(frame.index.names) else frame
+    return _filled(enumerate([frame.columns, *frame.itertuples(index=False, name=None)]))
+
+
+def _workbook_rows(path: Path, content: bytes) -> list[Row]:
+    """Of the sheet with the most rows, since the others tend to be notes and legends."""
+    import pandas as pd
+
+    with _parsing(path, "workbook"):
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
+            _check_size(path, unpacked, 0)
+        sheets = pd.read_excel(
+            io.BytesIO(content),
+            sheet_name=None,
+            header=None,
+            dtype=object,
+            na_filter=False,
+            engine="calamine",
+        )
+    rows = {name: _filled(enumerate(sheet.to_numpy(), 1)) for name, sheet in sheets.items()}
+    longest = max(rows, key=lambda name: len(rows[name]))
+    if sum(map(bool, rows.values())) > 1:
+        log.warning("Read the sheet '%s' of %s, which has the most rows.", longest, path.name)
+    return rows[longest]
+
+
+def _json_rows(path: Path, text: str) -> list[Row]:
+    """One object a line, or one list of objects."""
+    import pandas as pd
+
+    with _parsing(path, "table of JSON objects"):
+        lines = not text.lstrip().startswith("[")
+        source = io.StringIO(text, newline=None)
+        frame = pd.read_json(source, lines=lines, dtype=False, convert_dates=False, precise_float=True)
+    return frame_rows(frame)
+
+
+def _filled(rows: Iterable[tuple[int, Iterable[Any]]]) -> list[Row]:
+    return [(line, cells) for line, row in rows if any(cells := [cell_text(value) for value in row])]
+
+
+@contextmanager
+def _parsing(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each of pandas' engines has errors of its own.
+        raise InputError(f"{path} is not a readable {kind} ({error}).") from error
+
+
+def _text_rows(path: Path, text: str, delimiter: str | None) -> list[Row]:
     if declared := _DECLARATION.match(text):
         delimiter, text = declared[1], text[declared.end() :]
-    else:
+    elif delimiter is None:
         delimiter = max(_DELIMITERS, key=lambda candidate: _regular_rows(text[:65_536], candidate))
     try:
         # An unclosed quote swallows every later line, and so this last one too.
@@ -40,10 +121,8 @@ def read_rows(path: str | Path) -> tuple[list[Row], str]:
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table ({error}). Look for an unclosed quote.") from error
     if last != [_END]:
-        raise InputError(f"{path}, line {last_line}: a quote is never closed. Close or remove it.")
-    if not rows:
-        raise InputError(f"{path} is empty. Save the table as CSV again.")
-    return rows, encoding
+        raise InputError(f"{path}, line {last_line}: a quote is never closed.")
+    return rows
 
 
 def cell_text(value: Any) -> str:
@@ -57,24 +136,31 @@ def cell_text(value: Any) -> str:
     return "" if not isinstance(value, str) and text in _MISSING else text.strip(_PADDING)
 
 
-def _read_text(path: Path) -> tuple[str, str]:
-    import chardet
-
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the table {path}: {error.strerror}. Check the path.") from error
-    if content.startswith(_WORKBOOK_SIGNATURES):
-        raise InputError(f"{path} is a workbook (.xlsx, .xls, .ods) or an archive. Save the sheet as CSV.")
-    if len(content) > MAX_BYTES or max(map(content.count, (b"\n", b"\r"))) > MAX_ROWS:
+    _check_size(path, len(content), 0)
+    return content
+
+
+def _check_size(path: Path, size: int, lines: int) -> None:
+    if size > MAX_BYTES or lines > MAX_ROWS:
         raise InputError(
             f"{path} is past the limit for a table ({MAX_BYTES // 10**6} MB, {MAX_ROWS:,} lines). "
             "Give a part of it."
         )
+
+
+def _decode(path: Path, content: bytes) -> tuple[str, str]:
+    import chardet
+
+    _check_size(path, 0, max(map(content.count, (b"\n", b"\r"))))
     encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None or _END in (text := content.decode(encoding, "backslashreplace")):
-        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8.")
+        raise InputError(f"{path} is not a text table, a workbook or a parquet file.")
     return text.lstrip("\ufeff"), encoding.lower()
 
 

@@ -3,15 +3,16 @@
 import functools
 import hashlib
 import importlib.util
+import logging
 import math
 import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageFile, TiffImagePlugin
@@ -23,6 +24,7 @@ from rest_repro.inputs._pixels import array_to_rgb, orientation, to_rgb, upright
 # Part of every digest. Raise it whenever a rule here or in _pixels changes some image's pixels.
 DECODER_VERSION = 1
 MAX_PIXELS = 250_000_000
+MAX_DEEP_BYTES = 400_000_000  # of colour past 8 bits, which is held whole while it is scaled
 NO_FILE = "there is no such file"
 HEIF_EXTENSIONS = (".heic", ".heif", ".hif")
 IMAGE_EXTENSIONS = (
@@ -36,6 +38,8 @@ _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # Pillow's warning about our own limit only repeats the reason that we give.
 warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} pixels", Image.DecompressionBombWarning)
+# So does its error about the number of bands, once for every file.
+logging.getLogger("PIL.TiffImagePlugin").addFilter(lambda record: "samples per pixel" not in str(record.msg))
 
 
 def new_digest(content: bytes = b"") -> "hashlib._Hash":
@@ -154,7 +158,7 @@ def decode(file: BinaryIO) -> Image.Image:
         check_size(*image.size)
         # Pillow keeps only the high byte of 16-bit colour, which leaves a 12-bit photograph nearly black.
         if image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B"):
-            return _deep_png(image, _open(file))
+            return _deep_png(file, image.size, len(image.mode))
         if isinstance(image, TiffImagePlugin.TiffImageFile) and _is_deep_colour(image):
             return _deep_tiff(file)
         return to_rgb(image)
@@ -171,11 +175,26 @@ def _known_formats() -> tuple[str, ...]:
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 
 
-def _deep_png(high: ImageFile.ImageFile, low: ImageFile.ImageFile) -> Image.Image:
+def _deep_png(file: BinaryIO, size: tuple[int, int], bands: int) -> Image.Image:
+    width, height = size
+    _check_deep(2 * width * height * bands)
+    values = np.empty((height, width, bands, 2), np.uint8)
     # Read as little-endian, the same file yields the bytes that Pillow otherwise drops.
-    low.tile = [tile._replace(args=f"{low.mode};16L") for tile in low.tile]
-    values = np.asarray(high).astype(np.uint16) << 8 | np.asarray(low)
-    return upright(array_to_rgb(values), orientation(high))
+    for place, order in enumerate("BL"):
+        image = _open(file)
+        image.tile = [tile._replace(args=f"{image.mode};16{order}") for tile in image.tile]
+        for band in range(bands):
+            values[..., band, place] = image.getchannel(band)
+        tag = orientation(image)
+    del image
+    return upright(array_to_rgb(values.view(">u2")[..., 0]), tag)
+
+
+def _check_deep(size: int) -> None:
+    if size > MAX_DEEP_BYTES:
+        raise UnreadableImageError(
+            f"it is past the limit of {MAX_DEEP_BYTES // 10**6} MB for colour past 8 bits"
+        )
 
 
 def _is_deep_colour(image: TiffImagePlugin.TiffImageFile) -> bool:
@@ -194,11 +213,35 @@ def _deep_tiff(file: BinaryIO) -> Image.Image:
     with tifffile.TiffFile(file) as tiff:
         page = tiff.pages.first
         check_size(page.imagewidth, page.imagelength)
-        if (
-            page.axes not in ("YX", "YXS", "SYX")
-            or page.samplesperpixel > 4
-            or page.photometric not in (1, 2)
-        ):
+        if page.samplesperpixel > 4 and page.photometric != tifffile.PHOTOMETRIC.RGB:
+            raise UnreadableImageError(
+                f"it has {page.samplesperpixel} bands, and none is tagged as red, green or blue"
+            )
+        if page.axes not in ("YX", "YXS", "SYX") or page.photometric not in (1, 2):
             raise UnreadableImageError("it is a TIFF that is neither grey nor RGB")
+        _check_deep(page.nbytes)
         values = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
-        return upright(array_to_rgb(values), int(page.tags.valueof("Orientation", 1)))
+        used = np.atleast_3d(values)[..., : _used_bands(page)]
+        return upright(array_to_rgb(used), int(page.tags.valueof("Orientation", 1)))
+
+
+def _used_bands(page: Any) -> int:
+    """Grey or RGB, and the next band only if it is tagged as alpha: it may well be infrared."""
+    return (1 if page.samplesperpixel < 3 else 3) + any(page.extrasamples[:1])
+
+
+def band_notes(path: Path) -> list[str]:
+    """Says so if this file is a TIFF with bands that the models do not see."""
+    import tifffile
+
+    with suppress(UnreadableImageError), _opened(path) as file, decoding(), tifffile.TiffFile(file) as tiff:
+        bands, used = tiff.pages.first.samplesperpixel, _used_bands(tiff.pages.first)
+        if bands > used and tiff.pages.first.photometric in (1, 2):
+            readable = bands <= 4 or tiff.pages.first.photometric == tifffile.PHOTOMETRIC.RGB
+            fate = (
+                f"The models see the first {used}"
+                if readable
+                else "The models take grey or RGB, so these are skipped"
+            )
+            return [f"TIFFs such as {path.name} have {bands} bands. {fate}."]
+    return []

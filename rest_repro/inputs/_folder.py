@@ -1,142 +1,159 @@
-"""Read a user's folder: flat, nested, class folders, or splits above class folders."""
+"""Read a user's folder: its images, their splits and class folders, and any table of its own."""
 
 import os
-import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._image_set import Annotations, ImageSet, NoTestSplitError, counted, printable, some
-from rest_repro.inputs._on_disk import file_set
-from rest_repro.inputs._walk import walk
-
-_SPLIT = re.compile(
-    r"(?:.*[_\- ])??(train|val|test)(?:ing|id|idation)?(?:[_\- ]?(?:set|data|images|\d+))?", re.IGNORECASE
+from rest_repro.inputs._exclude import without_masks, without_unwanted
+from rest_repro.inputs._image_set import Annotations, ImageSet, counted, printable, some
+from rest_repro.inputs._labels import read_classes, read_groups, read_labels
+from rest_repro.inputs._levels import (
+    Folder,
+    has_classes,
+    is_unlabelled,
+    take_splits,
+    telling_names,
+    without_strangers,
 )
-_CLASS_SHARE = 0.8  # of the images must lie directly in first-level folders for those to be classes
-
-
-def split_of(name: str) -> str | None:
-    """Which of train, val and test a name such as `Training`, `seg_test` or `val2017` stands for."""
-    found = _SPLIT.fullmatch(name)
-    return found[1].lower() if found else None
+from rest_repro.inputs._on_disk import file_set
+from rest_repro.inputs._own_tables import is_own_table, other_documents, read_own_tables
+from rest_repro.inputs._spec import Hints
+from rest_repro.inputs._splits import configured_split, split_of, split_parts
+from rest_repro.inputs._walk import walk
 
 
 def folder_name(path: Path) -> str:
     """A name for the set at `path`: its own, or its parent's if it is only that of a split."""
     path = Path(os.path.normpath(path.absolute()))
     name = path.stem if path.is_file() else path.name
-    if name.lower() in ("train", "training", "val", "valid", "validation", "test", "testing"):
+    if name.isalpha() and split_of(name):
         name = path.parent.name or name
     return printable(name) or "images"
 
 
-def open_folder(root: Path, name: str, split: str, route: str = "folder") -> ImageSet:
+def open_folder(root: Path, name: str, split: str, route: str) -> ImageSet:
+    """One split of a folder that stands in for a named set."""
+    return replace(configured_split(read_folder(root, name, Hints()), split), route=route)
+
+
+def read_folder(root: Path, name: str, hints: Hints) -> ImageSet:
+    """All splits of a folder."""
     root = root.absolute()
     listing = walk(root)
-    if not listing.images:
-        found = " ".join(listing.notes()) or "It is empty."
-        raise InputError(f"No images in {root}. {found} Give a folder of JPEG, PNG or similar files.")
+    tables = list(filter(is_own_table, listing.documents))
+    listing.documents = [name for name in listing.documents if not is_own_table(name)]
     notes = listing.notes()
+    if not listing.images:
+        found = " ".join(notes) or "It is empty."
+        raise InputError(f"No images in {root}. {found} Give a folder of JPEG, PNG or similar files.")
+    files = without_masks(without_unwanted(listing.images, root, hints.exclude, notes), hints.exclude, notes)
+    files, splits, folders = _place(files, hints, notes)
 
-    top, paths = _unwrap(listing.images, in_split=False)
-    folders = _by_folder(paths)
-    chosen = _chosen_splits(folders, split)
-    if split == "test" and not chosen:
-        raise NoTestSplitError(f"{root} has no test/ or val/ with class folders.")
-    # Each image's path from the root, and its path from where class folders would be.
-    inner = {top + path: path for path in paths}
-    if chosen:
-        inner = {}
-        for folder in chosen:
-            wrapper, paths = _unwrap(folders[folder], in_split=True)
-            inner |= {f"{top}{folder}/{wrapper}{path}": path for path in paths}
-        left = len(listing.images) - len(inner)
-        rest = f"; {counted(left, 'image')} outside it left out" if left else ""
-        notes.append(f"Used the split {some(f'{folder}/' for folder in chosen)}{rest}.")
-
-    labelled = _has_classes(list(inner.values()), in_split=bool(chosen))
-    files = [file for file, path in inner.items() if "/" in path or not labelled]
-    if loose := len(inner) - len(files):
-        notes.append(f"Passed over {counted(loose, 'image')} outside the class folders.")
-    annotations = Annotations.of_classes(
-        [inner[file].partition("/")[0] for file in files] if labelled else None,
-        splits=[printable(file.removeprefix(top).partition("/")[0]) for file in files] if chosen else None,
+    # Numbers name levels of folders, and words the columns of the folder's own table.
+    levels = [_level(folders, given, "--label-column") for given in hints.label_columns if given.isdecimal()]
+    grouped = str(hints.group_column).isdecimal()
+    folder_notes: list[str] = []
+    labels = _labels(folders, splits, levels, hints, folder_notes, in_split=bool(split_parts(root.name)[1]))
+    for_table = replace(
+        hints,
+        label_columns=() if levels else hints.label_columns,
+        group_column="none" if grouped else hints.group_column,
+        task="none" if levels else hints.task,
     )
-    if labelled:
-        found = f" in {counted(len(annotations.class_names), 'class folder')}"
-    elif any("/" in path for path in inner.values()):
-        found = ", without labels: the subfolders do not look like one for each class"
-    else:
-        found = ", without labels"
+    known, columns = read_own_tables(root, tables, files, for_table, notes, guess=not any(labels))
+    rows: Sequence[int] = range(len(files))
+    if known.task == "none":
+        notes += folder_notes
+        known = replace(_folder_labels(labels, hints.task, notes), groups=known.groups, splits=known.splits)
+        notes += other_documents(listing.documents, labelled=known.task != "none")
+        rows = [row for row in rows if labels[row] is not None]
+        if loose := len(files) - len(rows):
+            notes.append(
+                f"Left out {counted(loose, 'image')} outside the class folders. --task none uses all."
+            )
+    elif any(labels):
+        notes.append("The table's labels are used, not the folders' names. For those, pass --label-column 1.")
+    if grouped:
+        known = replace(known, groups=read_groups(_level(folders, str(hints.group_column), "--group-column")))
+    known = replace(known, splits=splits if any(splits) else known.splits).take(rows)
+    files = [files[row] for row in rows]
     return file_set(
         name,
         files,
         lambda index: root / files[index],
-        route=route,
-        split=printable(" + ".join(chosen)) or "all",
-        annotations=annotations,
-        notes=[f"Counted {counted(len(files), 'image')}{found}.", *notes],
+        route="folder",
+        annotations=known,
+        label_columns=columns,
+        notes=notes,
     )
 
 
-def _by_folder(paths: Sequence[str]) -> dict[str, list[str]]:
-    """The paths below each first-level folder."""
-    folders = defaultdict(list)
-    for path in paths:
-        folder, slash, rest = path.partition("/")
-        if slash:
-            folders[folder].append(rest)
-    return dict(folders)
+def _place(files: list[str], hints: Hints, notes: list[str]) -> tuple[list[str], list[str], list[Folder]]:
+    """The files that lie in a split, if there are splits; the split of each; and its telling folders."""
+    homes = {file: posixpath.dirname(file) for file in files}
+    folders = {home: tuple(printable(home).split("/")) if home else () for home in set(homes.values())}
+    placed = take_splits(folders.values()) if hints.split != "none" else None
+    placed = placed or {folder: ("", folder) for folder in folders.values()}
+    if outside := sorted(home or "." for home, folder in folders.items() if folder not in placed):
+        count = len(files)
+        files = [file for file in files if folders[homes[file]] in placed]
+        notes.append(
+            f"Left out {counted(count - len(files), 'image')} outside the splits, in {some(outside)}. "
+            "If these folders are not splits, pass --split none."
+        )
+    by_split = defaultdict(set)
+    for split, folder in placed.values():
+        by_split[split].add(folder)
+    telling = {split: telling_names(inside) for split, inside in by_split.items()}
+    places = [placed[folders[homes[file]]] for file in files]
+    return files, [split for split, _ in places], [telling[split][folder] for split, folder in places]
 
 
-def _unwrap(paths: list[str], *, in_split: bool) -> tuple[str, list[str]]:
-    """Step into a lone folder that holds further folders, as unpacking an archive leaves."""
-    wrapper = ""
-    while len(folders := _by_folder(paths)) == 1:
-        ((folder, inside),) = folders.items()
-        if len(inside) < len(paths) or not _by_folder(inside) or (split_of(folder) and not in_split):
-            break
-        wrapper, paths = f"{wrapper}{folder}/", inside
-    return wrapper, paths
+def _level(folders: Sequence[Folder], given: str, flag: str) -> list[str]:
+    level, deepest = int(given), max(map(len, folders))
+    if not 0 < level <= deepest:
+        raise InputError(f"{flag} {given}: the images lie below {counted(deepest, 'level')} of folders.")
+    return [folder[level - 1] if level <= len(folder) else "" for folder in folders]
 
 
-def _chosen_splits(folders: Mapping[str, list[str]], split: str) -> list[str]:
-    """The first-level folders to use if they are splits, or none if they are not."""
-    splits = {folder: kind for folder in folders if (kind := split_of(folder))}
-    others = [folder for folder in folders if folder not in splits]
-    if others:
-        # `train` is also a vehicle. Among other folders, it must look like a split to be one.
-        train = next((folder for folder in splits if folder.lower() in ("train", "training")), None)
-        if train is None:
-            return []
-        classes = _by_folder(folders[train]).keys()
-        below = [_by_folder(folders[other]).keys() for other in others]
-        alone_in_depth = bool(classes) and all(not names or names & classes for names in below)
-        if set(splits.values()) == {"train"} and not alone_in_depth:
-            return []
-    if split == "all":
-        # A flat test folder beside labelled ones, as competitions give, would cost all the labels.
-        return [folder for folder in splits if _by_folder(folders[folder])] or list(splits)
-    of_kind = {kind: [f for f in splits if splits[f] == kind] for kind in ("train", "val", "test")}
-    train = next((kind for kind in of_kind if of_kind[kind]), None)
-    if split == "train":
-        return of_kind[train] if train else []
-    for kind in ("test", "val"):
-        inner = {folder: _unwrap(folders[folder], in_split=True)[1] for folder in of_kind[kind]}
-        labelled = [folder for folder, paths in inner.items() if _has_classes(paths, in_split=True)]
-        if labelled and kind != train:
-            return labelled
-    return []
+def _labels(
+    folders: Sequence[Folder],
+    splits: Sequence[str],
+    levels: Sequence[Sequence[str]],
+    hints: Hints,
+    notes: list[str],
+    *,
+    in_split: bool,
+) -> list[str | None]:
+    """Each image's label from its folders: "" for none, and None where it lies loose beside classes."""
+    if hints.task == "none":
+        return [""] * len(folders)
+    if levels:
+        joined = ["/".join(filter(None, names)) for names in zip(*levels, strict=True)]
+        return ["" if is_unlabelled(folder) else name for name, folder in zip(joined, folders, strict=True)]
+    sizes: dict[str, Counter[Folder]] = defaultdict(Counter)
+    for (split, folder), size in Counter(zip(splits, folders, strict=True)).items():
+        sizes[split][folder] = size
+    # The splits are laid out alike as a rule, so only the largest speaks.
+    largest = max(sizes, key=lambda split: sizes[split].total())
+    classed = {
+        split: has_classes(inside, notes if split == largest else [], in_split=in_split or bool(split))
+        for split, inside in sizes.items()
+    }
+    tops = [
+        folder[0] if folder and classed[split] else "" for folder, split in zip(folders, splits, strict=True)
+    ]
+    return [
+        None if classed[split] and not folder else label
+        for label, folder, split in zip(without_strangers(tops, splits), folders, splits, strict=True)
+    ]
 
 
-def _has_classes(paths: Sequence[str], *, in_split: bool) -> bool:
-    folders = _by_folder(paths)
-    below = [path for inside in folders.values() for path in inside]
-    if len(folders) < 2 and len(below) < len(paths):
-        return False
-    # Some sets keep each class in <class>/images/.
-    same_depth = len({path.rpartition("/")[0] for path in below}) == 1
-    placed = len(below) if in_split or same_depth else sum("/" not in path for path in below)
-    return placed >= _CLASS_SHARE * len(paths)
+def _folder_labels(labels: Sequence[str | None], task: str, notes: list[str]) -> Annotations:
+    """A folder that someone made is a class, whatever its name, unless they say otherwise."""
+    cells = [label or "" for label in labels]
+    return read_classes(cells, notes) if task == "auto" else read_labels({"folders": cells}, task, notes)

@@ -100,6 +100,12 @@ class Annotations:
         names = ["" if label == UNLABELLED else self.class_names[label] for label in self.classes]
         return self.of_classes(names, tags=self.tags, groups=self.groups, splits=self.splits)
 
+    def padded(self) -> Self:
+        """With one more row at the end, of which nothing is known."""
+        blanks = {"classes": UNLABELLED, "groups": "(not listed)", "splits": ""}
+        columns: dict[str, Any] = {name: [*cells, blanks.get(name)] for name, cells in self.columns().items()}
+        return replace(self, **columns)
+
     def columns(self) -> dict[str, Any]:
         """Those that are known, by name."""
         return {name: column for name in _COLUMNS if (column := getattr(self, name)) is not None}

@@ -1,5 +1,6 @@
 """Images that a caller hands over in Python: paths, Pillow images, arrays, tensors, or a data set of them."""
 
+import io
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,7 +15,7 @@ from rest_repro._errors import FatalError, InputError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro._records import LazyImage
 from rest_repro._spreadsheet import cell_text
-from rest_repro.inputs._decode import check_size, decoding, file_image, new_digest
+from rest_repro.inputs._decode import check_size, decode, decoding, file_image, new_digest
 from rest_repro.inputs._image_set import ImageSet, numbered
 from rest_repro.inputs._on_disk import file_set, from_shared_folder, watched
 from rest_repro.inputs._pixels import array_to_rgb, to_rgb
@@ -116,7 +117,7 @@ class _Items:
             return file_image(image, str(index))
         digest = _pixel_digest(image)
 
-        def decode() -> Image.Image:
+        def decode_again() -> Image.Image:
             again = self._read(index)
             if isinstance(again, Path) or _pixel_digest(again) != digest:
                 raise InputError(
@@ -125,17 +126,23 @@ class _Items:
                 )
             return again
 
-        return LazyImage(str(index), digest, decode)
+        return LazyImage(str(index), digest, decode_again)
 
     def _read(self, index: int) -> Image.Image | Path:
         with self._lock:
             image = _parts(_item(self._items, index))[0]
+            if isinstance(image, Mapping) and "bytes" in image:  # as Hugging Face stores an image
+                image = image["bytes"] or image.get("path")
+            if image is None:
+                raise UnreadableImageError("its cell is empty")
             if isinstance(image, str | os.PathLike):
                 return Path(image).expanduser().absolute()
             if isinstance(image, Image.Image):
                 with decoding():
                     check_size(*image.size)
                     return to_rgb(image)
+        if isinstance(image, bytes):
+            return decode(io.BytesIO(image))
         values = _channels_last(image, index)
         with decoding():
             check_size(*values.shape[:2])

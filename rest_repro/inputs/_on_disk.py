@@ -7,14 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from rest_repro._errors import FatalError, UnreadableImageError
 from rest_repro._records import LazyImage
-from rest_repro.inputs._decode import file_image
+from rest_repro.inputs._decode import band_notes, file_image
 from rest_repro.inputs._image_set import ImageSet, printable
-from rest_repro.inputs._walk import REMEDY, is_disk_failure, is_image_name
+from rest_repro.inputs._walk import REMEDY, is_disk_failure, without_extension
 
 
 def from_shared_folder(paths: Sequence[str]) -> list[str]:
@@ -30,9 +31,13 @@ def file_set(name: str, files: Sequence[str], locate: Callable[[int], Path], **f
     """A set of files, named by relative paths with forward slashes. `fields` are the set's other ones."""
     names = [printable(file) for file in files]
     # Without the shared folder and the extension, a moved or converted copy gives the same samples.
-    keys = [key.rpartition(".")[0] if is_image_name(key) else key for key in from_shared_folder(files)]
+    keys = [without_extension(key) for key in from_shared_folder(files)]
     read = watched(lambda index: file_image(locate(index), names[index]), _FolderWatch(files, locate).check)
-    return ImageSet(name, names, read, keys, **fields)
+    images = ImageSet(name, names, read, keys, **fields)
+    tiffs = (index for index, file in enumerate(files) if file.lower().endswith((".tif", ".tiff")))
+    for index in islice(tiffs, 1):
+        images.notes += map(printable, band_notes(locate(index)))
+    return images
 
 
 class _FolderWatch:

@@ -9,14 +9,19 @@ from typing import Any
 
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
+from rest_repro._spreadsheet import read_parquet
 from rest_repro.inputs._built_in import open_digits, open_photos
-from rest_repro.inputs._folder import folder_name, open_folder
+from rest_repro.inputs._exclude import without_unwanted
+from rest_repro.inputs._folder import folder_name, read_folder
+from rest_repro.inputs._frames import is_data_set, is_frame, load_data_set, open_data_set, open_frame
 from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
 from rest_repro.inputs._labels import annotations_of
 from rest_repro.inputs._memory import indexable, open_objects, own_labels
 from rest_repro.inputs._named import open_named, plan_named
 from rest_repro.inputs._path_table import open_table
-from rest_repro.inputs._spec import KINDS, MEASURES, SPLITS, DataSpec, Hints, as_texts, location
+from rest_repro.inputs._spec import HUB_PREFIX, KINDS, MEASURES, SPLITS, DataSpec, Hints, as_texts, location
+from rest_repro.inputs._splits import choose_split, configured_split
+from rest_repro.inputs._table import read_table
 from rest_repro.inputs._train_test import hold_out, match_labels, need_labels
 from rest_repro.inputs._walk import holds_images, is_hidden, is_image_name
 
@@ -32,9 +37,9 @@ def expand(spec: DataSpec) -> list[DataSpec]:
         members = [replace(m, path=spec.path or m.path, split=spec.split) for m in members]
         return [each for member in members for each in expand(member)]
     if spec.kind == "folder":
-        path = _existing(spec)
-        name = folder_name(path) if spec.name in ("", "folder") else spec.name
-        return [replace(spec, name=name, path=os.fspath(path))]
+        path = spec.path or "" if _on_hub(spec) else os.fspath(_existing(spec))
+        name = folder_name(Path(path.removeprefix(HUB_PREFIX))) if spec.name in ("", "folder") else spec.name
+        return [replace(spec, name=name, path=path)]
     if spec.kind == "folders":
         root = _existing(spec)
         children = sorted(root.iterdir()) if root.is_dir() else []
@@ -49,6 +54,8 @@ def plan(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
     """How an expanded spec would be opened, and the bytes to download (None if unknown). Works offline."""
     if spec.kind == "named":
         return plan_named(spec, download=download)
+    if _on_hub(spec):
+        return f"{spec.path}, through the datasets library", None if download else 0
     if spec.kind == "folder":
         return f"your images in {location(spec)}", 0
     return ("not used" if spec.kind == "none" else "built in"), 0
@@ -65,7 +72,7 @@ def open_set(spec: DataSpec, *, download: bool) -> ImageSet:
 
 def open_train_test(spec: DataSpec, *, download: bool) -> tuple[ImageSet, ImageSet]:
     """A labelled set's train and test splits, whatever `spec.split` says, with one numbering of classes."""
-    spec = replace(_single(spec), split="train")
+    spec = _single(spec)
     try:
         test, train = _open(spec, ["test", "train"], download=download)
     except NoTestSplitError:
@@ -89,22 +96,29 @@ def _single(spec: DataSpec) -> DataSpec:
 def _open(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
     if spec.kind == "named":
         return [_note_thin_classes(images) for images in open_named(spec, splits, download=download)]
-    return [_note_thin_classes(_open_local(spec, split)) for split in splits]
+    return [_note_thin_classes(_open_local(spec, split, download=download)) for split in splits]
 
 
-def _open_local(spec: DataSpec, split: str) -> ImageSet:
+def _open_local(spec: DataSpec, split: str, *, download: bool) -> ImageSet:
     if spec.kind in _BUILT_IN:
-        if split == "test":
-            raise NoTestSplitError(f"{spec.name} has no test split.")
-        return _BUILT_IN[spec.kind](spec.name)
-    path = _existing(spec)
+        return configured_split(_BUILT_IN[spec.kind](spec.name), split)
+    return configured_split(_read(spec.path or "", spec.name, Hints.of(spec), download=download), split)
+
+
+def _read(given: str, name: str, hints: Hints, *, download: bool) -> ImageSet:
+    """All splits of what a path or `hf:NAME` stands for."""
+    if given.startswith(HUB_PREFIX):
+        return open_data_set(load_data_set(given, download=download), name, hints)
+    path = Path(given)
     if path.is_dir():
-        return open_folder(path, spec.name, split)
+        return read_folder(path, name, hints)
     if is_image_name(path.name):
         raise InputError(f"{path} is a single image. Give the folder that holds your images.")
     if path.suffix.lower() in _ARCHIVE_EXTENSIONS:
         raise InputError(f"{path} is an archive. Unpack it, and give the folder.")
-    return open_table(path, spec.name, split)
+    if path.suffix.lower() == ".parquet":
+        return open_frame(read_parquet(path), path, name, hints)
+    return open_table(read_table(path, hints), path, name, hints)
 
 
 def from_user(
@@ -120,43 +134,79 @@ def from_user(
     task: str = "auto",
     download: bool = True,
 ) -> ImageSet:
-    """A folder, a table of paths, a sequence of images or paths, or a torch data set."""
+    """A folder, a table, `hf:NAME`, a data frame, a data set, or a sequence of images or paths."""
+    path_column, group_column = (
+        None if given is None else str(given) for given in (path_column, group_column)
+    )
     hints = Hints(
         path_column, as_texts(label_column), group_column, split or "train", as_texts(exclude), task
     )
-    if not isinstance(images, str | os.PathLike):
-        items = indexable(images)
-        opened = open_objects(items)
-        labels = own_labels(items) if labels is None and task != "none" else labels
-        opened.annotations = annotations_of(labels, groups, len(opened), task, opened.notes)
-        return _note_thin_classes(opened)
-    if labels is not None or groups is not None:
-        raise InputError(
-            "labels= and groups= go with a list of images. A folder or a table brings its own labels."
-        )
-    return open_set(DataSpec(kind="folder", path=os.fspath(images), split=hints.split), download=download)
+    if isinstance(images, str | os.PathLike):
+        if labels is not None or groups is not None:
+            raise InputError(
+                "labels= and groups= go with a list of images. A folder or a table brings its own labels: "
+                "name their columns with label_column= and group_column=."
+            )
+        spec = _single(DataSpec(kind="folder", path=os.fspath(images)))
+        whole = _read(spec.path or "", spec.name, hints, download=download)
+    else:
+        whole = _objects(images, labels, groups, hints)
+    return _note_thin_classes(choose_split(whole, hints.split))
+
+
+def _objects(images: Any, labels: Any, groups: Any, hints: Hints) -> ImageSet:
+    if is_frame(images) and (labels is not None or groups is not None):
+        raise InputError("A data frame brings its own labels. Pass label_column= and group_column=.")
+    if is_frame(images):
+        return open_frame(images, Path("images").absolute(), "images", hints)
+    if is_data_set(images) and labels is None and groups is None:
+        return open_data_set(images, "images", hints)
+    if hints.path_column or hints.label_columns or hints.group_column:
+        raise InputError("These images have no columns. Pass labels= and groups=.")
+    items = indexable(images)
+    opened = open_objects(items)
+    if labels is None and hints.task != "none":
+        labels = own_labels(items)
+    opened.annotations = annotations_of(labels, groups, len(opened), hints.task, opened.notes)
+    if not hints.exclude:
+        return opened
+    kept = set(without_unwanted(opened.names, Path.cwd(), hints.exclude, opened.notes))
+    return opened.subset([row for row, name in enumerate(opened.names) if name in kept], opened.split)
 
 
 def _note_thin_classes(images: ImageSet) -> ImageSet:
     names, sizes = images.annotations.class_names, Counter(images.annotations.classes)
-    if len(names) == 1:
+    if images.class_count == 1:
         images.notes.append(f"There is only one class ({some(names)}), so labelled metrics cannot run.")
     elif lonely := [name for number, name in enumerate(names) if sizes[number] == 1]:
-        images.notes.append(f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.")
+        doubt = " If these are no classes, pass --label-column or --task." * (2 * len(lonely) > len(names))
+        images.notes.append(
+            f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.{doubt}"
+        )
     return images
 
 
 def _check(spec: DataSpec) -> None:
     if spec.kind not in KINDS:
         raise unknown_name("kind of data set", spec.kind, KINDS)
-    if spec.split not in SPLITS:
+    if spec.kind in ("folder", "folders"):
+        Hints.of(spec)
+    elif spec.split not in SPLITS:
         raise unknown_name("split", spec.split, SPLITS)
+    elif spec.path_column or spec.group_column or spec.exclude or spec.task != "auto":
+        raise InputError(
+            "path_column, group_column, exclude and task go with your own images: choose `folder`."
+        )
     if spec.measure not in MEASURES:
         raise unknown_name("measure", spec.measure, MEASURES)
     if spec.path and spec.kind in (*_BUILT_IN, "none"):
         raise InputError(f"{spec.name} takes no path. For your own images, choose `folder` as well.")
-    if spec.path:
+    if spec.path and not _on_hub(spec):
         _existing(spec)
+
+
+def _on_hub(spec: DataSpec) -> bool:
+    return spec.kind == "folder" and (spec.path or "").startswith(HUB_PREFIX)
 
 
 def _existing(spec: DataSpec) -> Path:

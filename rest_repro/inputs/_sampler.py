@@ -96,7 +96,9 @@ class Sampler:
         if drawn := choose():
             return drawn
         name, reason = next(iter(self.skipped.items()))
-        advice = " ".join(self._unreadable_kinds()) or "Check the files."
+        advice = (
+            " ".join(note for note in self._unreadable_kinds() if reason not in note) or "Check the files."
+        )
         raise InputError(f"No image of {self.image_set.name} can be read ({name}: {reason}). {advice}")
 
     def _read(self, indices: Sequence[int]) -> None:
@@ -133,8 +135,8 @@ class Sampler:
             if extension in HEIF_EXTENSIONS and not reads_heif():
                 notes.append(f"Most {extension} files cannot be read: install pillow-heif.")
             elif count > 2:
-                remedy = "upgrade Pillow, or install pillow-avif-plugin"
-                remedy = remedy if extension == ".avif" else "save them again as PNG or JPEG"
+                reason = next(why for name, why in self.skipped.items() if _extension(name) == extension)
+                remedy = "upgrade Pillow, or install pillow-avif-plugin" if extension == ".avif" else reason
                 notes.append(f"Most {extension} files cannot be read: {remedy}.")
         return notes
 

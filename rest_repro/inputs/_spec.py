@@ -9,6 +9,7 @@ from rest_repro._errors import unknown_name
 from rest_repro._records import Task
 
 TASKS = ("auto", *get_args(Task))
+HUB_PREFIX = "hf:"
 KINDS = ("named", "group", "folder", "folders", "digits", "photos", "none")
 SPLITS = ("train", "test", "all")
 MEASURES = ("top1", "mean_per_class", "map11")
@@ -68,10 +69,6 @@ class Hints:
         # The mirrors' default is no choice of the user's, and a column of that name is found anyway.
         labels = as_texts(None if spec.label_column == DataSpec.label_column else spec.label_column)
         return cls(spec.path_column, labels, spec.group_column, spec.split, as_texts(spec.exclude), spec.task)
-
-    @property
-    def names_a_column(self) -> bool:
-        return bool(self.path_column or self.label_columns or self.group_column)
 
 
 def as_texts(given: Any) -> tuple[str, ...]:

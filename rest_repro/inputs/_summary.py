@@ -54,7 +54,7 @@ class DataSummary:
         """The images, the task, the groups, and then the notes."""
         split = "" if self.split == "all" else f" of the split {self.split}"
         test = f", and {counted(self.test_images, 'test image')}" if self.test_images else ""
-        lines = [f"Read {self.name}: {counted(self.images, 'image')}{split}{test}.", self._task_line()]
+        lines = [f"Read '{self.name}': {counted(self.images, 'image')}{split}{test}.", self._task_line()]
         if self.unlabelled and self.task != "none":
             lines.append(
                 f"Unlabelled: {counted(self.unlabelled, 'image')}, for the label-free metrics alone."

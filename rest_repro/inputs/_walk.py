@@ -2,6 +2,7 @@
 
 import errno
 import os
+import posixpath
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from rest_repro._progress import progress
 from rest_repro.inputs._decode import IMAGE_EXTENSIONS
 from rest_repro.inputs._image_set import counted, some
 
+MAX_DEPTH = 100
+MAX_ENTRIES = 5_000_000
 REMEDY = "Check the folder and its drive, then run again."
 _DISK_ERRORS = {errno.EIO, errno.ENODEV, errno.ENXIO, errno.ENOTCONN, errno.ESTALE, errno.EHOSTDOWN}
 _SYSTEM_NAMES = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
@@ -29,14 +32,13 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(IMAGE_EXTENSIONS)
 
 
+def without_extension(name: str) -> str:
+    """An image's name without its ending. Any other name may hold dots of its own."""
+    return name.rpartition(".")[0] if is_image_name(name) else name
+
+
 def holds_images(folder: Path) -> bool:
-    """Whether there is an image anywhere below. Stops at the first."""
-    for _, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not is_hidden(name)]
-        if any(is_image_name(name) and not is_hidden(name) for name in files):
-            return True
-    # Only the full walk follows links safely.
-    return folder.is_dir() and bool(walk(folder).images)
+    return folder.is_dir() and bool(walk(folder, first_only=True).images)
 
 
 @dataclass
@@ -44,28 +46,32 @@ class Listing:
     """Sorted relative paths with forward slashes, and counts of all else that was seen."""
 
     images: list[str] = field(default_factory=list)
+    documents: list[str] = field(default_factory=list)  # all other files
     passed_over: Counter[str] = field(default_factory=Counter)
-    other_extensions: Counter[str] = field(default_factory=Counter)
 
     def notes(self) -> list[str]:
         parts = [counted(count, kind) for kind, count in sorted(self.passed_over.items())]
-        if self.other_extensions:
-            extensions = some(
-                extension or "no extension" for extension, _ in self.other_extensions.most_common()
-            )
-            parts.append(f"{counted(self.other_extensions.total(), 'other file')} ({extensions})")
+        if self.documents:
+            found = Counter(posixpath.splitext(name)[1].lower() or "no extension" for name in self.documents)
+            extensions = some(extension for extension, _ in found.most_common())
+            parts.append(f"{counted(len(self.documents), 'other file')} ({extensions})")
         return [f"Passed over {', '.join(parts)}."] if parts else []
 
 
-def walk(root: Path) -> Listing:
+def walk(root: Path, *, first_only: bool = False) -> Listing:
     """Follows links, but enters each real folder once, under its own name where it has one."""
     listing = Listing()
     seen: set[Path] = set()
     above = set(root.resolve().parents)
     pending = deque([""])
     with progress(f"Listing {root.name}", None, "file") as bar:
-        while pending:
+        while pending and not (first_only and listing.images):
             prefix = pending.popleft()
+            if prefix.count("/") > MAX_DEPTH or len(listing.images) + len(listing.documents) > MAX_ENTRIES:
+                raise InputError(
+                    f"{root} is past the limit of {MAX_DEPTH} levels of folders or {MAX_ENTRIES:,} files, "
+                    f"in {some([prefix.partition('/')[0]])}. Give a folder further down."
+                )
             real = (root / prefix).resolve()
             if real in seen or real in above:
                 listing.passed_over["link loop"] += 1
@@ -89,6 +95,7 @@ def walk(root: Path) -> Listing:
                     (pending.append if entry.is_symlink() else pending.appendleft)(f"{prefix}{entry.name}/")
             bar.update(len(entries))
     listing.images.sort()
+    listing.documents.sort()
     return listing
 
 
@@ -108,5 +115,5 @@ def _sort_entry(entry: os.DirEntry[str], prefix: str, listing: Listing) -> bool:
     elif not regular and entry.is_symlink():
         listing.passed_over["broken link"] += 1
     else:
-        listing.other_extensions[Path(entry.name).suffix.lower()] += 1
+        listing.documents.append(prefix + entry.name)
     return False

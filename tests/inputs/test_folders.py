@@ -34,7 +34,7 @@ SHAPES = {
     "train and test": (TRAIN + TEST, 10, 2, "train"),
     "train and val": (TRAIN + class_names(PETS, "val/"), 10, 2, "train"),
     "train alone": (TRAIN, 10, 2, "train"),
-    "train and a flat extra": ([*TRAIN, "unlabelled/a.png"], 10, 2, "train"),
+    "train and a flat extra": ([*TRAIN, "extra/a.png"], 10, 2, "train"),
     "flat splits": (["train/a.png", "train/b.png", "test/c.png"], 2, None, "train"),
     "no train": (TEST + class_names(PETS, "valid/"), 10, 2, "valid"),
     "other spellings": (class_names(PETS, "Training/") + class_names(PETS, "Testing/"), 10, 2, "Training"),
@@ -48,6 +48,24 @@ SHAPES = {
     "the vehicle": (class_names({"bus": 2, "train": 2}), 4, 2, "all"),
     "the vehicle in a split": (class_names({"bus": 2, "train": 2}, "train/") + TEST, 4, 2, "train"),
     "ImageNet's names": (class_names({"bullet_train": 2, "test_tube": 2, "tench": 2}), 6, 3, "all"),
+    "valid and not": (class_names({"valid": 2, "not_valid": 2}), 4, 2, "all"),
+    "two tests": (class_names({"positive test": 2, "negative test": 2}), 4, 2, "all"),
+    "two trains": (class_names({"freight_train": 2, "passenger_train": 2}), 4, 2, "all"),
+    "a train and a test": (class_names({"bus": 2, "train": 2, "crash_test": 2}), 6, 3, "all"),
+    "a train one level down": (["rail/train/a.png", "road/bus/b.png"], 2, None, "all"),
+    "a stray train": ([*class_names(PETS), "cat/train/a.png"], 11, 2, "all"),
+    "splits beside other folders": ([*TRAIN, *TEST, "docs/figures/a.png"], 10, 2, "train"),
+    "flat splits beside another": (["train/a.png", "test/b.png", "docs/c.png"], 1, None, "train"),
+    "splits one level down": ([*(f"data/{n}" for n in TRAIN + TEST), "docs/a.png"], 10, 2, "train"),
+    "splits within classes": (["cat/train/a.png", "dog/train/b.png", "dog/test/c.png"], 2, 2, "train"),
+    "flat splits in a wrapper": (["pets/train/a.png", "pets/test/b.png"], 1, None, "train"),
+    "YOLO": (["train/images/a.png", "train/images/b.png", "valid/images/c.png"], 2, None, "train"),
+    "parts": (["images_part_1/a.png", "images_part_2/b.png"], 2, None, "all"),
+    "numbered classes": (["class_1/a.png", "class_2/b.png"], 2, 2, "all"),
+    "letter case": (["Cat/a.png", "cat/b.png", "dog/c.png"], 3, 2, "all"),
+    "letters": (["A/a.png", "a/b.png"], 2, 2, "all"),
+    "face masks": (class_names({"mask": 2, "no_mask": 2, "face": 2}), 6, 3, "all"),
+    "folders named like marks": (class_names({"None": 2, "-1": 2, "0.5": 2, "a;b": 2}), 8, 4, "all"),
     "valid and invalid": (class_names({"valid": 2, "invalid": 2}), 4, 2, "all"),
 }
 
@@ -62,7 +80,7 @@ def test_shapes(tmp_path, shape):
 
 def test_the_split_is_named_and_all_joins_them(tmp_path):
     make_files(tmp_path, TRAIN + TEST)
-    assert "Used the split train/; 4 images outside it left out." in from_user(tmp_path).notes
+    assert from_user(tmp_path).notes == ["Not drawn from: test (4). --split picks another split, or all."]
     images = open_set(DataSpec(kind="folder", path=str(tmp_path), split="all"), download=False)
     assert labels_of(images) == {name: int("dog" in name) for name in TRAIN + TEST}
     assert images.annotations.splits == [name.partition("/")[0] for name in images.names]
@@ -83,8 +101,7 @@ def test_clutter_is_passed_over_and_counted(tmp_path):
     os.mkfifo(tmp_path / "cat/pipe.png")
     images = from_user(tmp_path)
     assert (images.names, images.class_count) == (class_names(PETS), 2)
-    assert images.notes[0] == "Counted 10 images in 2 class folders."
-    assert images.notes[1].startswith(
+    assert images.notes[0].startswith(
         "Passed over 2 broken links, 1 empty folder, 4 hidden items, 3 link loops, 4 other files"
     )
 

@@ -40,8 +40,17 @@ TABLES = {
     "bare names": lines("filename,label\n", "{name},{label}"),
     "bare identifiers": lines("id,breed\n", "{stem},{label}"),
     "repeated rows": PLAIN + PLAIN,
+    "a moved folder": PLAIN.replace("img/", "C:\\old\\pictures\\"),
+    "spaces": lines("", "{path}   {label}"),
+    "spaces and a heading": lines("path label\n", "{path} {label}"),
+    "spaces and a row number": lines("", "{i} {path} {label}"),
+    "a constant column": lines("annotator,choice,image\n", "7,{label},{path}"),
+    "one-hot": lines("file, cat, dog\n", "{path}, {label}")
+    .replace("g, cat", "g, 1, 0")
+    .replace("g, dog", "g, 0, 1"),
     "a row without a label": PLAIN + "img/e.jpg,\nimg/f.jpg,#N/A\nimg/g.jpg,#DIV/0!\n",
     "a split column": lines("path,label,split\n", "{path},{label},train") + "img/e.jpg,cat,test\n",
+    "split spellings": lines("path,label,Usage\n", "{path},{label},Train").replace("Train", "train.", 1),
 }
 
 
@@ -71,20 +80,24 @@ def test_case_is_merged_and_said_but_letters_stay_apart(table):
 
 
 def test_what_is_left_out_is_said(table):
-    sampler = Sampler(table(PLAIN + "img/gone.jpg,cat\nimg/e.jpg,\nTotal,6\n"))
-    sampler.stratified(0)
-    assert sampler.skipped == {"img/gone.jpg": "there is no such file"}
-    assert "Passed over 1 row without a label (line 7)." in sampler.notes()
-    assert "Passed over 1 row without an image file (line 8)." in sampler.notes()
+    images = table(PLAIN + "img/gone.jpg,cat\nTotal,6\n")
+    assert images.names == FILES
+    assert images.notes == [
+        "Passed over 1 row without an image file (line 7).",
+        "Left out 1 row whose file was not found: img/gone.jpg.",
+    ]
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (PLAIN + "img/a.jpg,dog\n", "line 6: img/a.jpg is labelled both"),
-        (PLAIN + "img/e.jpg,dog, small\n", "line 6 has more cells"),
-        (lines("path,animal,colour\n", "{path},{label},red"), "animal, colour could be the label"),
-        (PLAIN.replace("img/", "other/"), "not found, such as other/a.jpg"),
+        (PLAIN + "img/a.jpg,dog\n", "img/a.jpg is listed twice.*--task multilabel"),
+        (PLAIN + "img/e.jpg,dog, small\n", "line 6, the label holds the separator"),
+        (
+            lines("path,An_imal,kind\n", "{path},{label},{label}"),
+            "'An_imal', 'kind' could be.*--label-column",
+        ),
+        (PLAIN.replace("img/", "/other/x"), "do not exist, such as /other/xa.jpg"),
         ("model,accuracy\nresnet,80\n", "lists no image files"),
         ("path,label\n", "lists no image files"),
     ],
@@ -96,8 +109,8 @@ def test_refusals(table, text, message):
 
 def test_a_wrong_encoding_is_named_where_files_are_not_found(table):
     assert not any("encoding" in note for note in table(PLAIN.encode("cp1252")).notes)
-    assert "a wrong encoding is a likely cause" in table(PLAIN.encode("cp850")).notes[1]
-    with pytest.raises(InputError, match=r"not found.*a wrong encoding is a likely cause"):
+    assert "a wrong encoding is a likely cause" in table(PLAIN.encode("cp850")).notes[0]
+    with pytest.raises(InputError, match=r"do not exist.*a wrong encoding is a likely cause"):
         table("path\nimg/b é.jpg\n".encode("cp850"))
 
 
@@ -109,6 +122,6 @@ def test_each_image_knows_its_split(tmp_path):
 
 
 def test_names_found_in_two_folders_are_not_guessed(table, tmp_path):
-    make_files(tmp_path, [file.replace("img", "masks") for file in FILES])
-    with pytest.raises(InputError, match="each of img, masks"):
+    make_files(tmp_path, [file.replace("img", "copy") for file in FILES])
+    with pytest.raises(InputError, match=r"any of copy/a\.jpg, img/a\.jpg.*--exclude"):
         table(TABLES["bare names"])

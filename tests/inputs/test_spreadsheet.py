@@ -54,7 +54,7 @@ def test_line_numbers_are_those_of_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"PK\x03\x04....", "Save the sheet as CSV"),
+        (b"PK\x03\x04....", "not a readable workbook"),
         (b"", "empty"),
         (b'a,b\nc,"d\ne,f\n', "line 2: a quote"),
         (bytes(range(256)) * 4, "not a text table"),

@@ -91,7 +91,7 @@ def test_a_set_that_cannot_give_an_accuracy_is_refused(tmp_path, names, message)
     ("rows", "expected"),
     [
         ("e.png,Dog,test\nf.png,cat,val\n", (4, "test", ["dog"])),
-        ("e.png,,test\nf.png,cat,validation\n", (4, "val", ["cat"])),
+        ("e.png,,test\nf.png,cat,validation\n", (4, "validation", ["cat"])),
         ("e.png,,test\n", (2, "a seeded fifth of train", ["cat", "dog"])),
     ],
 )

@@ -87,10 +87,11 @@ def test_with_a_folder_for_each_image_only_the_loss_of_all_is_fatal(tmp_path):
         Sampler(images).random(9, 0)
 
 
-def test_a_listed_folder_that_was_never_there_is_skipped(folder):
+def test_a_listed_folder_that_was_never_there_is_left_out(folder):
     shutil.rmtree(folder / "dog")
     sampler = Sampler(from_user(table_of(folder)))
-    assert (len(sampler.random(99, 0).images), len(sampler.skipped)) == (12, 12)
+    assert len(sampler.random(99, 0).images) == 12
+    assert any("12 rows whose file was not found" in note for note in sampler.notes())
 
 
 def test_many_absent_files_cost_a_few_lookups_each(folder, monkeypatch):

@@ -1,0 +1,154 @@
+"""Decide which columns of a table hold the labels, the groups and the splits."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from rest_repro._errors import InputError
+from rest_repro.inputs._cells import flag_of, folded, numbers_in, one_spelling, spelling_key
+from rest_repro.inputs._image_set import Annotations, some
+from rest_repro.inputs._labels import Columns, read_groups, read_labels
+from rest_repro.inputs._spec import Hints
+from rest_repro.inputs._splits import split_parts
+
+# Headings without case, spaces or punctuation, the most telling first.
+PATH_HEADINGS = (
+    *("path", "filepath", "imagepath", "imgpath", "filename", "file", "imagefile", "imagename", "image"),
+    *("img", "imageid", "id"),
+)
+LABEL_HEADINGS = (
+    *("label", "classname", "class", "category", "target", "labelname", "labelid", "classid", "finelabel"),
+    *("categories", "tag"),
+)
+_SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset")
+_GROUPS = ("group", "patient", "subject", "participant", "part", "video", "site")
+# A `lesion` or a `case` may well be the label, and a `lesion_id` is not.
+_GROUP_HEADINGS = (
+    *(
+        group + suffix
+        for group in (*_GROUPS, "lesion", "case", "study", "slide", "specimen")
+        for suffix in ("id", "no", "number", "name")
+    ),
+    *_GROUPS,
+)
+UNHEADED = "column "  # and its number
+_NAMED_COLUMNS = 12
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", folded(heading))
+
+
+def headed(headings: Iterable[str], names: Sequence[str]) -> list[str]:
+    """The headings that are one of these names, or its plural, in the order of the names."""
+    found = {plain(heading): heading for heading in reversed(list(headings))}
+    return [found[name + ending] for name in names for ending in ("", "s", "es") if name + ending in found]
+
+
+def find_column(headings: Collection[str], given: str, flag: str) -> str:
+    """The column with this heading, however it is spelled, or else with this number."""
+    found = [given] if given in headings else headed(headings, [plain(given)])
+    if not found and given.isdecimal() and 0 < int(given) <= len(headings):
+        found = [list(headings)[int(given) - 1]]
+    if not found:
+        raise InputError(f"{flag}: there is no column '{given}', only {_quoted(headings)}.")
+    return found[0]
+
+
+def read_columns(
+    columns: Columns, images: Collection[str], hints: Hints, notes: list[str], *, guess: bool = True
+) -> tuple[Annotations, list[str]]:
+    """What the columns beside those of the `images` say, and the headings of the labels."""
+    labels = [find_column(columns, given, "--label-column") for given in hints.label_columns]
+    group = None
+    if hints.group_column not in (None, "none"):
+        group = find_column(columns, str(hints.group_column), "--group-column")
+    free = {name: cells for name, cells in columns.items() if name not in (*images, *labels, group)}
+    split = next((name for name, cells in free.items() if _holds_splits(name, cells)), None)
+    group_like = headed(free, _GROUP_HEADINGS)
+    labels = labels or headed(free, LABEL_HEADINGS)[:1]
+    if not labels and guess and hints.task != "none":
+        left = {name: cells for name, cells in free.items() if name not in (split, *group_like)}
+        labels = _guess_labels(left, hints.task, notes)
+
+    chosen = {name: columns[name] for name in labels}
+    known = read_labels(chosen, hints.task, notes, headed=bool(headed(labels, LABEL_HEADINGS)))
+    if hints.group_column is None and group_like:
+        group = _guess_group(group_like[0], columns[group_like[0]], known, notes)
+    if group:
+        known = replace(known, groups=read_groups(columns[group]))
+    if split and hints.split != "none":
+        spelling = one_spelling(columns[split])
+        known = replace(known, splits=[spelling[cell] for cell in columns[split]])
+    return known, labels if known.task != "none" else []
+
+
+def _quoted(headings: Iterable[str]) -> str:
+    return some((f"'{heading}'" for heading in headings), _NAMED_COLUMNS)
+
+
+def _holds_splits(heading: str, cells: Sequence[str]) -> bool:
+    """By its heading, by its heading and a cell, or because every cell is a split, as under `usage`."""
+    values = set(cells) - {""}
+    if headed([heading], _SPLIT_HEADINGS):
+        return plain(heading) == "split" or any(split_parts(value)[1] for value in values)
+    return all(split_parts(value)[1] for value in values) and ("", "train") in map(split_parts, values)
+
+
+def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
+    """Columns of flags, or the one column of names that repeat, or else the one of numbers."""
+    flags, names, numbers = [], [], []
+    for heading, cells in columns.items():
+        filled = list(filter(None, cells))
+        values = set(filled)
+        if _holds_flags(values):
+            flags.append(heading)
+        elif len(values) == 1 or plain(heading) in ("id", "index"):
+            continue
+        elif 2 * len(found := numbers_in(values)) > len(values):
+            if not _counts_rows(sorted(found.values()), len(filled)):
+                numbers.append(heading)
+        elif len(values) < len(filled):
+            names.append(heading)
+    varied = [heading for heading in flags if len(set(map(flag_of, columns[heading]))) > 1]
+    if task == "regression":
+        likeliest = [[heading] for heading in numbers]
+    elif len(varied) > max(1, len(names)):
+        likeliest = [varied]
+    else:
+        likeliest = [[heading] for heading in columns if heading in (names + varied or numbers)]
+    # In a list without headings, the label follows the path by custom.
+    if len(likeliest) > 1 and not all(heading.startswith(UNHEADED) for heading in columns):
+        raise InputError(
+            f"Any of {_quoted(heading for (heading,) in likeliest)} could be the label. "
+            "Name it with --label-column, or pass --task none."
+        )
+    if likeliest:
+        others = [heading for heading in varied + names + numbers if heading not in likeliest[0]]
+        passed = f", and not {_quoted(others)}" if others else ""
+        notes.append(
+            f"No column is headed like a label, so took {_quoted(likeliest[0])}{passed}. "
+            "If that is wrong, pass --label-column or --task none."
+        )
+    elif columns:
+        notes.append(f"Took none of {_quoted(columns)} for the label. --label-column names one.")
+    return likeliest[0] if likeliest else []
+
+
+def _holds_flags(values: Collection[str]) -> bool:
+    yes = {spelling_key(value).lower() for value in values if flag_of(value)}
+    return len(yes) <= 1 and None not in map(flag_of, values)
+
+
+def _counts_rows(numbers: Sequence[float], rows: int) -> bool:
+    return len(numbers) == rows and numbers[-1] - numbers[0] == rows - 1 and numbers[0] % 1 == 0
+
+
+def _guess_group(heading: str, cells: Sequence[str], known: Annotations, notes: list[str]) -> str | None:
+    pairs = set(zip(known.classes or (), cells, strict=False))
+    if pairs and len(pairs) == len({label for label, _ in pairs}):
+        notes.append(f"'{heading}' is not read as groups, since no class spans two. --group-column insists.")
+        return None
+    flags = "--group-column none" + (f" or --label-column {heading}" if known.task == "none" else "")
+    notes.append(f"Took '{heading}' for the groups. If that is wrong, pass {flags}.")
+    return heading

@@ -1,0 +1,80 @@
+"""Find the files that a table lists."""
+
+import os
+import posixpath
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rest_repro._errors import InputError
+from rest_repro.inputs._exclude import without_masks, without_unwanted
+from rest_repro.inputs._image_set import some
+from rest_repro.inputs._splits import split_of
+from rest_repro.inputs._walk import is_image_name, walk, without_extension
+
+_IMPLIED_EXTENSIONS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif")
+_PROBES = 100
+
+
+def locate(
+    cells: Sequence[str], table: Path, splits: Sequence[str] | None, exclude: Sequence[str], notes: list[str]
+) -> tuple[Path, list[str | None]]:
+    """The folder from which the paths start, and each cell's file, or None where there is none."""
+    home = table.absolute().parent
+    probes = cells[:: max(1, len(cells) // _PROBES)]
+    hits = {base: sum(bool(_file(base, cell)) for cell in probes) for base in (home, Path.cwd(), home.parent)}
+    base = next((base for base in hits if 2 * hits[base] >= len(probes)), None)
+    if base is None:
+        images = without_masks(without_unwanted(walk(home).images, home, exclude, []), exclude, [])
+        found = match_tails(cells, images, splits or [table.stem] * len(cells))
+        base = max(hits, key=hits.__getitem__)
+        if sum(map(bool, found)) * len(probes) > hits[base] * len(cells):
+            folders = sorted({posixpath.dirname(file) or "." for file in found if file})
+            notes.append(f"Found the files by their names, in {some(folders)} beside the table.")
+            return home, found
+    return base, [_file(base, cell) for cell in cells]
+
+
+def _file(base: Path, cell: str) -> str | None:
+    """The file that a cell means, in either Unicode form and with or without its extension."""
+    # pathlib raises on an overlong name and on one such as ~draft.jpg.
+    cell = os.path.expanduser(cell)  # noqa: PTH111
+    for spelling in dict.fromkeys([cell, *(unicodedata.normalize(form, cell) for form in ("NFC", "NFD"))]):
+        for extension in ("",) if is_image_name(cell) else ("", *_IMPLIED_EXTENSIONS):
+            if os.path.isfile(os.path.join(base, spelling + extension)):  # noqa: PTH113, PTH118
+                return spelling + extension
+    return None
+
+
+def match_tails(cells: Sequence[str], images: Sequence[str], clues: Sequence[str]) -> list[str | None]:
+    """For each cell, the image whose path ends most like it. A clue is a name that its folder may have."""
+    by_tail = defaultdict(list)
+    for image in images:
+        for tail in _tails(image):
+            by_tail[tail].append(image)
+    # A tail that two cells share could hand one of them the other's file.
+    claims = Counter(tail for cell in set(cells) for tail in _tails(cell))
+    present = set(images)
+
+    def match(cell: str, clue: str) -> str | None:
+        whole, *shorter = _tails(cell)
+        tails = [whole, *(tail for tail in shorter if claims[tail] == 1)]
+        found = next((by_tail[tail] for tail in tails if tail in by_tail), [])
+        if len(found) > 1:
+            found = [image for image in found if image.endswith(posixpath.basename(cell))] or found
+            found = [image for image in found if _lies_in(image, clue)] or found
+        if len(found) > 1:
+            raise InputError(f"{cell} could be any of {some(found)}. Leave the others out with --exclude.")
+        return found[0] if found else None
+
+    return [cell if cell in present else match(cell, clue) for cell, clue in zip(cells, clues, strict=True)]
+
+
+def _tails(path: str) -> Iterator[str]:
+    parts = unicodedata.normalize("NFC", without_extension(path)).casefold().split("/")
+    return ("/".join(parts[start:]) for start in range(len(parts)))
+
+
+def _lies_in(image: str, clue: str) -> bool:
+    return any((split_of(name) or name) == (split_of(clue) or clue) for name in image.split("/")[:-1])

@@ -1,0 +1,92 @@
+"""Choose one split of a user's images, and find the one to test on."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from rest_repro._errors import InputError
+from rest_repro.inputs._cells import spelling_key
+from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, some
+from rest_repro.inputs._on_disk import from_shared_folder
+from rest_repro.inputs._train_test import match_labels
+
+_SPLIT = re.compile(
+    r"(.*[_\- ])??(train|val|test)(?:ing|id|idation)?(?:[_\- ]?(?:set|data|images|imgs|split|\d+))?"
+)
+
+
+def split_parts(name: str) -> tuple[str, str]:
+    """What precedes the split in a name such as `seg_test` or `val2017`, and train, val, test or ""."""
+    found = _SPLIT.fullmatch(spelling_key(name))
+    return (found[1] or "", found[2]) if found else ("", "")
+
+
+def split_of(name: str) -> str:
+    return split_parts(name)[1]
+
+
+def choose_split(whole: ImageSet, split: str) -> ImageSet:
+    """The split of that name or kind, with its test split. `train` falls back on val, test and all."""
+    sizes = Counter(whole.annotations.splits)
+    chosen = _called(split, sizes)
+    if not chosen and split not in ("train", "all", "none"):
+        has = f"Pass --split with one of {some(filter(None, sizes), 10)} or all." if sizes else "It has none."
+        raise InputError(f"{whole.name} has no split '{split}'. {has}")
+    if not chosen or split in ("all", "none"):
+        if sizes and split == "train":
+            whole.notes.append(f"Used all of {some(sizes)}, since none is train. --split picks one.")
+        return replace(whole, annotations=whole.annotations.compact())
+
+    images = _part(whole, chosen)
+    if others := [f"{name or 'no split'} ({size:,})" for name, size in sizes.items() if name not in chosen]:
+        images.notes.append(f"Not drawn from: {some(others)}. --split picks another split, or all.")
+    tests = _test_split(whole, chosen) if images.annotations.task != "none" else None
+    if tests is None:
+        return images
+    test = match_labels(tests, images)
+    if not len(test):
+        images.notes.append(f"Nothing is tested on {test.split}: no class of it is one of {images.split}'s.")
+        return images
+    if shared := set(images.annotations.groups or ()) & set(test.annotations.groups or ()):
+        images.notes.append(
+            f"The splits share {counted(len(shared), 'group')}, such as {min(shared)}, "
+            f"which flatters any score on {test.split}. With --split all, whole groups are held out."
+        )
+    return replace(images, test=lambda: test)
+
+
+def configured_split(whole: ImageSet, split: str) -> ImageSet:
+    """As `choose_split`, but `test` is what ground truth is measured on: labelled, and apart from train."""
+    if split != "test":
+        return choose_split(whole, split)
+    test = _test_split(whole, _called("train", set(whole.annotations.splits or ())))
+    if test is None:
+        raise NoTestSplitError(f"{whole.name} has no labelled test or validation split.")
+    return test
+
+
+def _called(split: str, names: Collection[str]) -> list[str]:
+    kinds = ("train", "val", "test") if split == "train" else (split,)
+    exact = [name for name in names if spelling_key(name) == spelling_key(split) and split != split_of(split)]
+    return exact or next(filter(None, (_of_kind(kind, names) for kind in kinds)), [])
+
+
+def _of_kind(kind: str, names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if split_of(name) == kind)
+
+
+def _test_split(whole: ImageSet, chosen: Collection[str]) -> ImageSet | None:
+    splits = whole.annotations.splits
+    if splits is None or _of_kind("test", chosen):
+        return None
+    labelled = {splits[row] for row in whole.annotations.labelled_rows()} - set(chosen)
+    names = _of_kind("test", labelled) or _of_kind("val", labelled)
+    return _part(whole, names) if names else None
+
+
+def _part(whole: ImageSet, names: Collection[str]) -> ImageSet:
+    rows = [row for row, name in enumerate(whole.annotations.splits or ()) if name in names]
+    part = whole.subset(rows, " + ".join(names))
+    # A split then draws alike, whether it is given by itself or among the others.
+    return replace(part, keys=from_shared_folder(part.keys), annotations=part.annotations.compact())
