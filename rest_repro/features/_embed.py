@@ -1,13 +1,14 @@
 """Find a hub's weights and embed the samples with each model, inside one boundary around each."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeVar
 
 from rest_repro import models, published
 from rest_repro._errors import FatalError, RestError
 from rest_repro._progress import log
-from rest_repro._records import Features, LazyImage, Settings
+from rest_repro._records import LazyImage, Settings
 from rest_repro.features._embedded import Embedded, EmbeddedModel
 from rest_repro.features._execution import Execution
 from rest_repro.features._extractor import Extractor, UnreadableImages
@@ -15,6 +16,7 @@ from rest_repro.features._pixels import PixelStore
 from rest_repro.features._samples import Sampling
 
 Located = Sequence[tuple[models.ModelSpec, models.Weights]]
+Result = TypeVar("Result")
 
 
 def locate_hub(specs: Sequence[models.ModelSpec], *, download: bool) -> tuple[Located, dict[str, str]]:
@@ -63,23 +65,25 @@ def _embed_each(
     extractors: Sequence[Extractor], images: Sequence[LazyImage], failures: dict[str, str], stop: bool
 ) -> list[EmbeddedModel]:
     embedded = []
-    for extractor in extractors:
+    for turn, extractor in enumerate(extractors):
         if extractor.spec.name in failures or (stop and failures):
             continue
         with model_boundary(extractor.spec.name, failures):
-            embedded.append(_embed_one(extractor, images))
+            extractor.extract(images, later=extractors[turn + 1 :])
+            embedded.append(_embedded_model(extractor, images))
         extractor.release()
     return embedded
 
 
-def _embed_one(extractor: Extractor, images: Sequence[LazyImage]) -> EmbeddedModel:
-    extractor.extract(images)
+def _embedded_model(extractor: Extractor, images: Sequence[LazyImage]) -> EmbeddedModel:
     seconds, devices = extractor.cost(images)
     return EmbeddedModel(
         name=extractor.spec.name,
         label=extractor.spec.label,
-        load=partial(_load, extractor, images),
-        matrices=extractor.matrices,
+        load=partial(_briefly, extractor, Extractor.features, images),
+        matrices=partial(_briefly, extractor, Extractor.matrices),
+        head=partial(_briefly, extractor, Extractor.head),
+        drop=partial(_briefly, extractor, Extractor.drop),
         key=extractor.key if extractor.weights.reusable else None,
         card=extractor.card,
         preprocessing=extractor.preprocessing,
@@ -91,9 +95,9 @@ def _embed_one(extractor: Extractor, images: Sequence[LazyImage]) -> EmbeddedMod
     )
 
 
-def _load(extractor: Extractor, images: Sequence[LazyImage]) -> Features:
+def _briefly(extractor: Extractor, method: Callable[..., Result], *arguments: object) -> Result:
     try:
-        return extractor.features(images)
+        return method(extractor, *arguments)
     finally:
         extractor.release()
 

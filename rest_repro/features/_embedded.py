@@ -5,7 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Self
 
-from rest_repro._records import Features, ModelCard, Preprocessing
+import numpy as np
+from numpy.typing import NDArray
+
+from rest_repro._records import Features, LazyImage, ModelCard, Preprocessing
+from rest_repro.features._head import Head
 from rest_repro.features._samples import Samples
 
 
@@ -27,13 +31,19 @@ class ModelFacts:
         return {one.name: getattr(self, one.name) for one in fields(ModelFacts)}
 
 
+def _same(value: Any) -> Any:
+    return value
+
+
 @dataclass(frozen=True, kw_only=True)
 class EmbeddedModel(ModelFacts):
     # Gives a row for each of `Samples.images`. A call, so that only one model's features are in memory.
     load: Callable[[], Features] = field(repr=False)
-    # The weights of the card's layers, by "penultimate" and "classifier". Empty where they are not known.
-    matrices: Callable[[], Mapping[str, Any]] = field(default=dict, repr=False)
     key: str | None = None  # stands for the features in the cache; None where nothing can
+    # The weights of the card's layers, by "penultimate" and "classifier". Empty where they are not known.
+    matrices: Callable[[], Mapping[str, NDArray[np.float32]]] = field(default=dict, repr=False)
+    head: Callable[[], Head | None] = field(default=partial(_same, None), repr=False)
+    drop: Callable[[Sequence[LazyImage]], None] | None = field(default=None, repr=False)  # from the cache
 
 
 @dataclass(frozen=True)
@@ -51,11 +61,25 @@ class Embedded:
         short = (model for model in self.models if name and model.name.partition(":")[2] == name)
         return next(exact, None) or next(short, None)
 
+    def drop_features(self, above: int | None) -> None:
+        """Free the cache of the target's features, if they are of more images than `above`."""
+        images = self.samples.sets["target"].images if self.samples.sets else ()
+        if above is not None and len(images) > above:
+            for model in self.models:
+                if model.drop:
+                    model.drop(images)
+
     def in_memory(self) -> Self:
         """A copy that outlives the images, the weights and the cache."""
         sets = {side: chosen.detached() for side, chosen in self.samples.sets.items()}
         models = [
-            replace(model, load=held(model.load()), matrices=partial(dict, model.matrices()))
+            replace(
+                model,
+                load=held(model.load()),
+                matrices=partial(_same, model.matrices()),
+                head=partial(_same, model.head()),
+                drop=None,
+            )
             for model in self.models
         ]
         return replace(self, samples=replace(self.samples, sets=sets), models=models)

@@ -15,6 +15,7 @@ from torch import nn
 from rest_repro._progress import log
 from rest_repro._records import Features, Geometry
 from rest_repro.features._device import device_name, is_emulated
+from rest_repro.features._execution import exact_float32
 from rest_repro.features._threads import map_ahead
 from rest_repro.features._tuning import cpu_batch_size, tuned
 from rest_repro.models import Network
@@ -61,8 +62,7 @@ class Engine:
         threads = torch.get_num_threads()
         with ExitStack() as stack:
             if self._device.type == "cuda" and not self._half:
-                # cuDNN's default, TF32, keeps ten bits of mantissa: too few to give the CPU's answer.
-                stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+                stack.enter_context(exact_float32())
             stack.callback(torch.set_num_threads, threads)
             torch.set_num_threads(max(1, threads // self._workers))
             yield

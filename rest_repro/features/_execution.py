@@ -4,7 +4,8 @@ import os
 import platform
 import re
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -55,6 +56,24 @@ class Execution:
         from rest_repro.features._device import device_name
 
         return device_name(self.torch_device())
+
+
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """Turn TF32 off on CUDA: it keeps ten bits of mantissa, too few to give the CPU's answer."""
+    from torch.backends import cuda, cudnn
+
+    # Since torch 2.9, the older switch may not even be read once a caller has set the newer.
+    switches: list[tuple[object, str, object]]
+    if hasattr(cudnn, "conv"):
+        switches = [(owner, "fp32_precision", "ieee") for owner in (cudnn.conv, cuda.matmul)]
+    else:
+        switches = [(owner, "allow_tf32", False) for owner in (cudnn, cuda.matmul)]
+    with ExitStack() as stack:
+        for owner, name, value in switches:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
 
 
 @cache

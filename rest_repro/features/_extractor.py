@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import chain
@@ -14,13 +14,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import PIL
+from numpy.typing import NDArray
 
 from rest_repro import models
 from rest_repro._errors import FatalInputError, InputError, RestError, UnreadableImageError
 from rest_repro._files import digest_of
 from rest_repro._progress import progress
-from rest_repro._records import Features, LazyImage, ModelCard, Preprocessing
+from rest_repro._records import Features, Geometry, LazyImage, ModelCard, Preprocessing
 from rest_repro.features._execution import Execution
+from rest_repro.features._head import Head
 from rest_repro.features._pixels import PixelStore
 from rest_repro.features._shards import FeatureShards
 from rest_repro.features._threads import map_ahead, usable_cores
@@ -76,19 +78,36 @@ class Extractor:
     def preprocessing(self) -> Preprocessing:
         return self._description[1]
 
-    def extract(self, images: Sequence[LazyImage]) -> None:
-        """See that the cache holds the features of `images`."""
+    def extract(
+        self, images: Sequence[LazyImage], later: Sequence[Extractor] = (), *, or_dropped: bool = False
+    ) -> None:
+        """See that `images` have been through the network, keeping pixels that a `later` model will read.
+
+        With `or_dropped`, features that have left the cache since are made again.
+        """
         distinct = {image.digest: image for image in images}
-        if self._shards.missing(list(distinct)):
+        if self._shards.missing(list(distinct), or_dropped=or_dropped):
             with self._shards.claim(list(distinct)):
-                missing = self._shards.missing(list(distinct))
+                missing = self._shards.missing(list(distinct), or_dropped=or_dropped)
+                geometry = self.preprocessing.geometry
+                self._pixels.keeping = any(other._may_read(list(missing), geometry) for other in later)
                 self._run([distinct[digest] for digest in distinct if digest in missing])
 
     def features(self, images: Sequence[LazyImage]) -> Features:
         while True:  # a damaged shard shows only when it is read, and the next round replaces it
-            self.extract(images)
-            if features := self._shards.read([image.digest for image in images]):
+            self.extract(images, or_dropped=True)
+            if features := self._shards.read([image.digest for image in images], self.head):
                 return features
+
+    def drop(self, images: Sequence[LazyImage]) -> None:
+        self._shards.drop([image.digest for image in images])
+
+    def matrices(self) -> dict[str, NDArray[np.float32]]:
+        """The weights of the `penultimate` layer and, where there is one, of the `classifier`."""
+        return {name: array for name, array in self._arrays.items() if name != "bias"}
+
+    def head(self) -> Head | None:
+        return Head(self._arrays["classifier"], self._arrays["bias"]) if self.card.classifier else None
 
     def cost(self, images: Sequence[LazyImage]) -> tuple[float, list[str]]:
         """The network's seconds on these images when they were extracted, and on which devices."""
@@ -96,29 +115,22 @@ class Extractor:
 
     def latency(self) -> float | None:
         """The seconds for one image on this machine's device, or None where it lacks that device."""
-        hardware = self._execution.hardware()
-        if (seconds := self._shards.read_latency(hardware)) is None:
-            from rest_repro.features._latency import latency
+        key = f"latency-{self._execution.hardware()}"
+        if entry := self._shards.beside.read(key):
+            return entry.header
+        from rest_repro.features._latency import latency
 
-            try:
-                device = self._execution.torch_device()
-            except FatalInputError:  # the features were made elsewhere, as by a cluster's jobs
-                return None
-            seconds = latency(self._network.module, self.preprocessing.geometry.size, device)
-            self._shards.write_latency(hardware, seconds)
+        try:
+            device = self._execution.torch_device()
+        except FatalInputError:  # the features were made elsewhere, as by a cluster's jobs
+            return None
+        seconds = latency(self._network.module, self.preprocessing.geometry.size, device)
+        self._shards.beside.offer(key, seconds)
         return seconds
-
-    def matrices(self) -> dict[str, np.ndarray]:
-        """The weights of the card's layers."""
-        if (matrices := self._shards.read_matrices()) is None:
-            matrices = self._network.matrices
-            self._shards.write_matrices(matrices)
-            self.release()
-        return matrices
 
     def release(self) -> None:
         """Free the network and the cache's index, so that one model is in memory at a time."""
-        for name in ("_engine", "_network", "_shards"):
+        for name in ("_engine", "_network", "_arrays", "_shards"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -144,8 +156,15 @@ class Extractor:
                 Preprocessing(network.geometry(self._preprocess), network.mean, network.std),
             )
             self._shards.write_card(*description)
-            self._shards.write_matrices(network.matrices)
+            self._shards.beside.offer("layers", None, network.arrays)
         return description
+
+    @cached_property
+    def _arrays(self) -> Mapping[str, NDArray[np.float32]]:
+        if entry := self._shards.beside.read("layers"):
+            return entry.arrays
+        self._shards.beside.offer("layers", None, self._network.arrays)
+        return self._network.arrays
 
     @cached_property
     def _engine(self) -> Engine:
@@ -153,6 +172,13 @@ class Extractor:
 
         device = self._execution.torch_device()
         return Engine(self._network, self.preprocessing.geometry, device, self._execution.dtype)
+
+    def _may_read(self, digests: Sequence[str], geometry: Geometry) -> bool:
+        """Whether this model has some of these images to do, at this geometry or at one not yet known."""
+        known = self._shards.read_card()
+        reads = (known is None or known[1].geometry == geometry) and bool(self._shards.missing(digests))
+        self.release()
+        return reads
 
     def _run(self, images: list[LazyImage]) -> None:
         geometry = self.preprocessing.geometry
@@ -203,6 +229,8 @@ class Extractor:
     def _save(self, batches: list[tuple[Features, float]], waiting: deque[str]) -> None:
         features = Features.join([features for features, _ in batches])
         digests = [waiting.popleft() for _ in features.penultimate]
+        if (head := self.head()) and head.gives(features):
+            features = Features(features.penultimate, None)
         self._shards.add(digests, features, sum(seconds for _, seconds in batches), self._engine.device_name)
 
     def _check_finite(self, features: Features) -> None:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from rest_repro._records import Geometry, LazyImage
 from rest_repro.inputs import fit
 
-# Past this share of the free disk, images are decoded again and not stored.
+# Past this size, or this share of the free disk, images are decoded again and not stored.
+PIXEL_FILE_BYTES = 2_000_000_000
 _DISK_SHARE = 0.25
 
 
@@ -21,6 +22,7 @@ class PixelStore:
     """Safe to use from several threads. The file has no name, so even a kill leaves nothing behind."""
 
     def __init__(self, folder: Path) -> None:
+        self.keeping = False  # set while a later model will read the same pixels
         self._folder = folder
         self._file: IO[bytes] | None = None
         self._offsets: dict[tuple[str, Geometry], int] = {}
@@ -31,7 +33,7 @@ class PixelStore:
     def __enter__(self) -> Self:
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            self._limit = _DISK_SHARE * shutil.disk_usage(self._folder).free
+            self._limit = min(PIXEL_FILE_BYTES, _DISK_SHARE * shutil.disk_usage(self._folder).free)
             self._file = tempfile.TemporaryFile(dir=self._folder, buffering=0)
         return self
 
@@ -39,6 +41,7 @@ class PixelStore:
         if self._file:
             self._file.close()
             self._file = None
+        self._offsets.clear()
 
     def get(self, image: LazyImage, geometry: Geometry) -> NDArray[np.uint8]:
         key = (image.digest, geometry)
@@ -49,7 +52,7 @@ class PixelStore:
                 return np.frombuffer(self._file.read(height * width * 3), np.uint8).reshape(height, width, 3)
         pixels = fit(image.decode(), geometry)
         with self._lock, suppress(OSError):
-            if self._file and self._end + pixels.nbytes <= self._limit:
+            if self.keeping and self._file and self._end + pixels.nbytes <= self._limit:
                 self._file.seek(self._end)
                 if self._file.write(pixels.tobytes()) == pixels.nbytes:
                     self._offsets[key] = self._end

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -13,19 +13,23 @@ from rest_repro._errors import FatalError
 from rest_repro._files import digest_of
 from rest_repro._records import Features, ModelCard, Preprocessing
 from rest_repro._store import Store
+from rest_repro.features._head import Head
 
 _CARD = "card"
 
 
 class FeatureShards:
-    """Shards are only ever added, so any number of writers may work at once."""
+    """Shards are only ever added or emptied whole, so any number of writers may work at once.
+
+    An emptied shard keeps its header, which still shows that its images can be read, and what they cost.
+    """
 
     def __init__(self, cache: Path, key: str) -> None:
         self._store = Store(f"features/{key}", cache)
-        self._key, self._matrices = key, Store("matrices", cache)
-        self._latencies = Store(f"latencies/{key}", cache)
+        self.beside = Store(f"models/{key}", cache)  # what else is known of the model
         self._headers: dict[str, dict] = {}  # by shard
         self._rows: dict[str, tuple[str, int]] = {}  # by image digest: the shard, and the row in it
+        self._dropped: dict[str, str] = {}  # by image digest: an emptied shard
         self._written: set[str] = set()
 
     def read_card(self) -> tuple[ModelCard, Preprocessing] | None:
@@ -35,29 +39,16 @@ class FeatureShards:
     def write_card(self, card: ModelCard, preprocessing: Preprocessing) -> None:
         self._store.offer(_CARD, msgspec.to_builtins([card, preprocessing]))
 
-    def read_matrices(self) -> dict[str, np.ndarray] | None:
-        entry = self._matrices.read(self._key)
-        return entry and entry.arrays
-
-    def write_matrices(self, matrices: dict[str, np.ndarray]) -> None:
-        self._matrices.offer(self._key, None, matrices)
-
-    def read_latency(self, hardware: str) -> float | None:
-        entry = self._latencies.read(hardware)
-        return entry and entry.header
-
-    def write_latency(self, hardware: str, seconds: float) -> None:
-        self._latencies.offer(hardware, seconds)
-
     def claim(self, digests: Sequence[str]) -> AbstractContextManager[None]:
         """Make another run that wants the same images wait, so that a parallel sweep extracts them once."""
         return self._store.claim(digest_of(digests))
 
-    def missing(self, digests: Sequence[str]) -> set[str]:
+    def missing(self, digests: Sequence[str], *, or_dropped: bool = False) -> set[str]:
         for shard in sorted(self._store.stored_keys() - {_CARD, *self._headers}):
             if entry := self._store.read(shard, arrays=()):
                 self._index(shard, entry.header)
-        return set(digests) - set(self._rows)
+        absent = {digest for digest in digests if digest not in self._rows}
+        return absent if or_dropped else absent - self._dropped.keys()
 
     def add(self, digests: Sequence[str], features: Features, seconds: float, device: str) -> None:
         shard = uuid.uuid4().hex
@@ -66,8 +57,11 @@ class FeatureShards:
         self._index(shard, header)
         self._written.add(shard)
 
-    def read(self, digests: Sequence[str]) -> Features | None:
-        """The rows in the order asked for, or None if a shard proved damaged; `missing` then names them."""
+    def read(self, digests: Sequence[str], head: Callable[[], Head | None]) -> Features | None:
+        """The rows in the order asked for, or None if a shard is damaged or empty; `missing` then names them.
+
+        `head` gives the logits that a shard lacks.
+        """
         wanted: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for position, digest in enumerate(digests):
             if digest not in self._rows:
@@ -82,24 +76,39 @@ class FeatureShards:
                     f"A file just written to {self._store.folder} cannot be read back. Run again, and if "
                     "this repeats, move the cache with REST_REPRO_CACHE."
                 )
-            if entry is None:
+            if entry is None or not entry.arrays:
                 self._forget(shard)
                 return None
             positions, rows = np.array(pairs).T
-            for name, array in entry.arrays.items():
+            arrays = {name: array[rows] for name, array in entry.arrays.items()}
+            if "logits" not in arrays and (classifier := head()):
+                arrays["logits"] = classifier.logits(arrays["penultimate"])
+            for name, array in arrays.items():
                 if name not in gathered:
                     gathered[name] = np.empty((len(digests), array.shape[1]), np.float32)
-                gathered[name][positions] = array[rows]
+                gathered[name][positions] = array
         return Features(gathered["penultimate"], gathered.get("logits"))
+
+    def drop(self, digests: Sequence[str]) -> None:
+        """Empty the shards that hold no other images than these."""
+        self.missing(())
+        unwanted = set(digests)
+        for shard, header in self._headers.items():
+            if not header.get("dropped") and unwanted.issuperset(header["digests"]):
+                self._store.offer(shard, header | {"dropped": True})
 
     def cost(self, digests: Sequence[str]) -> tuple[float, list[str]]:
         """The network time that these rows took when they were extracted, and on which devices."""
-        headers = [self._headers[self._rows[digest][0]] for digest in digests]
+        shards = (self._rows[one][0] if one in self._rows else self._dropped[one] for one in digests)
+        headers = [self._headers[shard] for shard in shards]
         seconds = sum(header["seconds"] / len(header["digests"]) for header in headers)
         return seconds, sorted({header["device"] for header in headers})
 
     def _index(self, shard: str, header: dict) -> None:
         self._headers[shard] = header
+        if header.get("dropped"):
+            self._dropped |= dict.fromkeys(header["digests"], shard)
+            return
         for row, digest in enumerate(header["digests"]):
             self._rows.setdefault(digest, (shard, row))
 

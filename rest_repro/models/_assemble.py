@@ -20,7 +20,7 @@ from rest_repro.models._network import BENCHMARK_SIZE, Network
 from rest_repro.models._repository import CONFIG, read_json
 from rest_repro.models._spec import ModelSpec, Weights
 from rest_repro.models._tap import Tap
-from rest_repro.models._trace import Trace, trace
+from rest_repro.models._trace import Call, Trace, trace
 
 _loading = threading.Lock()  # the generator, the warning filters and torch's safe globals are process-wide
 
@@ -52,12 +52,12 @@ def assemble(spec: ModelSpec, weights: Weights) -> Network:
         classifier=_rank(classifier.name, classifier.weight) if classifier else None,
         notes=tuple(notes),
     )
-    chosen = {"penultimate": layers.penultimate_weight} | (
-        {"classifier": classifier.weight} if classifier else {}
-    )
-    matrices = {name: weight.detach().flatten(1).numpy().copy() for name, weight in chosen.items()}
-    module = Tap(model, built.run, layers).eval()
-    return Network(module, card, inputs.mean, inputs.std, inputs.native, size, matrices)
+    tensors = {"penultimate": layers.penultimate_weight.flatten(1)}
+    if classifier:
+        tensors |= {"classifier": classifier.weight.flatten(1), "bias": _bias(model, classifier)}
+    arrays = {name: tensor.detach().float().numpy().copy() for name, tensor in tensors.items()}
+    tap = Tap(model, built.run, layers).eval()
+    return Network(tap, card, inputs.mean, inputs.std, inputs.native, size, arrays)
 
 
 @contextmanager
@@ -115,6 +115,13 @@ def _probe(spec: ModelSpec, built: Built, inputs: Inputs) -> tuple[tuple[int, in
         f"{spec.name} does not run on an RGB image of {size[0]}x{size[1]} ({brief(failure)}).\n"
         f"If it takes another size, {spec.how_to_set(size='PIXELS')}."
     ) from failure
+
+
+def _bias(model: nn.Module, layer: Call) -> Tensor:
+    bias = model.state_dict().get(f"{layer.name}.bias")
+    return (
+        bias if bias is not None and bias.shape == layer.weight.shape[:1] else torch.zeros(len(layer.weight))
+    )
 
 
 def _rank(name: str, weight: Tensor) -> LayerRank:

@@ -10,6 +10,8 @@ from rest_repro._records import PREPROCESS, Geometry, ModelCard
 from rest_repro.models._spec import ModelSpec, Triple, Weights
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     import numpy as np
     from numpy.typing import NDArray
     from torch import nn
@@ -27,7 +29,8 @@ class Network:
     std: Triple
     native: Geometry
     size: tuple[int, int]  # under `crop` and `squash`: the benchmark's, unless the model takes only its own
-    matrices: dict[str, NDArray[np.float32]]  # of the card's layers: "penultimate", and perhaps "classifier"
+    # The `penultimate` and `classifier` weights that the card's ranks are of, and the classifier's `bias`.
+    arrays: Mapping[str, NDArray[np.float32]]
 
     def geometry(self, preprocess: str) -> Geometry:
         """How images become this model's input."""
