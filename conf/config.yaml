@@ -29,6 +29,8 @@ strict: false
 ground_truth: null
 out: null
 redraw: null
+save_embeddings: null
+embeddings: null
 shards: 1
 shard: null
 
@@ -51,5 +53,7 @@ hydra:
       Rank a hub of pretrained models on target data sets, or reproduce a table of the ReST paper.
 
         python -m rest_repro +experiment=table1
+        python -m rest_repro +experiment=table1 save_embeddings=DIR
+        python -m rest_repro +experiment=table1 embeddings=DIR 'metrics.names=[rest,mine.py:score]'
         python -m rest_repro hub=small target=folder target.path=DIR out=DIR
         python -m rest_repro -m hub=small target=digits alpha=0.3,0.5,0.7 gamma=0.1,0.2

@@ -20,13 +20,23 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rest_repro._console import short_errors, show_status
 from rest_repro._errors import InputError, unknown_name
-from rest_repro._presets import CONF
+from rest_repro._presets import CONF, preset_names, read_preset
 from rest_repro._records import Settings
-from rest_repro.run import Config, finish_sweep, run_job
+from rest_repro.run import OPTIONS, Config, finish_sweep, run_job
 
 _GROUPS = ("sampling", "weighting", "cluster", "hydra")
 # Hydra reads 2024_01 as the number 202401, which would name another folder.
-_PATH_KEYS = ("out", "ground_truth", "redraw", "hub.path", "target.path", "source.path")
+_PATH_KEYS = (
+    "out",
+    "ground_truth",
+    "redraw",
+    "embeddings",
+    "save_embeddings",
+    "hub.path",
+    "target.path",
+    "source.path",
+)
+_IMAGE_KEYS = {*OPTIONS, "sampling", "repeats", "precision", "source", "source.path"}
 
 
 def _typed(config: DictConfig) -> Config:
@@ -40,6 +50,10 @@ def _job(config: DictConfig) -> None:
     show_status()  # a launcher starts this in a new process
     context = HydraConfig.get()
     overrides = list(context.overrides.task)
+    chosen = context.runtime.choices["metrics"]
+    keys = {one.partition("=")[0] for one in overrides}
+    if "metrics" in keys and "metrics.names" not in keys and chosen in preset_names("metrics"):
+        config.metrics.names = read_preset("metrics", chosen)["names"]  # an overlay's list would win
     if context.mode != RunMode.MULTIRUN:
         run_job(_typed(config), overrides)
         return
@@ -125,6 +139,13 @@ def _checked(arguments: Sequence[str]) -> list[str]:
     if swept and any(override.key_or_group in ("shards", "cluster") for override in parsed):
         raise InputError(
             f"Sharded jobs cannot also sweep {min(swept)}. Sweep afterwards: the cache makes it quick."
+        )
+    if (varied := swept & _IMAGE_KEYS) and any(
+        override.startswith("save_embeddings=") for override in overrides
+    ):
+        raise InputError(
+            f"The jobs of a sweep over {min(varied)} would replace each other's embeddings. Save them once "
+            "(repeats=N saves several seeds), then sweep with embeddings=DIR."
         )
     if "redraw" in swept and any(override.startswith("out=") for override in overrides):
         raise InputError("Each folder that is redrawn needs its own out. Leave out unset, or redraw one.")

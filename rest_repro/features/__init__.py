@@ -1,6 +1,7 @@
 """From models and images to features: draw the samples, embed them with each model, save them."""
 
 from rest_repro.features._arrays import embed_arrays
+from rest_repro.features._draws import Draw, JointSampling, recalled_data, recalled_pair
 from rest_repro.features._embed import Located, embed_hub, imagenet_accuracy, locate_hub, model_boundary
 from rest_repro.features._embedded import Embedded, EmbeddedModel
 from rest_repro.features._execution import Execution, exact_float32
@@ -12,7 +13,9 @@ from rest_repro.features._saved import (
     EMBEDDINGS_FOLDER,
     check_replaceable,
     holds_embeddings,
+    is_saved,
     read_embedded,
+    read_saved,
     save_embedded,
 )
 from rest_repro.features._threads import map_ahead, usable_cores

@@ -66,11 +66,11 @@ def recalled_data(held: Samples, draws: Sequence[Draw], settings: Settings, firs
 
     caps = ", ".join(f"{name}={value}" for name, value in size(settings).items() if value)
     settings = settings if caps else replace(settings, seed=first_seed)
-    roles = [role for role in held.rows if role not in _PAIR]
     for draw in draws:
         if draw.data_seed == settings.seed and size(draw.settings) == size(settings):
-            return Draw(settings, {role: draw.rows[role] for role in roles}, settings.seed)
-    return _drawn_anew(held, roles, settings, caps or "the whole split")
+            rows = {role: sample for role, sample in draw.rows.items() if role not in _PAIR}
+            return Draw(settings, rows, settings.seed)
+    return _drawn_anew(held, ("data", "unlabelled"), settings, caps or "the whole split")
 
 
 def _unlabelled_size(held: Samples, settings: Settings) -> int:
@@ -87,7 +87,7 @@ def _drawn_anew(held: Samples, roles: Sequence[str], settings: Settings, wanted:
                 "with these settings."
             )
     rows = resampled(held, roles, settings).rows
-    return Draw(settings, {role: list(rows[role]) for role in roles}, settings.seed)
+    return Draw(settings, {role: list(rows[role]) for role in roles if role in rows}, settings.seed)
 
 
 def _readable(chosen: ImageRows) -> int:

@@ -4,4 +4,5 @@ from rest_repro.run._config import Config
 from rest_repro.run._jobs import finish_sweep, run_job
 from rest_repro.run._plan import describe_downloads
 from rest_repro.run._run import embed_study, run_study
+from rest_repro.run._saving import OPTIONS
 from rest_repro.run._study import Hub, Study

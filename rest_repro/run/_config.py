@@ -70,5 +70,7 @@ class Config:
     ground_truth: str | None = None
     out: str | None = None
     redraw: str | None = None
+    save_embeddings: str | None = None
+    embeddings: str | None = None
     shards: int = 1
     shard: int | None = None

@@ -1,13 +1,13 @@
 """Open a study's image sets, each once and only when a metric reads it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rest_repro._errors import FatalError, RestError
 from rest_repro._progress import log
 from rest_repro._records import Metric, Settings
-from rest_repro.features import Sampling
+from rest_repro.features import Samples, Sampling, recalled_data, recalled_pair
 from rest_repro.inputs import Annotations, ImageSet, Sampler, open_set
 from rest_repro.run._study import Hub, Images, Study
 from rest_repro.scoring import roles_of, why_not
@@ -18,6 +18,7 @@ class Prepared:
     sampling: Sampling
     metrics: list[Metric]  # those that can run
     refusals: dict[str, str]  # why the others cannot
+    held: Samples | None = None  # in place of `sampling`, where the hub is embedded already
 
 
 class ImageSets:
@@ -42,13 +43,24 @@ class ImageSets:
                 source = self.sampler("source", self._study.source)
                 # A remote source fetches its rows when they are drawn, so only this shows that it can be had.
                 source.random(settings.sample_size(annotations.class_count), settings.seed)
+        held = _recalled(hub, roles, settings, causes) if hub.draws else None
         refusals = {}
         for metric in metrics:
             lacking = [cause for role, cause in causes.items() if role in roles_of([metric], settings)]
             if reason := lacking[0] if lacking else why_not(metric, annotations, arrays=hub.is_arrays):
                 refusals[metric.name] = reason
         usable = [metric for metric in metrics if metric.name not in refusals]
-        return Prepared(Sampling(target, source, hub.variants[0].seed), usable, refusals)
+        return Prepared(Sampling(target, source, hub.variants[0].seed), usable, refusals, held)
+
+    def source_for(self, every: Sequence[Settings], classes: int | None) -> Sampler | None:
+        """The source, if it can give the samples of all these settings."""
+        if self._study.source is not None:
+            with _noting({}):
+                source = self.sampler("source", self._study.source)
+                for one in every:
+                    source.random(replace(one, gamma=1, k=one.k or 1).sample_size(classes), one.seed)
+                return source
+        return None
 
     def sampler(self, side: str, images: Images) -> Sampler:
         """A set that failed to open is not tried again."""
@@ -68,6 +80,21 @@ class ImageSets:
         if isinstance(outcome := self._opened[side][1], RestError):
             raise outcome
         return outcome
+
+
+def _recalled(hub: Hub, roles: Collection[str], settings: Settings, causes: dict[str, str]) -> Samples:
+    """The samples that the images would give. Those that were not saved are noted in `causes`."""
+    assert hub.embedded
+    held, seed = hub.embedded.samples, settings.seed
+    rows: dict[str, list[int]] = {}
+    if "target" in roles:
+        with _noting(causes, "target"):
+            rows |= recalled_pair(held, hub.draws, settings).rows
+    if "data" in roles:
+        with _noting(causes, "data"):
+            data = recalled_data(held, hub.draws, settings, hub.variants[0].seed)
+            rows, seed = rows | {role: data.rows[role] for role in data.rows if role in roles}, data.data_seed
+    return Samples(settings, held.sets, rows, seed)
 
 
 @contextmanager

@@ -10,9 +10,11 @@ from rest_repro._progress import log
 from rest_repro.report import describe_results, publish
 from rest_repro.results import RESULT_FOLDER, Results, manifest_of, read_results, result_folder
 from rest_repro.run._config import Config
+from rest_repro.run._from_saved import describe_saved
 from rest_repro.run._plan import describe_plan
 from rest_repro.run._resolve import resolve
-from rest_repro.run._run import run_shard, run_study
+from rest_repro.run._run import run_shard, run_study, save_study
+from rest_repro.run._saving import check_saving
 from rest_repro.run._sweep import combine
 
 # The keys that cannot change a measured value.
@@ -37,10 +39,15 @@ def run_job(
         _report(_stored(config, given), out, strict=config.strict)
         return
     study = resolve(config, given, swept_paths)
+    if study.save_to:
+        check_saving(study, config.out)
     if config.shard is not None:
         run_shard(study, config.shard, config.shards)
         return
-    log.info("%s", describe_plan(study))
+    log.info("%s", describe_saved(study) if config.embeddings else describe_plan(study))
+    if study.save_to and not (study.metrics or study.trains):
+        save_study(study)
+        return
     results = run_study(study)
     manifest = manifest_of(results)
     manifest.overrides = [override for override in overrides if not override.startswith("out=")]

@@ -55,6 +55,10 @@ class Recorder:
             variants=list(dict.fromkeys(one.variant for hub in study.hubs for one in hub.variants)),
         )
 
+    @property
+    def gaps(self) -> list[Gap]:
+        return self._manifest.not_measured
+
     def add_gap(self, hub: Hub, target: str, what: str, reason: str) -> None:
         _extend(self._manifest.not_measured, [Gap(hub.name, target, what, reason)])
 

@@ -10,10 +10,11 @@ from rest_repro import inputs, models, published, report, train
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
 from rest_repro._progress import log
-from rest_repro._records import Metric, Settings, whole_number
+from rest_repro._records import Settings, whole_number
 from rest_repro.features import Execution, holds_embeddings
 from rest_repro.metrics import resolve_metrics
 from rest_repro.run._config import Config, HubConfig, VariantConfig
+from rest_repro.run._from_saved import SavedStudy
 from rest_repro.run._study import Hub, Study
 
 # A choice of one of these groups sets these values.
@@ -46,24 +47,30 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         config = replace(config, truth=train.TruthConfig())
     if config.truth.method == "finetune" and config.precision == "float16":
         raise InputError("Fine-tuning in float16 would need loss scaling. Use precision=bfloat16.")
-    only_truth = config.truth.method != "none" and not config.metrics.names
-    metrics = () if only_truth else resolve_metrics(config.metrics.names)
-    execution = Execution(config.device, config.precision)
+    has_other_work = config.truth.method != "none" or config.save_embeddings
+    metrics = () if has_other_work and not config.metrics.names else resolve_metrics(config.metrics.names)
     truth = (
         None
         if config.ground_truth is None
         else published.read_ground_truth(Path(config.ground_truth).expanduser())
     )
-    targets = _named_apart(_targets(config), config, swept_paths)
-    source = _source(config.source, given)
-    variants = _variants(config, given)
+    saved = SavedStudy(config, given) if config.embeddings else None
     if "hub.models" in given and not config.hub.each:
         config = replace(config, hub=_own_hub(config.hub, given))
-    hubs = tuple(
-        _hub(hub, tuple(_settings(config, hub, variant, source) for variant in variants), metrics)
-        for hub in _side_by_side(config.hub)
+    asked = _side_by_side(config.hub)
+    if saved:
+        execution, targets, source = Execution(precision=saved.precision), saved.targets, None
+        hubs = [_saved_hub(saved, hub, given) for hub in saved.hubs(asked)]
+    else:
+        execution = Execution(config.device, config.precision)
+        targets, source = _named_apart(_targets(config), config, swept_paths), _source(config.source, given)
+        name = source.name if source else "none"
+        hubs = [_hub(hub, _every_setting(config, hub, name, given)) for hub in asked]
+    for hub in hubs:
+        hub.check_size(metrics)
+    judged = (
+        truth is not None or config.truth.method != "none" or any(hub.has_published_accuracy for hub in hubs)
     )
-    judged = truth is not None or config.truth.method != "none" or config.hub.ground_truth
     return Study(
         hubs,
         targets,
@@ -78,6 +85,7 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         truth=config.truth,
         experiment=config.experiment,
         whole_hubs=bool(config.experiment.name) or judged,
+        save_to=Path(config.save_embeddings).expanduser() if config.save_embeddings else None,
     )
 
 
@@ -91,7 +99,9 @@ def _check_shards(config: Config) -> None:
 
 def _targets(config: Config) -> tuple[inputs.DataSpec, ...]:
     if config.target.path and holds_embeddings(Path(config.target.path).expanduser()):
-        raise InputError(f"{config.target.path} holds saved embeddings, not images. Give it to rest-rank.")
+        raise InputError(
+            f"{config.target.path} holds saved embeddings. Give it as embeddings=DIR, or to rest-rank."
+        )
     targets = inputs.expand(config.target)
     if config.target.kind == "folders" and config.source.path:
         # The source may lie among the targets' folders.
@@ -160,14 +170,26 @@ def _side_by_side(hub: HubConfig) -> list[HubConfig]:
     return [HubConfig(**read_preset("hub", name) | inherited) for name in hub.each]
 
 
-def _hub(config: HubConfig, variants: tuple[Settings, ...], metrics: tuple[Metric, ...]) -> Hub:
+def _hub(config: HubConfig, variants: Sequence[Settings]) -> Hub:
     folder = Path(config.path).expanduser() if config.path else None
     specs = models.parse_models(models.hub_entries(asdict(config)), folder=folder)
-    hub = Hub(
-        config.name, variants, specs, note=config.note or "", has_published_accuracy=config.ground_truth
+    return Hub(
+        config.name,
+        variants,
+        specs,
+        note=config.note or "",
+        has_published_accuracy=config.ground_truth,
+        config=config,
     )
-    hub.check_size(metrics)
-    return hub
+
+
+def _saved_hub(saved: SavedStudy, hub: HubConfig, given: Collection[str]) -> Hub:
+    config, source = saved.inherited(hub)
+    return saved.hub(hub, _every_setting(config, hub, source, given))
+
+
+def _every_setting(config: Config, hub: HubConfig, source: str, given: Collection[str]) -> list[Settings]:
+    return [_settings(config, hub, variant, source) for variant in _variants(config, given)]
 
 
 def _variants(config: Config, given: Collection[str]) -> list[VariantConfig]:
@@ -188,15 +210,13 @@ def _variants(config: Config, given: Collection[str]) -> list[VariantConfig]:
     return variants or [VariantConfig()]
 
 
-def _settings(
-    config: Config, hub: HubConfig, variant: VariantConfig, source: inputs.DataSpec | None
-) -> Settings:
+def _settings(config: Config, hub: HubConfig, variant: VariantConfig, source: str) -> Settings:
     # The narrowest place that says how many images to draw decides it.
     sizes = ((variant.k, variant.samples), (config.k, config.samples), (None, hub.samples))
     k, samples = next((size for size in sizes if size != (None, None)), (None, None))
     settings = Settings(
         variant=variant.label,
-        source=source.name if source else "none",
+        source=source,
         preprocess=config.preprocess or hub.preprocess or Settings.preprocess,
         k=Settings.k if k is None else k,
         samples=samples,

@@ -1,7 +1,7 @@
 """The run: for each target and hub, draw the samples, embed them, score them and judge the ranking."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -11,13 +11,18 @@ from rest_repro._errors import FatalError, InputError, UnavailableError
 from rest_repro._progress import log
 from rest_repro._records import Settings
 from rest_repro.features import ROLES, Embedded, Located, Sampling, embed_hub, locate_hub, resampled
+from rest_repro.inputs import some
 from rest_repro.results import Results
+from rest_repro.run._from_saved import with_saved
 from rest_repro.run._image_sets import ImageSets, Prepared
 from rest_repro.run._plan import absent_images
 from rest_repro.run._recorder import EVERY_METRIC, Recorder
-from rest_repro.run._study import Hub, Study
+from rest_repro.run._saving import embed_every_sample, save_target
+from rest_repro.run._study import Hub, Images, Study
 from rest_repro.run._truth import train_hub
 from rest_repro.scoring import HubScores, judge, measure_hub, roles_of, score_hub
+
+Ready = tuple[Hub, Located, dict[str, str]]  # with the weights that were found, and why the others were not
 
 
 def run_study(study: Study) -> Results:
@@ -25,7 +30,7 @@ def run_study(study: Study) -> Results:
     recorder, sets = Recorder(study), ImageSets(study)
     ready = list(_ready_hubs(study, recorder))
     with _own_cache_if_timed(study) as study:
-        for target, (hub, located, failures) in product(study.targets, ready):
+        for target, (hub, located, failures) in _cells(study, ready, sets, recorder):
             for settings in study.settings(hub):
                 prepared = sets.prepare(hub, target, settings)
                 recorder.add_refusals(hub, target.name, prepared.refusals)
@@ -40,6 +45,16 @@ def run_study(study: Study) -> Results:
                         score_hub(scores, prepared.metrics)
                     recorder.add_scores(hub, target.name, scores, judge(scores) if scores.by_metric else None)
     return recorder.results()
+
+
+def save_study(study: Study) -> None:
+    """Save the embeddings and score nothing. What cannot be saved is an error, once the rest is."""
+    recorder = Recorder(study)
+    for _ in _cells(study, list(_ready_hubs(study, recorder)), ImageSets(study), recorder):
+        pass
+    if gaps := recorder.gaps:
+        cells = some(dict.fromkeys(f"hub {gap.hub} on {gap.target}" for gap in gaps))
+        raise UnavailableError(f"No embeddings were saved for {cells}. The first cause: {gaps[0].reason}")
 
 
 def embed_study(study: Study, *, every_image: bool) -> Embedded:
@@ -64,6 +79,10 @@ def run_shard(study: Study, shard: int, shards: int) -> None:
         located, _ = locate_hub([spec], download=study.download)
         if study.trains and located:
             train_hub(replace(study, targets=[target]), hub, located, recorder)
+        if study.save_to and located:
+            with _target_boundary(recorder, hub, target.name):
+                embed_every_sample(study, hub, located, target, sets)
+            continue  # the last step scores the saved files
         for settings in study.settings(hub) if located else ():
             prepared = sets.prepare(hub, target, settings)
             if not prepared.metrics:
@@ -74,10 +93,28 @@ def run_shard(study: Study, shard: int, shards: int) -> None:
                     log.warning("%s", cause)
 
 
+def _cells(
+    study: Study, hubs: Sequence[Ready], sets: ImageSets, recorder: Recorder
+) -> Iterator[tuple[Images, Ready]]:
+    """Each hub on each target. What is saved is scored from its folder, as it will be later."""
+    for target, (hub, located, failures) in product(study.targets, hubs):
+        opened = None
+        with _target_boundary(recorder, hub, target.name):
+            if study.save_to:
+                hub = replace(
+                    hub, folders={target.name: save_target(study, hub, located, failures, target, sets)}
+                )
+            opened = with_saved(hub, target.name) if hub.folders else hub
+        if opened:
+            yield target, (opened, located, failures)
+
+
 def _measure(study: Study, hub: Hub, located: Located, prepared: Prepared, settings: Settings) -> HubScores:
     roles, execution = roles_of(prepared.metrics, settings), study.execution
     if hub.embedded:
-        embedded = replace(hub.embedded, samples=resampled(hub.embedded.samples, roles, settings))
+        embedded = replace(
+            hub.embedded, samples=prepared.held or resampled(hub.embedded.samples, roles, settings)
+        )
     else:
         embedded = embed_hub(
             located, prepared.sampling, roles, settings, execution, stop_at_failure=study.whole_hubs
@@ -86,8 +123,8 @@ def _measure(study: Study, hub: Hub, located: Located, prepared: Prepared, setti
     return measure_hub(embedded, metrics, study.halves(embedded.samples), execution.cache)
 
 
-def _ready_hubs(study: Study, recorder: Recorder) -> Iterator[tuple[Hub, Located, dict[str, str]]]:
-    """Each hub that can be scored, with the weights that were found and why the others were not."""
+def _ready_hubs(study: Study, recorder: Recorder) -> Iterator[Ready]:
+    """Each hub that can be scored."""
     for hub in study.hubs:
         located, failures = locate_hub(hub.specs, download=study.download)
         if failures and study.whole_hubs:

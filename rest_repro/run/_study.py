@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._records import DEFAULT_LABELLED_SAMPLES, DEFAULT_RESAMPLES, Metric, Settings
-from rest_repro.features import Embedded, Execution, Samples
+from rest_repro.features import Draw, Embedded, Execution, Samples
 from rest_repro.inputs import DataSpec, ImageSet
 from rest_repro.models import ModelSpec
 from rest_repro.results import Experiment
+from rest_repro.run._config import HubConfig
 from rest_repro.train import TruthConfig
 
 # A set of images that is open already, or that is opened when a metric first reads it.
@@ -28,6 +30,10 @@ class Hub:
     embedded: Embedded | None = None  # their features of the study's target, in place of `specs`
     note: str = ""
     has_published_accuracy: bool = False
+    config: HubConfig | None = None  # where Hydra made the hub
+    # For `embeddings=DIR`: the folder of each target. `embedded` and `draws` are read from one at a time.
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    draws: Sequence[Draw] = ()
 
     @property
     def model_labels(self) -> dict[str, str]:
@@ -65,6 +71,7 @@ class Study:
     experiment: Experiment = field(default_factory=Experiment)
     # A benchmark scores a hub whole or not at all, since without one model every z-score would move.
     whole_hubs: bool = False
+    save_to: Path | None = None  # gets a folder of embeddings for each hub and target
 
     @property
     def trains(self) -> bool:

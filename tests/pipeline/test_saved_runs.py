@@ -1,0 +1,163 @@
+"""`save_embeddings=DIR` and `embeddings=DIR`."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from toys import ARCHITECTURES, class_folders, flat_folder
+
+from rest_repro import rank, read_results
+from rest_repro._store import clear_cache
+
+KEY = ["target", "variant", "seed", "metric", "model"]
+
+
+@pytest.fixture(scope="module")
+def shared_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("shared_cache")
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    root = tmp_path_factory.mktemp("images")
+    for seed, target in enumerate(("first", "second")):
+        class_folders(root / "targets" / target, each=7, seed=seed)
+    flat_folder(root / "pile", 30, seed=9)
+    return root
+
+
+@pytest.fixture
+def command(toy_hub, images, shared_cache, monkeypatch):
+    monkeypatch.setenv("REST_REPRO_CACHE", str(shared_cache))
+    places = [f"target.path={images / 'targets'}", f"source.path={images / 'pile'}"]
+    return [*toy_hub, "target=folders", "source=folder", *places, "resamples=0"]
+
+
+@pytest.fixture
+def saved(hydra_main, command, images):
+    if not (once := images / "saved").exists():
+        hydra_main(*command, "k=4", "repeats=2", "metrics=none", f"save_embeddings={once}")
+    return shutil.copytree(once, Path("saved"))
+
+
+def scores(folder):
+    return read_results(folder).scores.sort_values(KEY, ignore_index=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["k=4", "metrics.names=[rest,leep,logme,rankme,etran]"],
+        ["k=2", "repeats=2", "labelled_per_class=3", "alpha=0.3", "metrics.names=[rest,logme]"],
+        ["k=4", "seed=1", "labelled_samples=12", "metrics.names=[rest,nce]"],
+        ["k=0", "metrics.names=[rest]"],
+    ],
+    ids=lambda options: " ".join(options),
+)
+def test_embeddings_give_the_scores_of_the_images(hydra_main, command, saved, options):
+    hydra_main(*command, *options, "out=direct")
+    hydra_main("embeddings=saved", "resamples=0", *options, "out=later")
+    pd.testing.assert_frame_equal(scores("later"), scores("direct"), atol=1e-4, rtol=1e-4)
+    assert not read_results("later").manifest["not_measured"]
+
+
+def test_the_saving_command_works_once_its_images_are_gone(hydra_main, toy_hub, labelled, forwarded):
+    command = [*toy_hub, "target=folder", f"target.path={labelled}", "resamples=0"]
+    hydra_main(*command, "save_embeddings=saved", "out=first")
+    shutil.rmtree(labelled)
+    clear_cache(downloads=False)
+    forwarded.clear()
+    hydra_main(*command, "embeddings=saved", "out=later")
+    assert not forwarded
+    pd.testing.assert_frame_equal(scores("later"), scores("first"))
+
+
+def test_saving_alone_scores_nothing_even_under_an_experiment(hydra_main, command):
+    hydra_main(*command, "+experiment=table2", "metrics=none", "save_embeddings=saved")
+    assert sorted(str(path.parent) for path in Path().rglob("manifest.json")) == [
+        "saved/custom/first",
+        "saved/custom/second",
+    ]
+
+
+def test_saving_alone_fails_if_something_is_not_saved(hydra_main, toy_hub):
+    with pytest.raises(SystemExit, match="No embeddings were saved for hub custom on cifar10"):
+        hydra_main(*toy_hub, "target=cifar10", "download=false", "metrics=none", "save_embeddings=saved")
+
+
+def test_a_second_save_adds_what_is_missing_and_replaces_nothing_else(hydra_main, command, saved):
+    kept = (saved / "custom/first/manifest.json").stat().st_mtime_ns
+    shutil.rmtree(saved / "custom/second")
+    hydra_main(*command, "k=4", "repeats=2", "metrics=none", "save_embeddings=saved")
+    assert (saved / "custom/second/manifest.json").exists()
+    with pytest.raises(SystemExit, match="saving would delete them"):
+        hydra_main(*command, "k=3", "metrics=none", "save_embeddings=saved")
+    assert (saved / "custom/first/manifest.json").stat().st_mtime_ns == kept
+
+
+def test_a_sample_that_was_not_saved_costs_only_its_metric(hydra_main, saved):
+    output = hydra_main("embeddings=saved", "seed=7", "resamples=0", "metrics.names=[rest,logme]", "out=out")
+    assert set(scores("out")["metric"]) == {"logme"}
+    assert "not the sample of seed 7" in " ".join(output.split())
+
+
+def test_some_models_on_one_target_without_the_source(hydra_main, saved):
+    names = [f"timm:{name}@{name}.safetensors" for name in ARCHITECTURES[:2]]
+    chosen = [
+        "hub.models=[" + ",".join(f"'{name}'" for name in names) + "]",
+        "target=folder",
+        "target.path=second",
+    ]
+    hydra_main("embeddings=saved", *chosen, "source=none", "resamples=0", "metrics.names=[rest]", "out=out")
+    assert scores("out")[["target", "source", "model"]].to_numpy().tolist() == [
+        ["second", "none", name] for name in sorted(names)
+    ]
+
+
+def test_a_damaged_file_costs_only_its_target(hydra_main, saved):
+    next(saved.glob("custom/first/*.safetensors")).write_bytes(b"cut short")
+    output = hydra_main("embeddings=saved", "resamples=0", "metrics.names=[logme]", "out=out")
+    assert set(scores("out")["target"]) == {"second"}
+    assert "checksum" in output
+
+
+def test_hydra_and_rank_open_each_others_folders(hydra_main, saved, images, checkpoints):
+    hydra_main("embeddings=saved/custom/first", "resamples=0", "metrics.names=[rest]", "out=one")
+    ranking = rank(saved / "custom/first", metrics="rest", resamples=0, out="ranked")
+    assert list(scores("ranked")["score"]) == pytest.approx(list(scores("one")["score"]))
+    options = {"metrics": ["rest", "logme"], "resamples": 0, "seed": 3, "labelled_samples": 12}
+    rank(
+        images / "targets/first",
+        checkpoints,
+        source=images / "pile",
+        save_embeddings="kept",
+        out="two",
+        **options,
+    )
+    hydra_main("embeddings=kept", "resamples=0", "metrics.names=[rest,logme]", "out=three")
+    assert list(scores("three")["score"]) == pytest.approx(list(scores("two")["score"]), abs=1e-4)
+    assert len(ranking.to_dataframe()) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["embeddings=nowhere"], "holds no embeddings"),
+        (["embeddings=saved", "+experiment=table1"], "not of aircraft"),
+        (["embeddings=saved", "hub=cnn"], "no embeddings of hub cnn"),
+        (["embeddings=saved", "hub.models=[resnet18]"], "Unknown saved model"),
+        (["embeddings=saved", "preprocess=squash"], "made with preprocess 'native'"),
+        (["embeddings=saved", "precision=bfloat16"], "made with precision 'float32'"),
+        (["embeddings=saved", "source=mini_imagenet"], "made with source 'pile'"),
+        (["embeddings=saved", "truth=probe"], "needs the images"),
+        (["embeddings=saved", "save_embeddings=other"], "not both"),
+        (["-m", "save_embeddings=other", "seed=0,1"], "Save them once"),
+        (["save_embeddings=out/inside", "out=out"], "outside out"),
+        (["save_embeddings=saved/custom/first"], "embeddings of one ranking"),
+    ],
+)
+def test_what_embeddings_cannot_give_is_refused(hydra_main, saved, forwarded, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        hydra_main(*arguments, "download=false")
+    assert not forwarded
