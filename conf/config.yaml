@@ -27,6 +27,7 @@ precision: float32
 download: true
 strict: false
 ground_truth: null
+scores: null
 out: null
 redraw: null
 save_embeddings: null

@@ -29,6 +29,7 @@ _GROUPS = ("sampling", "weighting", "cluster", "hydra")
 _PATH_KEYS = (
     "out",
     "ground_truth",
+    "scores",
     "redraw",
     "embeddings",
     "save_embeddings",

@@ -8,7 +8,7 @@ defaults:
 experiment:
   name: table1
   title: "Table 1: supervised CNNs"
-  tables: [agreement, differences]
+  tables: [agreement, differences, paper]
   figures: []
   references: [rest_table1, sfda_supervised_cnn]
   fresh_cache: false

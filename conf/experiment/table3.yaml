@@ -9,7 +9,7 @@ defaults:
 experiment:
   name: table3
   title: "Table 3: vision transformers"
-  tables: [agreement, differences, runtime]
+  tables: [agreement, differences, runtime, paper]
   figures: []
   references: [rest_table3, sfda_table9]
   fresh_cache: false

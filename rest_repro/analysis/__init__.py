@@ -14,10 +14,12 @@ from rest_repro.analysis._audits import (
     paired_difference,
     stability,
 )
-from rest_repro.analysis._baselines import FIXED_RANKING, gap_notes
-from rest_repro.analysis._join import Facts, join_ground_truth
+from rest_repro.analysis._baselines import FIXED_RANKING, SFDA_ACCURACIES, gap_notes
+from rest_repro.analysis._choices import Choice
+from rest_repro.analysis._join import Elsewhere, Facts, join_ground_truth
 from rest_repro.analysis._means import Mean, mean_agreement, mean_scores, mean_seconds, select_ensemble
-from rest_repro.analysis._methods import Method
+from rest_repro.analysis._methods import Method, MetricMethod
 from rest_repro.analysis._printed import PRINT_TOLERANCE, beside_print
 from rest_repro.analysis._replay import published_rows
-from rest_repro.analysis._rest import WEIGHT_STEPS, RestMethod, best_weights, rest_z_scores, tuning
+from rest_repro.analysis._rest import WEIGHT_STEPS, RestMethod, best_weights, rest_z_scores
+from rest_repro.analysis._sweeps import SweptMethod

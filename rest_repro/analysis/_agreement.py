@@ -1,6 +1,7 @@
 """From scores and accuracies to the measures of agreement. Every tau against accuracy is computed here."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,15 @@ def measure_agreement(
 def or_chance(taus: ArrayLike, accuracy: ArrayLike) -> Array:
     """Where all models tie the weighted tau is undefined. Every table and figure counts it as chance's."""
     undefined = np.isnan(taus)
-    chance = np.nan_to_num(random_measures(accuracy)["tau_w"]) if undefined.any() else 0
-    return np.where(undefined, chance, taus)
+    if not undefined.any():
+        return np.asarray(taus, np.float64)
+    return np.where(undefined, _chance_tau(tuple(np.unique(accuracy, return_counts=True)[1].tolist())), taus)
+
+
+@lru_cache(maxsize=1024)
+def _chance_tau(ties: tuple[int, ...]) -> float:
+    """It takes thousands of random orders, and depends only on how many models share each accuracy."""
+    return float(np.nan_to_num(random_measures(np.repeat(np.arange(len(ties)), ties))["tau_w"]))
 
 
 def agreement_row(scores: pd.Series, accuracy: pd.Series) -> Record:

@@ -13,10 +13,13 @@ from rest_repro._records import MEASURED, ORIGINS, REPORTED
 from rest_repro._ties import without_round_off
 from rest_repro.analysis._agreement import or_chance
 from rest_repro.analysis._baselines import CHANCE, scores_on
+from rest_repro.analysis._choices import Choice
 from rest_repro.analysis._means import CORRELATIONS
-from rest_repro.analysis._methods import Method, stack
+from rest_repro.analysis._methods import Method, MetricMethod, stack
 from rest_repro.analysis._printed import printed_means
 from rest_repro.analysis._rest import RestMethod
+from rest_repro.analysis._sweeps import SweptMethod, as_sweep, unswept
+from rest_repro.metrics import METRICS
 from rest_repro.results import Results, manifest_of
 
 
@@ -35,7 +38,7 @@ class Comparison:
     provenance: Provenance
     variant: str
     targets: list[str]
-    metrics: list[Method]
+    metrics: list[MetricMethod]
     baselines: list[Method]
 
     @property
@@ -45,12 +48,16 @@ class Comparison:
 
 class Analysis:
     def __init__(self, results: Results) -> None:
-        self.results = results
-        self.manifest = manifest_of(results)
+        self.choice = Choice(manifest_of(results))
+        self.results = self.choice.applied(results)
+        self.manifest = manifest_of(self.results)
         self.targets = self.manifest.targets
         self.variants = self.manifest.variants or [""]
         self.metrics = [name for name, record in self.manifest.metrics.items() if not record.baseline]
-        self.printed_means = printed_means(self.manifest)
+        self.printed_means = printed_means(self.manifest, self.choice)
+        self.scored_elsewhere = bool(self.manifest.settings.get("scores"))
+        # Whether a row that was not measured is a gap to show.
+        self.expects_measurements = not (self.scored_elsewhere or self.manifest.experiment.rows)
 
     def is_baseline(self, rows: pd.DataFrame) -> pd.Series:
         return rows["metric"].isin(self.manifest.metrics.keys() - set(self.metrics))
@@ -71,19 +78,19 @@ class Analysis:
         return table
 
     def by_provenance(self, table: pd.DataFrame) -> Iterator[tuple[Provenance, pd.DataFrame]]:
-        """The table in reading order. Each hub has a measured group, even an empty one."""
+        """The table in reading order. Each hub that should have a measured group has, even an empty one."""
         for hub in self.manifest.hubs:
             for origin in ORIGINS:
                 rows = _where(table, hub=hub, origin=origin)
                 if origin == REPORTED and "reference" in rows:
                     for reference, printed in rows.groupby("reference", sort=False):
                         yield Provenance(hub, origin, str(reference)), printed
-                elif origin == MEASURED or len(rows):
+                elif len(rows) or (origin == MEASURED and self.expects_measurements):
                     yield Provenance(hub, origin), rows
 
     def by_method(self, rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
         """One provenance's rows by metric and variant. What was asked for but not measured is there too."""
-        measured = (rows["origin"] == MEASURED).any()
+        measured = self.expects_measurements and (rows["origin"] == MEASURED).any()
         for metric in _ordered(self.metrics, rows["metric"], keep=measured):
             own = _where(rows, metric=metric)
             asked = measured and metric in self.metrics and set(own["variant"]) <= set(self.variants)
@@ -115,16 +122,36 @@ class Analysis:
         return found
 
     @cached_property
-    def rest_variants(self) -> list[tuple[Comparison, RestMethod]]:
-        """Variants that leave ReST as it is, such as the number of labels, come once."""
-        found: dict[str, tuple[Comparison, RestMethod]] = {}
+    def focus(self) -> list[str]:
+        """The metrics under study: those asked for, or else the user's own and ReST, or else all."""
+        usual = [name for name in self.metrics if name not in METRICS or name == "rest"]
+        return self.choice.focus or usual or self.metrics
+
+    @cached_property
+    def studied(self) -> list[tuple[Comparison, MetricMethod]]:
+        """The metrics in focus. Variants that leave one as it is, as the labels leave ReST, come once."""
+        found: dict[str, tuple[Comparison, MetricMethod]] = {}
         for comparison in self.comparisons:
-            for rest in (method for method in comparison.metrics if isinstance(method, RestMethod)):
-                content = rest.rows.drop(columns=["variant", "labelled_samples"]).to_csv(index=False)
-                home, first = found.setdefault(content, (comparison, rest))
-                if rest.variant not in (first.variant, *first.same_in):
-                    found[content] = home, replace(first, same_in=(*first.same_in, rest.variant))
+            for method in (method for method in comparison.metrics if method.metric in self.focus):
+                content = method.rows.drop(columns=["variant", "labelled_samples"]).to_csv(index=False)
+                home, first = found.setdefault(content, (comparison, method))
+                if method.variant not in (first.variant, *first.same_in):
+                    found[content] = home, replace(first, same_in=(*first.same_in, method.variant))
         return list(found.values())
+
+    @cached_property
+    def tunable(self) -> list[tuple[Comparison, RestMethod | SweptMethod]]:
+        """Those in focus that can be judged under other settings: ReST, and any that a sweep varied."""
+        swept: dict[tuple[Provenance, str, str], tuple[Comparison, list[MetricMethod]]] = {}
+        for comparison in self.comparisons:
+            for method in comparison.metrics:
+                if method.metric in self.focus and not isinstance(method, RestMethod):
+                    key = comparison.provenance, method.metric, unswept(method.variant)
+                    swept.setdefault(key, (replace(comparison, variant=""), []))[1].append(method)
+        return [
+            *((home, method) for home, method in self.studied if isinstance(method, RestMethod)),
+            *((home, sweep) for home, methods in swept.values() if (sweep := as_sweep(methods))),
+        ]
 
     def _by_variant(self, rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
         """A sweep names a row by only the values that it depends on, so several jobs may share it."""
@@ -139,8 +166,8 @@ class Analysis:
         return [(variant, rows[rows["variant"].isin(names)]) for names, variant in groups.items()]
 
     def _ground_truth(self, provenance: Provenance) -> pd.DataFrame:
-        """Rows of model, target and accuracy. A replay is judged by the published ones, whatever is given."""
-        if provenance.origin != MEASURED:
+        """Rows of model, target and accuracy. Published scores are judged by the published ones."""
+        if provenance.origin != MEASURED and not self.scored_elsewhere:
             return published.finetune_accuracy().dropna()
         own = _where(self.results.ground_truth, hub=provenance.hub)
         return own.drop(columns="hub").dropna().drop_duplicates()
@@ -168,14 +195,14 @@ class Analysis:
         accuracy = self._ground_truth(provenance).pivot_table("accuracy", "target", "model")
         accuracy = accuracy.reindex(index=targets, columns=list(self.manifest.hubs[hub].models))
 
-        metrics: list[Method] = []
+        metrics: list[MetricMethod] = []
         for (metric, own), rows in scores.groupby(["metric", "variant"], sort=False):
             values = without_round_off(stack(rows, ["score"], rows["seed"], accuracy)[..., 0])
-            if metric == "rest":
-                components = _where(self.results.components, hub=hub, origin=origin, variant=own)
+            components = _where(self.results.components, hub=hub, origin=origin, variant=own)
+            if metric == "rest" and len(components):
                 metrics.append(RestMethod(metric, own, origin, values, accuracy, hub, rows, components))
             else:
-                metrics.append(Method(metric, own, origin, values, accuracy))
+                metrics.append(MetricMethod(metric, own, origin, values, accuracy, hub, rows))
 
         free = []
         for row in baselines.drop_duplicates("metric").itertuples():
@@ -188,8 +215,8 @@ class Analysis:
             )
             free.append(Method(row.metric, "", row.origin, values, accuracy))
 
-        usable = ([method for method in group if method.covers.any()] for group in (metrics, free))
-        return Comparison(provenance, variant, targets, *usable)
+        metrics = [method for method in metrics if method.covers.any()]
+        return Comparison(provenance, variant, targets, metrics, [one for one in free if one.covers.any()])
 
 
 def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:

@@ -9,9 +9,11 @@ import pandas as pd
 from rest_repro._ties import places, tied
 from rest_repro.agreement import mean_pairwise_tau
 from rest_repro.analysis._agreement import Array, Record
+from rest_repro.analysis._baselines import CHANCE
 from rest_repro.analysis._methods import Agreement, Method, comparable
 
 _NOTICEABLE_CHANGE = 0.005  # of a mean tau
+_MOST_FOR_CHANCE = 40  # models. With more, simulating chance without each would be nearly all of an audit
 
 
 def by_coverage(methods: Sequence[Method]) -> list[list[Method]]:
@@ -48,6 +50,8 @@ def paired_difference(method: Method, rival: Method) -> Record | None:
 
 def leave_one_model_out(method: Method) -> pd.DataFrame:
     """By the model left out: the mean tau and regret, and their changes."""
+    if method.metric == CHANCE and len(method.accuracy.columns) > _MOST_FOR_CHANCE:
+        return pd.DataFrame()
     whole, records = method.agreement(), {}
     for model in method.accuracy.columns:
         agreement = method.agreement_without(model)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rest_repro._records import MEASURED, REPLAYED
-from rest_repro.agreement import fixed_ranking, random_measures
+from rest_repro.agreement import random_measures
 from rest_repro.analysis._agreement import agreement_row
 
 FIXED_RANKING = "fixed_ranking"
@@ -23,7 +23,7 @@ BASELINES = {
     IMAGENET_ACCURACY: ("ImageNet accuracy", "top-1 as torchvision or timm publishes it, hence replayed."),
     CHANCE: ("Chance", "the expected value for a random order."),
 }
-_SFDA = "SFDA's fine-tuned accuracies"
+SFDA_ACCURACIES = "SFDA's fine-tuned accuracies"
 _LIBRARIES = "the model libraries' ImageNet accuracies"
 
 # A hub's entry under `baselines` in the manifest. The fixed ranking is by target and then by model; the
@@ -36,11 +36,11 @@ def fixed_scores(accuracy: pd.DataFrame, targets: Sequence[str]) -> dict[str, di
     found = {}
     for target in accuracy.columns.intersection(targets):
         others = accuracy[accuracy[target].notna()].drop(columns=target)
-        # Ranks from different sets of models would not be comparable.
-        others = others.dropna(how="all").dropna(axis="columns")
-        if len(others) > 1 and not others.empty:
-            scores = fixed_ranking(pd.concat([accuracy.loc[others.index, target], others], axis=1))[:, 0]
-            found[target] = dict(zip(others.index, scores.tolist(), strict=True))
+        others = others.loc[:, others.count() > 1].dropna(how="all")
+        if not others.empty:
+            # Where a target has fewer models, its ranks are spread over the same range as the others'.
+            ranks = (others.rank() - 0.5) * (len(others) / others.count()) + 0.5
+            found[target] = ranks.mean(axis="columns").to_dict()
     return found
 
 
@@ -50,10 +50,10 @@ def scores_on(stored: Stored, baseline: str, target: str) -> Mapping[str, float]
     return scores.get(target, {}) if baseline == FIXED_RANKING else scores
 
 
-def agreement_rows(stored: Stored, accuracy: pd.DataFrame, published: bool) -> Iterator[dict[str, Any]]:
-    """Rows of agreement.csv, less their hub. `published` says whether the accuracies are SFDA's."""
+def agreement_rows(stored: Stored, accuracy: pd.DataFrame, source: str) -> Iterator[dict[str, Any]]:
+    """Rows of agreement.csv, less their hub. `source` names the accuracies, where they are not a run's."""
     for baseline in BASELINES:
-        reference = _LIBRARIES if baseline == IMAGENET_ACCURACY else _SFDA if published else ""
+        reference = _LIBRARIES if baseline == IMAGENET_ACCURACY else source
         row = {"metric": baseline, "origin": REPLAYED if reference else MEASURED, "reference": reference}
         for target in accuracy:
             known = accuracy[target].dropna()

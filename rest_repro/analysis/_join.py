@@ -2,22 +2,34 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from rest_repro import published
-from rest_repro._records import MEASURED
+from rest_repro._records import MEASURED, REPLAYED
 from rest_repro.analysis import _baselines as baselines
 from rest_repro.analysis._agreement import Record, agreement_row
 from rest_repro.results import Manifest, MetricRecord, Results, make_table, manifest_of
 
 # Takes a hub and a model's name. Gives the parameter count and the ImageNet accuracy, or None for either.
-Facts = Callable[[str, str], tuple[int | None, float | None]]
+Facts = Callable[[str, str], tuple[float | None, float | None]]
+
+
+class Elsewhere(NamedTuple):
+    """Where scores that this program did not measure come from, and their accuracies."""
+
+    scores: str
+    accuracies: str
 
 
 def join_ground_truth(
-    results: Results, tables: Mapping[str, pd.DataFrame], *, facts: Facts, explain: bool = True
+    results: Results,
+    tables: Mapping[str, pd.DataFrame],
+    *,
+    facts: Facts,
+    explain: bool = True,
+    elsewhere: Elsewhere | None = None,
 ) -> Results:
     """`results` with the accuracies, the agreement of each measured ranking, and the free baselines.
 
@@ -26,7 +38,7 @@ def join_ground_truth(
     about hubs in which two models have an accuracy on one target.
 
     Agreement rows that `results` holds already, the published ones, go between the measured rows and the
-    baselines'.
+    baselines'. With `elsewhere`, the replayed scores are judged in place of the measured ones.
     """
     manifest = manifest_of(results)
     truth: list[Record] = []
@@ -37,10 +49,12 @@ def join_ground_truth(
         truth += matched.assign(hub=hub).to_dict("records")
         notes += unmatched if explain else []
         if matched["target"].duplicated().any():
-            free += _add_baselines(manifest, hub, table, matched, facts)
+            free += _add_baselines(manifest, hub, table, matched, facts, elsewhere)
     manifest.notes = list(dict.fromkeys([*notes, *manifest.notes]))
     ground_truth = make_table("ground_truth", truth)
-    rows = [*_measured_rows(results.scores, ground_truth), *results.agreement.to_dict("records"), *free]
+    scores = results.scores[results.scores["origin"] == (REPLAYED if elsewhere else MEASURED)]
+    judged = _judged_rows(scores.assign(reference=elsewhere.scores if elsewhere else ""), ground_truth)
+    rows = [*judged, *results.agreement.to_dict("records"), *free]
     return replace(
         results,
         ground_truth=ground_truth,
@@ -49,16 +63,21 @@ def join_ground_truth(
     )
 
 
-def _measured_rows(scores: pd.DataFrame, ground_truth: pd.DataFrame) -> Iterator[Record]:
-    measured = scores[scores["origin"] == MEASURED].merge(ground_truth, on=["hub", "model", "target"])
+def _judged_rows(scores: pd.DataFrame, ground_truth: pd.DataFrame) -> Iterator[Record]:
+    known = scores.merge(ground_truth, on=["hub", "model", "target"])
     keys = list(scores.columns.drop(["model", "score"]))
-    for values, ranking in measured.set_index("model").groupby(keys, sort=False, dropna=False):
+    for values, ranking in known.set_index("model").groupby(keys, sort=False, dropna=False):
         if measures := agreement_row(ranking["score"], ranking["accuracy"]):
             yield dict(zip(keys, values, strict=True)) | measures
 
 
 def _add_baselines(
-    manifest: Manifest, hub: str, table: pd.DataFrame, matched: pd.DataFrame, facts: Facts
+    manifest: Manifest,
+    hub: str,
+    table: pd.DataFrame,
+    matched: pd.DataFrame,
+    facts: Facts,
+    elsewhere: Elsewhere | None,
 ) -> Iterator[Record]:
     """Records the baselines' scores and labels in the manifest, and yields their agreement rows."""
     models = manifest.hubs[hub].models
@@ -74,8 +93,11 @@ def _add_baselines(
     for at, name in enumerate([baselines.PARAMETER_COUNT, baselines.IMAGENET_ACCURACY]):
         stored[name] = {model: fact[at] for model, fact in known.items() if fact[at] is not None}
     manifest.baselines[hub] = stored
-    for row in baselines.agreement_rows(stored, accuracy[targets], shipped):
+    source = baselines.SFDA_ACCURACIES if shipped else elsewhere.accuracies if elsewhere else ""
+    for row in baselines.agreement_rows(stored, accuracy[targets], source):
         label, meaning = baselines.BASELINES[row["metric"]]
+        if row["metric"] == baselines.IMAGENET_ACCURACY and elsewhere and not shipped:
+            meaning, row["reference"] = "as the file of scores gives it.", elsewhere.scores
         record = MetricRecord(label, f"{label}: {meaning}", baseline=True)
         if manifest.metrics.setdefault(row["metric"], record).baseline:  # a user's own metric keeps its name
             yield {"hub": hub, **row}

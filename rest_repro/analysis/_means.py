@@ -29,8 +29,11 @@ def mean_agreement(rows: Sequence[Record], measure: str, targets: Sequence[str])
     if {row["target"] for row in own} != set(targets) or any(math.isnan(row[measure]) for row in own):
         return Mean()
     seeds = dict.fromkeys(row["seed"] for row in own)
+    if len({(row["target"], row["seed"]) for row in own}) < len(targets) * len(seeds):
+        return Mean()
     by_seed = [fmean(row[measure] for row in own if row["seed"] == seed) for seed in seeds]
-    models = {row["target"]: row["models"] for row in own if row["models"]}
+    counted = sorted((row for row in own if row["models"]), key=lambda row: -row["models"])
+    models = {row["target"]: row["models"] for row in counted}  # the fewest under any seed
     ties = sum(row["tied"] for row in own) if measure in CORRELATIONS else 0
     return Mean(fmean(by_seed), stdev(by_seed) if len(seeds) > 1 else math.nan, tuple(models.values()), ties)
 

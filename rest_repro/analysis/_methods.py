@@ -99,6 +99,28 @@ class Method:
         return Agreement(taus, regrets, 0 if self.metric == CHANCE else ties)
 
 
+@dataclass(frozen=True, eq=False)
+class MetricMethod(Method):
+    """One that is no baseline, and so has rows in the scores table."""
+
+    hub: str
+    rows: pd.DataFrame  # only those of the models and targets that have an accuracy
+    same_in: tuple[str, ...] = field(default=(), kw_only=True)  # other variants with the same scores
+
+    def points(self, target: str) -> pd.DataFrame:
+        """By model: the mean score over seeds, its standard deviation, and the accuracy."""
+        by_model = self.rows[self.rows["target"] == target].groupby("model", sort=False)
+        return by_model.agg(score=("score", "mean"), sd=("score", "std"), accuracy=("accuracy", "first"))
+
+    def rank_differences(self) -> pd.DataFrame:
+        """Place by score minus place by accuracy, 1 being the best: models down, targets across."""
+        differences = {}
+        for target in self.targets:
+            place = self.points(target).apply(without_round_off).rank(ascending=False)
+            differences[target] = place["score"] - place["accuracy"]
+        return pd.DataFrame(differences, self.accuracy.columns).dropna(how="all")
+
+
 def comparable(known: Mask) -> Mask:
     """Without the targets that have fewer than two models."""
     return known & (known.sum(axis=1, keepdims=True) > 1)

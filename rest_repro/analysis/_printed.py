@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from rest_repro import published
+from rest_repro.analysis._choices import Choice
 from rest_repro.analysis._means import Mean, mean_agreement
 from rest_repro.results import Manifest
 
@@ -23,11 +24,11 @@ class PrintedMean:
         return abs(self.value - self.of_cells) > PRINT_TOLERANCE
 
 
-def printed_means(manifest: Manifest) -> dict[tuple[str, str, str, str], PrintedMean]:
+def printed_means(manifest: Manifest, choice: Choice) -> dict[tuple[str, str, str, str], PrintedMean]:
     """The printed mean taus that are over the run's targets, by hub, reference, metric and variant."""
     means = {}
     for hub in manifest.hubs:
-        table = published.reported("tau", hub, manifest.experiment.references, list(manifest.metrics))
+        table = choice.reported("tau", hub)
         table = table.assign(of_cells=table[list(published.TARGET_LABELS)].mean(axis=1))
         for row in table.dropna(subset="printed_mean").itertuples():
             reference = published.REFERENCES[row.reference]

@@ -11,20 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from rest_repro._errors import ScoreWarning
 from rest_repro._presets import read_preset
-from rest_repro._ties import tied, without_round_off
+from rest_repro._ties import tied
 from rest_repro.analysis._agreement import Array, Record, measure_agreement, or_chance
-from rest_repro.analysis._methods import Agreement, Method, stack
+from rest_repro.analysis._methods import Agreement, Method, MetricMethod, stack
 from rest_repro.metrics import REST_COLUMNS, rest_grid, standardised_components
 
 WEIGHT_STEPS = np.arange(101) / 100
 
 
 @dataclass(frozen=True, eq=False)
-class RestMethod(Method):
-    hub: str
-    rows: pd.DataFrame  # of the scores table: only the models and targets that have an accuracy
+class RestMethod(MetricMethod):
     components: pd.DataFrame  # of the whole hub, which the z-scores need
-    same_in: tuple[str, ...] = ()  # other variants, in which ReST has the same scores
 
     @property
     def has_images(self) -> bool:
@@ -35,19 +32,6 @@ class RestMethod(Method):
     def weights(self) -> tuple[float, float]:
         """The run's alpha and gamma."""
         return self.rows["alpha"].iloc[0], self.rows["gamma"].iloc[0] if self.has_images else 0.0
-
-    def points(self, target: str) -> pd.DataFrame:
-        """By model: the mean score over seeds, its standard deviation, and the accuracy."""
-        by_model = self.rows[self.rows["target"] == target].groupby("model", sort=False)
-        return by_model.agg(score=("score", "mean"), sd=("score", "std"), accuracy=("accuracy", "first"))
-
-    def rank_differences(self) -> pd.DataFrame:
-        """Place by score minus place by accuracy, 1 being the best: models down, targets across."""
-        differences = {}
-        for target in self.targets:
-            place = self.points(target).apply(without_round_off).rank(ascending=False)
-            differences[target] = place["score"] - place["accuracy"]
-        return pd.DataFrame(differences, self.accuracy.columns).dropna(how="all")
 
     def tau_grid(self, alphas: ArrayLike = WEIGHT_STEPS, gammas: ArrayLike = WEIGHT_STEPS) -> Array:
         """Weighted tau, averaged over seeds: (covered targets, alphas, gammas)."""
@@ -72,6 +56,34 @@ class RestMethod(Method):
         if model not in set(self.components["model"]):
             return None
         return self.rescored([self.weights] * len(self.targets), without=model).agreement()
+
+    def tuning(self) -> Iterator[Record]:
+        """Agreement with the run's weights, the paper's, the best in sample, and with each target held out.
+
+        `alpha` and `gamma` are lists, since each fold has its own.
+        """
+
+        def record(choice: str, weights: list[tuple[float, float]], target: str = "") -> Record:
+            method = self.rescored(weights)
+            agreement = method.agreement_on(target) if target else method.agreement()
+            alpha, gamma = np.transpose([weights[self.targets.index(target)]] if target else weights).tolist()
+            chosen = {"weights": choice, "target": target, "alpha": alpha, "gamma": gamma}
+            return chosen | agreement.with_intervals()
+
+        choices = {}
+        for name in ("cnn", "transformers") if self.has_images else ("zero_shot", "cnn"):
+            preset = read_preset("weighting", name)
+            choices[f"paper_{name}"] = preset["alpha"], preset["gamma"] if self.has_images else 0.0
+        if self.weights not in choices.values():
+            choices = {"run": self.weights, **choices}
+        grids = self.tau_grid(gammas=WEIGHT_STEPS if self.has_images else [0.0])
+        choices["in_sample"], _ = best_weights(grids.mean(axis=0))
+        for choice, weights in choices.items():
+            yield record(choice, [weights] * len(grids))
+        if len(grids) > 1:
+            folds = [best_weights(np.delete(grids, at, axis=0).mean(axis=0))[0] for at in range(len(grids))]
+            for target in ["", *self.targets]:
+                yield record("held_out", folds, target)
 
     @property
     def _covered(self) -> list[int]:
@@ -112,32 +124,3 @@ def best_weights(grid: Array) -> tuple[tuple[float, float], NDArray[np.bool_]]:
     cells = np.argwhere(plateau)
     alpha, gamma = WEIGHT_STEPS[cells[np.linalg.norm(cells - cells.mean(axis=0), axis=1).argmin()]]
     return (alpha, gamma), plateau
-
-
-def tuning(rest: RestMethod) -> Iterator[Record]:
-    """Agreement with the run's weights, the paper's, the best in sample, and with each target held out.
-
-    `alpha` and `gamma` are lists, since each fold has its own.
-    """
-
-    def record(choice: str, weights: list[tuple[float, float]], target: str = "") -> Record:
-        method = rest.rescored(weights)
-        agreement = method.agreement_on(target) if target else method.agreement()
-        alpha, gamma = np.transpose([weights[rest.targets.index(target)]] if target else weights).tolist()
-        chosen = {"weights": choice, "target": target, "alpha": alpha, "gamma": gamma}
-        return chosen | agreement.with_intervals()
-
-    choices = {}
-    for name in ("cnn", "transformers") if rest.has_images else ("zero_shot", "cnn"):
-        preset = read_preset("weighting", name)
-        choices[f"paper_{name}"] = preset["alpha"], preset["gamma"] if rest.has_images else 0.0
-    if rest.weights not in choices.values():
-        choices = {"run": rest.weights, **choices}
-    grids = rest.tau_grid(gammas=WEIGHT_STEPS if rest.has_images else [0.0])
-    choices["in_sample"], _ = best_weights(grids.mean(axis=0))
-    for choice, weights in choices.items():
-        yield record(choice, [weights] * len(grids))
-    if len(grids) > 1:
-        folds = [best_weights(np.delete(grids, at, axis=0).mean(axis=0))[0] for at in range(len(grids))]
-        for target in ["", *rest.targets]:
-            yield record("held_out", folds, target)

@@ -90,7 +90,6 @@ def rank(
     """
     chosen, resamples = resolve_metrics(metrics), whole_number("resamples", resamples, 0)
     result_folder, embeddings_folder = _destinations(out, save_embeddings)
-    truth = None if ground_truth is None else read_ground_truth(Path(ground_truth).expanduser())
     execution = Execution(device, **given(precision=precision))
     options = given(labelled_samples=labelled_samples, seed=seed, alpha=alpha, gamma=gamma)
     options |= {} if samples is None else {"samples": samples}
@@ -105,6 +104,7 @@ def rank(
         )
         _refuse_hopeless(study, chosen, target.annotations)
     (hub,) = study.hubs
+    truth = None if ground_truth is None else read_ground_truth(ground_truth, [study.targets[0].name])
     recorded = {"resamples": resamples, "device": device, "precision": study.execution.precision}
     study = replace(
         study,

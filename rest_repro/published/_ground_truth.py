@@ -1,183 +1,108 @@
-"""Read a table of accuracies as people save it from a spreadsheet: long or wide, percent or fractions."""
+"""Read a table of accuracies: long or wide, percent or fractions."""
 
 import os
-import re
-import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
 
 import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._progress import log
-from rest_repro._spreadsheet import Row, read_rows
-from rest_repro.results import TABLE_COLUMNS, unguard
-
-# Headings in order of preference, in lower case and with letters and digits only.
-_HEADINGS = {
-    "model": ("model", "models", "modelname", "checkpoint", "backbone", "network", "architecture", "name"),
-    "target": ("target", "targets", "targetname", "dataset", "datasets", "datasetname", "task"),
-    "accuracy": ("accuracy", "acc", "testaccuracy", "testacc", "top1", "top1accuracy", "top1acc"),
-}
-_UNIT = re.compile(r"[\s_(\[]*(?:in )?(?:%|percent)[)\]]?$", re.IGNORECASE)
-# No accuracy reaches a thousand, so a comma can only be a decimal mark. What follows a ± is dropped.
-_NUMBER = re.compile(
-    r"(?P<number>[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?) ?(?P<percent>%?)"
-    r"(?: ?(?:±|\+/?-) ?[\d.,]+ ?(?P<percent_after>%?))?",
-    re.IGNORECASE,
-)
-_MISSING = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "none", "null"}
-_SUMMARIES = {"total", "sum", "mean", "average", "avg"}
-_LAYOUTS = "Use the header model,target,accuracy, or model followed by one column for each target."
+from rest_repro.published._matching import listed
+from rest_repro.published._sheet import LAYOUTS, Sheet, Value, accuracy_among, open_sheet
+from rest_repro.results import TABLE_COLUMNS
 
 
-@dataclass(frozen=True)
-class _TableValue:
-    line: int
-    model: str
-    target: str | None  # None in a table that names no targets
-    text: str
-    in_percent: bool  # its heading says so
+def read_ground_truth(path: str | os.PathLike[str], targets: Sequence[str] = ()) -> pd.DataFrame:
+    """Rows of model, target and accuracy in percent. The target is "" in a table that names none.
+
+    `targets` are the run's. They tell `model,birds,cars,accuracy` from `model,epochs,accuracy`.
+    """
+    with open_sheet(path, "Ground truth") as sheet:
+        return accuracies(_values(sheet, targets))
 
 
-def read_ground_truth(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Rows of model, target and accuracy in percent. The target is "" in a table that names none."""
-    path = Path(path).expanduser()
-    rows, encoding = read_rows(path)
-    if not (encoding.startswith("utf") or all(cell.isascii() for _, cells in rows for cell in cells)):
-        log.info("%s is read as %s. If its names come out garbled, save it as UTF-8.", path.name, encoding)
-    rows = [(line, [_tidy(cell) for cell in cells]) for line, cells in rows]
-    try:
-        return _accuracies(list(_entries(rows)))
-    except InputError as error:
-        raise InputError(f"Ground truth {path}: {error}") from None
-
-
-def _tidy(cell: str) -> str:
-    return unguard(unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " "))
-
-
-def _number(text: str) -> re.Match[str] | None:
-    plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    return _NUMBER.fullmatch(plain.removeprefix("'"))
-
-
-def _column(role: str, header: list[str]) -> int | None:
-    headings = [re.sub(r"[\W_]", "", _UNIT.sub("", cell)).lower() for cell in header]
-    return next((headings.index(name) for name in _HEADINGS[role] if name in headings), None)
-
-
-def _header_position(rows: list[Row]) -> int:
-    """Where the table starts below any title: at a known heading, or else at an empty corner."""
-    candidates = [(position, cells) for position, (_, cells) in enumerate(rows)]
-    for role in ("model", "target"):
-        for position, cells in candidates:
-            if _column(role, cells) is not None and sum(map(bool, cells)) > 1:
-                return position
-    for position, cells in candidates:
-        if not cells[0] and not any(map(_number, cells)):
-            return position
-    raise InputError(f"no header names a model column. {_LAYOUTS}")
-
-
-def _body(header: list[str], rows: list[Row]) -> Iterator[Row]:
-    """The rows that hold values, each as long as the header."""
-    width = max(position for position, cell in enumerate(header) if cell) + 1
-    for line, cells in rows:
-        if any(map(_number, cells[width:])):
-            raise InputError(
-                f"line {line} has more values than the header has columns. "
-                "Name every column, and put a number with a decimal comma in quotes."
-            )
-        is_footnote = sum(map(bool, cells)) == 1 and not any(map(_number, cells))
-        if cells[:width] != header[:width] and not is_footnote:
-            yield line, cells + [""] * (len(header) - len(cells))
-
-
-def _entries(rows: list[Row]) -> Iterator[_TableValue]:
-    start = _header_position(rows)
-    header_line, header = rows[start]
-    body = list(_body(header, rows[start + 1 :]))
-    model, target, accuracy = (_column(role, header) for role in _HEADINGS)
-    if model is not None and accuracy is not None:
-        if header.count(header[accuracy]) > 1:
-            raise InputError(f"line {header_line} has two columns '{header[accuracy]}'. Keep one.")
-        in_percent = tuple(header) == TABLE_COLUMNS["ground_truth"] or bool(_UNIT.search(header[accuracy]))
-        for line, cells in body:
-            name = None if target is None else cells[target]
-            yield _TableValue(line, cells[model], name, cells[accuracy], in_percent)
-    elif model is not None and target is not None:
-        raise InputError(f"line {header_line} has no column named accuracy. {_LAYOUTS}")
+def _values(sheet: Sheet, targets: Sequence[str]) -> Iterator[Value]:
+    model, target, accuracy, seed = map(sheet.column, ("model", "target", "accuracy", "seed"))
+    named = sheet.target_columns(targets) if target is None else []
+    if model is not None and target is not None:
+        accuracy = accuracy_among(sheet.header)
+        if accuracy is None:
+            raise InputError(f"line {sheet.line} has no column named accuracy. {LAYOUTS}")
+    if model is not None and accuracy is not None and not named:
+        yield from _long_values(sheet, {"model": model, "target": target, "seed": seed}, accuracy)
     elif target is not None and accuracy is not None:
-        raise InputError(f"line {header_line} has no column named model. {_LAYOUTS}")
+        raise InputError(f"line {sheet.line} has no column named model. {LAYOUTS}")
     elif target is not None:
-        for entry in _wide_entries(header, body, target):
-            yield _TableValue(entry.line, entry.target or "", entry.model, entry.text, entry.in_percent)
+        columns = sheet.number_columns(besides=[target, seed])
+        yield from sheet.values({"target": target, "seed": seed}, columns, across="model")
     else:
-        yield from _wide_entries(header, body, model or 0)
+        # Beside the targets' own columns, one headed accuracy can only sum them up.
+        columns = sorted({*sheet.number_columns(besides=[model or 0, seed, accuracy]), *named})
+        yield from sheet.values({"model": model or 0, "seed": seed}, columns, across="target")
 
 
-def _wide_entries(header: list[str], body: list[Row], names: int) -> Iterator[_TableValue]:
-    # A column without a single number holds labels or remarks.
-    columns = [
-        column
-        for column, heading in enumerate(header)
-        if column != names and heading and any(_number(cells[column]) for _, cells in body)
-    ]
-    for line, cells in body:
-        for column in columns:
-            target, units = _UNIT.subn("", header[column])
-            yield _TableValue(line, cells[names], target, cells[column], bool(units))
+def _long_values(sheet: Sheet, keys: dict[str, int | None], accuracy: int) -> Iterator[Value]:
+    heading = sheet.header[accuracy]
+    if sheet.header.count(heading) > 1:
+        raise InputError(f"line {sheet.line} has two columns '{heading}'. Keep one.")
+    if others := [sheet.header[at] for at in sheet.number_columns(besides=[*keys.values(), accuracy])]:
+        log.warning("The ground truth is its column '%s', and not %s.", heading, listed(others))
+    is_ours = tuple(sheet.header) == TABLE_COLUMNS["ground_truth"]
+    for value in sheet.values(keys, [accuracy]):
+        yield replace(value, in_percent=True) if is_ours else value
 
 
-def _value(entry: _TableValue) -> tuple[Decimal, bool]:
-    """An entry's number, and whether it is known to be in percent."""
-    where = f"line {entry.line}" + (f", {entry.target}" if entry.target else "")
-    found = _number(entry.text)
-    if not found:
-        raise InputError(f"{where}: '{entry.text}' is not a number. Write it as 84.1, or leave it empty.")
-    if "" in (entry.model, entry.target):
-        lacking = "target" if entry.model else "model"
-        raise InputError(f"line {entry.line} names no {lacking}. Fill it in, or remove the line.")
-    value = Decimal(found["number"].replace(",", "."))
-    if not 0 <= value <= 100:
-        raise InputError(f"{where}: an accuracy lies in 0..100, but this is {entry.text}. Correct it.")
-    return value, bool(found["percent"] or found["percent_after"])
+def accuracies(values: Iterable[Value]) -> pd.DataFrame:
+    """As `read_ground_truth` gives them. Where the table names seeds, each is the mean over them."""
+    values = [value for value in values if not (value.is_missing or value.is_summary)]
+    if not values:
+        raise InputError(f"it holds no accuracy. {LAYOUTS}")
+    table = without_repeats(values, _in_percent(values)).fillna({"target": ""})
+    if table.duplicated(["model", "target"]).any():
+        log.info("Each accuracy in the ground truth is the mean over the seeds that it lists.")
+    return table.groupby(["model", "target"], sort=False)["value"].mean().reset_index(name="accuracy")
 
 
-def _in_percent(entries: list[_TableValue]) -> list[float]:
-    values, signed = zip(*map(_value, entries), strict=True)
-    if max(values) <= 1 and not any(signed):
+def without_repeats(values: Sequence[Value], numbers: Sequence[float]) -> pd.DataFrame:
+    """Rows of each value's names and number. Names that differ only in letter case are spelt as the first."""
+    roles = ("model", "target", "metric", "seed", "variant")
+    spellings: dict[tuple[str, str], str] = {}
+    kept: dict[tuple[str | None, ...], tuple[Value, float]] = {}
+    for value, number in sorted(zip(values, numbers, strict=True), key=lambda pair: pair[0].line):
+        given = {role: getattr(value, role) for role in roles}
+        names = [name and spellings.setdefault((role, name.casefold()), name) for role, name in given.items()]
+        first, first_number = kept.setdefault(tuple(names), (value, number))
+        if number != first_number:
+            what = " on ".join(filter(None, [value.model, value.target]))
+            raise InputError(
+                f"{f'{value.metric} of ' if value.metric else ''}{what} is {first.text} on line {first.line} "
+                f"and {value.text} on line {value.line}. Keep one, or tell them apart in a seed column."
+            )
+    return pd.DataFrame([(*names, number) for names, (_, number) in kept.items()], columns=[*roles, "value"])
+
+
+def _accuracy(value: Value) -> tuple[Decimal, bool]:
+    """A cell's number, and whether it is known to be in percent."""
+    number = value.number()
+    # No accuracy reaches a thousand, so a comma can only be a decimal mark.
+    if not 0 <= number.value() <= 100:
+        raise InputError(f"{value.place}: an accuracy lies in 0..100, but this is {value.text}. Correct it.")
+    return number.value(), number.in_percent or value.in_percent
+
+
+def _in_percent(values: list[Value]) -> list[float]:
+    numbers, in_percent = zip(*map(_accuracy, values), strict=True)
+    if max(numbers) <= 1 and not all(in_percent) and not any("%" in value.text for value in values):
         log.info("No accuracy in the ground truth is above 1, so all are read as fractions.")
-        return [float(value * 100) for value in values]
-    for entry, value, has_sign in zip(entries, values, signed, strict=True):
-        if 0 < value <= 1 and not has_sign and not entry.in_percent:
+        return [float(number * 100) for number in numbers]
+    if max(numbers) <= 1:
+        log.warning("No accuracy in the ground truth is above 1, but it says percent, so none is a fraction.")
+    for value, number, is_certain in zip(values, numbers, in_percent, strict=True):
+        if 0 < number <= 1 and not is_certain:
             raise InputError(
-                f"line {entry.line}: {entry.text} could be a fraction, but other values are in percent. "
-                f"Write {float(value * 100):g} or {float(value):g}%, whichever is meant."
+                f"line {value.line}: {value.text} could be a fraction, but other values are in percent. "
+                f"Write {float(number * 100):g} or {float(number):g}%, whichever is meant."
             )
-    return [float(value) for value in values]
-
-
-def _is_summary(entry: _TableValue) -> bool:
-    return any(name.lower().rstrip(".:") in _SUMMARIES for name in (entry.model, entry.target or ""))
-
-
-def _accuracies(entries: list[_TableValue]) -> pd.DataFrame:
-    entries = [entry for entry in entries if entry.text.lower() not in _MISSING and not _is_summary(entry)]
-    if not entries:
-        raise InputError(f"it holds no accuracy. {_LAYOUTS}")
-    kept: dict[tuple[str, str], tuple[_TableValue, float]] = {}
-    for entry, value in zip(entries, _in_percent(entries), strict=True):
-        key = (entry.model.casefold(), (entry.target or "").casefold())
-        first, first_value = kept.setdefault(key, (entry, value))
-        if value != first_value:
-            what = f"{entry.model} on {entry.target}" if entry.target else entry.model
-            raise InputError(
-                f"{what} is {first.text} on line {first.line} and {entry.text} on line {entry.line}. "
-                "Keep one, or their mean."
-            )
-    rows = [(entry.model, entry.target or "", value) for entry, value in kept.values()]
-    return pd.DataFrame(rows, columns=["model", "target", "accuracy"])
+    return [float(number) for number in numbers]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -24,7 +25,7 @@ def match_ground_truth(
     notes: list[str] = []
     finders: dict[str, tuple[Iterable[str], Callable[[str], list[str]]]] = {
         "model": (models, lambda given: _models_called(given, models)),
-        "target": (targets, lambda given: _targets_called(given, targets)),
+        "target": (targets, lambda given: targets_called(given, targets)),
     }
     for kind, (ours, find) in finders.items():
         found = {given: find(given) for given in table[kind].unique()}
@@ -33,11 +34,11 @@ def match_ground_truth(
         for given, names in found.items():
             if len(names) > 1:
                 called = f"'{given}'" if given else f"unnamed {kind}"
-                notes.append(f"The ground truth's {called} could be {_listed(names)}, so it is not used.")
+                notes.append(f"The ground truth's {called} could be {listed(names)}, so it is not used.")
         if unused := [given for given, names in found.items() if not names]:
-            notes.append(f"Ground-truth {kind}s that match none of this run: {_listed(unused)}.")
+            notes.append(f"Ground-truth {kind}s that match none of this run: {listed(unused)}.")
         if lacking := [name for name in ours if name not in certain.values()]:
-            notes.append(f"{kind.capitalize()}s without ground truth: {_listed(lacking)}.")
+            notes.append(f"{kind.capitalize()}s without ground truth: {listed(lacking)}.")
 
     matched = matched.dropna().drop_duplicates()
     _refuse_conflicts(matched, table)
@@ -49,24 +50,47 @@ def match_ground_truth(
         if (model, target) not in present
     ]
     if gaps:
-        notes.append(f"The ground truth has no accuracy for {_listed(gaps)}.")
+        notes.append(f"The ground truth has no accuracy for {listed(gaps)}.")
     return matched.reset_index(drop=True), notes
 
 
 def on_other_targets(table: pd.DataFrame, models: Mapping[str, str], targets: Sequence[str]) -> pd.DataFrame:
     """The rows of `table` about the run's models on targets that cannot be any of the run's."""
-    others = [given for given in table["target"].unique() if not _targets_called(given, targets)]
+    others = [given for given in table["target"].unique() if not targets_called(given, targets)]
     found = {given: _models_called(given, models) for given in table["model"].unique()}
     rows = table.loc[table["target"].isin(others), ["model", "target", "accuracy"]]
     rows["model"] = [found[given][0] if len(found[given]) == 1 else None for given in rows["model"]]
     return rows.dropna().drop_duplicates().drop_duplicates(["model", "target"], keep=False)
 
 
+def match_scores(scores: pd.DataFrame, models: Mapping[str, str]) -> tuple[pd.DataFrame, list[str]]:
+    """The scores of `models` on the paper's targets, under their names, and a note on the other names."""
+    found = {
+        "model": by_own_names({name: name for name in scores["model"]}, models),
+        "target": {
+            ours: given
+            for given in scores["target"].unique()
+            for ours in targets_called(given, list(TARGET_LABELS))
+        },
+    }
+    ours = {kind: {given: name for name, given in names.items()} for kind, names in found.items()}
+    unused = [given for kind in ours for given in scores[kind].unique() if given not in ours[kind]]
+    matched = scores.assign(**{kind: scores[kind].map(names) for kind, names in ours.items()})
+    notes = [f"Left out, since they match none of its models or targets: {listed(unused)}."] if unused else []
+    return matched.dropna(subset=list(ours)), notes
+
+
+def by_own_names(values: Mapping[str, Any], models: Mapping[str, str]) -> dict[str, Any]:
+    """Those of `values` whose key is one of `models` for certain."""
+    found = {given: _models_called(given, models) for given in values}
+    return {names[0]: values[given] for given, names in found.items() if len(names) == 1}
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
     return re.sub(r"[\W_]", "", _folded(name))
 
 
@@ -83,7 +107,7 @@ def _models_called(given: str, models: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _targets_called(given: str, targets: Sequence[str]) -> list[str]:
+def targets_called(given: str, targets: Sequence[str]) -> list[str]:
     if not given:
         return list(targets)
     if given in targets:
@@ -91,7 +115,7 @@ def _targets_called(given: str, targets: Sequence[str]) -> list[str]:
     return [name for name in targets if _folded(name) == _folded(given)] or [
         name
         for name in targets
-        if _letters(given) and _letters(given) in (_letters(name), _letters(TARGET_LABELS.get(name, name)))
+        if letters(given) and letters(given) in (letters(name), letters(TARGET_LABELS.get(name, name)))
     ]
 
 
@@ -103,6 +127,6 @@ def _refuse_conflicts(matched: pd.DataFrame, table: pd.DataFrame) -> None:
             raise InputError(f"The ground truth gives {model} on {target} twice: {values}. Keep one.")
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
     return ", ".join(names[:_MOST_LISTED]) + more

@@ -1,8 +1,11 @@
 """The published measurements: fine-tuned accuracies, stable ranks and baseline scores."""
 
 from importlib.resources import files
+from pathlib import Path
 
 import pandas as pd
+
+from rest_repro._errors import unknown_name
 
 # The benchmark's eleven targets, headed as in the ReST paper's tables.
 TARGET_LABELS = {
@@ -18,6 +21,16 @@ TARGET_LABELS = {
     "sun397": "SUN",
     "voc2007": "VOC",
 }
+_OTHER_BENCHMARKS = ("medical", "torchgeo")
+
+
+def table_path(name: str) -> Path:
+    """A user's file, or for `published:NAME` one of the other people's benchmarks that ship here."""
+    if not name.startswith("published:"):
+        return Path(name).expanduser()
+    if (stem := name.removeprefix("published:")) not in _OTHER_BENCHMARKS:
+        raise unknown_name("published table", stem, _OTHER_BENCHMARKS)
+    return Path(__file__).with_name(f"{stem}.csv")
 
 
 def read_shipped(name: str) -> pd.DataFrame:

@@ -74,9 +74,14 @@ def reported(
     references: Sequence[str],
     metrics: Sequence[str],
 ) -> pd.DataFrame:
-    """The rows of `reported_<kind>.csv` that these references print for this hub and these metrics."""
+    """The rows of `reported_<kind>.csv` that these references print for this hub and these metrics.
+
+    A metric that no paper prints is new, and gets every printed row to stand beside.
+    """
     table = read_shipped(f"reported_{kind}")
-    wanted = table["reference"].isin(references_about(hub, references)) & table["metric"].isin(metrics)
+    wanted = table["reference"].isin(references_about(hub, references))
+    if set(metrics) <= set(METHOD_LABELS):
+        wanted &= table["metric"].isin(metrics)
     if hub == "cnn_released":
         # The authors' records stand behind ReST's own rows. Some baseline cells are 11-model values.
         wanted &= table["metric"] == "rest"

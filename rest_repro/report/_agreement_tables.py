@@ -20,6 +20,8 @@ from rest_repro.report._table import (
     value_cell,
 )
 
+Means = list[tuple[str, list[str]]]  # each column's measure, and the targets that it is averaged over
+TAU_TITLE = "Weighted Kendall tau between score and accuracy"
 _MEASURES = [
     Column("rel_at_1", "Rel@1"),
     Column("rel_at_3", "Rel@3"),
@@ -29,7 +31,7 @@ _MEASURES = [
     Column("tau_w", "Weighted Kendall"),
     Column("regret", "Regret"),
 ]
-_REGRET_NOTE = (
+REGRET_NOTE = (
     "Regret: the points of accuracy lost by taking the top-ranked model, against the best of those ranked. "
     "A tie for first place gives the mean."
 )
@@ -43,25 +45,32 @@ def agreement_table(report: Report) -> Table:
     if "regret" not in report.manifest.experiment.tables:
         columns.append(Column("mean_regret", "Regret"))
         means.append(("regret", report.targets))
-        notes = [_REGRET_NOTE] if len(agreement) else []
-    sections = [*_sections(report, agreement, means), *_printed_means_alone(report, len(columns))]
+        notes = [REGRET_NOTE] if len(agreement) else []
+    sections = [
+        *agreement_sections(report, agreement, means),
+        *printed_means_alone(report, len(columns), len(report.targets)),
+    ]
     sections.sort(key=lambda section: list(report.manifest.hubs).index(section.keys["hub"]))
     notes += _legend(report, agreement, sections)
-    notes += dict.fromkeys(
+    notes += [*wrong_mean_notes(report), *report.reference_notes(), *report.notes(agreement)]
+    return Table(TAU_TITLE, "Method", columns, sections, notes)
+
+
+def wrong_mean_notes(report: Report) -> list[str]:
+    notes = (
         f"{reference} prints {printed.value:.3f} as the mean of "
         f"{report.method_label(metric, variant, REPORTED)}, but its cells average {printed.of_cells:.3f}."
         for (_, reference, metric, variant), printed in report.printed_means.items()
         if printed.is_wrong
     )
-    notes += [*report.reference_notes(), *report.notes(agreement)]
-    return Table("Weighted Kendall tau between score and accuracy", "Method", columns, sections, notes)
+    return list(dict.fromkeys(notes))
 
 
 def regret_table(report: Report) -> Table:
     agreement = report.agreement[report.agreement["origin"] != REPORTED]
-    sections = list(_sections(report, agreement, _by_target(report, "regret")))
+    sections = list(agreement_sections(report, agreement, _by_target(report, "regret")))
     columns = [*report.target_columns, Column("mean", "Mean")]
-    notes = [_REGRET_NOTE, *_legend(report, agreement, sections), *report.notes(agreement)]
+    notes = [REGRET_NOTE, *_legend(report, agreement, sections), *report.notes(agreement)]
     return Table("Regret in points of accuracy (lower is better)", "Method", columns, sections, notes)
 
 
@@ -69,13 +78,13 @@ def measures_table(report: Report) -> Table:
     agreement, sections = report.agreement, []
     for target in report.targets:
         means = [(column.name, [target]) for column in _MEASURES]
-        for section in _sections(report, agreement[agreement["target"] == target], means):
+        for section in agreement_sections(report, agreement[agreement["target"] == target], means):
             section.heading = f"{report.target_label(target)}, {section.heading}"
             section.keys["target"] = target
             sections.append(section)
     notes = [
         "Rel@k: the best accuracy among the k top-scored models, over the best of all.",
-        _REGRET_NOTE,
+        REGRET_NOTE,
         *_legend(report, agreement, sections),
         *report.notes(agreement),
     ]
@@ -104,14 +113,14 @@ def differences_table(report: Report) -> Table:
     )
 
 
-def _by_target(report: Report, measure: str) -> list[tuple[str, list[str]]]:
+def _by_target(report: Report, measure: str) -> Means:
     return [*((measure, [target]) for target in report.targets), (measure, report.targets)]
 
 
-def _sections(
-    report: Report, agreement: pd.DataFrame, means: list[tuple[str, list[str]]]
+def agreement_sections(
+    report: Report, agreement: pd.DataFrame, means: Means, *, exact: bool = True
 ) -> Iterator[Section]:
-    """`means` gives each column's measure, and the targets that it is averaged over."""
+    """One for each provenance. With `exact`, a replay of published records shows a fourth decimal."""
     for provenance, rows in report.by_provenance(agreement):
         hub, origin, reference = provenance
         section = new_section(provenance, "" if len(rows) else report.why_no_agreement(hub))
@@ -122,18 +131,22 @@ def _sections(
                 mean = mean_agreement(records, measure, targets)
                 if printed and not printed.is_wrong and len(targets) > 1 and pd.notna(mean.value):
                     mean = Mean(printed.value)  # it comes from unrounded cells
-                cells.append(mean_cell(mean, _form(origin, measure), report.hub_size(hub)))
+                cells.append(
+                    mean_cell(mean, _form(measure, exact and _is_exact(report, origin)), report.hub_size(hub))
+                )
             section.rows.append(report.method_row(metric, variant, origin, cells))
         for column, (measure, _) in enumerate(means):
             section.mark_best(column, lowest=measure == "regret")
         yield section
 
 
-def _form(origin: str, measure: str = "tau_w") -> str:
-    if measure == "regret":
-        return ".2f"
-    # A replay is exact, and its fourth decimal shows how it rounds to print.
-    return ".4f" if origin == REPLAYED else ".3f"
+def _is_exact(report: Report, origin: str) -> bool:
+    """A replay of a paper's records is, and its fourth decimal shows how it rounds to print."""
+    return origin == REPLAYED and not report.scored_elsewhere
+
+
+def _form(measure: str, exact: bool) -> str:
+    return ".2f" if measure == "regret" else ".4f" if exact else ".3f"
 
 
 def _legend(report: Report, agreement: pd.DataFrame, sections: list[Section]) -> list[str]:
@@ -146,13 +159,13 @@ def _legend(report: Report, agreement: pd.DataFrame, sections: list[Section]) ->
     return notes + (report.baseline_notes() if report.is_baseline(agreement).any() else [])
 
 
-def _printed_means_alone(report: Report, columns: int) -> list[Section]:
+def printed_means_alone(report: Report, columns: int, position: int) -> list[Section]:
     """The rows of which a paper gives only the mean."""
     sections: dict[Provenance, Section] = {}
     for (hub, reference, metric, variant), printed in report.printed_means.items():
         if pd.isna(printed.of_cells):
             cells = [Cell() for _ in range(columns)]
-            cells[len(report.targets)] = value_cell(printed.value, "g")
+            cells[position] = value_cell(printed.value, "g")
             provenance = Provenance(hub, REPORTED, reference)
             section = sections.setdefault(provenance, new_section(provenance))
             section.rows.append(report.method_row(metric, variant, REPORTED, cells))
@@ -162,7 +175,7 @@ def _printed_means_alone(report: Report, columns: int) -> list[Section]:
 def _beside_print(
     report: Report, provenance: Provenance, ours: pd.DataFrame, printed: pd.DataFrame
 ) -> Iterator[tuple[Row, float]]:
-    form = _form(provenance.origin)
+    form = _form("tau_w", _is_exact(report, provenance.origin))
     for metric, variant, own in report.by_method(ours):
         for target, mean, tau in beside_print(own, printed):
             cells = [

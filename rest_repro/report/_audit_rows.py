@@ -1,11 +1,14 @@
 """The rows, sections and notes that the audit's tables share."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from rest_repro._records import MEASURED, REPORTED
-from rest_repro.analysis import Comparison, Method, Record, RestMethod, by_coverage
+from rest_repro.analysis import Comparison, Method, MetricMethod, Record, by_coverage
 from rest_repro.report._report import Report, heading
 from rest_repro.report._table import FEWER, Cell, Column, Section, sign_notes, value_cell
+
+_Metric = TypeVar("_Metric", bound=MetricMethod)
 
 
 def cells_of(record: Record, columns: Sequence[Column], *, partial: bool = False) -> list[Cell]:
@@ -42,14 +45,24 @@ def comparison_section(report: Report, comparison: Comparison, summary: str = ""
     return Section(title, {"hub": hub, "beside": f"{origin} {comparison.variant}".strip()}, summary=summary)
 
 
-def rest_sections(report: Report) -> Iterator[tuple[Section, RestMethod]]:
-    """An empty section for each variant of ReST."""
-    for comparison, rest in report.rest_variants:
-        summary = f"the same for {', '.join(rest.same_in)}" if rest.same_in else ""
+def method_sections(
+    report: Report, methods: Sequence[tuple[Comparison, _Metric]]
+) -> Iterator[tuple[Section, _Metric]]:
+    """An empty section for each, which names the metric where the table's title cannot."""
+    for comparison, method in methods:
+        summary = f"the same for {', '.join(method.same_in)}" if method.same_in else ""
         section = comparison_section(report, comparison, summary)
-        if rest.variant != comparison.variant:
-            section.heading += f", {rest.variant}"
-        yield section, rest
+        if method.variant != comparison.variant:
+            section.heading += f", {method.variant}"
+        if any(other.metric != method.metric for _, other in methods):
+            section.heading = f"{report.method_label(method.metric)} on {section.heading}"
+        yield section, method
+
+
+def subject(report: Report, methods: Sequence[tuple[Comparison, MetricMethod]]) -> str:
+    """For a title."""
+    metrics = {method.metric for _, method in methods} or set(report.focus)
+    return report.method_label(metrics.pop()) if len(metrics) == 1 else "Each metric"
 
 
 def coverage_sections(
@@ -78,14 +91,14 @@ def or_why_not(report: Report, sections: list[Section], need: str = "") -> list[
     return filled or [Section("Nothing to show", {}, summary=summary)]
 
 
-def audit_notes(report: Report, sections: Sequence[Section], *, only_rest: bool = False) -> list[str]:
+def audit_notes(report: Report, sections: Sequence[Section], *, only_focus: bool = False) -> list[str]:
     """The signs that these sections use, then the origins, settings and caveats of their rows."""
     notes = sign_notes(
         sections,
         fewer="Judged only among the models and targets that the method covers: its regret ignores a better "
         "model that it cannot score.",
     )
-    for comparison in [] if only_rest else report.comparisons:
+    for comparison in [] if only_focus else report.comparisons:
         scored = {method.metric for method in comparison.metrics}
         absent = ", ".join(report.method_label(name) for name in report.metrics if name not in scored)
         if absent and comparison.variant and comparison.provenance.origin == MEASURED:

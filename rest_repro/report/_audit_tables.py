@@ -6,7 +6,7 @@ from itertools import combinations
 import pandas as pd
 
 from rest_repro import analysis
-from rest_repro.analysis import Comparison, Method
+from rest_repro.analysis import Comparison, Method, Record, RestMethod, SweptMethod
 from rest_repro.report._audit_rows import (
     audit_notes,
     cells_of,
@@ -14,8 +14,9 @@ from rest_repro.report._audit_rows import (
     coverage_cell,
     coverage_sections,
     label,
+    method_sections,
     or_why_not,
-    rest_sections,
+    subject,
 )
 from rest_repro.report._report import Report
 from rest_repro.report._table import Cell, Column, Row, Section, Table, value_cell
@@ -37,7 +38,7 @@ _INTERVALS_NOTE = (
     "only, or no seed moves a score. With few values they are rough, most of all for regret, which is "
     "skewed; one of no width says only that these few values were equal. None covers the choice of models."
 )
-_REST_NOTE = "ReST is standardised again over the models that remain, and regret is against the best of them."
+_MOST_RIVALS = 3  # of the metrics in focus by default; the CSV file has every pair
 _WEIGHTS = {
     "run": "This run's",
     "paper_cnn": "Paper's, CNNs",
@@ -96,7 +97,7 @@ def paired_table(report: Report) -> Table:
 
     sections, every_pair = [], []
     for comparison in report.comparisons:
-        for name in ("rest", analysis.FIXED_RANKING):
+        for name in (*(report.choice.focus or report.focus[:_MOST_RIVALS]), analysis.FIXED_RANKING):
             if rival := next((method for method in comparison.methods if method.metric == name), None):
                 pairs = [(method, rival) for method in comparison.methods if method is not rival]
                 sections.append(differences(comparison, pairs, f"minus {label(report, comparison, rival)}"))
@@ -110,39 +111,63 @@ def paired_table(report: Report) -> Table:
         _INTERVALS_NOTE,
         *audit_notes(report, sections),
     ]
-    sections = or_why_not(report, sections, "ReST or a fixed ranking")
+    sections = or_why_not(report, sections, "two methods")
     in_full = Table("", "", columns, every_pair)
     return Table("Paired differences", "Method", columns, sections, notes, in_full=in_full)
 
 
 def tuning_table(report: Report) -> Table:
+    has_rest = any(isinstance(method, RestMethod) for _, method in report.tunable)
+    has_sweep = any(isinstance(method, SweptMethod) for _, method in report.tunable)
+    weights = [Column("alpha", "Alpha"), Column("gamma", "Gamma")] if has_rest else []
+    settings = [Column("setting", "Setting")] if has_sweep else []
     means, sections = list(_with_intervals()), []
-    for section, rest in rest_sections(report):
-        for record in analysis.tuning(rest):
-            choice, target, weights = record["weights"], record["target"], (record["alpha"], record["gamma"])
-            title = f"  {report.target_label(target)} left out" if target else _WEIGHTS[choice]
-            if choice.startswith("paper") and tuple(values[0] for values in weights) == rest.weights:
-                title += " (this run)"
-            cells = [*map(_range_cell, weights), *cells_of(record, means)]
-            section.rows.append(Row(title, rest.keys | {"weights": choice, "target": target}, cells))
+    for section, method in method_sections(report, report.tunable):
+        for record in method.tuning():
+            cells = [_range_cell(record.get(column.name)) for column in weights]
+            cells += [
+                Cell(text, text) if (text := record.get(column.name)) else Cell() for column in settings
+            ]
+            keys = method.keys | {name: record[name] for name in ("weights", "target")}
+            section.rows.append(
+                Row(_tuning_label(report, method, record), keys, cells + cells_of(record, means))
+            )
         sections.append(section)
-    notes = [
+    of_rest = (
         "Tuning takes the best mean tau in steps of 0.01, and the middle of a plateau. Without images only "
         "alpha is tuned. The best in sample is chosen on the targets that judge it, as the paper's values "
-        "were on the paper's targets, so it is optimistic.",
+        "were on the paper's targets, so it is optimistic."
+    )
+    of_sweep = (
+        "A swept metric takes the setting with the best mean tau, or the first of a tie. The best in sample "
+        "is chosen on the targets that judge it, so it is optimistic."
+    )
+    notes = [
+        *([of_rest] if has_rest else []),
+        *([of_sweep] if has_sweep else []),
         "Leave one target out: each target is judged with the values that are best on the others, so it "
         "needs two targets. Its folds share their data, so its interval is too narrow if anything.",
         _MEANS_NOTE,
         _INTERVALS_NOTE,
-        *audit_notes(report, sections, only_rest=True),
+        *audit_notes(report, sections, only_focus=True),
     ]
+    tuned = "alpha and gamma" if has_rest and not has_sweep else "its settings"
     return Table(
-        "ReST with alpha and gamma tuned in and out of sample",
-        "Weights",
-        [Column("alpha", "Alpha"), Column("gamma", "Gamma"), *means],
-        or_why_not(report, sections, "ReST's scores"),
-        notes,
+        f"{subject(report, report.tunable)} with {tuned} tuned in and out of sample",
+        "Weights" if has_rest else "Choice",
+        [*weights, *settings, *means],
+        or_why_not(report, sections, "ReST's components, or a sweep over a metric's settings"),
+        notes if sections else [],
     )
+
+
+def _tuning_label(report: Report, method: Method, record: Record) -> str:
+    if record["target"]:
+        return f"  {report.target_label(record['target'])} left out"
+    label = _WEIGHTS[record["weights"]]
+    if isinstance(method, RestMethod) and record["weights"].startswith("paper"):
+        label += " (this run)" if (record["alpha"][0], record["gamma"][0]) == method.weights else ""
+    return label
 
 
 def leave_out_table(report: Report) -> Table:
@@ -161,9 +186,7 @@ def leave_out_table(report: Report) -> Table:
         sections.append(section)
     notes = [
         "The whole hub's value, then its range as each one model leaves. table_leave_out_all.csv has each.",
-        _REST_NOTE,
-        "Every other method keeps its stored scores. That is exact where models are scored alone, and an "
-        "approximation for ETran, NCTI, SFDA-com and the fixed ranking, which compare across the hub.",
+        *_left_out_notes([method for comparison in report.comparisons for method in comparison.methods]),
         _MEANS_NOTE,
         *audit_notes(report, sections),
     ]
@@ -177,21 +200,36 @@ def leave_out_table(report: Report) -> Table:
     )
 
 
-def rest_leave_out_table(report: Report) -> Table:
+def each_left_out_table(report: Report) -> Table:
     sections = []
-    for section, rest in rest_sections(report):
-        if len(left_out := analysis.leave_one_model_out(rest)):
-            whole = cells_of(rest.agreement().means, _LEFT_OUT, partial=rest.is_partial)
-            section.rows.append(Row("None", rest.keys | {"without": ""}, whole))
-            section.rows += _left_out_rows(rest, left_out, report.model_labels(rest.hub))
+    for section, method in method_sections(report, report.studied):
+        if len(left_out := analysis.leave_one_model_out(method)):
+            whole = cells_of(method.agreement().means, _LEFT_OUT, partial=method.is_partial)
+            section.rows.append(Row("None", method.keys | {"without": ""}, whole))
+            section.rows += _left_out_rows(method, left_out, report.model_labels(method.hub))
             sections.append(section)
+    notes = _left_out_notes([method for _, method in report.studied])
     return Table(
-        "ReST when one model leaves the hub",
+        f"{subject(report, report.studied)} when one model leaves the hub",
         "Model left out",
         _LEFT_OUT,
-        or_why_not(report, sections, "ReST's scores for three models with an accuracy"),
-        [_REST_NOTE, _MEANS_NOTE, *audit_notes(report, sections, only_rest=True)],
+        or_why_not(report, sections, "its scores for three models with an accuracy"),
+        [*notes, _MEANS_NOTE, *audit_notes(report, sections, only_focus=True)],
     )
+
+
+def _left_out_notes(methods: list[Method]) -> list[str]:
+    notes = {
+        True: "ReST is standardised again over the models that remain.",
+        False: "Methods without stored components keep their scores. That is exact where models are scored "
+        "alone, and an approximation for those that compare across the hub, as ETran, NCTI, SFDA-com and "
+        "the fixed ranking do.",
+    }
+    kinds = {isinstance(method, RestMethod) for method in methods}
+    return [
+        "Regret is against the best of the models that remain.",
+        *(notes[kind] for kind in notes if kind in kinds),
+    ]
 
 
 def stability_table(report: Report) -> Table:
@@ -236,6 +274,8 @@ def _left_out_rows(method: Method, left_out: pd.DataFrame, labels: dict[str, str
         yield Row(labels[model], method.keys | {"without": model}, cells)
 
 
-def _range_cell(values: list[float]) -> Cell:
+def _range_cell(values: list[float] | None) -> Cell:
+    if not values:
+        return Cell()
     low, high = min(values), max(values)
     return value_cell(low, "g") if low == high else Cell(f"{low:g}-{high:g}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rest_repro._records import MEASURED
-from rest_repro.analysis import RestMethod
+from rest_repro.analysis import MetricMethod
 from rest_repro.report._report import Report, describe_settings, span
 
 if TYPE_CHECKING:
@@ -49,34 +49,43 @@ def text_inches(texts: Sequence[str]) -> float:
     return max(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in texts) / 72
 
 
-def file_stems(kind: str, report: Report) -> list[str]:
-    """One for each of the report's `rest_variants`."""
+def file_stems(kind: str, report: Report, methods: Sequence[MetricMethod]) -> list[str]:
     stems: list[str] = []
-    for _, rest in report.rest_variants:
-        in_every_variant = len(rest.same_in) + 1 == len(report.variants) > 1
-        variant = "" if in_every_variant else rest.variant[:60]
-        words = re.findall(r"[a-z0-9]+", f"{rest.hub} {rest.origin} {variant}".lower())
+    for method in methods:
+        in_every_variant = len(method.same_in) + 1 == len(report.variants) > 1
+        variant = "" if in_every_variant else method.variant[:60]
+        metric = "" if method.metric == "rest" else method.metric[:40]
+        words = re.findall(r"[a-z0-9]+", f"{metric} {method.hub[:60]} {method.origin} {variant}".lower())
         stem = "_".join(["figure", kind, *words])
         stems.append(f"{stem}-{len(stems)}" if stem in stems else stem)
     return stems
 
 
-def describe_origin(report: Report, rest: RestMethod) -> str:
+def describe_origin(report: Report, method: MetricMethod) -> str:
     """Origin, coverage and settings, for a caption."""
-    if rest.origin == MEASURED:
+    if method.origin == MEASURED:
         origin = "Measured by this program"
         accuracies = (report.manifest.ground_truth or {}).get("label", "the run's ground truth")
+    elif report.scored_elsewhere:
+        origin, accuracies = "Replayed from scores computed elsewhere", "the run's ground truth"
     else:
-        origin, accuracies = "Replayed from the ReST authors' stable ranks", "Shao et al., ECCV 2022"
-    models = span(rest.rows.groupby("target")["model"].nunique())
-    return (
-        f"{origin}: hub {rest.hub}, {models} of {report.hub_size(rest.hub)} models, {len(rest.targets)} of "
-        f"{len(report.targets)} targets. {describe_settings(rest.rows)}. Accuracies: {accuracies}."
-    )
+        records = "the ReST authors' stable ranks" if method.metric == "rest" else "its authors' scores"
+        origin, accuracies = f"Replayed from {records}", "Shao et al., ECCV 2022"
+    models = span(method.rows.groupby("target")["model"].nunique())
+    targets = f"{len(method.targets)} of {len(report.targets)} targets"
+    coverage = f"{models} of {report.hub_size(method.hub)} models, {targets}"
+    variant = "" if method.metric == "rest" else method.variant  # ReST's settings have columns of their own
+    sentences = [
+        f"{origin}: hub {method.hub}, {coverage}",
+        variant,
+        describe_settings(method.rows),
+        f"Accuracies: {accuracies}.",
+    ]
+    return ". ".join(filter(None, sentences))
 
 
 def save_figure(
-    draw: Callable[[Figure, Report, RestMethod], str], report: Report, rest: RestMethod, stem: Path
+    draw: Callable[[Figure, Report, MetricMethod], str], report: Report, method: MetricMethod, stem: Path
 ) -> str:
     """Let `draw` fill and size a figure and say what it shows. Returns a line for the terminal."""
     from matplotlib import style
@@ -87,7 +96,7 @@ def save_figure(
         figure = Figure(layout="constrained")
         FigureCanvasAgg(figure)
         try:
-            caption = f"{draw(figure, report, rest)} {describe_origin(report, rest)}"
+            caption = f"{draw(figure, report, method)} {describe_origin(report, method)}"
         except NotDrawableError as error:
             return f"{stem.name} was not drawn: {error}"
         _add_caption(figure, caption)

@@ -19,6 +19,10 @@ Body = list[tuple[str, list[list[str]]]]  # each section's heading and rows
 _TERMINAL_WIDTH = 120
 _LATEX_ROWS_PER_PAGE = 36
 _LATEX_COLUMNS_PER_PAGE = 14
+# Metrics are often named after these. The other Greek letters look like Latin ones, and have no command.
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau
+upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -32,7 +36,22 @@ _LATEX = {
     "[": "{[}",
     "*": "{*}",
     "±": r"$\pm$",
+    "†": r"\textsuperscript{\dag}",
+    "‡": r"\textsuperscript{\ddag}",
+    "\N{EN DASH}": r"\textendash{}",
+    "\N{EM DASH}": r"\textemdash{}",
+    "\N{MINUS SIGN}": "$-$",
+    "\N{UPWARDS ARROW}": r"$\uparrow$",
+    "\N{DOWNWARDS ARROW}": r"$\downarrow$",
+    **{sign: rf"$\{name}$" for sign, name in zip(_GREEK, _GREEK_NAMES.split(), strict=True)},
 }
+# Inside a document LaTeX has let \@nodocument be \relax, and this does nothing.
+_LATEX_START = r"""% Compile this file alone, or \input it.
+% A document needs \usepackage[T1]{fontenc} and \usepackage{booktabs,graphicx}.
+\expandafter\ifx\csname @nodocument\endcsname\relax\else
+\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}\usepackage[margin=2cm]{geometry}
+\def\closetablefile{\end{document}}\begin{document}\fi"""
+_LATEX_END = r"\csname closetablefile\endcsname"
 
 
 def _one_line(text: str) -> str:
@@ -126,7 +145,7 @@ def as_text(table: Table, notes: Sequence[str]) -> str:
         lines = iter(frame_as_text(frame, header[:1] if table.numeric else header, gap).split("\n"))
         out += ["", next(lines), "-" * sum(widths[column] for column in columns)]
         for heading, rows in body:
-            out += [wrapped(heading), *islice(lines, len(rows))]
+            out += [*filter(None, [wrapped(heading)]), *islice(lines, len(rows))]
     return "\n".join([*out, *([""] if notes else []), *(wrapped(note, "- ") for note in notes)])
 
 
@@ -139,7 +158,7 @@ def as_markdown(table: Table) -> str:
     header, body = _texts(table, _markdown, "**%s**", "<ins>%s</ins>")
     lines = [header, ["---", *["--:" if table.numeric else "---"] * len(table.columns)]]
     for heading, rows in body:
-        lines += [[f"*{heading}*", *[""] * len(table.columns)], *rows]
+        lines += [[f"*{heading}*", *[""] * len(table.columns)], *rows] if heading else rows
     out = [f"**{_markdown(table.title)}**", "", *(f"| {' | '.join(line)} |" for line in lines), ""]
     return "\n".join([*out, *(f"- {_markdown(note)}" for note in table.notes)]).rstrip() + "\n"
 
@@ -163,6 +182,7 @@ def _latex_pages(body: Body, columns: list[int]) -> Iterator[list[str]]:
     page: list[str] = []
     for title, rows in body:
         heading = rf"\midrule \multicolumn{{{len(columns)}}}{{l}}{{\textit{{{title}}}}} \\"
+        heading = heading if title else r"\midrule"
         if page and len(page) + len(rows) >= _LATEX_ROWS_PER_PAGE:
             yield page
             page = []
@@ -175,17 +195,19 @@ def _latex_pages(body: Body, columns: list[int]) -> Iterator[list[str]]:
     yield page
 
 
-def as_latex(table: Table) -> str:
-    """Floats to `\\input`. The notes follow the last one."""
+def as_latex(table: Table, name: str) -> str:
+    """Floats that compile alone or inside a document. The first is `tab:<name>`; notes follow the last."""
     header, body = _texts(table, _latex, r"\textbf{%s}", r"\underline{%s}")
     groups = _column_groups([1] * len(header), _LATEX_COLUMNS_PER_PAGE)
     pages = [(columns, page) for columns in groups for page in _latex_pages(body, columns)]
-    out = [r"% Needs \usepackage[T1]{fontenc} and \usepackage{booktabs,graphicx}."]
+    out, title = [_LATEX_START], _latex(table.title)
     for number, (columns, page) in enumerate(pages, start=1):
         out += [
             r"\begin{table}[htbp]",
             r"\centering\small",
-            rf"\caption{{{_latex(table.title)}{' (continued)' if number > 1 else ''}}}",
+            rf"\caption{{{title} (continued)}}"
+            if number > 1
+            else rf"\caption{{{title}}}\label{{tab:{name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{('r' if table.numeric else 'l') * (len(columns) - 1)}}}",
             r"\toprule",
@@ -198,4 +220,4 @@ def as_latex(table: Table) -> str:
             out.append(r"\par\smallskip\raggedright\scriptsize")
             out += [_latex(note) + r"\par" for note in table.notes]
         out.append(r"\end{table}")
-    return "\n".join(out) + "\n"
+    return "\n".join([*out, _LATEX_END]) + "\n"

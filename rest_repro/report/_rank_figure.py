@@ -1,10 +1,10 @@
-"""How far ReST misplaces each model on each target (the paper's Figure 4)."""
+"""How far a metric misplaces each model on each target (the paper's Figure 4)."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rest_repro.analysis import RestMethod
+from rest_repro.analysis import MetricMethod
 from rest_repro.report._figure import LABEL_POINTS, text_inches
 from rest_repro.report._report import Report
 
@@ -15,11 +15,11 @@ _CELL_WIDTH, _CELL_HEIGHT = 0.62, 0.24
 _MINUS = "\N{MINUS SIGN}"
 
 
-def rank_difference(figure: Figure, report: Report, rest: RestMethod) -> str:
+def rank_difference(figure: Figure, report: Report, method: MetricMethod) -> str:
     import seaborn
     from matplotlib.ticker import MaxNLocator
 
-    table, labels = rest.rank_differences(), report.model_labels(rest.hub)
+    table, labels = method.rank_differences(), report.model_labels(method.hub)
     models = [labels[model] for model in table.index]
     targets = [report.target_title(target) for target in table.columns]
     slanted = text_inches(targets) > _CELL_WIDTH - 0.05
@@ -49,7 +49,8 @@ def rank_difference(figure: Figure, report: Report, rest: RestMethod) -> str:
     axes.set_xticklabels(
         targets, rotation=35 * slanted, ha="right" if slanted else "center", rotation_mode="anchor"
     )
+    name = report.method_label(method.metric)
     return (
-        "A model's place by ReST minus its place by accuracy. Positive (blue): ReST underestimates it. "
-        "Negative (red): ReST overestimates it. Tied models share the mean of their places."
+        f"A model's place by {name} minus its place by accuracy. Positive (blue): {name} underestimates it. "
+        f"Negative (red): {name} overestimates it. Tied models share the mean of their places."
     )

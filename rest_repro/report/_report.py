@@ -15,6 +15,7 @@ _ORIGIN_NOTES = {
     REPLAYED: "replayed: computed from published measurements",
     REPORTED: "reported: copied from a paper",
 }
+_SCORED_ELSEWHERE = "replayed: computed from scores and accuracies that were measured elsewhere"
 _SOURCE_NOTES = {
     "photos": "source photos (a stand-in for ImageNet)",
     "none": "no source (a variant of ReST: the target's rank alone)",
@@ -78,13 +79,18 @@ class Report(Analysis):
 
     def notes(self, rows: pd.DataFrame, *, explain_sd: bool = True) -> list[str]:
         """The origins, settings and caveats of these rows."""
-        origins = [_ORIGIN_NOTES[origin] for origin in ORIGINS if origin in set(rows["origin"])]
+        meanings = _ORIGIN_NOTES | ({REPLAYED: _SCORED_ELSEWHERE} if self.scored_elsewhere else {})
+        origins = [meanings[origin] for origin in ORIGINS if origin in set(rows["origin"])]
         notes = [f"Origins. {'; '.join(origins)}."] if origins else []
         ours = rows[rows["origin"] != REPORTED]
         for provenance, own in self.by_provenance(ours):
             if settings := describe_settings(own):
                 notes.append(f"{heading(provenance)}: {settings}.")
-        notes += [f"{hub}: {record.note}" for hub, record in self.manifest.hubs.items() if record.note]
+        return notes + self.caveats(ours, explain_sd=explain_sd)
+
+    def caveats(self, ours: pd.DataFrame, *, explain_sd: bool = True) -> list[str]:
+        """Those of the hubs, and of the metrics in these measured or replayed rows."""
+        notes = [f"{hub}: {record.note}" for hub, record in self.manifest.hubs.items() if record.note]
         for metric in (self.manifest.metrics[name] for name in ours["metric"].unique()):
             if metric.caveat:
                 named = metric.caveat.startswith(metric.label.split()[0])
@@ -113,7 +119,7 @@ def describe_settings(rows: pd.DataFrame) -> str:
     parts = []
     if "reference" in rows and (records := [name for name in rows["reference"].unique() if name]):
         parts.append(f"from {', '.join(records)}")
-    rest = rows[rows["metric"] == "rest"]
+    rest = rows[(rows["metric"] == "rest") & rows["alpha"].notna()]  # a file of scores names no settings
     if len(rest):
         weights = [name for name in ("alpha", "gamma") if rest[name].nunique() == 1]
         about = [f"{name} {rest[name].iloc[0]:g}" for name in weights]

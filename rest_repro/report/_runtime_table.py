@@ -18,7 +18,7 @@ def runtime_table(report: Report) -> Table:
         if origin == REPORTED:
             # The timings table names no reference, and no hub has times printed in two places.
             printed = published.reported(
-                "seconds", hub, report.manifest.experiment.references, report.metrics
+                "seconds", hub, report.manifest.experiment.references, list(rows["metric"])
             )
             provenance = Provenance(hub, origin, published.REFERENCES[printed["reference"].iloc[0]].title)
         if rows.empty:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from rest_repro.analysis import RestMethod
+from rest_repro.analysis import MetricMethod
 from rest_repro.report._figure import COLOURS, LABEL_POINTS, TAU, text_inches
 from rest_repro.report._report import Report
 
@@ -22,11 +22,11 @@ _PAGE_INCHES = 11.5
 _MARKERS = "os^Dv*P"  # seven beside six colours: 42 models before a pair returns
 
 
-def score_accuracy(figure: Figure, report: Report, rest: RestMethod) -> str:
-    targets, labels = rest.targets, report.model_labels(rest.hub)
-    models = rest.rows["model"].unique()
-    titles = [f"{report.target_title(target)}\n{_describe_tau(rest, target)}" for target in targets]
-    plot_width = max(1.9, 1.25 * text_inches([line for title in titles for line in title.splitlines()]))
+def score_accuracy(figure: Figure, report: Report, method: MetricMethod) -> str:
+    targets, labels = method.targets, report.model_labels(method.hub)
+    models, name = method.rows["model"].unique(), report.method_label(method.metric)
+    titles = [f"{report.target_title(target)}\n{_describe_tau(method, target)}" for target in targets]
+    plot_width = max(1.9, 1.25 * text_inches("\n".join([*titles, f"{name} score"]).splitlines()))
     width = plot_width + 1.1 + text_inches([labels[model] for model in models])
     plot_height = max(1.6, _LINE_INCHES * (len(models) + 1))
     page = max(_PAGE_INCHES, 3.5 * plot_height)  # tall panels stand more abreast
@@ -35,16 +35,18 @@ def score_accuracy(figure: Figure, report: Report, rest: RestMethod) -> str:
     figure.set_size_inches(max(columns * width, 4.5), rows * (plot_height + 0.85))
     for position, (target, title) in enumerate(zip(targets, titles, strict=True)):
         axes = figure.add_subplot(rows, columns, position + 1)
-        _panel(axes, rest.points(target), labels, _LINE_INCHES / plot_height)
+        _panel(axes, method.points(target), labels, _LINE_INCHES / plot_height)
         axes.set_title(title, loc="left")
-        axes.set_xlabel("ReST score" if position + columns >= len(targets) else "")
+        axes.set_xlabel(f"{name} score" if position + columns >= len(targets) else "")
         axes.set_ylabel("Accuracy (%)" if position % columns == 0 else "")
-    spread = " Bars and ± give the standard deviation over seeds." if rest.rows["seed"].nunique() > 1 else ""
-    return f"ReST score against accuracy, a point for each model. Dashed: the least-squares fit.{spread}"
+    spread = (
+        " Bars and ± give the standard deviation over seeds." if method.rows["seed"].nunique() > 1 else ""
+    )
+    return f"{name} score against accuracy, a point for each model. Dashed: the least-squares fit.{spread}"
 
 
-def _describe_tau(rest: RestMethod, target: str) -> str:
-    agreement = rest.agreement_on(target)
+def _describe_tau(method: MetricMethod, target: str) -> str:
+    agreement = method.agreement_on(target)
     sd = f" ± {agreement.tau.std(ddof=1):.3f}" if len(agreement.tau) > 1 else ""
     return f"weighted {TAU} = {agreement.tau.mean():z.3f}{sd}{' (ties as chance)' if agreement.ties else ''}"
 

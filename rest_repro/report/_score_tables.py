@@ -46,7 +46,7 @@ def ensemble_table(report: Report) -> Table:
 def ensemble_accuracy_table(report: Report) -> Table:
     sections = []
     for hub in report.manifest.hubs:
-        printed = published.reported("ensembles", hub, report.manifest.experiment.references, report.metrics)
+        printed = report.choice.reported("ensembles", hub)
         for (name, size), rows in printed.groupby(["reference", "size"]):
             provenance = Provenance(hub, REPORTED, published.REFERENCES[name].title)
             section = new_section(provenance, f"{size} models", size=str(size))

@@ -54,12 +54,15 @@ class Section:
     rows: list[Row] = field(default_factory=list)
     summary: str = ""  # follows the heading; says why, where there are no rows
 
-    def mark_best(self, column: int, *, lowest: bool = False, least_size: float = 1) -> None:
+    def mark_best(
+        self, column: int, *, lowest: bool = False, least_size: float = 1, decimals: int | None = None
+    ) -> None:
         """Mark the best and second best of the cells that rest on the most models. Ties share a place."""
         cells = [row.cells[column] for row in self.rows if row.cells[column].value is not None]
         most = max((cell.models for cell in cells), default=0)
         cells = [cell for cell in cells if cell.models == most]
         values = without_round_off([cell.value if lowest else -cell.value for cell in cells], least_size)
+        values = values if decimals is None else values.round(decimals)
         distinct, order = np.unique(values, return_inverse=True)
         for cell, ahead in zip(cells, order, strict=True):
             if ahead < min(2, len(distinct) - 1):  # coming last is no distinction

@@ -20,6 +20,10 @@ class Experiment:
     figures: list[str] = field(default_factory=list)
     references: list[str] = field(default_factory=list)  # printed tables to set beside ours
     fresh_cache: bool = False
+    rows: list[str] = field(default_factory=list)  # the methods to show; all by default
+    columns: list[str] = field(default_factory=list)  # the targets to show, likewise
+    focus: list[str] = field(default_factory=list)  # the metrics that figures and audits are about
+    lower_is_better: list[str] = field(default_factory=list)  # of the metrics in a file of scores
 
 
 @dataclass

@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from rest_repro import analysis, models, published
+from rest_repro._errors import InputError
 from rest_repro.features import imagenet_accuracy
-from rest_repro.results import Results, manifest_of
+from rest_repro.results import HubRecord, Manifest, MetricRecord, Results, manifest_of
 from rest_repro.run._study import Study
 
 
@@ -28,6 +29,20 @@ def published_tables(study: Study) -> tuple[dict[str, list[dict[str, Any]]], lis
         for name, rows in found.items():
             tables[name] += rows
     return tables, []
+
+
+def check_choices(study: Study) -> None:
+    """A mistyped row or column is refused before the work, and not after it."""
+    if study.experiment.lower_is_better:
+        raise InputError("experiment.lower_is_better is for scores=FILE. Let a metric negate its own score.")
+    analysis.Choice(
+        Manifest(
+            experiment=study.experiment,
+            hubs={hub.name: HubRecord({}) for hub in study.hubs},
+            targets=[target.name for target in study.targets],
+            metrics={metric.name: MetricRecord(metric.label) for metric in study.metrics},
+        )
+    )
 
 
 def with_accuracies(results: Results, study: Study, trained: pd.DataFrame) -> Results:

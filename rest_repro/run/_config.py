@@ -68,6 +68,7 @@ class Config:
     download: bool = True
     strict: bool = False
     ground_truth: str | None = None
+    scores: str | None = None
     out: str | None = None
     redraw: str | None = None
     save_embeddings: str | None = None

@@ -9,8 +9,10 @@ from rest_repro._errors import InputError, RestError
 from rest_repro._progress import log
 from rest_repro.report import describe_results, publish
 from rest_repro.results import RESULT_FOLDER, Results, manifest_of, read_results, result_folder
+from rest_repro.run._accuracies import check_choices
 from rest_repro.run._config import Config
 from rest_repro.run._from_saved import describe_saved
+from rest_repro.run._outside import judge_scores
 from rest_repro.run._plan import describe_plan
 from rest_repro.run._resolve import resolve
 from rest_repro.run._run import run_shard, run_study, save_study
@@ -19,7 +21,7 @@ from rest_repro.run._sweep import combine
 
 # The keys that cannot change a measured value.
 _REDRAW_KEYS = ("redraw", "out", "experiment", "strict", "download", "device", "hydra")
-_MEASURING_KEYS = ("experiment.references", "experiment.fresh_cache")
+_MEASURING_KEYS = ("experiment.references", "experiment.fresh_cache", "experiment.lower_is_better")
 
 
 def run_job(
@@ -38,7 +40,11 @@ def run_job(
     if config.redraw:
         _report(_stored(config, given), out, strict=config.strict)
         return
+    if config.scores:
+        _report(judge_scores(config, overrides, in_sweep=bool(sweep_folder)), out, strict=config.strict)
+        return
     study = resolve(config, given, swept_paths)
+    check_choices(study)
     if study.save_to:
         check_saving(study, config.out)
     if config.shard is not None:

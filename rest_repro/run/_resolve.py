@@ -49,11 +49,6 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         raise InputError("Fine-tuning in float16 would need loss scaling. Use precision=bfloat16.")
     has_other_work = config.truth.method != "none" or config.save_embeddings
     metrics = () if has_other_work and not config.metrics.names else resolve_metrics(config.metrics.names)
-    truth = (
-        None
-        if config.ground_truth is None
-        else published.read_ground_truth(Path(config.ground_truth).expanduser())
-    )
     saved = SavedStudy(config, given) if config.embeddings else None
     if "hub.models" in given and not config.hub.each:
         config = replace(config, hub=_own_hub(config.hub, given))
@@ -68,6 +63,8 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         hubs = [_hub(hub, _every_setting(config, hub, name, given)) for hub in asked]
     for hub in hubs:
         hub.check_size(metrics)
+    names = [target.name for target in targets]
+    truth = None if config.ground_truth is None else published.read_ground_truth(config.ground_truth, names)
     judged = (
         truth is not None or config.truth.method != "none" or any(hub.has_published_accuracy for hub in hubs)
     )

@@ -89,7 +89,7 @@ def test_a_tie_of_all_models_counts_as_chance_in_every_table(made_up):
         assert f"{column}: 1 tied ranking(s) count as chance" in row["remarks"]
 
     alike = results.components.assign(**results.components.filter(regex="^(weight|source|target)_").iloc[0])
-    ((_, rest_method),) = Report(replace(results, components=alike)).rest_variants
+    ((_, rest_method),) = Report(replace(results, components=alike)).studied
     assert rest_method.tau_grid() == pytest.approx(chance)
 
 

@@ -79,10 +79,17 @@ def test_one_target_has_size_and_chance_and_says_why_there_is_no_more(tmp_path):
 
 
 def test_the_fixed_ranking_learns_from_the_files_other_targets_and_never_from_its_own():
-    truth = {"CIFAR-10": [1, 2, 3], "cars": [30, 20, 10], "partly": [1, np.nan, 3]}
+    truth = {"CIFAR-10": [1, 2, 3], "cars": [30, 20, 10], "alone": [1, np.nan, np.nan]}
     results = judged(truth, ["cifar10"])
     assert results.manifest["baselines"]["mine"]["fixed_ranking"] == {"cifar10": {"a": 3, "b": 2, "c": 1}}
     assert results.agreement.set_index("metric").loc["fixed_ranking", "tau_w"] == -1
+
+
+def test_a_target_with_a_gap_still_teaches_the_fixed_ranking():
+    results = judged({"birds": [1, 2, 3], "cars": [30, 20, 10], "partly": [5, np.nan, 1]}, ["birds"])
+    # Among three models, the ranks 1 and 2 of two stand at 1.25 and 2.75.
+    expected = {"a": (3 + 2.75) / 2, "b": 2, "c": (1 + 1.25) / 2}
+    assert results.manifest["baselines"]["mine"]["fixed_ranking"] == {"birds": expected}
 
 
 def test_an_imagenet_accuracy_is_replayed_and_ranks_the_models_that_have_one(tmp_path):

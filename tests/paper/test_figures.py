@@ -14,7 +14,7 @@ LONG_NAMES = ["timm:resnet18.a1_in1k", "hf:google/vit-base-patch16-224", r"_run$
 
 
 def rest_variants(results):
-    return [rest for _, rest in Report(results).rest_variants]
+    return [rest for _, rest in Report(results).studied]
 
 
 def visible_texts(figure):
@@ -61,8 +61,8 @@ def test_any_size_of_hub_is_readable(made_up, tmp_path, kind, models, targets):
 
 def test_variants_that_leave_rest_alone_share_a_figure_that_names_the_probe(benchmark_shaped):
     report = Report(benchmark_shaped(metrics=["rest"], targets=2, seeds=1))
-    ((_, rest),) = report.rest_variants
-    assert file_stems("kind", report) == ["figure_kind_mine_measured"]
+    ((_, rest),) = report.studied
+    assert file_stems("kind", report, [rest]) == ["figure_kind_mine_measured"]
     assert describe_origin(report, rest).endswith("Accuracies: a linear probe's test accuracy.")
 
 
@@ -88,11 +88,10 @@ def test_measured_and_replayed_rows_get_a_figure_each(replayed):
     both = pd.concat([results.scores, results.scores.assign(origin="measured")])
     truth = results.scores[["hub", "model", "target"]].assign(accuracy=50.0)
     report = Report(replace(results, scores=both, ground_truth=truth))
-    (_, measured), (_, replay) = report.rest_variants
+    (_, measured), (_, replay) = report.studied
     assert set(measured.points("cifar10")["accuracy"]) == {50}
     assert replay.points("cifar10").loc["resnet152", "accuracy"] == 97.53
-    report.rest_variants.append((None, replace(replay, variant="?")))
-    assert len(set(file_stems("kind", report))) == 3
+    assert len(set(file_stems("kind", report, [measured, replay, replace(replay, variant="?")]))) == 3
 
 
 def test_the_grid_passes_through_the_runs_own_agreement(made_up):

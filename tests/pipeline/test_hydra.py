@@ -201,7 +201,7 @@ def overlay_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("overlays")
 
 
-@pytest.mark.parametrize("experiment", preset_names("experiment"))
+@pytest.mark.parametrize("experiment", sorted(set(preset_names("experiment")) - {"medical", "torchgeo"}))
 def test_every_overlay_runs_from_images_to_tables(hydra_main, study, experiment, overlay_cache, monkeypatch):
     monkeypatch.setenv("REST_REPRO_CACHE", str(overlay_cache))
     hydra_main(f"+experiment={experiment}", *study, "repeats=1", "out=out")

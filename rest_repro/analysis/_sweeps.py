@@ -1,0 +1,97 @@
+"""A metric under the settings of a sweep, which its variants name as `key=value`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rest_repro._ties import places
+from rest_repro.analysis._agreement import Record
+from rest_repro.analysis._methods import Agreement, MetricMethod
+
+_SETTING = re.compile(r"\+*([^\s=,]+) ?= ?([^\s,]+),?")
+
+
+@dataclass(frozen=True, eq=False)
+class SweptMethod(MetricMethod):
+    """The best of its `candidates` by mean tau, under the part of their variant that they share."""
+
+    candidates: Sequence[MetricMethod]
+
+    @property
+    def settings(self) -> pd.DataFrame:
+        """A row for each candidate, and a column for each key that varies."""
+        return _settings(self.candidates)
+
+    @property
+    def taus(self) -> pd.DataFrame:
+        """A row for each candidate, and a column for each target."""
+        return pd.DataFrame(_taus(self.candidates), columns=self.targets)
+
+    @property
+    def best(self) -> int:
+        return _best(self.taus)
+
+    def tuning(self) -> Iterator[Record]:
+        """Agreement under the best setting in sample, and with each target held out of the choice."""
+        taus = self.taus
+        chosen = self.candidates[self.best]
+        best = {"weights": "in_sample", "target": "", "setting": chosen.variant}
+        yield best | chosen.agreement().with_intervals()
+        if len(self.targets) > 1:
+            folds = {target: self.candidates[_best(taus.drop(columns=target))] for target in self.targets}
+            held_out = {target: method.agreement_on(target) for target, method in folds.items()}
+            for target, agreement in {"": _joined(list(held_out.values())), **held_out}.items():
+                setting = folds[target].variant if target else ""
+                yield {
+                    "weights": "held_out",
+                    "target": target,
+                    "setting": setting,
+                } | agreement.with_intervals()
+
+
+def unswept(variant: str) -> str:
+    return " ".join(_SETTING.sub("", variant).split())
+
+
+def as_sweep(methods: Sequence[MetricMethod]) -> SweptMethod | None:
+    """Of the settings that cover as much as any, since only those can be compared. It takes two."""
+    widest = max(methods, key=lambda method: method.covers.sum())
+    alike = {
+        method.variant: method
+        for method in methods
+        if _SETTING.search(method.variant)
+        and method.accuracy.index.equals(widest.accuracy.index)
+        and (len(method.scores), method.covers.tobytes()) == (len(widest.scores), widest.covers.tobytes())
+    }
+    candidates = list(alike.values())
+    if _settings(candidates).empty:
+        return None
+    best = candidates[_best(pd.DataFrame(_taus(candidates)))]
+    shared = unswept(best.variant)
+    return SweptMethod(
+        best.metric, shared, best.origin, best.scores, best.accuracy, best.hub, best.rows, candidates
+    )
+
+
+def _settings(candidates: Sequence[MetricMethod]) -> pd.DataFrame:
+    table = pd.DataFrame([dict(_SETTING.findall(method.variant)) for method in candidates]).fillna("")
+    return table.loc[:, table.nunique() > 1]
+
+
+def _taus(candidates: Sequence[MetricMethod]) -> list[np.ndarray]:
+    return [method.agreement().tau.mean(axis=0) for method in candidates]
+
+
+def _best(taus: pd.DataFrame) -> int:
+    """The first of those that tie."""
+    return int(places(taus.mean(axis="columns"), least_size=1).argmin())
+
+
+def _joined(by_target: Sequence[Agreement]) -> Agreement:
+    # Under some settings no seed moves the scores, and those have one row.
+    taus = np.hstack(np.broadcast_arrays(*(one.tau for one in by_target)))
+    regrets = np.hstack(np.broadcast_arrays(*(one.regret for one in by_target)))
+    return Agreement(taus, regrets, sum(one.ties for one in by_target))
