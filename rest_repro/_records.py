@@ -19,10 +19,12 @@ PREPROCESS = ("native", "crop", "squash")
 SHIFTS = ("absolute", "signed")
 MEASURED, REPLAYED, REPORTED = ORIGINS = ("measured", "replayed", "reported")
 DEFAULT_SAMPLES = 200
+FEWEST_SAMPLES = 20  # that the paper's main results rest on
 DEFAULT_LABELLED_SAMPLES = 2000  # of `rank`; Hydra reads the whole split, as the paper does
 DEFAULT_RESAMPLES = 30
-# k-NN leads where there are labels, and ReST where there are none: docs/benchmark.md says why.
-DEFAULT_METRICS = ("knn", "core")
+# Ridge leads where there are labels, and ReST where there are none: docs/benchmark.md says why.
+DEFAULT_METRICS = ("ridge", "rest", "knn", "leep", "logme")
+HEADLESS_NOTE = "It has no trained classifier, so it is scored without one."
 
 # What is to be predicted for an image: its class, its tags, a number, or nothing.
 Task = Literal["classification", "multilabel", "regression", "none"]
@@ -171,11 +173,14 @@ class Evidence:
     target: Features | None = None  # ReST's unlabelled sample; None when zero-shot
     source: Features | None = None  # as many rows as `target`; None when zero-shot or source=none
     data: Features | None = None  # the other metrics' sample: the labelled one, or else the unlabelled one
-    labels: NDArray[np.int64] | None = None  # of `data`
+    labels: NDArray[Any] | None = None  # of `data`: class numbers, a matrix of tags, or numbers
+    task: Task = "classification"
+    groups: NDArray[np.intp] | None = None  # of `data`: shared by a group's images, and by near-copies
+    unlabelled: Features | None = None  # of a partly labelled set; joins `data` for the label-free metrics
 
 
 # "source" stands for ReST's pair of samples; "features" and "logits" are those of `Evidence.data`.
-Need = Literal["weights", "source", "features", "logits", "labels"]
+Need = Literal["weights", "source", "features", "logits", "labels", "groups"]
 # One model's measurements: plain numbers, or arrays where the hub step needs them.
 Parts = Mapping[str, Any]
 
@@ -191,6 +196,7 @@ class Metric:
     measure: Callable[[Evidence, Settings], Parts]
     combine: Callable[[Sequence[Parts], Settings], NDArray[np.float64]]
     caveat: str = ""  # printed wherever the metric appears
+    tasks: tuple[Task, ...] = ("classification",)  # that it serves, if it needs labels
     slow: bool = False  # too costly to repeat on resampled images
     code: tuple[Callable[..., Any], ...] = ()  # the functions that `metrics.code_version` starts from
 

@@ -1,2 +1,2 @@
-# Those of rest-rank: k-NN leads where there are labels, and ReST where there are none.
-names: [knn, core]
+# Those of rest-rank: ridge leads where there are labels, and ReST where there are none.
+names: [ridge, rest, knn, leep, logme]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rest_repro._records import DEFAULT_LABELLED_SAMPLES, Settings
 from rest_repro.features import Embedded, embed_arrays, read_embedded, save_embedded
-from rest_repro.inputs import counted
+from rest_repro.inputs import UNLABELLED, counted
 
 
 class Embeddings(Mapping[str, NDArray[np.float32]]):
@@ -34,18 +34,21 @@ class Embeddings(Mapping[str, NDArray[np.float32]]):
         features: Mapping[str, ArrayLike],
         labels: Iterable[Any] | None = None,
         groups: Iterable[Any] | None = None,
+        *,
+        task: str = "auto",
     ) -> "Embeddings":
         """Embeddings of features that you computed yourself. They are copied, as float32.
 
         Args:
             features: For each model's name, an array or tensor of shape (images, width).
-            labels: Each image's class.
+            labels: Each image's class, tags or number, in any form that `rank` takes.
             groups: Each image's group, such as its patient or video.
+            task: How to read the labels, as in `rank`.
 
         ReST needs a model's weights, and LEEP, NCE and LEAD its logits, so those stand aside.
         """
         settings = Settings(source="none", labelled_samples=DEFAULT_LABELLED_SAMPLES)
-        return cls(embed_arrays(features, labels, groups, settings))
+        return cls(embed_arrays(features, labels, groups, task, settings))
 
     @property
     def models(self) -> list[str]:
@@ -59,11 +62,20 @@ class Embeddings(Mapping[str, NDArray[np.float32]]):
 
     @property
     def labels(self) -> NDArray[Any] | None:
-        """Each image's class, or None without labels. Whole numbers come as integers, others as text."""
+        """Each image's class, list of tags or number; or None where no image has a label.
+
+        Classes that are whole numbers come as integers, others as text. An unlabelled image has None, or NaN
+        among numbers.
+        """
         known = self._target.annotations
-        if known.classes is None:
-            return None if known.numbers is None else np.array(known.numbers)
-        return _as_given(known.class_names)[list(known.classes)]
+        if known.classes is not None:
+            names = _as_given(known.class_names)
+            return (np.array([*names.tolist(), None]) if UNLABELLED in known.classes else names)[
+                list(known.classes)
+            ]
+        if known.tags is not None:
+            return np.fromiter((None if tags is None else list(tags) for tags in known.tags), object)
+        return None if known.numbers is None else np.array(known.numbers, np.float64)
 
     @property
     def groups(self) -> NDArray[Any] | None:

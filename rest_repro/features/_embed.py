@@ -14,6 +14,7 @@ from rest_repro.features._execution import Execution
 from rest_repro.features._extractor import Extractor, UnreadableImages
 from rest_repro.features._pixels import PixelStore
 from rest_repro.features._samples import Sampling
+from rest_repro.features._thumbnails import Thumbnails
 
 Located = Sequence[tuple[models.ModelSpec, models.Weights]]
 Result = TypeVar("Result")
@@ -43,15 +44,16 @@ def embed_hub(
     with PixelStore(execution.cache) as pixels:
         extractors = [Extractor(*model, settings.preprocess, execution, pixels) for model in located]
         failures: dict[str, str] = {}
+        thumbnails = Thumbnails(execution.cache)
         while True:
             samples = sampling.draw(roles, settings, every_image=every_image)
             try:
-                embedded = _embed_each(extractors, samples.images, failures, stop_at_failure)
+                embedded = _embed_each(extractors, thumbnails.watch(samples), failures, stop_at_failure)
             except UnreadableImages as error:
                 # Only decoding shows a broken file. It gives way to the next image, for every model.
                 sampling.reject(samples, error.reasons)
             else:
-                return Embedded(samples, embedded, failures, execution.dtype)
+                return Embedded(thumbnails.added(), embedded, failures, execution.dtype)
 
 
 def imagenet_accuracy(spec: models.ModelSpec) -> float | None:

@@ -1,19 +1,23 @@
 """Draw the images that a run embeds, and say which of them each metric reads."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NoReturn, Self
+
+from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
-from rest_repro._records import LazyImage, Sample, Settings
-from rest_repro.inputs import Annotations, ImageSet, Sampler
+from rest_repro._records import DEFAULT_SAMPLES, FEWEST_SAMPLES, LazyImage, Sample, Settings
+from rest_repro.features._copies import Units, find_units
+from rest_repro.inputs import Annotations, ImageSet, Sampler, counted
 
-# The three samples: ReST's of the target and of the source, and the one that the other metrics read.
-ROLES = ("target", "source", "data")
+# The samples: ReST's of the target and of the source; the one that the other metrics read; and, in a partly
+# labelled set, the images without a label that the label-free ones read beside it.
+ROLES = ("target", "source", "data", "unlabelled")
 # The settings that decide which images are drawn.
 SAMPLING_SETTINGS = ("source", "k", "samples", "labelled_samples", "labelled_per_class", "seed")
-_PAPERS_SMALLEST_SAMPLE = 20
 
 
 def set_of(role: str) -> str:
@@ -41,6 +45,10 @@ class ImageRows:
     annotations: Annotations
     skipped: dict[str, str]  # the names passed over, and why
     notes: list[str]
+    thumbnails: Sequence[bytes] | None = None  # to find near-copies by
+    previews: Mapping[str, list[str]] = field(
+        default_factory=dict
+    )  # a few JPEG files of each class, in base64
 
     def detached(self) -> Self:
         """The same rows, with no hold on files or on the caller's objects."""
@@ -65,13 +73,23 @@ class Samples:
     def annotations(self) -> Annotations:
         return self.sets["target"].annotations if self.sets else Annotations()
 
-    @property
-    def labels(self) -> list[int] | None:
-        """The classes of the role "data", where there are at least two."""
-        classes = self.annotations.classes
-        if "data" not in self.rows or classes is None or self.annotations.class_count == 1:
+    @cached_property
+    def labels(self) -> NDArray[Any] | None:
+        """The targets of the role "data", where there is something to learn."""
+        if "data" not in self.rows or not _can_be_learnt(self.annotations):
             return None
-        return [classes[row] for row in self.rows["data"]]
+        return self.annotations.targets(self.rows["data"])
+
+    @cached_property
+    def units(self) -> Units:
+        """Which images of the role "data" must stay on one side of every split."""
+        target, rows = self.sets["target"], self.rows["data"]
+        return find_units(
+            [target.images[row].digest for row in rows],
+            target.thumbnails and [target.thumbnails[row] for row in rows],
+            target.annotations.take(rows).groups,
+            self.labels if target.annotations.task == "classification" else None,
+        )
 
     @property
     def used_sets(self) -> dict[str, ImageRows]:
@@ -87,27 +105,38 @@ class Samples:
 
     def fingerprint(self, role: str) -> str:
         digests = [image.digest for image in self.images_of(role)]
-        return digest_of(digests, self.labels if role == "data" else None)
+        return digest_of(
+            digests, self.labels.tolist() if role == "data" and self.labels is not None else None
+        )
+
+    def copies_note(self) -> list[str]:
+        """Costs a search for copies, so ask only where a metric reads the groups."""
+        if self.labels is None or not (count := self.units.copies):
+            return []
+        copies = counted(count, "is a copy or near-copy", "are copies or near-copies")
+        return [f"Of the labelled images, {copies} of others. They stay on one side of every split."]
 
     def notes(self) -> list[str]:
         notes = [note for chosen in self.used_sets.values() for note in chosen.notes]
-        if self.annotations.groups is not None:
-            notes.append("The metrics do not read the groups, so near-copies within one flatter the scores.")
         if "target" not in self.rows:
             return notes
         drawn, wanted = len(self.rows["target"]), self.settings.sample_size(self.annotations.class_count)
         if drawn < wanted:
             notes.append(f"ReST used {drawn} images a side, not {wanted}: there are no more to draw.")
-        elif drawn < _PAPERS_SMALLEST_SAMPLE:
+        elif drawn < FEWEST_SAMPLES:
             notes.append(
                 f"ReST read only {drawn} images a side, where the paper's main results rest on "
-                f"{_PAPERS_SMALLEST_SAMPLE} or more. Raise samples for a steadier score."
+                f"{FEWEST_SAMPLES} or more. Raise samples for a steadier score."
             )
         if "source" not in self.rows:
             notes.append(
                 "With no source, ReST scores the target's stable rank alone: a variant of the paper's."
             )
         return notes
+
+
+def _can_be_learnt(annotations: Annotations) -> bool:
+    return annotations.task != "none" and annotations.class_count != 1
 
 
 class Sampling:
@@ -129,6 +158,8 @@ class Sampling:
             drawn = {side: self._random(side, size, settings.seed) for side in self._samplers}
         if "data" in roles:
             drawn["data"] = self._data_sample(settings, data_seed)
+        if "unlabelled" in roles and (rest := self._without_labels(settings)).images:
+            drawn["unlabelled"] = rest
         wanted = dict(drawn)
         if every_image:
             wanted["all"] = self._random("target", len(self._samplers["target"].image_set), settings.seed)
@@ -149,25 +180,35 @@ class Sampling:
                     self._samplers[side].reject(image, reasons[image.digest])
 
     @property
-    def _classes(self) -> int:
-        return self._samplers["target"].image_set.annotations.class_count or 0
+    def _annotations(self) -> Annotations:
+        return self._samplers["target"].image_set.annotations
 
     def _data_seed(self, settings: Settings) -> int:
         """Repeats vary the sample. A whole split is no sample, so its repeats share the first one's work."""
         capped = settings.labelled_samples or settings.labelled_per_class
-        return settings.seed if self._first_seed is None or capped or self._classes < 2 else self._first_seed
+        whole = _can_be_learnt(self._annotations) and not capped
+        return self._first_seed if whole and self._first_seed is not None else settings.seed
 
     def _unlabelled_size(self, settings: Settings) -> int:
         # The other metrics, and saved embeddings, need images even where ReST is zero-shot.
-        return replace(settings, gamma=1, k=settings.k or 1).sample_size(self._classes)
+        return replace(settings, gamma=1, k=settings.k or 1).sample_size(self._annotations.class_count)
 
     def _data_sample(self, settings: Settings, seed: int) -> Sample:
-        if self._classes < 2:
+        if not _can_be_learnt(self._annotations):
             return self._random("target", self._unlabelled_size(settings), seed)
         total, per_class = settings.labelled_samples, settings.labelled_per_class
         return self._enough(
             "target", self._samplers["target"].stratified(seed, total=total, per_class=per_class)
         )
+
+    def _without_labels(self, settings: Settings) -> Sample:
+        """Of a partly labelled set: those among a random sample."""
+        whole = self._samplers["target"].image_set
+        labelled = {whole.names[row] for row in self._annotations.labelled_rows()}
+        if not _can_be_learnt(self._annotations) or len(labelled) == len(whole):
+            return Sample(())
+        sample = self._samplers["target"].random(settings.samples or DEFAULT_SAMPLES, settings.seed)
+        return Sample(tuple(image for image in sample.images if image.name not in labelled))
 
     def _random(self, side: str, size: int, seed: int) -> Sample:
         return self._enough(side, self._samplers[side].random(size, seed))

@@ -18,10 +18,11 @@ from rest_repro._errors import InputError
 from rest_repro._files import digest_of
 from rest_repro._folders import MANIFEST, FolderKind, without_home
 from rest_repro._records import Features, Settings
+from rest_repro.features._copies import SIDE
 from rest_repro.features._draws import Draw
 from rest_repro.features._embedded import Embedded, EmbeddedModel, ModelFacts
 from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, ImageRows, Samples, set_of, without_pixels
-from rest_repro.inputs import Annotations, some
+from rest_repro.inputs import UNLABELLED, Annotations, some
 
 # These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration
 # and a new folder under tests/formats.
@@ -40,6 +41,7 @@ class _SavedSet:
     annotations: Annotations
     skipped: dict[str, str]
     notes: list[str]
+    thumbnails: list[bytes] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,13 +173,21 @@ def _saved_set(chosen: ImageRows) -> _SavedSet:
         annotations=chosen.annotations,
         skipped=without_home(chosen.skipped),
         notes=without_home(chosen.notes),
+        thumbnails=list(chosen.thumbnails) if chosen.thumbnails else None,
     )
 
 
 def _image_rows(saved: _SavedSet) -> ImageRows:
     images = list(map(without_pixels, saved.names, saved.digests))
     return ImageRows(
-        saved.name, saved.description, images, saved.keys, saved.annotations, saved.skipped, saved.notes
+        saved.name,
+        saved.description,
+        images,
+        saved.keys,
+        saved.annotations,
+        saved.skipped,
+        saved.notes,
+        saved.thumbnails,
     )
 
 
@@ -220,12 +230,14 @@ def _faults(saved: _SavedManifest, folder: Path, models: Collection[str] | None)
         known = one.annotations
         if any(len(column) != counts[side] for column in (one.digests, one.keys, *known.columns().values())):
             yield f"the columns of {one.name} differ in length"
-        if not all(0 <= number < len(known.class_names) for number in known.classes or ()):
+        if not all(UNLABELLED <= number < len(known.class_names) for number in known.classes or ()):
             yield f"{one.name} has a class without a name"
+        if one.thumbnails and [len(grey) for grey in one.thumbnails] != [SIDE**2] * counts[side]:
+            yield f"{one.name} does not have a thumbnail for each image"
         if not isinstance(one.description.get("images"), int):
             yield f"{one.name} does not say how many images it has"
     for samples in (saved.samples, *(draw.rows for draw in saved.draws)):
-        if set(samples) != set(saved.samples):
+        if (set(samples) ^ set(saved.samples)) - {"unlabelled"}:
             yield "a draw lacks one of its samples"
         for role, rows in samples.items():
             if role not in ROLES or not all(0 <= row < counts.get(set_of(role), 0) for row in rows):

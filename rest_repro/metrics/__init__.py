@@ -15,11 +15,13 @@ Only the names in `__all__` are promised to users. The others here serve the res
 from rest_repro.metrics._checks import as_array, check_matrix
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
 from rest_repro.metrics._gbc import gbc
+from rest_repro.metrics._head import Head, fit_head
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
 from rest_repro.metrics._knn import knn
 from rest_repro.metrics._lead import lead
 from rest_repro.metrics._leep import leep
 from rest_repro.metrics._logme import logme
+from rest_repro.metrics._measures import Measure, measure_for
 from rest_repro.metrics._nce import nce
 from rest_repro.metrics._ncti import ncti
 from rest_repro.metrics._nleep import nleep
@@ -28,9 +30,10 @@ from rest_repro.metrics._parc import parc
 from rest_repro.metrics._rankme import rankme
 from rest_repro.metrics._resolve import resolve_metrics
 from rest_repro.metrics._rest import REST_COLUMNS, rest, rest_grid, stable_rank, standardised_components
+from rest_repro.metrics._ridge import ridge
 from rest_repro.metrics._sfda import sfda
 from rest_repro.metrics._sfda_com import sfda_com
-from rest_repro.metrics._table import METRICS
+from rest_repro.metrics._table import ESTIMATE, METRICS
 from rest_repro.metrics._transrate import transrate
 from rest_repro.metrics._version import code_version
 
@@ -52,6 +55,7 @@ __all__ = [
     "parc",
     "rankme",
     "rest",
+    "ridge",
     "sfda",
     "sfda_com",
     "stable_rank",

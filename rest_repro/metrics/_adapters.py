@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
-from rest_repro._records import Evidence, Metric, Need, Parts, Settings
+from rest_repro._records import Evidence, Metric, Need, Parts, Settings, Task
 from rest_repro.metrics._checks import as_array
 from rest_repro.metrics._hub import part
 from rest_repro.metrics._linalg import Floats
@@ -25,22 +25,26 @@ def built_in(
     *,
     caveat: str = "",
     slow: bool = False,
+    tasks: tuple[Task, ...] = ("classification",),
 ) -> Metric:
     """A metric from a function that returns a score, or else the parts that `combine` takes.
 
-    Parameter names say what they are given: the arrays, and the settings `seed` and `logarithm`.
+    Parameter names say what they are given: the arrays, `groups`, `task`, `seed` and `logarithm`.
     """
-    needs = frozenset(need for need in ARRAYS if need in inspect.signature(function).parameters)
+    parameters = inspect.signature(function).parameters
+    arrays = frozenset(need for need in ARRAYS if need in parameters)
+    needs: frozenset[Need] = arrays | {"groups"} if "groups" in parameters else arrays
 
     def measure(evidence: Evidence, settings: Settings) -> Parts:
-        result = function(**_arrays(evidence, needs, label), **_options(function, settings))
+        about = {name: getattr(evidence, name) for name in ("groups", "task") if name in parameters}
+        result = function(**_arrays(evidence, arrays, label), **about, **_options(function, settings))
         return result if combine else {"score": result}
 
     def combine_hub(hub: Sequence[Parts], settings: Settings) -> Floats:
         return combine(hub, **_options(combine, settings)) if combine else _scores(hub, settings)
 
     code = (built_in, function, combine) if combine else (built_in, function)
-    return Metric(name, label, needs, measure, combine_hub, caveat=caveat, slow=slow, code=code)
+    return Metric(name, label, needs, measure, combine_hub, caveat=caveat, tasks=tasks, slow=slow, code=code)
 
 
 def users_own(name: str, function: Callable[..., Any]) -> Metric:

@@ -84,7 +84,7 @@ def check_matrix(values: ArrayLike, name: str = "features") -> NDArray[Any]:
 def check_labelled(values: ArrayLike, labels: ArrayLike, metric: str, name: str = "features") -> Labelled:
     """A matrix whose rows differ, with one label for each row and at least two classes."""
     matrix = check_matrix(values, name)
-    numbers = _class_numbers(labels, len(matrix), name)
+    numbers = label_numbers(labels, len(matrix), "labels", name)
     counts = np.bincount(numbers)
     if len(counts) < 2:
         raise InputError(f"{metric} needs at least two classes, but the labels hold a single class.")
@@ -103,13 +103,14 @@ def rows_are_copies(matrix: NDArray[Any]) -> bool:
     return all(np.abs(row - first).max() <= tolerance for row in matrix)
 
 
-def _class_numbers(labels: Any, rows: int, name: str) -> NDArray[np.intp]:
-    values = as_array(labels, "labels")
+def label_numbers(labels: Any, rows: int, kind: str, name: str = "features") -> NDArray[np.intp]:
+    """Labels or groups, as `kind` says, numbered from 0 in their own order."""
+    values = as_array(labels, kind)
     if values.dtype.kind in "US" and isinstance(labels, list | tuple):
         values = np.array(labels, dtype=object)  # or else a NaN among strings would become the class "nan"
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(
-            f"Give one label for each of the {rows} rows of {name}; got labels of shape {values.shape}."
+            f"Give one {kind[:-1]} for each of the {rows} rows of {name}; got {kind} of shape {values.shape}."
             + (" For one-hot labels, pass labels.argmax(axis=1)." if values.ndim == 2 else "")
         )
     values = values.ravel()
@@ -121,11 +122,11 @@ def _class_numbers(labels: Any, rows: int, name: str) -> NDArray[np.intp]:
         try:
             numbers = pd.factorize(values.astype(object), sort=True)[0]
         except TypeError as error:
-            raise InputError(f"The labels must be plain numbers or strings: {error}.") from error
+            raise InputError(f"The {kind} must be plain numbers or strings: {error}.") from error
         missing = numbers < 0
     if missing.any():
         raise InputError(
-            f"{missing.sum()} of {rows} labels are missing or non-finite, first in row {missing.argmax()}. "
+            f"{missing.sum()} of {rows} {kind} are missing or non-finite, first in row {missing.argmax()}. "
             "Label those rows or drop them."
         )
     return numbers.astype(np.intp)

@@ -17,6 +17,8 @@ Function = Callable[..., Any]
 
 # `Ranking.to_dataframe()` has these beside a column for each metric.
 RESERVED_COLUMNS = ("rank", "model", "first_share", "parameters", "images_per_second")
+# Not kept for the built-in metric unless that is asked for too: a user's function may have had it first.
+_SHARED_NAMES = {"ridge"}
 
 
 def resolve_metrics(wanted: str | Function | Iterable[str | Function]) -> tuple[Metric, ...]:
@@ -26,17 +28,18 @@ def resolve_metrics(wanted: str | Function | Iterable[str | Function]) -> tuple[
     """
     found: dict[str, Metric] = {}
     functions: list[Function] = []
-    for entry in [wanted] if isinstance(wanted, str) or callable(wanted) else wanted:
-        item = _imported(entry) if isinstance(entry, str) and ":" in entry else entry
-        if isinstance(item, str):
-            found |= {name: METRICS[name] for name in _expand(item)}
+    entries = [wanted] if isinstance(wanted, str) or callable(wanted) else wanted
+    items = [_imported(entry) if isinstance(entry, str) and ":" in entry else entry for entry in entries]
+    asked = {name for item in items for name in _built_in(item)}
+    taken = {*METRICS, *GROUPS, *RESERVED_COLUMNS} - (_SHARED_NAMES - asked)
+    for item in items:
+        if names := _built_in(item):
+            found |= {name: METRICS[name] for name in names}
         elif not callable(item):
             raise InputError(f"A metric is a name or a function; got {item!r}.")
-        elif ours := [name for name in METRICS if getattr(metrics, name) is item]:
-            found[ours[0]] = METRICS[ours[0]]
         elif item not in functions:
             functions.append(item)
-            name = _free_name(item, {*METRICS, *GROUPS, *RESERVED_COLUMNS, *found})
+            name = _free_name(item, {*taken, *found})
             found[name] = users_own(name, item)
     if not found:
         raise InputError("No metric was given. Name at least one, such as rest.")
@@ -57,10 +60,13 @@ def _imported(reference: str) -> Function:
     return function
 
 
-def _expand(text: str) -> tuple[str, ...]:
-    name = text.strip().lower()
+def _built_in(item: object) -> tuple[str, ...]:
+    """The names that a name, a group or one of our own functions stands for."""
+    if not isinstance(item, str):
+        return tuple(name for name in METRICS if getattr(metrics, name) is item)
+    name = item.strip().lower()
     if name not in METRICS and name not in GROUPS:
-        raise unknown_name("metric", text, [*METRICS, *GROUPS])
+        raise unknown_name("metric", item, [*METRICS, *GROUPS])
     return GROUPS.get(name, (name,))
 
 

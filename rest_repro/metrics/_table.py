@@ -2,6 +2,7 @@
 
 from rest_repro._records import Metric
 from rest_repro.metrics._adapters import built_in
+from rest_repro.metrics._estimate import estimate, estimated_values
 from rest_repro.metrics._etran import combine_etran, etran_cls, etran_energy, measure_etran
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
@@ -16,8 +17,10 @@ from rest_repro.metrics._pactran import pactran
 from rest_repro.metrics._parc import parc
 from rest_repro.metrics._rankme import rankme
 from rest_repro.metrics._rest import combine_rest, measure_rest
+from rest_repro.metrics._ridge import combine_ridge, ridge_losses
 from rest_repro.metrics._sfda import sfda
 from rest_repro.metrics._sfda_com import combine_sfda_com, measure_sfda_com
+from rest_repro.metrics._targets import TASKS
 from rest_repro.metrics._transrate import transrate
 
 LEAD_CAVEAT = "LEAD's code and constants are unpublished: this is one reading of its paper, not the authors'."
@@ -31,7 +34,7 @@ METRICS: dict[str, Metric] = {
         built_in("leep", "LEEP", leep),
         built_in("nce", "NCE", nce),
         built_in("nleep", "NLEEP", nleep, slow=True),
-        built_in("logme", "LogME", logme),
+        built_in("logme", "LogME", logme, tasks=TASKS),
         built_in("sfda", "SFDA", sfda),
         built_in("pactran", "PACTran", pactran, slow=True),
         built_in("rankme", "RankMe", rankme),
@@ -45,10 +48,13 @@ METRICS: dict[str, Metric] = {
         built_in("gbc", "GBC", gbc),
         built_in("parc", "PARC", parc),
         built_in("ncti", "NCTI", measure_ncti, combine_ncti),
-        built_in("knn", "k-NN", knn),
+        built_in("knn", "k-NN", knn, tasks=TASKS),
         built_in(
             "sfda_com", "SFDA-com", measure_sfda_com, combine_sfda_com, caveat=SFDA_COM_CAVEAT, slow=True
         ),
+        built_in("ridge", "Ridge", ridge_losses, combine_ridge, tasks=TASKS, slow=True),
     )
 }
+# Measured and cached as a metric is, though it gives no score.
+ESTIMATE = built_in("(estimate)", "The estimate", estimate, estimated_values, tasks=TASKS, slow=True)
 GROUPS = {"core": ("rest", "leep", "logme", "sfda"), "all": tuple(METRICS)}

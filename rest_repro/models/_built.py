@@ -14,7 +14,6 @@ from rest_repro._records import Geometry
 from rest_repro.models._spec import ModelSpec, Triple
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-HEADLESS_NOTE = "It has no trained classifier, so it is scored without one."
 
 
 class Head(Enum):

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from rest_repro._errors import InputError
-from rest_repro.models._built import HEADLESS_NOTE, Head
+from rest_repro._records import HEADLESS_NOTE
+from rest_repro.models._built import Head
 from rest_repro.models._spec import NO_CLASSIFIER, ModelSpec
 
 State = dict[str, Tensor]

@@ -11,7 +11,8 @@ from torch.nn.parallel import DataParallel, DistributedDataParallel
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
-from rest_repro.models._built import HEADLESS_NOTE, Built, Head, Inputs, brief
+from rest_repro._records import HEADLESS_NOTE
+from rest_repro.models._built import Built, Head, Inputs, brief
 from rest_repro.models._spec import ModelSpec
 
 

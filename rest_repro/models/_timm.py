@@ -11,9 +11,8 @@ import timm
 from torch import nn
 
 from rest_repro._errors import InputError
-from rest_repro._records import Geometry
+from rest_repro._records import HEADLESS_NOTE, Geometry
 from rest_repro.models._built import (
-    HEADLESS_NOTE,
     IMAGENET_MEAN,
     IMAGENET_STD,
     Built,

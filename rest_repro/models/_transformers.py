@@ -11,8 +11,8 @@ import transformers
 from torch import Tensor, nn
 
 from rest_repro._errors import InputError
-from rest_repro._records import Geometry
-from rest_repro.models._built import HEADLESS_NOTE, Built, Head, Inputs, brief
+from rest_repro._records import HEADLESS_NOTE, Geometry
+from rest_repro.models._built import Built, Head, Inputs, brief
 from rest_repro.models._checkpoint import State, find_prefix, refuse_misfit, under
 from rest_repro.models._processor import processor_inputs
 from rest_repro.models._repository import ADAPTER, CONFIG, PROCESSORS

@@ -13,7 +13,12 @@ from rest_repro.analysis import Analysis, rest_z_scores
 from rest_repro.report._standings import readable, standings
 from rest_repro.results import Results, Verdict, manifest_of
 
-_ROLES = {"target": "ReST, your images", "source": "ReST, source images", "data": "The other metrics"}
+_ROLES = {
+    "target": "ReST, your images",
+    "source": "ReST, source images",
+    "data": "The other metrics",
+    "unlabelled": "The label-free metrics, beside those",
+}
 # The plot's drawing area, in SVG units. It is drawn here because importing matplotlib would take a third of
 # a warm run.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 384, 16, 232

@@ -44,11 +44,9 @@ def _rankings(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
         seeds = scores["seed"].nunique()
         details = ", ".join(filter(None, [variant, MEASURED, f"mean of {seeds} seeds" if seeds > 1 else ""]))
         table = score_table(scores, verdicts[0].metric if verdicts else scores["metric"].iloc[0])
-        sentences = verdicts[0].sentences[:-1] if len(verdicts) == 1 else []
+        sentences = verdicts[0].sentences if len(verdicts) == 1 else []
         title = f"Hub {hub} on {target}, best first ({details})"
         yield "\n".join([title, frame_as_text(readable(table, manifest, hub)), *map(wrapped, sentences)])
-    if manifest.verdicts:
-        yield wrapped(manifest.verdicts[0].sentences[-1])  # what a score means, which ends every verdict
 
 
 def _sweep(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:

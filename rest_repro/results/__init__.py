@@ -2,6 +2,7 @@
 
 from rest_repro.results._folder import RESULT_FOLDER, Results, manifest_of, read_results, result_folder
 from rest_repro.results._manifest import (
+    Estimate,
     Experiment,
     Gap,
     HubRecord,

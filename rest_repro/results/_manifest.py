@@ -49,6 +49,7 @@ class ModelRecord:
     classifier: LayerRank | None = None
     notes: tuple[str, ...] = ()
     preprocessing: Preprocessing | None = None
+    latency_ms: float | None = None  # for one image at a time
 
 
 @dataclass
@@ -73,6 +74,22 @@ class Gap:
 
 
 @dataclass
+class Estimate:
+    """What a linear head on one model's frozen features reaches under cross-validation."""
+
+    measure: str
+    value: float
+    low: float  # of the 95% interval
+    high: float
+    baseline: float  # of guessing
+    curve: list[tuple[int, float]]  # the value by the number of labelled images
+    weakest: dict[str, float]  # the classes of least recall, or the tags of least average precision
+
+    def text(self, value: float) -> str:
+        return f"{value:.2f}" if self.measure == "R²" else f"{value:.1f}%"
+
+
+@dataclass
 class Verdict:
     """How far one ranking can be trusted."""
 
@@ -85,6 +102,10 @@ class Verdict:
     target: str = ""
     variant: str = ""
     seed: int | None = None
+    recommended: str | None = None  # the cheapest model that cannot be told from the first
+    estimates: dict[str, Estimate] = field(default_factory=dict)  # by model
+    details: list[str] = field(default_factory=list)  # what the other metrics say
+    cautions: list[str] | None = None  # the notes that even the short report shows; None for all
 
 
 @dataclass
@@ -114,6 +135,7 @@ class Manifest:
     ground_truth: dict[str, Any] | None = None  # the protocol and its cells, where the run trained its own
     verdict: Verdict | None = None  # where the run holds just one ranking
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
+    previews: dict[str, list[str]] | None = None  # a few of those images for each class: JPEG files in base64
     verdicts: list[Verdict] | None = None  # where it holds several
     files: list[str] | None = None  # all that this program wrote into the folder
 

@@ -106,6 +106,7 @@ class Recorder:
         if study.rankings == 1 and self._last_samples and not study.experiment.name:
             (manifest.verdict,), samples = self._verdicts, self._last_samples
             manifest.images = {role: [one.name for one in samples.images_of(role)] for role in samples.rows}
+            manifest.previews = dict(samples.sets["target"].previews) if samples.sets else None
         else:
             manifest.verdicts = self._verdicts or None
         published, notes = published_tables(study)
@@ -133,7 +134,10 @@ class Recorder:
             card, row = model.card, {**shared, "model": model.name}
             known = vars(card) if card else {}
             records[model.name] = ModelRecord(
-                model.weights_sha256, **known, preprocessing=model.preprocessing
+                model.weights_sha256,
+                **known,
+                preprocessing=model.preprocessing,
+                latency_ms=model.latency_seconds and 1000 * model.latency_seconds,
             )
             _extend(self._manifest.devices, model.devices)
             for name, scored in scores.by_metric.items():

@@ -120,7 +120,9 @@ def _measure(study: Study, hub: Hub, located: Located, prepared: Prepared, setti
             located, prepared.sampling, roles, settings, execution, stop_at_failure=study.whole_hubs
         )
     metrics = [] if study.whole_hubs and embedded.failures else prepared.metrics
-    return measure_hub(embedded, metrics, study.halves(embedded.samples), execution.cache)
+    return measure_hub(
+        embedded, metrics, study.halves(embedded.samples), execution.cache, estimate=not study.experiment.name
+    )
 
 
 def _ready_hubs(study: Study, recorder: Recorder) -> Iterator[Ready]:

@@ -75,6 +75,8 @@ def measure_model(
     done = {name: Measurement.from_entry(entry) for name, key in keys.items() if (entry := store.read(key))}
     todo = [metric for metric in metrics if metric.name not in done]
     evidence = _evidence(model, samples, roles_of(todo, samples.settings))
+    if any("groups" in metric.needs for metric in todo):
+        evidence = replace(evidence, groups=samples.units.numbers)
     with progress(f"{model.label}: scoring", len(todo), "metric") as bar:
         for metric in todo:
             done[metric.name] = _measure(metric, evidence, *_options(metric, samples, resamples))
@@ -87,14 +89,19 @@ def measure_model(
 def _options(metric: Metric, samples: Samples, resamples: int) -> tuple[Settings, int]:
     """The settings that this metric gets, and on how many halves it is measured again."""
     roles = roles_of([metric], samples.settings)
-    settings = replace(samples.settings, seed=samples.data_seed) if roles == {"data"} else samples.settings
+    settings = (
+        replace(samples.settings, seed=samples.data_seed)
+        if "data" in roles and "target" not in roles
+        else samples.settings
+    )
     return settings, 0 if metric.slow or not roles else resamples
 
 
 def _key(metric: Metric, model: EmbeddedModel, samples: Samples, resamples: int) -> str:
     settings, halves = _options(metric, samples, resamples)
     images = {role: samples.fingerprint(role) for role in roles_of([metric], settings) & set(samples.rows)}
-    options = settings.seed, settings.logarithm, halves
+    groups = samples.units.numbers.tolist() if "groups" in metric.needs else None
+    options = settings.seed, settings.logarithm, halves, samples.annotations.task, groups
     return digest_of(_VERSION, metric.name, code_version(metric), model.key, images, options)
 
 
@@ -102,12 +109,9 @@ def _evidence(model: EmbeddedModel, samples: Samples, roles: Collection[str]) ->
     rows = {role: samples.feature_rows(role) for role in samples.rows if role in roles}
     if not rows:
         return Evidence(model.card)
-    features, labels = model.load(), samples.labels
-    return Evidence(
-        model.card,
-        labels=None if labels is None else np.array(labels, np.int64),
-        **{role: features.take(rows[role]) for role in rows},
-    )
+    features = model.load()
+    taken: dict = {role: features.take(rows[role]) for role in rows}
+    return Evidence(model.card, labels=samples.labels, task=samples.annotations.task, **taken)
 
 
 def _measure(metric: Metric, evidence: Evidence, settings: Settings, halves: int) -> Measurement:
@@ -117,6 +121,9 @@ def _measure(metric: Metric, evidence: Evidence, settings: Settings, halves: int
         evidence = replace(evidence, target=None, source=None)
     elif "data" not in roles_of([metric], settings):
         evidence = replace(evidence, data=None, labels=None)
+    if evidence.data and evidence.unlabelled and "labels" not in metric.needs:
+        everything = Features.join([evidence.data, evidence.unlabelled])
+        evidence = replace(evidence, data=everything, labels=None, groups=None)
     start = time.perf_counter()
     try:
         with score_warnings() as cautions:
@@ -146,11 +153,13 @@ def _half_of(evidence: Evidence, seed: int, repeat: int) -> Evidence:
         if features is None:
             continue
         labels = evidence.labels if role == "data" else None
-        classes = np.zeros(len(features.penultimate), np.int64) if labels is None else labels
+        by_class = labels is not None and evidence.task == "classification"
+        classes = np.asarray(labels) if by_class else np.zeros(len(features.penultimate), np.int64)
         rows = _half_of_each(classes, np.random.default_rng([seed, repeat, stream]))
         changes[role] = features.take(rows)
         if labels is not None:
             changes["labels"] = labels[rows]
+            changes["groups"] = None if evidence.groups is None else evidence.groups[rows]
     return replace(evidence, **changes)
 
 

@@ -1,115 +1,165 @@
-"""Say in plain sentences how far a ranking can be trusted."""
+"""Name a winner only where one is shown, recommend a model, and say so in a few sentences that agree."""
 
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rest_repro._ties import places
-from rest_repro.results import Verdict
+from rest_repro._records import HEADLESS_NOTE
+from rest_repro.results import Estimate, Verdict
+from rest_repro.scoring._compare import Comparison, compare
+from rest_repro.scoring._halves import best_of, contenders_of, first_share
 from rest_repro.scoring._measure import score_warnings
-from rest_repro.scoring._score import HubScores, MetricScores
+from rest_repro.scoring._score import RIDGE, HubScores, MetricScores
 
-# A model that comes first in fewer of the resampled halves than this is not called the winner.
-_CLEAR_SHARE = 0.8
-# A model that comes first in at least this share is still a contender.
-_CONTENDER_SHARE = 0.1
-
-_MEANING = (
-    "A score only orders these models against each other on these images. It is not an accuracy, and the "
-    "order can be wrong: use it to choose the two or three models that you fine-tune."
+_MOST_LISTED = 4
+_FEW_LABELS = 3  # a class
+# Timings are noisy, and reading an image takes its time whichever model follows.
+_ABOUT_EQUAL, _READING_SECONDS = 1.15, 0.005
+_SCORES_ONLY = (
+    "These scores only order the models, and the order can be wrong: use it to choose two or three to try. "
+    "With labels, the ranking is far surer and comes with the accuracy to expect."
 )
 
 
 def judge(hub: HubScores) -> Verdict:
     """The lead metric is the first metric whose scores mean something. It orders the ranking."""
-    labels = {model.name: model.label for model in hub.models}
     sound = [scores for scores in hub.by_metric.values() if not scores.saturated]
-    lead = (sound or list(hub.by_metric.values()))[0]
-    # A metric that could not score the leader neither confirms nor disputes it.
-    voters = [scores for scores in sound if set(_best(lead.models, lead.values)) <= set(scores.models)]
-    contenders = _contenders(lead)
-    shortlist = list(dict.fromkeys(name for scores in voters for name in _contenders(scores)))
-    void = _why_void(hub, lead, labels)
+    lead, comparison = (sound or list(hub.by_metric.values()))[0], compare(hub)
+    void = _why_void(hub, lead, comparison)
+    contenders = _contenders(lead, comparison)
+    worthy = [name for name in comparison.contenders if name in comparison.learners] if comparison else []
+    choices = worthy if comparison else [] if void else contenders
+    recommended = _cheapest(hub, choices) if choices else None
     sentences = [
         f"The ranking is partial: {len(hub.failures)} model(s) could not be measured."
         if hub.failures
         else "",
-        void or _headline(lead, contenders, labels),
+        void or _headline(hub, lead, contenders, comparison),
         _weights_alone(hub, lead),
-        _other_metrics(hub, voters, labels),
-        f"Worth fine-tuning: {_listed(shortlist, labels)}." if len(shortlist) > len(contenders) else "",
-        _MEANING,
     ]
+    if comparison and recommended:
+        estimate = comparison.estimates[recommended]
+        sentences += [_advice(hub, lead, recommended, worthy, estimate), _more_labels(hub, estimate)]
+    elif not comparison:
+        sentences.append(_SCORES_ONLY if hub.samples.annotations.task == "none" else "")
     return Verdict(
         metric=lead.metric.name,
         winner=contenders[0] if len(contenders) == 1 and not void else None,
-        shortlist=shortlist,
-        first_share={
-            name: dict(zip(scores.models, _first_share(scores).tolist(), strict=True))
-            for name, scores in hub.by_metric.items()
-            if len(scores.resampled)
-        },
+        shortlist=list(dict.fromkeys([*contenders, *filter(None, [recommended])])),
+        first_share={name: first_share(one) for name, one in hub.by_metric.items() if len(one.resampled)},
         sentences=[sentence for sentence in sentences if sentence],
+        recommended=recommended,
+        estimates=comparison.estimates if comparison else {},
+        details=_other_metrics(hub, lead),
+        cautions=[note for note in hub.cautions if not note.endswith(HEADLESS_NOTE)],
     )
 
 
-def _first_share(scores: MetricScores) -> NDArray[np.float64]:
-    """How often each model comes first when the images are resampled. Tied models share the place."""
-    first = np.array([places(values) == 1 for values in scores.resampled])
-    return (first / first.sum(axis=1, keepdims=True)).mean(axis=0)
+def _contenders(lead: MetricScores, comparison: Comparison | None) -> list[str]:
+    """A metric that reads the labels names no winner unless the comparison image by image agrees."""
+    if comparison and lead.metric is RIDGE:
+        return comparison.contenders
+    doubts = comparison.contenders if comparison and "labels" in lead.metric.needs else []
+    return list(dict.fromkeys([*contenders_of(lead), *doubts]))
 
 
-def _best(models: tuple[str, ...], values: NDArray[np.float64]) -> list[str]:
-    return [models[index] for index in np.flatnonzero(places(values) == 1)]
+def _cheapest(hub: HubScores, names: list[str]) -> str:
+    """The fastest; of those that are about as fast, the smallest; and of those that are left, the first."""
+    seconds = {model.name: _READING_SECONDS + (model.latency_seconds or np.inf) for model in hub.models}
+    sizes = {model.name: model.card.parameters if model.card else np.inf for model in hub.models}
+    for cost in (seconds, sizes):
+        least = min(cost[name] for name in names)
+        names = [name for name in names if cost[name] <= _ABOUT_EQUAL * least]
+    return names[0]
 
 
-def _contenders(scores: MetricScores) -> list[str]:
-    """The top model, and those that a tie or resampling does not separate from it."""
-    best = _best(scores.models, scores.values)
-    if not len(scores.resampled):
-        return best
-    share = dict(zip(scores.models, _first_share(scores), strict=True))
-    if sum(share[name] for name in best) >= _CLEAR_SHARE:
-        return best
-    rivals = sorted(set(scores.models) - set(best), key=lambda name: (-share[name], name))
-    return [*best, rivals[0], *(name for name in rivals[1:] if share[name] >= _CONTENDER_SHARE)]
-
-
-def _listed(names: list[str], labels: dict[str, str]) -> str:
-    *others, last = [labels[name] for name in names]
+def _listed(hub: HubScores, names: list[str]) -> str:
+    labels = {model.name: model.label for model in hub.models}
+    shown = [labels[name] for name in names]
+    if len(shown) > _MOST_LISTED:
+        shown[_MOST_LISTED - 1 :] = [f"{len(shown) - _MOST_LISTED + 1} others"]
+    *others, last = shown
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _why_void(hub: HubScores, lead: MetricScores, labels: dict[str, str]) -> str:
+def _why_void(hub: HubScores, lead: MetricScores, comparison: Comparison | None) -> str:
     """The reason that first place means nothing here, or ""."""
-    if len(lead.models) == 1:
-        return f"Only {labels[lead.models[0]]} was scored, so there is nothing to rank it against."
-    drawn = {
-        one.digest for role in hub.samples.rows if role != "source" for one in hub.samples.images_of(role)
-    }
+    samples = hub.samples
+    drawn = {one.digest for role in samples.rows if role != "source" for one in samples.images_of(role)}
     if len(drawn) == 1:
         return "No winner: the images drawn are copies of one, so they cannot tell the models apart."
+    if comparison and not set(comparison.contenders) & set(comparison.learners):
+        best = comparison.estimates[comparison.contenders[0]]
+        return (
+            f"No winner: no model is shown to beat guessing, whose {best.measure} is "
+            f"{best.text(best.baseline)}. Check the labels, or label more images."
+        )
+    if len(lead.models) == 1:
+        return f"Only {_listed(hub, list(lead.models))} was scored, so there is nothing to rank it against."
     if lead.saturated:
         return f"No winner: with this few images {lead.metric.label} cannot tell the models apart."
+    if hub.no_estimate and "labels" in lead.metric.needs:
+        return f"No winner: the models cannot be tested, since {hub.no_estimate}."
+    # Features alone cannot tell copies from a class that every model finds easy.
+    if comparison and samples.units.classes_are_copies and any(model.card for model in hub.models):
+        return "No winner: most classes are near-copies of one image, which any model can recognise."
     return ""
 
 
-def _headline(lead: MetricScores, contenders: list[str], labels: dict[str, str]) -> str:
-    metric, names = lead.metric.label, _listed(contenders, labels)
-    best = _best(lead.models, lead.values)
+def _headline(
+    hub: HubScores, lead: MetricScores, contenders: list[str], comparison: Comparison | None
+) -> str:
+    metric, names, best = lead.metric.label, _listed(hub, contenders), best_of(lead.models, lead.values)
     if len(best) > 1:
-        return f"No winner: {_listed(best, labels)} tie under {metric}."
+        return f"No winner: {_listed(hub, best)} tie under {metric}."
+    if comparison and "labels" in lead.metric.needs:
+        images = f"{len(hub.samples.rows['data']):,} labelled images"
+        if len(contenders) > 1:
+            return f"No clear winner: these {images} cannot tell {names} apart."
+        return f"{names} is the best: on these {images}, its lead over every other model is more than luck."
     if not len(lead.resampled):
         return f"{names} comes first under {metric}; the images were not resampled."
     repeats = len(lead.resampled)
-    wins = round(_first_share(lead)[lead.models.index(best[0])] * repeats)
-    kept = f"first in {wins} of {repeats} resampled halves"
+    kept = (
+        f"first in {round(first_share(lead)[best[0]] * repeats)} of {repeats} resampled halves of the images"
+    )
     if len(contenders) > 1:
-        return (
-            f"No clear winner: {metric} cannot tell {names} apart. {labels[best[0]]} is {kept} of the images."
-        )
-    return f"{names} comes first under {metric}, and stays {kept} of the images."
+        return f"No clear winner: {metric} cannot tell {names} apart. {_listed(hub, best)} is {kept}."
+    return f"{names} comes first under {metric}, and stays {kept}."
+
+
+def _advice(hub: HubScores, lead: MetricScores, name: str, worthy: list[str], estimate: Estimate) -> str:
+    timed = len(worthy) > 1 and any(model.latency_seconds for model in hub.models)
+    why = ", the cheapest that your labels cannot tell from the best" if timed else ""
+    take = (
+        "Take"
+        if "labels" in lead.metric.needs
+        else f"{lead.metric.label} reads no labels. Going by them, take"
+    )
+    value, low, high, baseline = map(
+        estimate.text, (estimate.value, estimate.low, estimate.high, estimate.baseline)
+    )
+    return (
+        f"{take} {_listed(hub, [name])}{why}. With a linear head on its frozen features, its cross-validated "
+        f"{estimate.measure} is {value} (95% interval {low} to {high}), where guessing gets {baseline}."
+    )
+
+
+def _more_labels(hub: HubScores, estimate: Estimate) -> str:
+    samples = hub.samples
+    if samples.annotations.task == "classification":
+        sizes = np.unique(np.asarray(samples.labels), return_counts=True)[1]
+        if (typical := int(np.median(sizes))) <= _FEW_LABELS:
+            return (
+                f"With only {typical} labelled image(s) a class, every score is weak and the estimate errs "
+                "low: more labels will help most."
+            )
+    if len(estimate.curve) < 2:
+        return ""
+    images, value = estimate.curve[-2]
+    helps = estimate.value - value > (estimate.high - estimate.low) / 4
+    outlook = "more labels should help" if helps else "more labels may add little"
+    return f"With {images:,} of the labels it reached {estimate.text(value)}, so {outlook}."
 
 
 def _weights_alone(hub: HubScores, lead: MetricScores) -> str:
@@ -121,20 +171,19 @@ def _weights_alone(hub: HubScores, lead: MetricScores) -> str:
     parts = [hub.measurements[model]["rest"].parts[0] for model in lead.models]
     with score_warnings():
         blind = lead.metric.combine(parts, replace(hub.samples.settings, gamma=0))
-    if _best(lead.models, blind) != _best(lead.models, lead.values):
+    if best_of(lead.models, blind) != best_of(lead.models, lead.values):
         return ""
     return "ReST's first place is the same from the weights alone, so your images did not decide it."
 
 
-def _other_metrics(hub: HubScores, voters: list[MetricScores], labels: dict[str, str]) -> str:
-    if len(hub.models) < 2 or not voters:
-        return ""
-    saturated = [scores.metric.label for scores in hub.by_metric.values() if scores.saturated]
-    aside = f" Left out for too few images: {', '.join(saturated)}." if saturated else ""
-    firsts = {scores.metric.label: _listed(_best(scores.models, scores.values), labels) for scores in voters}
-    if len(firsts) == 1:
-        return f"No other metric could score {', '.join(firsts.values())}, so none confirms this.{aside}"
-    if len(set(firsts.values())) == 1:
-        return f"The metrics agree on first place: {', '.join(firsts)}.{aside}"
-    picks = "; ".join(f"{metric} prefers {first}" for metric, first in firsts.items())
-    return f"The metrics disagree: {picks}.{aside}"
+def _other_metrics(hub: HubScores, lead: MetricScores) -> list[str]:
+    """A metric that could not score the leader neither confirms nor disputes it."""
+    leaders, every = set(best_of(lead.models, lead.values)), hub.by_metric.values()
+    firsts = [
+        f"{_listed(hub, best_of(one.models, one.values))} under {one.metric.label}"
+        for one in every
+        if not one.saturated and leaders <= set(one.models)
+    ]
+    saturated = [one.metric.label for one in every if one.saturated]
+    sentences = [f"The highest scores: {'; '.join(firsts)}."] if len(firsts) > 1 < len(hub.models) else []
+    return sentences + ([f"Left out for too few images: {', '.join(saturated)}."] if saturated else [])

@@ -15,7 +15,7 @@ def test_the_paper_the_formula_and_the_shapes_are_given(name):
     function = getattr(metrics, name)
     text = " ".join(inspect.getdoc(function).split())
     paper, _, shapes = re.search(r"Paper: (.+) Formula: (.+) Shapes: (.+?) >>>", text).groups()
-    assert re.match(r'[^"]+, "[^"]+", (.*20\d\d|under review)', paper)
+    assert re.match(r'[^"]+, "[^"]+", (.*(19|20)\d\d|under review)', paper)
     arguments, _ = shapes.split(" -> ")
     for parameter in inspect.signature(function).parameters.values():
         assert parameter.name in arguments or parameter.default is not parameter.empty

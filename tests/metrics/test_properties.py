@@ -40,8 +40,7 @@ def test_row_order_and_label_names_do_not_matter(blobs, measure, name, columns, 
     features, labels = blobs(61, columns, 4, seed)
     order = np.random.default_rng(seed).permutation(len(labels))
     first = dict(measure(name, features, labels))
-    if "embedding" in first:
-        first["embedding"] = first["embedding"][order]
+    first |= {part: first[part][order] for part in ("embedding", "losses") if part in first}
     # Saturated, SFDA-com's directions come from a matrix of condition 1e10.
     tolerance = 1e-3 if name == "sfda_com" and columns > len(labels) else 1e-6
     assert_same(first, measure(name, features[order], np.array([7, -1, 300, 2])[labels[order]]), tolerance)
@@ -212,7 +211,7 @@ def test_tensors(blobs):
     ("features", "labels", "cause"),
     [
         (np.eye(3), [0, 1], "one label for each of the 3 rows"),
-        (np.eye(3), np.eye(3), "one-hot"),
+        (np.eye(3), np.eye(2), "for each of the 3 rows"),
         (np.eye(3), None, "one label for each"),
         (np.eye(3), [0, 1, np.nan], "missing"),
         (np.eye(3), ["a", "b", np.nan], "missing"),

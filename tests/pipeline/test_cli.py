@@ -40,7 +40,7 @@ def test_awkward_paths_work_and_a_warm_run_does_not_import_torch(labelled, check
     cold = capsys.readouterr().out
     (folder,) = Path("outputs").iterdir()
     assert f"Report: {folder / 'report.html'}" in cold
-    assert set(read_results(folder).scores["metric"]) == {"knn", "rest", "leep", "logme", "sfda"}
+    assert set(read_results(folder).scores["metric"]) == {"knn", "rest", "leep", "logme", "ridge"}
     warm = in_new_process(*arguments)
     assert warm.partition("Report:")[0] == cold.partition("Report:")[0]
     assert "imported: ['pandas']" in warm

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -34,7 +35,10 @@ def assert_same(found, expected):
     for table in ("scores", "components"):
         pd.testing.assert_frame_equal(getattr(found, table), getattr(expected, table), rtol=1e-4, atol=1e-6)
     for key in ("verdict", "samples", "models", "images", "data"):
-        assert json.dumps(found.manifest[key]) == json.dumps(expected.manifest[key])
+        texts = [
+            re.sub(r'"latency_ms": [^,}]+', "", json.dumps(one.manifest[key])) for one in (found, expected)
+        ]
+        assert texts[0] == texts[1]
 
 
 def gaps(ranking):
@@ -197,7 +201,6 @@ def test_arrays_are_copied_and_saved_with_their_labels_and_groups(arrays):
     assert (read.models, read.labels.tolist()) == (names, text.tolist())
     assert read.groups.tolist() == [row // 2 for row in range(60)]
     np.testing.assert_array_equal(read["=A1"], features["poor"].astype("f4"), strict=True)
-    assert "do not read the groups" in str(rank(read))
 
 
 def test_labels_with_fractions_are_kept_as_numbers_and_not_scored_as_classes(arrays):
@@ -205,7 +208,7 @@ def test_labels_with_fractions_are_kept_as_numbers_and_not_scored_as_classes(arr
     numbers = np.linspace(0, 1, 60)
     embeddings = read_embeddings(Embeddings.from_arrays(features, labels=numbers).save("saved"))
     np.testing.assert_array_equal(embeddings.labels, numbers)
-    assert "numbers with fractions" in gaps(rank(embeddings, metrics=["knn", "rankme"]))["k-NN"]
+    assert "these labels are numbers" in gaps(rank(embeddings, metrics=["gbc", "knn"]))["GBC"]
 
 
 @pytest.mark.parametrize(
@@ -218,8 +221,7 @@ def test_labels_with_fractions_are_kept_as_numbers_and_not_scored_as_classes(arr
         ({"a": np.full((4, 2), np.nan)}, {}, "features of 'a'"),
         ({"a": np.full((4, 2), 1e200)}, {}, "features of 'a'"),
         ({"a": np.ones((4, 2))}, {"labels": [0, 1]}, "2 labels for 4 images"),
-        ({"a": np.ones((4, 2))}, {"labels": np.eye(4)}, "one class"),
-        ({"a": np.ones((4, 2))}, {"groups": [0, 1]}, "groups"),
+        ({"a": np.ones((4, 2))}, {"groups": [0, 1]}, "2 groups"),
     ],
 )
 def test_unusable_arrays_are_refused_with_the_cause(features, options, message):
@@ -319,7 +321,7 @@ def test_numpy_numbers_are_options_like_any_others(labelled):
 @pytest.mark.parametrize("models", [1, 2])
 def test_arrays_without_labels_are_told_what_they_lack(arrays, models):
     embeddings = Embeddings.from_arrays(dict(list(arrays[0].items())[:models]))
-    with pytest.raises(RestError, match=r"k-NN cannot run: it needs labels.*rankme"):
+    with pytest.raises(RestError, match=r"Ridge cannot run: it needs labels.*rankme"):
         rank(embeddings)
     assert len(rank(embeddings, metrics="rankme").to_dataframe()) == models
 

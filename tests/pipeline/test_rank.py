@@ -24,6 +24,10 @@ def gaps(ranking):
     return {gap["what"]: gap["reason"] for gap in ranking.results.manifest["not_measured"]}
 
 
+def details(ranking):
+    return ranking.results.manifest["verdict"]["details"]
+
+
 def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(flat, checkpoints):
     ranking = rank(flat, checkpoints, samples=8)
     table = ranking.to_dataframe()
@@ -32,15 +36,15 @@ def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(fl
     assert table["rest"].is_monotonic_decreasing
     assert table["first_share"].sum() == pytest.approx(1)
     assert (table["images_per_second"] > 0).all()
-    assert set(gaps(ranking)) == {"k-NN", "LEEP", "LogME", "SFDA"}
+    assert set(gaps(ranking)) == {"Ridge", "k-NN", "LEEP", "LogME"}
     assert "needs labels" in str(ranking)
     assert "stand-in for ImageNet" in str(ranking)
 
 
-def test_with_labels_knn_leads_and_rest_is_still_shown(labelled):
+def test_with_labels_ridge_leads_and_rest_is_still_shown(labelled):
     table = rank(labelled, networks()).to_dataframe()
-    assert list(table)[:4] == ["rank", "model", "knn", "rest"]
-    assert table["knn"].is_monotonic_decreasing
+    assert list(table)[:4] == ["rank", "model", "ridge", "rest"]
+    assert table["ridge"].is_monotonic_decreasing
 
 
 def test_scores_equal_those_of_a_plain_forward_pass(labelled):
@@ -145,14 +149,13 @@ def test_a_steady_winner_is_named_and_disagreement_is_said(labelled):
     ranking = rank(labelled, networks(), metrics=[wide, narrow], resamples=10)
     assert ranking.winner == "net2"
     assert "10 of 10" in ranking.verdict
-    assert "The metrics disagree: wide prefers net2; narrow prefers net0." in ranking.verdict
-    assert "Worth fine-tuning: net2 and net0." in ranking.verdict
+    assert details(ranking) == ["The highest scores: net2 under wide; net0 under narrow."]
 
 
 def test_a_saturated_metric_warns_and_does_not_order_the_ranking(tmp_path, checkpoints):
     ranking = rank(class_folders(tmp_path / "few", each=3), checkpoints, metrics=["hscore", "rest"])
     assert ranking.results.manifest["verdict"]["metric"] == "rest"
-    assert "Left out for too few images: H-score" in ranking.verdict
+    assert "Left out for too few images: H-score." in details(ranking)
 
 
 def test_one_model_is_refused_and_two_warn(flat, forwarded):
@@ -174,14 +177,14 @@ def test_a_metric_that_cannot_score_the_leader_does_not_vote(labelled):
 
     models = networks() | {"headless": {"model": small_network(3, width=12), "classifier_layer": "none"}}
     ranking = rank(labelled, models, metrics=[width, "leep"])
-    assert ranking.results.manifest["verdict"]["shortlist"] == ["headless"]
-    assert "No other metric could score headless" in ranking.verdict
+    assert ranking.results.manifest["verdict"]["winner"] == "headless"
+    assert details(ranking) == []
 
 
 def test_one_class_runs_rest_alone(tmp_path):
     ranking = rank([picture(seed) for seed in range(6)], networks(), labels=["cat"] * 6)
     assert "rest" in ranking.to_dataframe()
-    assert set(gaps(ranking)) == {"k-NN", "LEEP", "LogME", "SFDA"}
+    assert set(gaps(ranking)) == {"Ridge", "k-NN", "LEEP", "LogME"}
 
 
 @pytest.mark.parametrize("scarce", ["images", "source"])
@@ -254,7 +257,8 @@ def test_only_drawn_images_and_their_replacements_are_decoded_and_bad_ones_are_n
     ranking = rank(folder, networks(), samples=20, source="none")
     skipped = ranking.results.manifest["skipped_images"]["many"]
     assert skipped
-    assert len(opened) == 20 + len(skipped)
+    # A redraw may bring others among the six that the report shows.
+    assert 20 <= len(opened) - len(skipped) <= 20 + 6
     assert [str(ranking).count(name) for name in skipped] == [1] * len(skipped)
 
 

@@ -1,0 +1,91 @@
+"""Ridge regression's error on rows that it was not fitted to, in closed form."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rest_repro.metrics._linalg import Floats, as_float64, squared_lengths, to_unit_rows
+from rest_repro.metrics._targets import check_supervised
+
+PENALTY = 1.0
+
+
+def ridge(
+    features: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None, *, task: str = "auto"
+) -> float:
+    """Minus the leave-one-out squared error of ridge regression. Rows of one group are left out together.
+
+    Paper: Allen, "The Relationship Between Variable Selection and Data Augmentation and a Method for
+        Prediction", Technometrics 1974, for the closed form.
+    Formula: -mean_n |t_n - f(x_n / |x_n|)|^2, where f is fitted without n's group, with a free bias and
+        penalty 1. The target t_n is one-hot for classes, 0 and 1 for tags, and standardised for numbers.
+    Shapes: features (N, D), labels (N,) of classes or numbers, or (N, T) of tags, groups (N,) -> a float, at
+        most 0. Floats with fractions are numbers, unless they are a few values that repeat. `task` settles
+        it: "classification", "multilabel" or "regression".
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(ridge(*load_iris(return_X_y=True)), 3)
+    -0.334
+    """
+    return -float(ridge_losses(features, labels, groups, task=task)["losses"].mean())
+
+
+def ridge_losses(
+    features: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None, *, task: str = "auto"
+) -> dict[str, Floats]:
+    """Each row's squared error, by which two models can be compared image by image."""
+    data = check_supervised(features, labels, groups, task, "Ridge")
+    targets = data.target_matrix()
+    if data.task == "regression":
+        targets = targets / np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 1)
+    design = as_float64(data.matrix, to_unit_rows)
+    design -= design.mean(axis=0)
+    errors = held_out_errors(_hat_factor(design), np.ones(len(design)), targets, members_of(data.units))
+    return {"losses": squared_lengths(errors)}
+
+
+def combine_ridge(hub: Sequence[dict[str, Floats]]) -> Floats:
+    return -np.array([parts["losses"].mean() for parts in hub])
+
+
+def _hat_factor(design: Floats) -> Floats:
+    """B with BB' = X (X'X + penalty I)^-1 X', and no more columns than rows. It overwrites `design`."""
+    from scipy import linalg
+
+    if len(design) < design.shape[1]:
+        design = np.asarray(np.linalg.qr(design.T, mode="r")).T
+    gram = design.T @ design
+    gram[np.diag_indices_from(gram)] += PENALTY
+    lower = linalg.cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
+    return linalg.solve_triangular(lower, design.T, lower=True, overwrite_b=True, check_finite=False).T
+
+
+def members_of(numbers: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    """The rows of each number that occurs."""
+    order = np.argsort(numbers, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+
+
+def held_out_errors(
+    basis: Floats,
+    bias: Floats,
+    targets: Floats,
+    folds: Sequence[NDArray[np.intp]],
+    shrinkage: Floats | float = 1.0,
+) -> Floats:
+    """The errors that a ridge fit makes on each fold when it is fitted to the others.
+
+    Its hat matrix is H = basis diag(shrinkage) basis' + the projection on `bias`. A fold's errors are its
+    residuals times the inverse of its block of I - H, so nothing is fitted again.
+    """
+    bias, scale = bias[:, None] / np.linalg.norm(bias), np.sqrt(shrinkage)
+    errors = targets - (basis @ ((targets.T @ basis) * shrinkage).T + bias @ (bias.T @ targets))
+    for rows in folds:
+        block = np.hstack([basis[rows] * scale, bias[rows]])
+        if len(rows) <= block.shape[1]:
+            errors[rows] = np.linalg.solve(np.eye(len(rows)) - block @ block.T, errors[rows])
+        else:  # Woodbury's identity, for a fold taller than the features are wide
+            inner = np.eye(block.shape[1]) - block.T @ block
+            errors[rows] += block @ np.linalg.solve(inner, block.T @ errors[rows])
+    return errors

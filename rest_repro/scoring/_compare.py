@@ -1,0 +1,90 @@
+"""Compare models on the labels, image by image: what each one reaches, and which cannot be told apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rest_repro._records import Parts
+from rest_repro._ties import places
+from rest_repro.metrics import Measure, measure_for
+from rest_repro.results import Estimate
+from rest_repro.scoring._score import HubScores
+
+_LEVEL = 0.05
+# An image's loss also enters those of its neighbours, which are predicted from it.
+_SHARED_VARIANCE = 2.0
+_WEAKEST = 5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    estimates: dict[str, Estimate]
+    contenders: list[str]  # the model of least loss, then those that cannot be told from it
+    learners: list[str]  # those that are shown to beat guessing
+
+
+def compare(hub: HubScores) -> Comparison | None:
+    """None where the labels give no estimate."""
+    samples, labels = hub.samples, hub.samples.labels
+    if labels is None or not hub.estimates:
+        return None
+    measure, names = measure_for(labels, samples.annotations.task), list(hub.estimates)
+    baseline = measure.guessing(labels)
+    estimates = {name: _estimate(hub, parts, measure, baseline) for name, parts in hub.estimates.items()}
+    # The best of many models has had many chances to be lucky.
+    lows = {name: interval(hub.estimates[name], measure, _LEVEL / len(names))[0] for name in names}
+    losses = np.array([hub.losses[name] for name in names])
+    order = np.argsort(places(-losses.mean(axis=1)), kind="stable")
+    behind = shown_to_be_behind(losses, order[0], samples.units.numbers)
+    # A model whose estimate is no lower is never called worse.
+    behind &= (rank := places([estimates[name].value for name in names])) > rank[order[0]]
+    return Comparison(
+        estimates,
+        contenders=[names[index] for index in order if not behind[index]],
+        learners=[name for name in names if lows[name] > baseline],
+    )
+
+
+def shown_to_be_behind(losses: NDArray[np.float64], first: int, units: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """For losses (models, images): whose are above `first`'s, by a paired t-test over the units."""
+    from scipy.special import stdtrit
+
+    gaps, count = losses - losses[first], units.max() + 1
+    mean = gaps.mean(axis=1)
+    sums = np.array([np.bincount(units, row) for row in gaps - mean[:, None]])
+    error = np.sqrt(_SHARED_VARIANCE * np.square(sums).sum(axis=1) * count / (count - 1)) / len(units)
+    # Two-sided, since the first was picked by these same losses; and Bonferroni's rule for its rivals.
+    return mean > error * stdtrit(count - 1, 1 - _LEVEL / 2 / max(1, len(losses) - 1))
+
+
+def interval(parts: Parts, measure: Measure, level: float = _LEVEL) -> tuple[float, float]:
+    """Wilson's for a percentage, so that no error on a few images is not taken for certainty."""
+    from scipy.special import stdtrit
+
+    value, deviation, count = parts["value"], parts["deviation"], parts["units"]
+    t = float(stdtrit(max(count - 1, 1), 1 - level / 2))
+    if not measure.percent:
+        return value - t * deviation, min(1.0, value + t * deviation)
+    share = min(value / 100, 1)
+    if 0 < share < 1 and deviation > 1e-9:
+        count = min(count, share * (1 - share) / (deviation / 100) ** 2)
+    centre, scale = share + t**2 / (2 * count), 100 / (1 + t**2 / count)
+    half = t * (share * (1 - share) / count + (t / (2 * count)) ** 2) ** 0.5
+    return max(0.0, min(value, scale * (centre - half))), min(100.0, max(value, scale * (centre + half)))
+
+
+def _estimate(hub: HubScores, parts: Parts, measure: Measure, baseline: float) -> Estimate:
+    labels, names = np.asarray(hub.samples.labels), hub.samples.annotations.target_names
+    occurring = np.flatnonzero(labels.any(axis=0)) if labels.ndim > 1 else np.unique(labels)
+    weakest = np.argsort(parts["by_target"], kind="stable")[:_WEAKEST]
+    low, high = interval(parts, measure)
+    return Estimate(
+        measure=measure.name,
+        value=float(parts["value"]),
+        low=float(low),
+        high=float(high),
+        baseline=baseline,
+        curve=[(int(images), float(value)) for images, value in parts["curve"]],
+        weakest={names[occurring[place]]: float(parts["by_target"][place]) for place in weakest},
+    )
