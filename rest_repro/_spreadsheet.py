@@ -90,9 +90,13 @@ def _json_rows(path: Path, text: str) -> list[Row]:
     import pandas as pd
 
     with _parsing(path, "table of JSON objects"):
-        lines = not text.lstrip().startswith("[")
-        source = io.StringIO(text, newline=None)
-        frame = pd.read_json(source, lines=lines, dtype=False, convert_dates=False, precise_float=True)
+        if text.lstrip().startswith("["):
+            records = json.loads(text)
+        else:
+            records = [json.loads(line) for line in io.StringIO(text, newline=None) if line.strip()]
+        frame = pd.DataFrame(records, dtype=object)
+    if len(frame) == 1:
+        raise InputError(f"{path} holds one JSON object, and a table has one for each row.")
     return frame_rows(frame)
 
 
@@ -119,7 +123,7 @@ def _text_rows(path: Path, text: str, delimiter: str | None) -> list[Row]:
         # An unclosed quote swallows every later line, and so this last one too.
         *rows, (last_line, last) = _split(f"{text}\n{_END}", delimiter)
     except csv.Error as error:
-        raise InputError(f"{path} is not a readable table ({error}). Look for an unclosed quote.") from error
+        raise InputError(f"{path} is not a readable table ({error}): a quote may be open.") from error
     if last != [_END]:
         raise InputError(f"{path}, line {last_line}: a quote is never closed.")
     return rows
@@ -149,8 +153,7 @@ def _read_bytes(path: Path) -> bytes:
 def _check_size(path: Path, size: int, lines: int) -> None:
     if size > MAX_BYTES or lines > MAX_ROWS:
         raise InputError(
-            f"{path} is past the limit for a table ({MAX_BYTES // 10**6} MB, {MAX_ROWS:,} lines). "
-            "Give a part of it."
+            f"{path} is past the limit for a table ({MAX_BYTES // 10**6} MB, {MAX_ROWS:,} lines)."
         )
 
 

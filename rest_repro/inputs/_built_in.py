@@ -55,8 +55,8 @@ def open_photos(name: str) -> ImageSet:
         return LazyImage(names[index], digest, lambda: _crop(photograph(file), *choices))
 
     note = (
-        f"{name} is a stand-in for ImageNet: crops of {len(PHOTOGRAPHS)} photographs from scikit-image. "
-        "The paper's source is mini_imagenet."
+        f"ReST's reference images are built in: crops of {len(PHOTOGRAPHS)} photographs from scikit-image, "
+        "as a stand-in for ImageNet. The paper's source is mini_imagenet."
     )
     route = "built in: crops of scikit-image's photographs"
     return ImageSet(name, names, image, names, route, notes=[note])

@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 FLAGS = {
@@ -19,6 +19,10 @@ _NUMBERS = {".": re.compile(_NUMBER.format(",", ".")), ",": re.compile(_NUMBER.f
 
 def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().replace("\N{MINUS SIGN}", "-")
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", folded(heading))
 
 
 def spelling_key(label: str) -> str:
@@ -72,16 +76,16 @@ def tag_separator(cells: Collection[str], *, sure: bool) -> str | None:
     """What parts the tags in these distinct cells. Unless one is `sure` of tags, the cells must show it."""
     for separator in ";|, ":
         split = [pieces(cell, separator) for cell in cells]
-        if any(len(tags) > 1 for tags in split) and (sure or separator in ";|" or _recombine(split)):
+        telling = sure or separator in ";|"
+        if any(len(tags) > 1 for tags in split) and (telling or _recombine(split, words=separator == " ")):
             return separator
     return None
 
 
-def _recombine(cells: list[list[str]]) -> bool:
-    """Names hold commas and spaces too. Tags recur in other company, and not in fixed places."""
-    places = defaultdict(list)
-    for tags in cells:
-        for place, tag in enumerate(tags):
-            places[tag].append((place, len(tags)))
-    recurring = sum(len(found) > 1 for found in places.values())
-    return 2 * recurring > len(places) and any(len(set(found)) > 1 for found in places.values())
+def _recombine(cells: list[list[str]], *, words: bool) -> bool:
+    """Names hold commas and spaces too, but names of a few pieces do not mix them in many ways."""
+    mixtures = Counter(frozenset(tags) for tags in cells)
+    vocabulary = len(frozenset().union(*mixtures))
+    # Words make names such as `red shirt` and `blue dress`, so of those more is asked.
+    mixed = len(cells) > vocabulary and len(set(map(len, cells))) > 1 if words else len(cells) >= vocabulary
+    return mixed or len(mixtures) < len(set(map(tuple, cells)))  # or the same pieces in another order

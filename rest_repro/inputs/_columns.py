@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._cells import flag_of, folded, numbers_in, one_spelling, spelling_key
+from rest_repro.inputs._cells import flag_of, numbers_in, one_spelling, plain, spelling_key
 from rest_repro.inputs._image_set import Annotations, some
 from rest_repro.inputs._labels import Columns, read_groups, read_labels
 from rest_repro.inputs._spec import Hints
@@ -31,12 +31,9 @@ _GROUP_HEADINGS = (
     ),
     *_GROUPS,
 )
+_IDENTIFIER = re.compile(r"[\W_](?i:u?id)$|[a-z]I[dD]$")
 UNHEADED = "column "  # and its number
 _NAMED_COLUMNS = 12
-
-
-def plain(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", folded(heading))
 
 
 def headed(headings: Iterable[str], names: Sequence[str]) -> list[str]:
@@ -64,9 +61,9 @@ def read_columns(
     if hints.group_column not in (None, "none"):
         group = find_column(columns, str(hints.group_column), "--group-column")
     free = {name: cells for name, cells in columns.items() if name not in (*images, *labels, group)}
-    split = next((name for name, cells in free.items() if _holds_splits(name, cells)), None)
-    group_like = headed(free, _GROUP_HEADINGS)
     labels = labels or headed(free, LABEL_HEADINGS)[:1]
+    split = next((name for name in free if name not in labels and _holds_splits(name, free[name])), None)
+    group_like = headed(free, _GROUP_HEADINGS)
     if not labels and guess and hints.task != "none":
         left = {name: cells for name, cells in free.items() if name not in (split, *group_like)}
         labels = _guess_labels(left, hints.task, notes)
@@ -77,6 +74,10 @@ def read_columns(
         group = _guess_group(group_like[0], columns[group_like[0]], known, notes)
     if group:
         known = replace(known, groups=read_groups(columns[group]))
+    elif hints.group_column is None and not group_like:
+        shared = [name for name in free if _IDENTIFIER.search(name) and _repeats(free[name])]
+        if shared := [name for name in shared if name not in (*labels, *headed(free, LABEL_HEADINGS))]:
+            notes.append(f"If the images of one {_quoted(shared[:1])} belong together, pass --group-column.")
     if split and hints.split != "none":
         spelling = one_spelling(columns[split])
         known = replace(known, splits=[spelling[cell] for cell in columns[split]])
@@ -108,7 +109,7 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
         elif 2 * len(found := numbers_in(values)) > len(values):
             if not _counts_rows(sorted(found.values()), len(filled)):
                 numbers.append(heading)
-        elif len(values) < len(filled):
+        elif _repeats(filled):
             names.append(heading)
     varied = [heading for heading in flags if len(set(map(flag_of, columns[heading]))) > 1]
     if task == "regression":
@@ -117,6 +118,7 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
         likeliest = [varied]
     else:
         likeliest = [[heading] for heading in columns if heading in (names + varied or numbers)]
+    likeliest = [one for one in likeliest if re.search("label|class", plain(one[0]))] or likeliest
     # In a list without headings, the label follows the path by custom.
     if len(likeliest) > 1 and not all(heading.startswith(UNHEADED) for heading in columns):
         raise InputError(
@@ -133,6 +135,11 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
     elif columns:
         notes.append(f"Took none of {_quoted(columns)} for the label. --label-column names one.")
     return likeliest[0] if likeliest else []
+
+
+def _repeats(cells: Sequence[str]) -> bool:
+    """Whether these name kinds of images: not all alike, and not nearly all different, as remarks are."""
+    return 1 < len(set(cells)) <= 0.8 * len(cells)
 
 
 def _holds_flags(values: Collection[str]) -> bool:

@@ -25,6 +25,7 @@ from rest_repro.inputs._pixels import array_to_rgb, orientation, to_rgb, upright
 DECODER_VERSION = 1
 MAX_PIXELS = 250_000_000
 MAX_DEEP_BYTES = 400_000_000  # of colour past 8 bits, which is held whole while it is scaled
+_LOOKED_AT_PIXELS = 10_000_000
 NO_FILE = "there is no such file"
 HEIF_EXTENSIONS = (".heic", ".heif", ".hif")
 IMAGE_EXTENSIONS = (
@@ -184,7 +185,7 @@ def _deep_png(file: BinaryIO, size: tuple[int, int], bands: int) -> Image.Image:
         image = _open(file)
         image.tile = [tile._replace(args=f"{image.mode};16{order}") for tile in image.tile]
         for band in range(bands):
-            values[..., band, place] = image.getchannel(band)
+            values[..., band, place] = np.asarray(image.getchannel(band))
         tag = orientation(image)
     del image
     return upright(array_to_rgb(values.view(">u2")[..., 0]), tag)
@@ -228,6 +229,15 @@ def _deep_tiff(file: BinaryIO) -> Image.Image:
 def _used_bands(page: Any) -> int:
     """Grey or RGB, and the next band only if it is tagged as alpha: it may well be infrared."""
     return (1 if page.samplesperpixel < 3 else 3) + any(page.extrasamples[:1])
+
+
+def has_few_colours(path: Path) -> bool:
+    """Whether a file looks like a mask. A large one is not decoded to find out."""
+    with suppress(UnreadableImageError), _opened(path) as file, decoding():
+        image = _open(file)
+        if image.format != "JPEG" and math.prod(image.size) <= _LOOKED_AT_PIXELS:
+            return image.convert("RGB" if len(image.getbands()) > 1 else "I").getcolors(32) is not None
+    return False
 
 
 def band_notes(path: Path) -> list[str]:

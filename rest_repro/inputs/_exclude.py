@@ -2,16 +2,19 @@
 
 import fnmatch
 import os
+import random
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._image_set import counted, some
+from rest_repro.inputs._decode import has_few_colours
+from rest_repro.inputs._image_set import counted, printable, some
 from rest_repro.inputs._walk import without_extension
 
 _MASK_WORDS = r"masks?|seg|segmentations?|segmentation(?:class|object)|gt|ground|truth|groundtruth|trimaps?"
 _MASK_WORD = re.compile(rf"(?<![a-z])(?:{_MASK_WORDS}|annotations?|labels?)(?![a-z])")
+_PROBES = 24
 # Names of folders that only store images, or a share of them.
 STORAGE = re.compile(r"(?:jpeg)?images?|imgs?|photos?|data|rgb|inputs?|parts?|batch|shard|chunk|fold")
 
@@ -49,6 +52,22 @@ def without_masks(files: Sequence[str], globs: Sequence[str], notes: list[str]) 
             "If they are photographs too, pass --exclude '!*'."
         )
     return [file for file in files if file not in masks]
+
+
+def unnamed_masks(files: Sequence[str], root: Path) -> list[str]:
+    """A warning, if a word tells the files of few colours from the others among a seeded few."""
+    probes = sorted(random.Random(0).sample(files, min(len(files), _PROBES)))
+    flat = [file for file in probes if has_few_colours(root / file)]
+    others = [file.lower() for file in probes if file not in flat]
+    if min(len(flat), len(others)) < 2:
+        return []
+    shared = set.intersection(*(set(re.findall(r"[\W_]?[^\W\d_]+", file.lower())) for file in flat))
+    telling = [word for word in shared if not any(word in file for file in others)]
+    return [
+        f"Files such as {some(flat[:1])} have few colours, unlike the others. "
+        f"If they are masks, pass --exclude '*{printable(word)}*'."
+        for word in sorted(telling, key=lambda word: (-len(word), word))[:1]
+    ]
 
 
 def _subject(file: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._exclude import without_masks, without_unwanted
+from rest_repro.inputs._exclude import unnamed_masks, without_masks, without_unwanted
 from rest_repro.inputs._image_set import Annotations, ImageSet, counted, printable, some
 from rest_repro.inputs._labels import read_classes, read_groups, read_labels
 from rest_repro.inputs._levels import (
@@ -81,6 +81,7 @@ def read_folder(root: Path, name: str, hints: Hints) -> ImageSet:
         known = replace(known, groups=read_groups(_level(folders, str(hints.group_column), "--group-column")))
     known = replace(known, splits=splits if any(splits) else known.splits).take(rows)
     files = [files[row] for row in rows]
+    notes += unnamed_masks(files, root)
     return file_set(
         name,
         files,

@@ -35,7 +35,7 @@ def open_frame(frame: Any, path: Path, name: str, hints: Hints) -> ImageSet:
     columns = {str(heading): cells.tolist() for heading, cells in frame.items()}
     held = [heading for heading, cells in columns.items() if any(map(_is_image, cells[:100]))]
     if not held:
-        return open_table(table_of(frame_rows(frame), hints), path, name, hints)
+        return open_table(table_of(frame_rows(frame), path, hints), path, name, hints)
     chosen = find_column(columns, hints.path_column, "--path-column") if hints.path_column else held[0]
     texts = {key: [] if key in held else list(map(cell_text, cells)) for key, cells in columns.items()}
     items = [{"image": cell} for cell in columns[chosen]]
@@ -72,7 +72,8 @@ def open_data_set(data: Any, name: str, hints: Hints) -> ImageSet:
     if not held or chosen not in (None, *held):
         rows = zip(*(cells for cells in texts.values() if cells), strict=True)
         listed = [[key for key, cells in texts.items() if cells], *map(list, rows)]
-        return open_table(table_of(list(enumerate(listed)), hints), Path(name).absolute(), name, hints)
+        path = Path(name).absolute()
+        return open_table(table_of(list(enumerate(listed)), path, hints), path, name, hints)
     chosen = chosen or held[0]
     # Undecoded, so that the rules for files apply to these images too.
     items = whole.select_columns(chosen).cast_column(chosen, datasets.Image(decode=False))
@@ -85,9 +86,7 @@ def load_data_set(given: str, *, download: bool) -> Any:
     try:
         import datasets
     except ImportError as error:
-        raise UnavailableError(
-            f"{given} needs the datasets library: pip install 'rest-repro[datasets]'."
-        ) from error
+        raise UnavailableError(f"{given} needs the datasets library: pip install datasets.") from error
     name, _, configuration = given.removeprefix(HUB_PREFIX).partition("#")
     folder = Path(name).expanduser()
     try:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from rest_repro.inputs._cells import (
     numbers_in,
     one_spelling,
     pieces,
+    plain,
     spelling_key,
     tag_separator,
 )
@@ -24,7 +26,8 @@ from rest_repro.inputs._spec import Hints
 
 NO_LABEL = re.compile(r"|(un|no[nt]?)[_ -]?label(l?ed)?|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 # These may also be the names of classes. A lower-case `none` mostly is: no defect, no gesture.
-_PERHAPS_NO_LABEL = re.compile(r"-1([.,]0*)?|[?-]|None|(?i:n/?a|nan|null)")
+_SECOND_CLASS = re.compile(r"-1([.,]0*)?|-|None")
+_PERHAPS_NO_LABEL = re.compile(rf"{_SECOND_CLASS.pattern}|\?|(?i:n/?a|nan|null)")
 _FEW_VALUES = 20  # up to so many numbers could well be classes
 
 Columns = Mapping[str, Sequence[str]]  # the cells under each heading
@@ -84,7 +87,7 @@ def read_labels(columns: Columns, task: str, notes: list[str], *, headed: bool =
         if {len(items or ()) for items in lists.values()} != {1}:
             return _several([lists.get(cell) for cell in cells], None, task, notes)
         cells = _without_marks([(lists.get(cell) or [""])[0] for cell in cells], task, notes)
-    return _single(cells, task, notes, headed=headed)
+    return _single(cells, task, notes, headed=headed, tagged=list(map(plain, columns)) == ["tags"])
 
 
 def read_classes(cells: Sequence[str], notes: list[str]) -> Annotations:
@@ -106,21 +109,22 @@ def _without_marks(cells: Sequence[str], task: str, notes: list[str]) -> list[st
     others = {spelling_key(value) for value in values - marks}
     if task == "regression" or any(value.startswith("-") for value in others):
         marks = {mark for mark in marks if not mark.startswith("-1")}
-    # Beside one other label, as in -1 and 1, a mark is the second class.
-    if marks and task != "classification" and len(others) != 1:
+    if len(others) == 1:  # as in -1 and 1, or None and scratch
+        marks = set(filterfalse(_SECOND_CLASS.fullmatch, marks))
+    if marks and task != "classification":
         values -= marks
         named = some(f"'{mark}'" for mark in sorted(marks))
         notes.append(f"Read {named} as no label. To make a class of that, pass --task classification.")
     return [cell if cell in values else "" for cell in cells]
 
 
-def _single(cells: Sequence[str], task: str, notes: list[str], *, headed: bool) -> Annotations:
+def _single(cells: Sequence[str], task: str, notes: list[str], *, headed: bool, tagged: bool) -> Annotations:
     sizes = Counter(filter(None, cells))
     if task == "classification" or not sizes:
         return read_classes(cells, notes)
     numbers = {} if task == "multilabel" else numbers_in(sizes)
     if task != "regression" and len(numbers) < len(sizes):
-        separator = tag_separator(sizes, sure=task == "multilabel")
+        separator = tag_separator(sizes, sure=tagged or task == "multilabel")
         if separator or task == "multilabel":
             if task == "auto":
                 notes.append(
@@ -150,6 +154,8 @@ def _single(cells: Sequence[str], task: str, notes: list[str], *, headed: bool) 
         return Annotations(numbers=[numbers.get(cell) for cell in cells])
     if numeric and (scattered or (len(values) > 2 and not headed)):
         notes.append("Read the whole numbers as classes. To regress on them, pass --task regression.")
+    elif mixed := [cell for cell in words if "," in cell or set(cell.split()[1:]) & sizes.keys()]:
+        notes.append(f"Read '{mixed[0]}' as one class. If it is several tags, pass --task multilabel.")
     return read_classes(cells, notes)
 
 

@@ -86,5 +86,7 @@ def _read(
     }
     known, labels = read_columns(columns, [table.path_column for table in tables], hints, notes, guess=guess)
     described, known = one_row_each(listed, known, notes)
+    if not guess and not hints.label_columns and known.task != "none" and 2 * len(described) < len(files):
+        raise InputError("The folders' names label more images. To use the table, pass --label-column.")
     rows = {file: row for row, file in enumerate(described)}
     return known.padded().take([rows.get(file, -1) for file in files]), labels

@@ -1,32 +1,36 @@
 """Find the headings and the column of image files among a table's rows."""
 
+import posixpath
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro._spreadsheet import Row, read_rows
-from rest_repro.inputs._columns import LABEL_HEADINGS, PATH_HEADINGS, UNHEADED, find_column, headed, plain
+from rest_repro.inputs._cells import plain
+from rest_repro.inputs._columns import LABEL_HEADINGS, PATH_HEADINGS, UNHEADED, find_column, headed
 from rest_repro.inputs._decode import IMAGE_EXTENSIONS
 from rest_repro.inputs._image_set import counted, some
 from rest_repro.inputs._spec import Hints
-from rest_repro.inputs._walk import is_image_name
+from rest_repro.inputs._walk import is_image_name, walk, without_extension
 
 BOXES = "Boxes and outlines, as in COCO, YOLO and VOC files, are not used as labels."
 _HEAD = 100  # rows among which the headings are looked for
 _ENDINGS = "|".join(map(re.escape, IMAGE_EXTENSIONS))
 # A path may hold spaces itself, so it runs to its ending. A number may come before it.
 _SPACED = re.compile(rf'(?:(\d+)\s+)?"?(.+?(?:{_ENDINGS}))"?(?:\s+(.*))?', re.IGNORECASE)
+_SPACED_STEM = re.compile(r"()(\S+)(?:\s+(.*))?")
+
+IsFile = Callable[[str], bool]
 
 
 @dataclass
 class Table:
     columns: dict[str, list[str]]  # by heading, as it is written
     path_column: str
-    lines: list[int]  # where each row stands in its file
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
     encoding: str = "utf-8"
 
     @property
@@ -39,43 +43,51 @@ def read_table(path: Path, hints: Hints) -> Table:
         rows, encoding = read_rows(path)
         if _is_spaced(rows[:_HEAD], hints):
             rows = _split_at_spaces(read_rows(path, delimiter="\t")[0])
-        table = table_of(rows, hints)
+        return replace(table_of(rows, path, hints), encoding=encoding)
     except InputError as error:
         if path.suffix.lower() in (".json", ".xml", ".yaml"):
             raise InputError(f"{error} {BOXES} Give the folder of images.") from None
         raise
-    table.encoding = encoding
-    return table
 
 
-def table_of(rows: list[Row], hints: Hints) -> Table:
-    path_column = hints.path_column
+def table_of(rows: list[Row], path: Path, hints: Hints) -> Table:
+    """`path` is where the table lies, or would lie."""
     rows = [row for row in rows if not row[1][0].startswith("# ")]
     head = [cells for _, cells in rows[:_HEAD]]
-    votes = Counter(column for cells in head for column, cell in enumerate(cells) if is_image_name(cell))
-    # The headings are above the first file. Bare identifiers, as competitions list, only a heading shows.
-    start = next((place for place, cells in enumerate(head) if any(map(is_image_name, cells))), None)
-    known = _path_headings(hints)
-    above = [place for place in range(len(head[:start])) if votes or headed(head[place], known)]
-    header = max(above, key=lambda place: (sum(map(bool, head[place])), place * bool(votes)), default=None)
-    given = [] if header is None else head[header]
-    rows = rows if header is None else rows[header + 1 :]
+    # Competitions list bare identifiers. A heading shows those, or else the images beside the table do.
+    named = [place for place, cells in enumerate(head) if headed(cells, _path_headings(hints))]
+    endings = any(is_image_name(cell) for cells in head for cell in cells)
+    is_file = is_image_name if endings or named else _stems_beside(path)
+    found = [
+        (place, at) for place, cells in enumerate(head) for at, cell in enumerate(cells) if is_file(cell)
+    ]
+    distinct = {(column, head[place][column]) for place, column in found}
+    votes = Counter(sorted(column for column, _ in distinct))
+    # Of the rows above the first file, the fullest holds the headings.
+    above = reversed(range(found[0][0])) if found else named
+    header = max(above, key=lambda place: sum(map(bool, head[place])), default=-1)
+    given, rows = head[header] if header >= 0 else [], rows[header + 1 :]
+    short = given and all(len(cells) == len(given) + 1 and cells[-1] for _, cells in rows)
+    if short and not headed(given[:1], PATH_HEADINGS):  # as R and CelebA write it: the first has no heading
+        given = ["", *given]
     headings = _unique(given, max((len(cells) for _, cells in rows), default=0))
 
-    if path_column is not None:
-        path_column = find_column(headings, path_column, "--path-column")
-    else:
-        voted = [headings[column] for column, _ in votes.most_common()]
-        path_column = next(iter(headed(voted or headings, PATH_HEADINGS) or voted), None)
+    voted = [headings[column] for column, _ in votes.most_common()]
+    path_column = next(iter(headed(voted or headings, PATH_HEADINGS) or voted), None)
+    if hints.path_column is not None:
+        path_column = find_column(headings, hints.path_column, "--path-column")
     column = headings.index(path_column) if path_column else len(headings)
-    is_file = is_image_name if column in votes else bool
+    is_file = is_image_name if endings and column in votes else bool
     kept = {line: cells for line, cells in rows if column < len(cells) and is_file(cells[column])}
     if not kept or path_column is None:
-        raise InputError("The table lists no image files. If a column names them, pass it as --path-column.")
-    if headed(given[-1:], LABEL_HEADINGS):
-        for line, cells in kept.items():
-            if any(cells[len(given) :]):
-                raise InputError(f"In line {line}, the label holds the separator without quotes around it.")
+        raise InputError(f"{path.name} lists no image files. If a column names them, pass --path-column.")
+    wide = [line for line, cells in kept.items() if any(cells[len(given) :])]
+    if wide and headed(given[-1:], LABEL_HEADINGS) and not hints.label_columns:
+        last = len(given)
+        raise InputError(
+            f"In line {wide[0]}, the label holds the separator without quotes around it. "
+            f"--label-column {last} takes its first part, and {last} {last + 1} both as tags."
+        )
 
     columns = {
         heading: [cells[place] if place < len(cells) else "" for cells in kept.values()]
@@ -86,13 +98,19 @@ def table_of(rows: list[Row], hints: Hints) -> Table:
         notes.append(
             f"Passed over {counted(len(others), 'row')} without an image file (line {some(others)})."
         )
-    if len(votes) > 1:
+    if endings and len(votes) > 1 and hints.path_column is None:
         notes.append(f"Took the images from '{path_column}'. --path-column names another column.")
-    return Table(columns, path_column, list(kept), notes)
+    return Table(columns, path_column, notes)
 
 
 def _path_headings(hints: Hints) -> Sequence[str]:
-    return (*PATH_HEADINGS, plain(hints.path_column)) if hints.path_column else PATH_HEADINGS
+    given = plain(hints.path_column or "")
+    return (*PATH_HEADINGS, given) if given and not given.isdecimal() else PATH_HEADINGS
+
+
+def _stems_beside(table: Path) -> IsFile:
+    stems = {posixpath.basename(without_extension(file)) for file in walk(table.absolute().parent).images}
+    return lambda cell: posixpath.basename(cell) in stems
 
 
 def _unique(given: Sequence[str], width: int) -> list[str]:
@@ -107,13 +125,16 @@ def _unique(given: Sequence[str], width: int) -> list[str]:
 def _is_spaced(head: Sequence[Row], hints: Hints) -> bool:
     """Whether the other separators leave neither a file nor its heading in a cell of its own."""
     cells = [cell for _, row in head for cell in row if len(row) > 1 or not re.match(r"\d+\s", cell)]
-    return not any(map(is_image_name, cells)) and not headed(cells, _path_headings(hints))
+    if any(map(is_image_name, cells)) or headed(cells, _path_headings(hints)):
+        return False
+    return any(map(_SPACED.fullmatch, cells)) or all(len(row) == 1 for _, row in head)
 
 
 def _split_at_spaces(rows: Sequence[Row]) -> list[Row]:
     """Where rows differ in their number of words, all that follows the path is one cell."""
     lines = [(line, " ".join(cells)) for line, cells in rows]
-    found = {line: match for line, text in lines if (match := _SPACED.fullmatch(text))}
+    pattern = _SPACED if any(_SPACED.fullmatch(text) for _, text in lines[:_HEAD]) else _SPACED_STEM
+    found = {line: match for line, text in lines if (match := pattern.fullmatch(text))}
     even = len({len((match[3] or "").split()) for match in found.values()} - {0}) == 1
     split = []
     for line, text in lines:

@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from rest_repro._errors import FatalError, InputError
@@ -60,18 +61,13 @@ class Listing:
 
 def walk(root: Path, *, first_only: bool = False) -> Listing:
     """Follows links, but enters each real folder once, under its own name where it has one."""
-    listing = Listing()
+    listing, listed = Listing(), 0
     seen: set[Path] = set()
     above = set(root.resolve().parents)
     pending = deque([""])
     with progress(f"Listing {root.name}", None, "file") as bar:
         while pending and not (first_only and listing.images):
             prefix = pending.popleft()
-            if prefix.count("/") > MAX_DEPTH or len(listing.images) + len(listing.documents) > MAX_ENTRIES:
-                raise InputError(
-                    f"{root} is past the limit of {MAX_DEPTH} levels of folders or {MAX_ENTRIES:,} files, "
-                    f"in {some([prefix.partition('/')[0]])}. Give a folder further down."
-                )
             real = (root / prefix).resolve()
             if real in seen or real in above:
                 listing.passed_over["link loop"] += 1
@@ -79,7 +75,7 @@ def walk(root: Path, *, first_only: bool = False) -> Listing:
             seen.add(real)
             try:
                 with os.scandir(real) as found:
-                    entries = sorted(found, key=lambda entry: entry.name)
+                    entries = sorted(islice(found, MAX_ENTRIES + 1), key=lambda entry: entry.name)
             except OSError as error:
                 if is_disk_failure(error) or (prefix and isinstance(error, FileNotFoundError)):
                     raise FatalError(f"Cannot list {root / prefix}: {error.strerror}. {REMEDY}") from error
@@ -87,6 +83,12 @@ def walk(root: Path, *, first_only: bool = False) -> Listing:
                     raise InputError(f"Cannot list {root}: {error.strerror}. Check the path.") from error
                 listing.passed_over["unreadable folder"] += 1
                 continue
+            listed += len(entries)
+            if prefix.count("/") > MAX_DEPTH or listed > MAX_ENTRIES:
+                raise InputError(
+                    f"{root / prefix.partition('/')[0]} is past the limit of {MAX_DEPTH} levels of folders "
+                    f"or {MAX_ENTRIES:,} files. Give a folder further down, or a table of the images to use."
+                )
             if not entries and prefix:
                 listing.passed_over["empty folder"] += 1
             for entry in entries:

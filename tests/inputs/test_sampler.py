@@ -109,6 +109,8 @@ def test_only_drawn_files_are_read_and_none_is_decoded(tmp_path, monkeypatch, co
         count_calls(monkeypatch, Image, "open"),
     )
     sampler = Sampler(from_user(tmp_path))
+    assert len(opened) <= 24  # to look for masks
+    opened.clear()
     assert sampler.random(200, 0) == sampler.random(200, 0)
     assert (len(hashed), len(opened)) == (200, 0)
 
@@ -148,7 +150,7 @@ def test_photos_are_many_distinct_repeatable_and_named_a_stand_in(monkeypatch):
     first, second = (Sampler(open_set(DataSpec("photos", "photos"), download=False)) for _ in range(2))
     assert len({image.digest for image in first.random(1985, 0).images}) == 1985
     assert not opened
-    assert "stand-in for ImageNet" in first.notes()[0]
+    assert first.notes()[0].startswith("ReST's reference images are built in")
     crops = [[image.decode().tobytes() for image in s.random(20, 0).images] for s in (first, second)]
     assert crops[0] == crops[1]
     assert len(set(crops[0])) == 20

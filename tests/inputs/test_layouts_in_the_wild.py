@@ -1,0 +1,211 @@
+"""Folders and tables as public data sets and annotation tools lay them out."""
+
+import json
+
+import numpy as np
+import pytest
+from made_images import class_names, encoded, labels_of, make_files, write
+
+from rest_repro._errors import InputError
+from rest_repro.inputs import _walk, from_user, summarise
+
+
+def read(path, **options):
+    return summarise(from_user(path, **options))
+
+
+def said(summary):
+    return " ".join(summary.lines())
+
+
+def table(path, *lines):
+    return write(path, "\n".join(lines) + "\n")
+
+
+def make_masks(root, names):
+    for seed, name in enumerate(names):
+        write(root / name, encoded(np.uint8(255) * (np.random.default_rng(seed).random((9, 9)) > 0.8)))
+
+
+@pytest.mark.parametrize(
+    ("photograph", "mask", "classes"),
+    [
+        ("{c}/Imgs/{c}{i}.jpg", "{c}/Imgs/{c}{i}.png", {"a": 4, "b": 4}),
+        ("{c}/{c} ({i}).png", "{c}/{c} ({i})_mask.png", {"a": 4, "b": 4}),
+        ("{c}/images/{i}.png", "{c}/masks/{i}.png", {"a": 4, "b": 4}),
+        ("images/{c}{i}.jpg", "masks/{c}{i}.png", None),
+        ("images/train/{c}{i}.jpg", "annotations/train/{c}{i}_mask.png", None),
+        ("JPEGImages/{c}{i}.jpg", "SegmentationClass/{c}{i}.png", None),
+    ],
+)
+def test_masks_named_after_photographs_are_left_out(tmp_path, photograph, mask, classes):
+    make_files(tmp_path, [photograph.format(c=c, i=i) for c in "ab" for i in range(4)])
+    make_masks(tmp_path, [mask.format(c=c, i=i) for c in "ab" for i in range(4)])
+    summary = read(tmp_path)
+    assert (summary.images, summary.classes) == (8, classes)
+    assert "Left out 8 masks" in said(summary)
+    assert read(tmp_path, exclude="!*", task="none").images == 16
+
+
+@pytest.mark.parametrize(
+    ("photograph", "mask"),
+    [
+        ("leftImg8bit/ulm_{i}_leftImg8bit.png", "gtFine/ulm_{i}_gtFine_color.png"),
+        ("img/{i}.jpg", "ann/{i}.png"),
+        ("{i}_training.tif", "{i}_manual1.gif"),
+        ("{i}.png", "{i}_m.png"),
+    ],
+)
+def test_masks_under_any_other_name_get_a_warning_whose_flag_works(tmp_path, photograph, mask):
+    photographs = sorted(photograph.format(i=i) for i in range(30))
+    make_files(tmp_path, photographs)
+    make_masks(tmp_path, [mask.format(i=i) for i in range(30)])
+    (warning,) = [note for note in read(tmp_path).notes if "If they are masks, pass --exclude" in note]
+    assert from_user(tmp_path, exclude=warning.split("'")[-2]).names == photographs
+
+
+def test_drawings_are_no_masks(tmp_path):
+    make_masks(tmp_path, class_names({"star": 9, "ring": 9}))
+    assert read(tmp_path).notes == []
+
+
+@pytest.fixture
+def two_parts(tmp_path):
+    make_files(tmp_path, [f"images_part_{1 + i // 8}/SCAN_{i}.jpg" for i in range(16)])
+    rows = [f"L_{i // 2},SCAN_{i},{'ab'[i // 2 % 2]},{'xy'[i % 3 == 0]}" for i in range(16)]
+    return table(tmp_path / "metadata.csv", "lesion_id,image_id,dx,dx_type", *rows)
+
+
+def test_images_in_two_parts(two_parts):
+    folder = read(two_parts.parent)
+    assert (folder.task, folder.images) == ("none", 16)
+    assert "Did not use metadata.csv. Any of 'dx', 'dx_type' could be the label" in said(folder)
+    with pytest.raises(InputError, match=r"'dx', 'dx_type'.*--label-column"):
+        read(two_parts)
+    for path in (two_parts, two_parts.parent):
+        summary = read(path, label_column="dx")
+        assert (summary.classes, summary.groups) == ({"a": 8, "b": 8}, 8)
+
+
+def test_an_annotation_tool_s_export(tmp_path):
+    make_files(tmp_path, [f"upload/1/{i:08x}-p.jpg" for i in range(6)])
+    rows = [
+        f"{i + 1},1,{'ab'[i % 2]},2024-01-01T00:00:0{i}Z,/data/upload/1/{i:08x}-p.jpg,{1 + i / 7:.3f}"
+        for i in range(6)
+    ]
+    path = table(tmp_path / "p.csv", "annotation_id,annotator,choice,created_at,image,lead_time", *rows)
+    assert (read(path).classes, read(path).label_columns) == ({"a": 3, "b": 3}, ["choice"])
+
+
+OWN_TABLES = {
+    "metadata.csv": ("file_name,label", "{i}.png,{label}"),
+    "metadata.jsonl": ("", '{{"file_name": "{i}.png", "label": "{label}"}}'),
+    "_classes.csv": ("filename, a, b", "{i}.png, {a}, {b}"),
+}
+
+
+@pytest.mark.parametrize("name", OWN_TABLES)
+def test_a_folder_s_own_tables(tmp_path, name):
+    heading, row = OWN_TABLES[name]
+    for split, count in ("train", 6), ("valid", 2), ("test", 4):
+        make_files(tmp_path / split, [f"{i}.png" for i in range(count)])
+        rows = [row.format(i=i, label="ab"[i % 2], a=1 - i % 2, b=i % 2) for i in range(count)]
+        table(tmp_path / split / name, heading, *rows)
+    images = from_user(tmp_path)
+    assert labels_of(images) == {f"train/{i}.png": i % 2 for i in range(6)}
+    assert labels_of(images.test()) == {f"test/{i}.png": i % 2 for i in range(4)}
+    assert read(tmp_path / "train" / name).classes == read(tmp_path / "train").classes == {"a": 3, "b": 3}
+
+
+def test_a_legend_of_classes_does_not_displace_the_folders(tmp_path):
+    make_files(tmp_path, [f"{i % 2}/{i}.png" for i in range(10)])
+    table(tmp_path / "labels.csv", "id,label", "0,cat", "1,dog")
+    assert read(tmp_path).classes == {"0": 5, "1": 5}
+    assert "Did not use labels.csv" in said(read(tmp_path))
+
+
+def test_nested_classes_are_read_alike_from_both_paths(tmp_path):
+    kinds = dict.fromkeys(["Fruit/Apple/Red", "Fruit/Apple/Green", "Fruit/Plum", "Greens/Leek"], 2)
+    make_files(tmp_path, class_names(kinds, "train/") + class_names(kinds, "test/"))
+    for path in (tmp_path, tmp_path / "train"):
+        assert read(path).classes == {"Fruit": 6, "Greens": 2}
+        assert "Merged 4 deeper folders" in said(read(path))
+        assert read(path, label_column=[1, 2, 3]).classes == kinds
+        assert read(path, group_column=2).groups == 3
+
+
+def test_a_test_folder_of_images_alone_is_unlabelled(tmp_path):
+    make_files(tmp_path, class_names({"a/images": 2, "b/images": 2}, "train/"))
+    make_files(tmp_path, [f"{split}/images/{split}_{i}.png" for split in ("val", "test") for i in range(6)])
+    assert (read(tmp_path).classes, read(tmp_path).test_images) == ({"a": 2, "b": 2}, None)
+    rows = [f"val_{i}.png\t{'ab'[i % 2]}\t{i % 4}\t{i % 5}\t63\t{60 + i % 2}" for i in range(6)]
+    assert read(table(tmp_path / "val/val_annotations.txt", *rows)).classes == {"a": 3, "b": 3}
+
+
+def test_an_unlabelled_folder_stays_in_without_a_class(tmp_path):
+    make_files(tmp_path, class_names({"cat": 2, "dog": 2, "unlabelled": 9}))
+    summary = read(tmp_path)
+    assert (summary.images, summary.classes, summary.unlabelled) == (13, {"cat": 2, "dog": 2}, 9)
+
+
+@pytest.mark.parametrize(
+    ("heading", "row", "classes"),
+    [
+        ("id_code,diagnosis", "x{i},{n}", {"0": 2, "1": 2, "2": 2}),
+        ("", "x{i} {name}", {"707-320": 2, "A380": 2, "Cessna 172": 2}),
+        ("", "images/x{i}.jpg  {n}.0    flat", {"0.0": 2, "1.0": 2, "2.0": 2}),
+        ("6\nBald Male Young", "x{i}.jpg {n} -1 1", None),
+        ('"file","kind"', '"{i}","x{i}.jpg","{name}"', {"707-320": 2, "A380": 2, "Cessna 172": 2}),
+    ],
+)
+def test_lists_without_endings_or_with_too_few_headings(tmp_path, heading, row, classes):
+    make_files(tmp_path, [f"images/x{i}.jpg" for i in range(6)])
+    rows = [row.format(i=i, n=i % 3, name=["707-320", "Cessna 172", "A380"][i % 3]) for i in range(6)]
+    summary = read(table(tmp_path / "list.txt", heading, *rows))
+    assert summary.images == 6
+    assert summary.classes == classes if classes else summary.label_columns == ["Bald"]
+
+
+def test_boxes_are_said_not_to_be_labels(tmp_path):
+    make_files(tmp_path / "yolo", ["train/images/a.jpg", "train/images/b.jpg", "train/labels/a.txt"])
+    make_files(tmp_path / "coco", ["a.jpg"])
+    coco = {"images": [{"id": 0, "file_name": "a.jpg"}], "annotations": [{"bbox": [1, 2, 3, 4]}]}
+    for indent in (None, 2):
+        with pytest.raises(InputError, match=r"Boxes.*are not used as labels"):
+            read(write(tmp_path / "coco/_annotations.coco.json", json.dumps(coco, indent=indent)))
+    for name in ("yolo", "coco"):
+        assert "are not used as labels" in said(read(tmp_path / name))
+
+
+def test_exclude_takes_names_folders_and_paths_from_a_shell(tmp_path):
+    make_files(tmp_path, [*class_names({"cat": 2, "dog": 2, "old": 3}), "cat/0_thumb.png"])
+    for globs in (["old", "*_thumb*"], ["old/*", "**/*_THUMB.png"], [f"{tmp_path}/old/", "cat/*thumb*"]):
+        assert read(tmp_path, exclude=globs).classes == {"cat": 2, "dog": 2}
+    with pytest.raises(InputError, match="leaves no image"):
+        read(tmp_path, exclude="*.png")
+
+
+def test_split_picks_one_or_all_or_says_that_there_are_none(tmp_path):
+    for split, size in ("train", 3), ("Validation", 2), ("test", 1):
+        make_files(tmp_path, class_names({"a": size, "b": size}, f"{split}/"))
+    found = {split: read(tmp_path, split=split) for split in ("train", "val", "test", "all")}
+    assert [(one.images, one.test_images) for one in found.values()] == [
+        (6, 2),
+        (4, 2),
+        (2, None),
+        (12, None),
+    ]
+    assert list(read(tmp_path, split="none", label_column=1).classes) == ["test", "train", "Validation"]
+    with pytest.raises(InputError, match=r"no split 'dev'\. Pass --split with one of"):
+        read(tmp_path, split="dev")
+
+
+def test_limits_of_nesting_and_of_files(tmp_path, monkeypatch):
+    make_files(tmp_path / "deep", ["d/" * 99 + "a.png"])
+    assert read(tmp_path / "deep").images == 1
+    make_files(tmp_path / "deep", ["d/" * 101 + "a.png"])
+    with pytest.raises(InputError, match="past the limit of 100 levels"):
+        read(tmp_path / "deep")
+    monkeypatch.setattr(_walk, "MAX_ENTRIES", 3)
+    with pytest.raises(InputError, match="or 3 files"):
+        read(make_files(tmp_path / "flat", [f"{i}.png" for i in range(5)]))

@@ -1,0 +1,112 @@
+"""Workbooks, parquet, JSON, data frames and Hugging Face data sets give what a plain CSV gives."""
+
+import sys
+
+import pandas as pd
+import pytest
+from made_images import make_files
+
+from rest_repro._errors import InputError, UnavailableError
+from rest_repro.inputs import DataSpec, Sampler, from_user, open_train_test, summarise
+
+FRAME = pd.DataFrame(
+    {
+        "path": [f"img/{i}.png" for i in range(8)],
+        "label": ["cat", "dog", "cat", None, "dog", "dog", "cat", "dog"],
+        "weight": [0.5, 1.0, None, 2.25, 3.0, 1e-7, 4.0, 5.5],
+        "marks": [["a", "b"], ["b"], [], ["a"], None, ["a"], ["b"], ["a", "b"]],
+        "patient": [1, 1, 2, 3, 4, None, 5, 6],
+        "split": ["train"] * 6 + ["test"] * 2,
+    }
+)
+
+
+def workbook(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"about": ["Our pets"]}).to_excel(book, sheet_name="Notes")
+        FRAME.to_excel(book, sheet_name="Pets", startrow=2, startcol=1)
+        book.sheets["Pets"]["A1"] = "A title"
+
+
+WRITERS = {
+    "t.csv": lambda path: FRAME.to_csv(path, sep=";", decimal=","),
+    "t.xlsx": workbook,
+    "t.parquet": lambda path: FRAME.set_index("path").to_parquet(path),
+    "t.jsonl": lambda path: FRAME.to_json(path, orient="records", lines=True),
+    "t.json": lambda path: FRAME.to_json(path, orient="records", indent=1),
+}
+
+
+def check(source):
+    """That `source` is read as FRAME."""
+    summary = summarise(from_user(source, label_column="label"))
+    assert (summary.images, summary.test_images, summary.unlabelled, summary.groups) == (6, 2, 1, 5)
+    assert summary.classes == summarise(from_user(source)).classes == {"cat": 2, "dog": 3}
+    assert from_user(source, label_column="weight").annotations.numbers == [0.5, 1, None, 2.25, 3, 1e-7]
+    tags = from_user(source, label_column="marks").annotations.tags
+    assert tags == [["a", "b"], ["b"], [], ["a"], None, ["a"]]
+    assert all(image.decode().size == (16, 12) for image in Sampler(from_user(source)).random(6, 0).images)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return make_files(tmp_path, FRAME.path)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_files(folder, name):
+    WRITERS[name](folder / name)
+    check(folder / name)
+
+
+def test_data_frames_of_paths_and_of_images(folder):
+    check(FRAME)
+    held = FRAME.assign(path=[{"bytes": (folder / file).read_bytes(), "path": None} for file in FRAME.path])
+    check(held)
+    held.to_parquet(folder / "t.parquet")
+    check(folder / "t.parquet")
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.jsonl"])
+def test_a_truncated_file_is_refused_by_name(folder, name):
+    WRITERS[name](path := folder / name)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match=f"{name} is not a readable"):
+        from_user(path)
+
+
+@pytest.fixture
+def datasets(monkeypatch, tmp_path):
+    library = pytest.importorskip("datasets")
+    monkeypatch.setattr(library.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    return library
+
+
+def test_data_sets_as_objects_and_saved_to_disk(folder, datasets):
+    paths = datasets.Dataset.from_pandas(FRAME)
+    check(paths)
+    held = paths.cast_column("path", datasets.Image())
+    check(held)
+    parts = {"train": held.select(range(6)), "validation": held.select([6, 7])}
+    whole = datasets.DatasetDict(parts).remove_columns("split")
+    check(whole)
+    whole.save_to_disk(folder / "saved")
+    check(f"hf:{folder}/saved")
+
+
+def test_a_local_data_set_by_name_keeps_its_class_names_and_splits(tmp_path, datasets):
+    names = [f"{split}/{c}/{i}.png" for split in ("train", "test") for c in ("cat", "dog") for i in range(3)]
+    given = f"hf:{make_files(tmp_path / 'pets', names[:-1])}"
+    summary = summarise(from_user(given, download=False))
+    assert (summary.name, summary.classes, summary.test_images) == ("pets", {"cat": 3, "dog": 3}, 5)
+    train, test = open_train_test(DataSpec(kind="folder", path=given), download=False)
+    assert (len(train), len(test), len(Sampler(test).stratified(0).images)) == (6, 5, 5)
+
+
+def test_a_data_set_that_cannot_be_had(datasets, monkeypatch):
+    with pytest.raises(UnavailableError, match=r"Cannot load hf:someone/pets.*Downloads are off"):
+        from_user("hf:someone/pets", download=False)
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    with pytest.raises(UnavailableError, match="needs the datasets library"):
+        from_user("hf:someone/pets")
