@@ -9,7 +9,7 @@ import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._progress import log
-from rest_repro.published._matching import listed
+from rest_repro.published._matching import folded, listed, targets_called
 from rest_repro.published._sheet import LAYOUTS, Sheet, Value, accuracy_among, open_sheet
 from rest_repro.results import TABLE_COLUMNS
 
@@ -26,6 +26,8 @@ def read_ground_truth(path: str | os.PathLike[str], targets: Sequence[str] = ())
 def _values(sheet: Sheet, targets: Sequence[str]) -> Iterator[Value]:
     model, target, accuracy, seed = map(sheet.column, ("model", "target", "accuracy", "seed"))
     named = sheet.target_columns(targets) if target is None else []
+    if seed is not None and target is None and targets_called(sheet.heading(seed), targets):
+        named, seed = [*named, seed], None  # a set of images may be called seed
     if model is not None and target is not None:
         accuracy = accuracy_among(sheet.header)
         if accuracy is None:
@@ -66,13 +68,13 @@ def accuracies(values: Iterable[Value]) -> pd.DataFrame:
 
 
 def without_repeats(values: Sequence[Value], numbers: Sequence[float]) -> pd.DataFrame:
-    """Rows of each value's names and number. Names that differ only in letter case are spelt as the first."""
+    """Rows of each value's names and number. A name that is typed in two ways is spelt as the first."""
     roles = ("model", "target", "metric", "seed", "variant")
     spellings: dict[tuple[str, str], str] = {}
     kept: dict[tuple[str | None, ...], tuple[Value, float]] = {}
     for value, number in sorted(zip(values, numbers, strict=True), key=lambda pair: pair[0].line):
         given = {role: getattr(value, role) for role in roles}
-        names = [name and spellings.setdefault((role, name.casefold()), name) for role, name in given.items()]
+        names = [name and spellings.setdefault((role, folded(name)), name) for role, name in given.items()]
         first, first_number = kept.setdefault(tuple(names), (value, number))
         if number != first_number:
             what = " on ".join(filter(None, [value.model, value.target]))

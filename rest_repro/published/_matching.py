@@ -86,24 +86,25 @@ def by_own_names(values: Mapping[str, Any], models: Mapping[str, str]) -> dict[s
     return {names[0]: values[given] for given, names in found.items() if len(names) == 1}
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
+def folded(name: str) -> str:
+    """Without what differs as people type one name: letter case, full-width letters and a last full stop."""
+    return unicodedata.normalize("NFKC", name).strip().casefold().removesuffix(".")
 
 
 def letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", _folded(name))
+    return re.sub(r"[\W_]", "", folded(name))
 
 
 def _models_called(given: str, models: Mapping[str, str]) -> list[str]:
     """The closest kind of match wins. Two different backends never match: their weights differ."""
     if given in models:
         return [given]
-    wanted = _folded(given)
-    return [name for name in models if _folded(name) == wanted] or [
+    wanted = folded(given)
+    return [name for name in models if folded(name) == wanted] or [
         name
         for name, label in models.items()
-        if wanted in (_folded(label), _BACKEND.sub("", _folded(name)))
-        or _BACKEND.sub("", wanted) == _folded(name)
+        if wanted in (folded(label), _BACKEND.sub("", folded(name)))
+        or _BACKEND.sub("", wanted) == folded(name)
     ]
 
 
@@ -112,7 +113,7 @@ def targets_called(given: str, targets: Sequence[str]) -> list[str]:
         return list(targets)
     if given in targets:
         return [given]
-    return [name for name in targets if _folded(name) == _folded(given)] or [
+    return [name for name in targets if folded(name) == folded(given)] or [
         name
         for name in targets
         if letters(given) and letters(given) in (letters(name), letters(TARGET_LABELS.get(name, name)))

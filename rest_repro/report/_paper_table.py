@@ -31,10 +31,12 @@ def paper_table(report: Report) -> Table:
     title = TAU_TITLE
     if len(sections) == 1 and sections[0].rows:
         title, sections[0].heading = f"{title}, hub {sections[0].heading}", ""
+    chosen = set(report.choice.columns) & set(report.targets) and len(means) > len(report.targets)
     mixed = " Rows of different origins come from different pipelines." if len(sources) > 1 else ""
     notes = [
         f"Bold: the best of a column. Underlined: the second.{mixed}",
         *(f"{signs.get(source, 'No mark:')} {_describe(report, *source)}" for source in sources),
+        *([f"Means are over {', '.join(map(report.target_label, report.targets))}."] if chosen else []),
         *([REGRET_NOTE] if ("regret", report.targets) in means else []),
         *sign_notes(sections, fewer="On fewer models than the hub has."),
         *report.accuracy_notes(report.agreement),

@@ -88,7 +88,7 @@ def _draw_curves(figure: Figure, report: Report, targets: Sequence[str], panels:
         if len(curves) > 1:
             lines += axes.plot(steps, curves.mean(axis=0), color="black", linewidth=2)
         axes.axvline(axes.convert_xunits(chosen), color="0.4", linestyle=":", linewidth=0.8)
-        axes.set(xlabel=label, title=title, xmargin=0)
+        axes.set(xlabel=label, title=title, xmargin=0.04 if isinstance(chosen, str) else 0)
         axes.grid(color="0.92", linewidth=0.5)
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel(f"Weighted Kendall {TAU}")

@@ -70,7 +70,7 @@ def judge_scores(config: Config, overrides: Sequence[str], *, in_sweep: bool) ->
         hubs={hub: benchmark.record},
         targets=list(scores["target"].unique()),
         metrics=metrics,
-        variants=list(scores["variant"].unique()),
+        variants=list(filter(None, scores["variant"].unique())) or [""],  # a metric without one is in each
         notes=[_what_was_read(scores, metrics, path), *notes, *_missing_scores(scores, metrics)],
         overrides=[override for override in overrides if not override.startswith("out=")],
     )

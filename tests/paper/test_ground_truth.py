@@ -22,6 +22,11 @@ SAME = {
     "units in headings": "Model,café (%),pets [%]\nnet,84.06,71.5\nvit,93,88.125\n",
     "fractions": "model,café,pets\nnet,0.8406,.715\nvit,0.93,8.8125E-01\n",
     "deviations": "model,café,pets\nnet,84.06 ± 0.2,71.5+-1\nvit,93,88.125\n",
+    "spreads in brackets": "model,café,pets\nnet,84.06 (0.3),71.5 [70.1; 72.9]\nvit,93(±1)%,88.125 (.2)\n",
+    "footnote marks": "model,café,pets\nnet,84.06*,71.5†\nvit,93⁴,88.125^1\n",
+    "pasted from a paper": "model,café,pets\nnet,**84.06**,$71.5_{\\pm 1}$\nvit,\\textbf{93},88.125^{2}\n",
+    "one name typed two ways": LONG.replace("net,pets", "ＮＥＴ.,pets"),  # noqa: RUF001
+    "seeds": LONG.replace("accuracy", "accuracy,seed").replace("71.5", "71,0\nnet,pets,72,1"),
     "title and footnote": "Model,,\nExported,2026,\n,,\n" + WIDE + ",,\nMean of three runs,,\n",
     "other headings": LONG.replace("model,target,accuracy", "Model Name,DATASET,Top-1 Acc. (%)"),
     "other order, more columns": "run,accuracy,target,model\n1,84.06,café,net\n2,71.5,pets,net\n"
@@ -42,6 +47,7 @@ REFUSED = {
     WIDE.replace("93", "inf"): "line 3, café: 'inf' is not a number",
     WIDE.replace("93", "0.93"): r"line 3: 0\.93 could be a fraction.*Write 93 or 0\.93%",
     WIDE.replace("71.5", "71,5"): "line 2 has more values than the header",
+    "model,café,pets\nnet,84,71.5 top-1\nvit,93,88.1 top-1\n": "line 2, pets: '71.5 top-1' is not a number",
     LONG + "NET,pets,72\n": r"is 71\.5 on line 3 and 72 on line 6",
     LONG + "vit,,50\n": "line 6 names no target",
     LONG + ",pets,50\n": "line 6 names no model",
@@ -55,10 +61,10 @@ MODELS = {"timm:resnet18.a1_in1k": "ResNet-18", "hf:google/vit": "ViT"}
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content):
+    def read(content, targets=()):
         path = tmp_path / "truth.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return as_dict(read_ground_truth(path))
+        return as_dict(read_ground_truth(path, targets))
 
     return read
 
@@ -88,6 +94,25 @@ def test_a_doubtful_table_is_refused_with_line_and_cause(read, content):
 @pytest.mark.parametrize("content", ["model,pets\nnet,0.9%\nvit,80\n", "model,pets (%)\nnet,0.9\nvit,80\n"])
 def test_a_failed_run_may_be_below_one_percent(read, content):
     assert read(content) == {("net", "pets"): 0.9, ("vit", "pets"): 80}
+
+
+def test_a_heading_in_percent_holds_even_if_no_value_is_above_one(read):
+    assert read("model,accuracy (%)\nnet,0.9\nvit,0.4\n") == {("net", ""): 0.9, ("vit", ""): 0.4}
+
+
+def test_the_runs_targets_tell_a_wide_table_from_a_long_one(read, caplog):
+    table = "model,birds,seed,accuracy\nnet,80,60,70\n"
+    assert read(table, ["birds", "seed"]) == {("net", "birds"): 80, ("net", "seed"): 60}
+    assert read("model,epochs,accuracy\nnet,300,70\n", ["birds"]) == {("net", ""): 70}
+    assert "its column 'accuracy', and not epochs" in caplog.text
+    with pytest.raises(InputError, match="line 2, birds: 'good' is not a number"):
+        read("model,birds,cars\nnet,good,60\n", ["birds", "cars"])
+
+
+def test_a_workbook_reads_like_the_clean_table(tmp_path):
+    pytest.importorskip("openpyxl")
+    pd.Series(CLEAN).unstack().rename_axis("model").to_excel(tmp_path / "truth.xlsx")
+    assert as_dict(read_ground_truth(tmp_path / "truth.xlsx")) == CLEAN
 
 
 def test_a_result_folders_own_file_reads_back(tmp_path):

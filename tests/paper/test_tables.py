@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,7 +12,7 @@ from rest_repro.report import TABLES, write_report
 from rest_repro.report._formats import frame_as_text
 from rest_repro.results import TABLE_COLUMNS, read_table, write_csv
 
-AWKWARD = ["=1+1", "<b>R&D</b>", r"50%_a|b $x$ \input{y} #~^", "[v2]*é猫"]
+AWKWARD = ["=1+1", "<b>R&D</b>", r"50%_a|b $x$ \input{y} #~^", "[v2]*é猫λΩ↓"]
 
 
 def csv(folder, name):
@@ -42,6 +43,51 @@ def test_best_and_second_are_marked_within_one_printed_table(replayed, tmp_path)
     assert replay[3:5] == ["**0.9214**", "<ins>0.8727</ins>"]
     assert alone[3] == "0.921"
     assert r"\textbf{0.921} & \underline{0.873}" in (tmp_path / "table_agreement.tex").read_text("utf-8")
+
+
+def test_the_paper_table_has_the_chosen_rows_and_columns_and_one_best_over_all_origins(replayed, tmp_path):
+    results = replayed("table1")
+    results.manifest["experiment"] |= {
+        "tables": ["paper"],
+        "rows": ["cnn/rest_table1/ReST", "cnn/rest_table1/etran", "cnn/replayed/etran"],
+        "columns": ["CIFAR-100", "cars"],
+    }
+    write_report(results, tmp_path)
+    lines = (tmp_path / "table_paper.md").read_text("utf-8").splitlines()
+    # The replay's 0.8998 is the printed 0.900, and must not lose to it.
+    assert [lines[2], *lines[4:8]] == [
+        "| Method | C100 | Cars | Mean |",
+        "| ReST‡ | 0.873 | **0.881** | **0.877** |",
+        "| ETran‡ | **0.900** | 0.246 | 0.573 |",
+        "| ETran† | **0.900** | - | - |",
+        "",
+    ]
+    assert "- ‡ Reported in ReST Table 1: copied, and not run again." in lines
+    assert "- Means are over C100, Cars." in lines
+    assert list(csv(tmp_path, "paper")["origin"]) == ["reported", "reported", "replayed"]
+
+
+@pytest.mark.parametrize(
+    "choice", [{"rows": ["sfda", "leep"]}, {"rows": ["chance"]}, {"rows": ["reported"]}, {"columns": ["two"]}]
+)
+def test_every_table_keeps_to_the_choice(made_up, tmp_path, choice):
+    write_report(made_up(tables=list(TABLES), **choice), tmp_path)
+    for name in TABLES:
+        table = csv(tmp_path, name)
+        if "rows" in choice:
+            assert set(table.get("metric", ())) <= {*choice["rows"], "ground_truth"}, name
+        else:
+            assert "one" not in {*table.columns, *table.get("target", ())}, name
+    if "sfda" in choice.get("rows", ()):
+        assert list(csv(tmp_path, "agreement")["metric"]) == choice["rows"]
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "meant"), [("rows", "lep", "leep"), ("columns", "twoo", "two"), ("focus", "rst", "rest")]
+)
+def test_a_mistyped_choice_is_refused(made_up, tmp_path, key, name, meant):
+    with pytest.raises(InputError, match=f"Did you mean {meant}"):
+        write_report(made_up(tables=["paper"], **{key: [name]}), tmp_path)
 
 
 def test_table_2_lists_the_seven_cells(replayed, tmp_path):
@@ -162,12 +208,14 @@ def test_every_kind_of_table_compiles_and_fits_its_page(made_up, replayed, tmp_p
         r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}\begin{document}"
     )
     (tmp_path / "all.tex").write_text("\n".join([preamble, *inputs, r"\end{document}"]))
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
-    done = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False
-    )
-    assert done.returncode == 0, done.stdout[-2000:]
-    assert "Float too large" not in done.stdout
+    for file in ("all.tex", "printed/table_paper.tex"):  # inside a document, and alone
+        command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", file]
+        done = subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False
+        )
+        assert done.returncode == 0, done.stdout[-2000:]
+        assert "Float too large" not in done.stdout
+        assert (tmp_path / Path(file).name).with_suffix(".pdf").exists()
 
 
 def test_a_report_redrawn_from_the_saved_tables_is_the_same(replayed, tmp_path):
