@@ -1,15 +1,22 @@
 """`rest-rank`. Plain arguments, because Hydra's grammar rejects ordinary paths like `epoch=3.ckpt`."""
 
 import argparse
+import json
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from rest_repro._console import new_output_folder, short_errors, show_status
 from rest_repro._errors import unknown_name
 
+if TYPE_CHECKING:
+    from rest_repro.api import Plan
+
 _EXAMPLES = """examples:
   rest-rank ~/photos
+  rest-rank labels.xlsx --label-column grade --group-column patient --dry-run
   rest-rank labels.csv --models 'timm:convnext_t*' facebook/dinov2-small
   rest-rank ~/photos --models small timm:resnet18@runs/epoch=3.ckpt --metrics logme rest
   rest-rank ~/photos --save-embeddings features/ && rest-rank features/ --metrics all
@@ -46,7 +53,7 @@ def _parser() -> _Parser:
         "images",
         metavar="IMAGES",
         nargs="?",
-        help="a folder, flat or by class; a CSV of paths and labels; or saved embeddings",
+        help="a folder, flat or by class; a table of paths and labels; hf:NAME; or saved embeddings",
     )
     add(
         "--models",
@@ -60,7 +67,7 @@ def _parser() -> _Parser:
         metavar="NAME",
         nargs="+",
         action="extend",
-        help="names, core, all, or FILE.py:FUNCTION; the first orders the ranking (default: knn core)",
+        help="names, core, all, or FILE.py:FUNCTION; the first leads (default: ridge and four more)",
     )
     add(
         "--source",
@@ -75,8 +82,32 @@ def _parser() -> _Parser:
         help="keep the features, to rank them again without models or images",
     )
 
+    add = parser.add_argument_group("reading").add_argument
+    add("--path-column", metavar="C", help="the column of a table that names the images")
+    add(
+        "--label-column",
+        metavar="C",
+        nargs="+",
+        action="extend",
+        help="the labels, or several columns of tags",
+    )
+    add("--group-column", metavar="C", help="the patient, part or video: a group is never split")
+    add("--split", metavar="NAME", help="the split to draw from, or all (default: train)")
+    add("--exclude", metavar="GLOB", nargs="+", action="extend", help="files and folders to leave out")
+    add("--task", metavar="T", help="auto (default), classification, multilabel, regression or none")
+
+    add = parser.add_argument_group("showing").add_argument
+    add("--dry-run", action="store_true", help="say what was read and what would run, and stop")
+    add("--json", action="store_true", help="print one JSON object, and nothing else")
+    add("--verbose", action="store_true", help="show every metric and note")
+
     add = parser.add_argument_group("sampling and scoring").add_argument
-    add("--samples", metavar="N", type=int, help="images for ReST (default: 2 for each class, or 200)")
+    add(
+        "--samples",
+        metavar="N",
+        type=int,
+        help="images for ReST (default: 2 a class and at least 20, or 200)",
+    )
     add(
         "--labelled-samples",
         metavar="N",
@@ -87,7 +118,7 @@ def _parser() -> _Parser:
         "--resamples",
         metavar="N",
         type=int,
-        help="halves of the images scored to test the winner (default: 30)",
+        help="halves of the images on which first place is counted (default: 30)",
     )
     add("--seed", metavar="N", type=int, help="fixes every sample (default: 0)")
     add("--preprocess", metavar="P", help="native (default), crop or squash")
@@ -128,20 +159,38 @@ def main(argv: Sequence[str] | None = None) -> None:
             parser.error("Give a folder of images first, before any option that takes a list")
 
 
-def _rank(options: dict) -> None:
+def _rank(options: dict[str, Any]) -> None:
     from rest_repro.api import rank
+
+    as_json, dry_run = options.pop("json", False), options.pop("dry_run", False)
+    # With --json, the text goes with the status lines, as does whatever a library or a user's metric prints.
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        plan = rank(**options, dry_run=True)
+        if dry_run and not as_json:
+            print(plan)
+        answer = plan.to_dict() if dry_run else _run(plan, options)
+    if as_json:
+        print(json.dumps(answer, indent=1))
+
+
+def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:
+    from rest_repro.report import describe_lines
     from rest_repro.results import RESULT_FOLDER
 
     if "out" not in options:
         RESULT_FOLDER.check_destination(Path("outputs", "ranking", "new"))
-    ranking = rank(**options)
-    print(ranking)
+    reading = plan._reading.lines()
+    print(describe_lines(reading), end="\n\n", flush=True)
+    ranking = plan.run()
+    print(ranking._describe(told=reading))
     out = (
         Path(options["out"]).expanduser() if "out" in options else ranking.save(new_output_folder("ranking"))
     )
     print(f"\nReport: {out / 'report.html'}")
     if "save_embeddings" in options:
         print(f"Embeddings: {options['save_embeddings']}")
+    answer = ranking.to_dict()
+    return answer | {"data": answer["data"] or plan.to_dict()["data"], "result_folder": str(out)}
 
 
 def _manage_cache(clear: str | None) -> None:

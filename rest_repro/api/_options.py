@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,23 @@ class DefaultText(str):
     """The same, for text."""
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How the user wants the images read."""
+
+    labels: Any = None
+    groups: Any = None
+    path_column: str | None = None
+    label_column: str | Sequence[str] | None = None
+    group_column: str | None = None
+    split: str | None = None
+    exclude: str | Sequence[str] | None = None
+    task: str = "auto"
+
+    def open(self, images: Any, download: bool) -> inputs.ImageSet:
+        return inputs.from_user(images, **vars(self), download=download)
+
+
 def is_given(value: object) -> bool:
     return not isinstance(value, DefaultNumber | DefaultText)
 
@@ -42,12 +59,12 @@ def embedded_in(images: Any) -> Embedded | None:
     return None
 
 
-def open_source(source: Any, download: bool) -> inputs.ImageSet | None:
+def source_of(source: Any, download: bool) -> inputs.ImageSet | inputs.DataSpec | None:
     if _is_none(source):
         return None
     if isinstance(source, str) and source in _BUILT_IN_SOURCES:
-        return inputs.open_set(inputs.DataSpec(**read_preset("source", source)), download=download)
-    return inputs.from_user(source)
+        return inputs.DataSpec(**read_preset("source", source))
+    return inputs.from_user(source, download=download)
 
 
 def model_specs(models: Any) -> Sequence[ModelSpec]:
@@ -77,11 +94,19 @@ def chosen_models(embedded: Embedded, models: Any) -> Embedded:
     return replace(embedded, models=list(chosen.values()), failures={})
 
 
-def settings_of(embedded: Embedded, labels: Any, source: Any, preprocess: str, precision: str) -> Settings:
+def settings_of(
+    embedded: Embedded, reading: Reading, source: Any, preprocess: str, precision: str
+) -> Settings:
     """The settings that embeddings were made with. Options that would need the images again are refused."""
     settings = embedded.samples.settings
-    if labels is not None:
-        raise InputError("Embeddings bring their own labels. To give others, use Embeddings.from_arrays.")
+    named = [name for name, value in vars(reading).items() if value is not None]
+    if reading.task in ("auto", embedded.samples.annotations.task):
+        named.remove("task")
+    if named:
+        raise InputError(
+            f"Embeddings bring their own labels and images, so {named[0]} cannot be set. Embed the images "
+            "again with it, or use Embeddings.from_arrays."
+        )
     if _is_none(source):
         settings, source = replace(settings, source="none"), "none"
     if precision == "half" and embedded.dtype != "float32":

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from rest_repro._records import (
     DEFAULT_LABELLED_SAMPLES,
     DEFAULT_METRICS,
     DEFAULT_RESAMPLES,
+    FEWEST_SAMPLES,
     Metric,
     Settings,
     whole_number,
@@ -20,10 +22,12 @@ from rest_repro._records import (
 from rest_repro.api import _options
 from rest_repro.api._embeddings import Embeddings
 from rest_repro.api._options import DefaultNumber, DefaultText, given, is_given
+from rest_repro.api._plan import Plan
 from rest_repro.api._ranking import Ranking
 from rest_repro.features import EMBEDDINGS_FOLDER, Embedded, Execution, check_replaceable, save_embedded
 from rest_repro.metrics import resolve_metrics
 from rest_repro.published import read_ground_truth
+from rest_repro.report import describe_lines
 from rest_repro.results import RESULT_FOLDER
 from rest_repro.run import Hub, Study, describe_downloads, embed_study, run_study
 from rest_repro.scoring import why_not
@@ -41,6 +45,13 @@ def rank(
     models: Any = _MODELS,
     *,
     labels: Sequence[Any] | None = None,
+    groups: Sequence[Any] | None = None,
+    path_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    group_column: str | None = None,
+    split: str | None = None,
+    exclude: str | Sequence[str] | None = None,
+    task: str = "auto",
     source: Any = _SOURCE,
     metrics: str | Callable[..., float] | Iterable[str | Callable[..., float]] = DEFAULT_METRICS,
     samples: int | None = None,
@@ -56,24 +67,34 @@ def rank(
     ground_truth: str | os.PathLike[str] | None = None,
     out: Folder | None = None,
     save_embeddings: Folder | None = None,
-) -> Ranking:
-    """Rank pretrained models by how well they promise to fine-tune on `images`.
+    verbose: bool = False,
+    dry_run: bool = False,
+) -> Any:
+    """Rank pretrained models by how well they promise to fine-tune on `images`, and return a `Ranking`.
 
     Args:
-        images: A folder (flat, or one folder for each class), a CSV of paths and labels, a sequence of PIL
-            images, arrays or paths, or a torch data set. Or `Embeddings`, or a folder of saved ones: options
-            that are left out then keep the values that the embeddings were made with.
+        images: A folder (flat, or one folder for each class), a table of paths and labels, `hf:NAME`, a
+            sequence of PIL images, arrays or paths, a data frame or a data set. Or `Embeddings`, or a folder
+            of saved ones: options that are left out then keep the values that they were made with.
         models: A hub's name, or a list of model names, patterns, checkpoints and `torch.nn.Module` objects.
             A dictionary gives its models names of your choice. For embeddings, some of their models' names.
-        labels: One label for each image, where `images` is a sequence.
+        labels: Each image's class, tags or number, where `images` is a sequence. None is no label.
+        groups: Each image's patient, part or video, likewise. A group stays on one side of every split.
+        path_column: The column of a table that names the images.
+        label_column: The column of the labels, or several columns of tags.
+        group_column: The column of the groups.
+        split: The split to draw from: "train" by default, or another's name, or "all".
+        exclude: Patterns of the files and folders to leave out, such as "*_mask.png".
+        task: "auto", "classification", "multilabel", "regression" or "none".
         source: Images like those that the models were trained on, in any form that `images` takes; or
             "photos" (built in), "mini_imagenet" (downloaded) or "none".
         metrics: Names, "core" or "all", and functions of `features`, `logits` or `labels`. The first one
-            that can run orders the ranking: by default k-NN with labels, and ReST without.
-        samples: The size of ReST's unlabelled sample. The default is two images for each class, or 200
-            without labels.
+            that can run orders the ranking: by default ridge with labels, and ReST without.
+        samples: The size of ReST's unlabelled sample. The default is two images for each class and at
+            least 20, or 200 without classes.
         labelled_samples: The most images that the labelled metrics read; None reads them all.
-        resamples: How many halves of the images are scored to see whether the winner holds.
+        resamples: On how many halves of the images `first_share` is counted. They also test the winner of
+            any lead metric but ridge, which compares the models image by image.
         alpha: ReST's weight on the penultimate layer, against the classifier.
         gamma: ReST's weight on the activations, against the weights.
         seed: Fixes every sample.
@@ -84,6 +105,8 @@ def rank(
         ground_truth: A table of fine-tuned accuracies to check the scores against.
         out: Where to write a result folder. Nothing is written by default.
         save_embeddings: Where to save the features of the images drawn, for any metric to rank later.
+        verbose: Makes the printed ranking show every metric and note.
+        dry_run: Loads no model, and returns a plan: print it, take its `to_dict()`, or `run()` it.
 
     Raises:
         RestError: With the cause and the remedy, for any input that cannot be used.
@@ -93,16 +116,18 @@ def rank(
     execution = Execution(device, **given(precision=precision))
     options = given(labelled_samples=labelled_samples, seed=seed, alpha=alpha, gamma=gamma)
     options |= {} if samples is None else {"samples": samples}
+    reading = _options.Reading(labels, groups, path_column, label_column, group_column, split, exclude, task)
     if embedded := _options.embedded_in(images):
-        settings = replace(_options.settings_of(embedded, labels, source, preprocess, precision), **options)
+        settings = replace(_options.settings_of(embedded, reading, source, preprocess, precision), **options)
         study = _study_of_embeddings(_options.chosen_models(embedded, models), settings, device)
-        _refuse_hopeless(study, chosen, embedded.samples.annotations)
+        summary, annotations = embedded.samples.sets["target"].summary(), embedded.samples.annotations
     else:
-        target = inputs.from_user(images, labels)
+        target = reading.open(images, download)
         study = _study_of_images(
             target, models, source, options | given(preprocess=preprocess), execution, download
         )
-        _refuse_hopeless(study, chosen, target.annotations)
+        summary, annotations = inputs.summarise(target), target.annotations
+    _refuse_hopeless(study, chosen, annotations)
     (hub,) = study.hubs
     truth = None if ground_truth is None else read_ground_truth(ground_truth, [study.targets[0].name])
     recorded = {"resamples": resamples, "device": device, "precision": study.execution.precision}
@@ -113,13 +138,15 @@ def rank(
         ground_truth=truth,
         options=asdict(hub.variants[0]) | recorded,
     )
-    if hub.specs:
-        log.info("%s.", describe_downloads(hub.specs, download=download))
     if embeddings_folder:
         check_replaceable(embeddings_folder, hub.model_labels)
-        hub = replace(hub, specs=(), embedded=hub.embedded or embed_study(study, every_image=False))
-        study = replace(study, hubs=[hub])
-    return _run_and_write(study, result_folder, embeddings_folder)
+    plan = Plan(
+        summary, annotations, study, partial(_run_and_write, study, result_folder, embeddings_folder, verbose)
+    )
+    if dry_run:
+        return plan
+    log.info("%s", describe_lines(summary.lines()))
+    return plan.run()
 
 
 def embed(
@@ -127,6 +154,13 @@ def embed(
     models: Any = _MODELS,
     *,
     labels: Sequence[Any] | None = None,
+    groups: Sequence[Any] | None = None,
+    path_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    group_column: str | None = None,
+    split: str | None = None,
+    exclude: str | Sequence[str] | None = None,
+    task: str = "auto",
     source: Any = _SOURCE,
     samples: int | None = None,
     labelled_samples: int | None = _LABELLED_SAMPLES,
@@ -151,8 +185,11 @@ def embed(
         )
     options = given(samples=samples, labelled_samples=labelled_samples, seed=seed, preprocess=preprocess)
     execution = Execution(device, **given(precision=precision))
-    study = _study_of_images(inputs.from_user(images, labels), models, source, options, execution, download)
-    log.info("%s.", describe_downloads(study.hubs[0].specs, download=download))
+    target = _options.Reading(
+        labels, groups, path_column, label_column, group_column, split, exclude, task
+    ).open(images, download)
+    log.info("%s", describe_lines(inputs.summarise(target).lines()))
+    study = _started(_study_of_images(target, models, source, options, execution, download))
     embedded = embed_study(study, every_image=labelled_samples is None or not is_given(labelled_samples))
     for cause in embedded.failures.values():
         log.warning("Left out: %s", cause)
@@ -167,11 +204,17 @@ def _study_of_images(
     execution: Execution,
     download: bool,
 ) -> Study:
-    source_set = _options.open_source(source, download)
+    source_set = _options.source_of(source, download)
     defaults = Settings(
         source="none" if source_set is None else source_set.name, labelled_samples=DEFAULT_LABELLED_SAMPLES
     )
-    hub = Hub(_HUB, [replace(defaults, **options)], _options.model_specs(models))
+    settings = replace(defaults, **options)
+    if (
+        settings.samples is None
+        and replace(settings, gamma=1).sample_size(target.class_count) < FEWEST_SAMPLES
+    ):
+        settings = replace(settings, samples=min(FEWEST_SAMPLES, len(target)))
+    hub = Hub(_HUB, [settings], _options.model_specs(models))
     return Study([hub], [target], source_set, execution, download=download)
 
 
@@ -204,13 +247,26 @@ def _destinations(out: Folder | None, save_embeddings: Folder | None) -> tuple[P
     return results, embeddings
 
 
-def _run_and_write(study: Study, results: Path | None, embeddings: Path | None) -> Ranking:
+def _started(study: Study) -> Study:
+    """With its source open. A plan leaves that undone, since it may mean a download."""
+    if specs := study.hubs[0].specs:
+        log.info("%s.", describe_downloads(specs, download=study.download))
+    if isinstance(study.source, inputs.DataSpec):
+        return replace(study, source=inputs.open_set(study.source, download=study.download))
+    return study
+
+
+def _run_and_write(study: Study, results: Path | None, embeddings: Path | None, verbose: bool) -> Ranking:
     """Embeddings are saved before they are scored, unless they go inside the result folder."""
+    study = _started(study)
+    (hub,) = study.hubs
+    if embeddings and not hub.embedded:
+        study = replace(study, hubs=[replace(hub, specs=(), embedded=embed_study(study, every_image=False))])
     embedded = study.hubs[0].embedded
     inside = results and embeddings and embeddings.resolve().is_relative_to(results.resolve())
     if embedded and embeddings and not inside:
         save_embedded(embedded, embeddings)
-    ranking = Ranking(run_study(study))
+    ranking = Ranking(run_study(study), verbose=verbose)
     if results:
         ranking.save(results)
     if embedded and embeddings and inside:

@@ -1,25 +1,39 @@
 """The answer of `rank`."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from rest_repro._errors import InputError
-from rest_repro.report import describe_results, publish, ranking_fragment, standings
+from rest_repro.report import (
+    describe_ranking,
+    describe_results,
+    publish,
+    ranking_as_dict,
+    ranking_fragment,
+    standings,
+)
 from rest_repro.results import Results, Verdict, manifest_of
 
 
 class Ranking:
     """The answer of `rank`. Print it, or take `to_dataframe()`."""
 
-    def __init__(self, results: Results) -> None:
-        self._results = results
+    def __init__(self, results: Results, *, verbose: bool = False) -> None:
+        self._results, self._verbose = results, verbose
 
     @property
     def winner(self) -> str | None:
-        """The first model's name, or None where a tie or resampling leaves no clear winner."""
+        """The model that is shown to be the best, or None where none is."""
         return self._verdict().winner
+
+    @property
+    def recommended(self) -> str | None:
+        """The cheapest model that cannot be told from the first, or None where nothing was learnt."""
+        return self._verdict().recommended
 
     @property
     def verdict(self) -> str:
@@ -32,8 +46,12 @@ class Ranking:
         return self._results
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A row for each model, best first: rank, model, a column for each metric, and the model's cost."""
+        """A row for each model, best first: rank, model, a column for each metric, cost and estimate."""
         return standings(self._results, self._verdict())
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `rest-rank --json` prints, but for the result folder."""
+        return ranking_as_dict(self._results, self._verdict())
 
     def save(self, out: str | os.PathLike[str]) -> Path:
         """Write a result folder with `report.html`, and return its path."""
@@ -42,6 +60,11 @@ class Ranking:
         return folder
 
     def __repr__(self) -> str:
+        return self._describe()
+
+    def _describe(self, told: Collection[str] = ()) -> str:
+        if verdict := manifest_of(self._results).verdict:
+            return describe_ranking(self._results, verdict, verbose=self._verbose, told=told)
         return describe_results(self._results)
 
     def _repr_html_(self) -> str | None:

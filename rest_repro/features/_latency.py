@@ -1,6 +1,5 @@
 """The time of one image through a network as its library ships it, which is what deploying it costs."""
 
-import statistics
 import time
 
 import torch
@@ -11,7 +10,7 @@ _BUDGET_SECONDS = 1.0
 
 
 def latency(module: nn.Module, size: tuple[int, int], device: torch.device) -> float:
-    """The median seconds of a few float32 passes, after one to warm up. Moves `module` to the device."""
+    """The least seconds of a few float32 passes, after one to warm up. Moves `module` to the device."""
     module.to(device)
     image = torch.randn(1, 3, *size, generator=torch.Generator().manual_seed(0)).to(device)
 
@@ -25,4 +24,4 @@ def latency(module: nn.Module, size: tuple[int, int], device: torch.device) -> f
     seconds: list[float] = []
     while len(seconds) < _PASSES and sum(seconds) < _BUDGET_SECONDS:
         seconds.append(one_pass())
-    return statistics.median(seconds)
+    return min(seconds)  # other programs can only slow a pass down

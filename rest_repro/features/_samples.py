@@ -11,7 +11,7 @@ from rest_repro._errors import InputError
 from rest_repro._files import digest_of
 from rest_repro._records import DEFAULT_SAMPLES, FEWEST_SAMPLES, LazyImage, Sample, Settings
 from rest_repro.features._copies import Units, find_units
-from rest_repro.inputs import Annotations, ImageSet, Sampler, counted
+from rest_repro.inputs import Annotations, DataSummary, ImageSet, Sampler, counted
 
 # The samples: ReST's of the target and of the source; the one that the other metrics read; and, in a partly
 # labelled set, the images without a label that the label-free ones read beside it.
@@ -49,6 +49,9 @@ class ImageRows:
     previews: Mapping[str, list[str]] = field(
         default_factory=dict
     )  # a few JPEG files of each class, in base64
+
+    def summary(self) -> DataSummary:
+        return DataSummary.of(self.name, self.description, self.annotations, self.notes)
 
     def detached(self) -> Self:
         """The same rows, with no hold on files or on the caller's objects."""

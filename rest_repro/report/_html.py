@@ -10,8 +10,9 @@ import pandas as pd
 
 from rest_repro._records import MEASURED, REPORTED
 from rest_repro.analysis import Analysis, rest_z_scores
+from rest_repro.report._gaps import gap_lines
 from rest_repro.report._standings import readable, standings
-from rest_repro.results import Results, Verdict, manifest_of
+from rest_repro.results import Manifest, Results, Verdict, manifest_of
 
 _ROLES = {
     "target": "ReST, your images",
@@ -26,7 +27,8 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 384, 16, 232
 
 @dataclass(frozen=True)
 class _Plot:
-    title: str
+    x_title: str
+    y_title: str
     points: list[tuple[float, float, str, str]]  # x, y, place, model
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
@@ -36,21 +38,22 @@ def ranking_page(results: Results, verdict: Verdict) -> str:
     manifest = manifest_of(results)
     (hub,) = manifest.hubs
     table = standings(results, verdict)
-    text = readable(table, manifest, hub)
-    dots = pd.DataFrame({"place": text.iloc[:, 0], "label": text.iloc[:, 1], "score": table[verdict.metric]})
-    plots = [
-        _plot("Parameters (millions)", dots.assign(cost=table["parameters"] / 1e6)),
-        _plot("Milliseconds for one image", dots.assign(cost=1000 / table["images_per_second"])),
-    ]
-    labels = dict(zip(table["model"], dots["label"], strict=True))
+    text = readable(table, manifest, hub, verdict)
+    labels = dict(zip(table["model"], text.iloc[:, 1], strict=True))
+    estimate = verdict.estimates.get(verdict.recommended or table["model"].iloc[0])
+    cost_plots, curve = _plots(table, text, manifest, verdict)
     cards = [(label, manifest.models[hub][model]) for model, label in labels.items()]
     agreement = Analysis(results).agreement
     return _template("page").render(
         manifest=manifest,
         table=text,
+        gaps=gap_lines(manifest),
+        estimate=estimate,
+        chosen=labels[verdict.recommended or table["model"].iloc[0]],
+        curve=curve,
         settings=results.scores[results.scores["origin"] == MEASURED].iloc[0].to_dict(),
         lead=manifest.metrics[verdict.metric].label,
-        plots=[plot for plot in plots if plot],
+        plots=cost_plots,
         area={"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
         components=_components(results.components[results.components["origin"] == MEASURED], labels),
         cards=[(label, card) for label, card in cards if card.penultimate],
@@ -64,7 +67,9 @@ def ranking_fragment(results: Results, verdict: Verdict) -> str:
     manifest = manifest_of(results)
     (hub,) = manifest.hubs
     return _template("summary").render(
-        manifest=manifest, table=readable(standings(results, verdict), manifest, hub)
+        manifest=manifest,
+        table=readable(standings(results, verdict), manifest, hub, verdict),
+        gaps=gap_lines(manifest),
     )
 
 
@@ -107,7 +112,34 @@ def _raw(stable_rank: float) -> str:
     return "" if pd.isna(stable_rank) else f"{stable_rank:.2f}"
 
 
-def _plot(title: str, dots: pd.DataFrame) -> _Plot | None:
+def _plots(
+    table: pd.DataFrame, text: pd.DataFrame, manifest: Manifest, verdict: Verdict
+) -> tuple[list[_Plot], _Plot | None]:
+    """The estimate, or else the lead score, against each cost; and the recommended model's learning curve."""
+    (models,), estimates, names = manifest.models.values(), verdict.estimates, table["model"]
+    if estimates:
+        title = next(iter(estimates.values())).measure.capitalize()
+        heights = names.map({name: estimate.value for name, estimate in estimates.items()})
+    else:
+        title, heights = manifest.metrics[verdict.metric].label, table[verdict.metric]
+    dots = pd.DataFrame({"place": text.iloc[:, 0], "label": text.iloc[:, 1], "score": heights})
+    costs = {
+        "Milliseconds for one image at a time": pd.to_numeric(
+            names.map(lambda name: models[name].latency_ms)
+        ),
+        "Parameters (millions)": table["parameters"] / 1e6,
+    }
+    plots = [_plot(cost, title, dots.assign(cost=values)) for cost, values in costs.items()]
+    points = estimates[verdict.recommended].curve if verdict.recommended in estimates else []
+    curve = pd.DataFrame(points, columns=["cost", "score"]).assign(
+        place="", label=[f"{images:,} images: {value:.3g}" for images, value in points]
+    )
+    return [plot for plot in plots if plot], _plot("Labelled images", title, curve) if len(
+        points
+    ) > 1 else None
+
+
+def _plot(x_title: str, y_title: str, dots: pd.DataFrame) -> _Plot | None:
     shown = dots.dropna(subset=["cost", "score"])
     if shown.empty:
         return None
@@ -120,7 +152,8 @@ def _plot(title: str, dots: pd.DataFrame) -> _Plot | None:
         return round(_BOTTOM - (_BOTTOM - _TOP) * (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
 
     return _Plot(
-        title,
+        x_title,
+        y_title,
         [(x(row.cost), y(row.score), row.place, row.label) for row in shown[::-1].itertuples()],
         [(x(tick), f"{tick:.4g}") for tick in x_ticks],
         [(y(tick), f"{tick:.4g}") for tick in y_ticks],

@@ -1,15 +1,15 @@
 """Rankings, notes and gaps as plain text."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from rest_repro._records import MEASURED
 from rest_repro.report._formats import frame_as_text, wrapped
+from rest_repro.report._gaps import gap_lines
 from rest_repro.report._standings import readable, score_table, standings
-from rest_repro.results import Gap, Manifest, Results, manifest_of
+from rest_repro.results import Manifest, Results, Verdict, manifest_of
 
 _MOST_NAMED = 10
 
@@ -19,12 +19,7 @@ def describe_results(results: Results, tables: str = "", folder: Path | None = N
     manifest = manifest_of(results)
     measured = results.scores[results.scores["origin"] == MEASURED]
     if manifest.verdict:
-        (hub,) = manifest.hubs
-        rankings: Iterable[str] = [
-            f"Models for {manifest.targets[0]}, best first ({MEASURED})",
-            frame_as_text(readable(standings(results, manifest.verdict), manifest, hub)),
-            "\n".join(map(wrapped, manifest.verdict.sentences)),
-        ]
+        rankings: Iterable[str] = _ranking(results, manifest.verdict, verbose=True)
     elif manifest.jobs:
         rankings = _sweep(measured, manifest)
     elif tables and manifest.experiment.name and len(results.agreement):
@@ -32,8 +27,44 @@ def describe_results(results: Results, tables: str = "", folder: Path | None = N
     else:
         rankings = _rankings(measured, manifest)
     written = f"Results: {folder}" if folder else ""
-    sections = [*rankings, _truth(results, manifest), tables, _notes(manifest), written, _gaps(manifest)]
+    sections = [
+        *rankings,
+        _truth(results, manifest),
+        tables,
+        _notes(manifest, manifest.notes),
+        written,
+        _gaps(manifest),
+    ]
     return "\n\n".join(filter(None, sections)) or "These results hold no measured ranking."
+
+
+def describe_ranking(results: Results, verdict: Verdict, *, verbose: bool, told: Collection[str] = ()) -> str:
+    """One ranking, after the reading of its images. The lines in `told` are on the screen already."""
+    manifest = manifest_of(results)
+    reading = [line for line in (manifest.reading.lines() if manifest.reading else ()) if line not in told]
+    notes = manifest.notes if verbose else [note for note in manifest.notes if note not in verdict.asides]
+    sections = [
+        describe_lines(reading),
+        *_ranking(results, verdict, verbose=verbose),
+        _notes(manifest, [note for note in notes if note not in (*reading, *told)]),
+        _gaps(manifest),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def describe_lines(lines: Iterable[str]) -> str:
+    return "\n".join(map(wrapped, lines))
+
+
+def _ranking(results: Results, verdict: Verdict, *, verbose: bool) -> list[str]:
+    manifest = manifest_of(results)
+    (hub,), table = manifest.hubs, standings(results, verdict)
+    lead = manifest.metrics[verdict.metric].label
+    return [
+        f"Models for {manifest.targets[0]}, best first under {lead} ({MEASURED})",
+        frame_as_text(readable(table, manifest, hub, verdict, verbose=verbose)),
+        describe_lines([*verdict.sentences, *(verdict.details if verbose else ())]),
+    ]
 
 
 def _rankings(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
@@ -75,30 +106,17 @@ def _truth(results: Results, manifest: Manifest) -> str:
     return f"{title}\n{frame_as_text(table.map('{:.1f}'.format).reset_index())}"
 
 
-def _notes(manifest: Manifest) -> str:
+def _notes(manifest: Manifest, notes: Iterable[str]) -> str:
     skipped = [
         f"Skipped {name}: {why}" for names in manifest.skipped_images.values() for name, why in names.items()
     ]
     if len(skipped) > _MOST_NAMED:
         skipped[_MOST_NAMED:] = [f"Skipped {len(skipped) - _MOST_NAMED} more, all named in manifest.json."]
-    return _bullets("Notes", [*manifest.notes, *skipped])
+    return _bullets("Notes", [*notes, *skipped])
 
 
 def _gaps(manifest: Manifest) -> str:
-    """What was not measured and how to supply it, with one line for each cause."""
-    by_reason: dict[str, list[Gap]] = defaultdict(list)
-    for gap in manifest.not_measured:
-        by_reason[gap.reason].append(gap)
-    lines = []
-    for reason, gaps in by_reason.items():
-        what, hubs, targets = (
-            list(dict.fromkeys(one)) for one in zip(*((g.what, g.hub, g.target) for g in gaps), strict=True)
-        )
-        where = f" of hub {', '.join(hubs)}" if len(manifest.hubs) > 1 else ""
-        if len(manifest.targets) > 1:
-            where += " on every target" if targets == manifest.targets else f" on {', '.join(targets)}"
-        lines.append(f"{', '.join(what)}{where}: {reason}")
-    return _bullets("Not measured", lines)
+    return _bullets("Not measured", gap_lines(manifest))
 
 
 def _bullets(title: str, lines: Iterable[str]) -> str:

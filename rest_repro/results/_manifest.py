@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from rest_repro._records import LayerRank, Preprocessing
+from rest_repro.inputs import DataSummary
 
 FORMAT_VERSION = 1
 
@@ -88,6 +89,11 @@ class Estimate:
     def text(self, value: float) -> str:
         return f"{value:.2f}" if self.measure == "R²" else f"{value:.1f}%"
 
+    def with_interval(self) -> str:
+        return f"{self.text(self.value)} ({self.text(self.low)} to {self.text(self.high)})".replace(
+            "% to", " to"
+        )
+
 
 @dataclass
 class Verdict:
@@ -105,7 +111,7 @@ class Verdict:
     recommended: str | None = None  # the cheapest model that cannot be told from the first
     estimates: dict[str, Estimate] = field(default_factory=dict)  # by model
     details: list[str] = field(default_factory=list)  # what the other metrics say
-    cautions: list[str] | None = None  # the notes that even the short report shows; None for all
+    asides: list[str] = field(default_factory=list)  # the notes that only a verbose report shows
 
 
 @dataclass
@@ -134,6 +140,7 @@ class Manifest:
     jobs: list[dict[str, Any]] | None = None  # of a sweep: what each job was given, and where it differs
     ground_truth: dict[str, Any] | None = None  # the protocol and its cells, where the run trained its own
     verdict: Verdict | None = None  # where the run holds just one ranking
+    reading: DataSummary | None = None  # what was understood of that ranking's images
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
     previews: dict[str, list[str]] | None = None  # a few of those images for each class: JPEG files in base64
     verdicts: list[Verdict] | None = None  # where it holds several

@@ -106,7 +106,8 @@ class Recorder:
         if study.rankings == 1 and self._last_samples and not study.experiment.name:
             (manifest.verdict,), samples = self._verdicts, self._last_samples
             manifest.images = {role: [one.name for one in samples.images_of(role)] for role in samples.rows}
-            manifest.previews = dict(samples.sets["target"].previews) if samples.sets else None
+            if target := samples.sets.get("target"):
+                manifest.reading, manifest.previews = target.summary(), dict(target.previews)
         else:
             manifest.verdicts = self._verdicts or None
         published, notes = published_tables(study)

@@ -29,6 +29,7 @@ class MetricScores:
     values: NDArray[np.float64]
     resampled: NDArray[np.float64]  # (halves, models)
     saturated: bool  # the metric warned that there are too few images for its values to mean much
+    notes: list[str]
 
 
 @dataclass
@@ -40,7 +41,6 @@ class HubScores:
     by_metric: dict[str, MetricScores] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)  # the other metrics, and why they have no scores
     notes: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)  # the notes about the user's images and models
     resamples: int = 0
     # By model, where there are labels: the parts of its estimate, and ridge's loss on each image.
     estimates: dict[str, Parts] = field(default_factory=dict)
@@ -72,8 +72,6 @@ def score_hub(hub: HubScores, metrics: Sequence[Metric]) -> None:
     if hub.estimates or any("groups" in metric.needs for metric in metrics):
         hub.notes += samples.copies_note()
     hub.notes += [f"{model.label}: {note}" for model in hub.models if model.card for note in model.card.notes]
-    about_source = samples.sets["source"].notes if "source" in samples.sets else []
-    hub.cautions = [note for note in hub.notes if note not in about_source]
     for metric in metrics:
         _combine(hub, metric)
 
@@ -120,14 +118,15 @@ def _combine(hub: HubScores, metric: Metric) -> None:
     with score_warnings():
         resampled = np.array([metric.combine(parts, settings) for parts in halves])
     saturation = [warning for measurement in scored.values() for warning in measurement.warnings]
-    hub.by_metric[metric.name] = MetricScores(
-        metric, tuple(scored), values, resampled.reshape(len(halves), len(scored)), bool(saturation)
-    )
-    hub.notes += [
+    notes = [
         f"{metric.label} leaves out {model.label}: {measurement.refusal.rstrip('.')}."
         for model, measurement in every
         if measurement.refusal
     ]
     if len(values) > 1 and (places(values) == 1).all():
-        hub.notes.append(f"{metric.label} gives every model the same score: a tie, not a ranking.")
-    hub.notes += [*saturation[:1], *cautions, *([metric.caveat] if metric.caveat else [])]
+        notes.append(f"{metric.label} gives every model the same score: a tie, not a ranking.")
+    notes += [*saturation[:1], *cautions, *([metric.caveat] if metric.caveat else [])]
+    hub.by_metric[metric.name] = MetricScores(
+        metric, tuple(scored), values, resampled.reshape(len(halves), len(scored)), bool(saturation), notes
+    )
+    hub.notes += notes

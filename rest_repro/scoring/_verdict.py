@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rest_repro._records import HEADLESS_NOTE
+from rest_repro._records import DEFAULT_METRICS, HEADLESS_NOTE
 from rest_repro.results import Estimate, Verdict
 from rest_repro.scoring._compare import Comparison, compare
 from rest_repro.scoring._halves import best_of, contenders_of, first_share
@@ -37,9 +37,11 @@ def judge(hub: HubScores) -> Verdict:
         void or _headline(hub, lead, contenders, comparison),
         _weights_alone(hub, lead),
     ]
+    curve = ""
     if comparison and recommended:
         estimate = comparison.estimates[recommended]
-        sentences += [_advice(hub, lead, recommended, worthy, estimate), _more_labels(hub, estimate)]
+        sentences += [_advice(hub, lead, recommended, worthy, estimate), _few_labels(hub)]
+        curve = "" if _few_labels(hub) else _more_labels(estimate)
     elif not comparison:
         sentences.append(_SCORES_ONLY if hub.samples.annotations.task == "none" else "")
     return Verdict(
@@ -50,8 +52,8 @@ def judge(hub: HubScores) -> Verdict:
         sentences=[sentence for sentence in sentences if sentence],
         recommended=recommended,
         estimates=comparison.estimates if comparison else {},
-        details=_other_metrics(hub, lead),
-        cautions=[note for note in hub.cautions if not note.endswith(HEADLESS_NOTE)],
+        details=[*_other_metrics(hub, lead), *filter(None, [curve])],
+        asides=_asides(hub, lead),
     )
 
 
@@ -145,7 +147,7 @@ def _advice(hub: HubScores, lead: MetricScores, name: str, worthy: list[str], es
     )
 
 
-def _more_labels(hub: HubScores, estimate: Estimate) -> str:
+def _few_labels(hub: HubScores) -> str:
     samples = hub.samples
     if samples.annotations.task == "classification":
         sizes = np.unique(np.asarray(samples.labels), return_counts=True)[1]
@@ -154,12 +156,16 @@ def _more_labels(hub: HubScores, estimate: Estimate) -> str:
                 f"With only {typical} labelled image(s) a class, every score is weak and the estimate errs "
                 "low: more labels will help most."
             )
+    return ""
+
+
+def _more_labels(estimate: Estimate) -> str:
     if len(estimate.curve) < 2:
         return ""
     images, value = estimate.curve[-2]
     helps = estimate.value - value > (estimate.high - estimate.low) / 4
     outlook = "more labels should help" if helps else "more labels may add little"
-    return f"With {images:,} of the labels it reached {estimate.text(value)}, so {outlook}."
+    return f"With {images:,} of the labels its head reached {estimate.text(value)}, so {outlook}."
 
 
 def _weights_alone(hub: HubScores, lead: MetricScores) -> str:
@@ -174,6 +180,16 @@ def _weights_alone(hub: HubScores, lead: MetricScores) -> str:
     if best_of(lead.models, blind) != best_of(lead.models, lead.values):
         return ""
     return "ReST's first place is the same from the weights alone, so your images did not decide it."
+
+
+def _asides(hub: HubScores, lead: MetricScores) -> list[str]:
+    """Notes that do not bear on the answer: on the source, a missing head, or a metric that only follows."""
+    source = hub.samples.sets.get("source")
+    notes = [*(source.notes if source else ()), *(note for note in hub.notes if note.endswith(HEADLESS_NOTE))]
+    unasked = hub.estimates and lead.metric is RIDGE and set(hub.by_metric) <= set(DEFAULT_METRICS)
+    return notes + [
+        note for one in hub.by_metric.values() if unasked and one is not lead for note in one.notes
+    ]
 
 
 def _other_metrics(hub: HubScores, lead: MetricScores) -> list[str]:

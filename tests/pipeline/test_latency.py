@@ -22,9 +22,9 @@ def latencies(images, checkpoints, folder, **options):
 
 
 @pytest.mark.parametrize(
-    ("durations", "expected"), [([9, 0.1, 0.3, 0.1, 0.02, 0.2, 0.1, 0.05], 0.1), ([9, 0.4, 0.8], 0.6)]
+    ("durations", "expected"), [([9, 0.1, 0.3, 0.1, 0.02, 0.2, 0.1, 0.05], 0.02), ([9, 0.4, 0.8], 0.4)]
 )
-def test_latency_is_the_median_of_single_images_after_a_warm_up(monkeypatch, durations, expected):
+def test_latency_is_the_least_of_single_images_after_a_warm_up(monkeypatch, durations, expected):
     module, shapes, clock, left = load(small_network(0)).module, [], [0.0], list(durations)
 
     def take_time(_, inputs):

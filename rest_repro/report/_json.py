@@ -1,0 +1,42 @@
+"""A ranking as plain values, for scripts. docs/ranking.md gives the keys."""
+
+from typing import Any
+
+import pandas as pd
+
+from rest_repro.report._gaps import gap_lines
+from rest_repro.report._standings import standings
+from rest_repro.results import Results, Verdict, manifest_of
+
+
+def ranking_as_dict(results: Results, verdict: Verdict) -> dict[str, Any]:
+    manifest = manifest_of(results)
+    (records,) = manifest.models.values()
+    seen = {sample.role: sample.images for sample in manifest.samples}
+    models = []
+    for row in standings(results, verdict).to_dict("records"):
+        record, estimate = records[row["model"]], verdict.estimates.get(row["model"])
+        shown = ("measure", "value", "low", "high", "baseline")
+        models.append(
+            {
+                "name": row["model"],
+                "rank": None if pd.isna(row["rank"]) else int(row["rank"]),
+                "scores": {name: row[name] for name in manifest.metrics if pd.notna(row.get(name))},
+                "estimate": estimate and {key: getattr(estimate, key) for key in shown},
+                "size": record.preprocessing and max(record.preprocessing.geometry.size),
+                "parameters": record.parameters,
+                "latency_ms": record.latency_ms,
+                "images_seen": seen.get("data", seen.get("target", 0)),
+            }
+        )
+    return {
+        "data": manifest.reading and manifest.reading.as_json(),
+        "metric": verdict.metric,
+        "winner": verdict.winner,
+        "recommended": verdict.recommended,
+        "shortlist": verdict.shortlist,
+        "verdict": verdict.sentences,
+        "models": models,
+        "notes": manifest.notes,
+        "not_measured": gap_lines(manifest),
+    }
