@@ -105,6 +105,7 @@ def _in_percent(values: list[Value]) -> list[float]:
         if 0 < number <= 1 and not is_certain:
             raise InputError(
                 f"line {value.line}: {value.text} could be a fraction, but other values are in percent. "
-                f"Write {float(number * 100):g} or {float(number):g}%, whichever is meant."
+                f"Write {float(number * 100):g} or {float(number):g}%, whichever is meant. If all are in "
+                "percent, add (%) to the heading."
             )
     return [float(number) for number in numbers]
