@@ -90,11 +90,9 @@ def _json_rows(path: Path, text: str) -> list[Row]:
     import pandas as pd
 
     with _parsing(path, "table of JSON objects"):
-        if text.lstrip().startswith("["):
-            records = json.loads(text)
-        else:
-            records = [json.loads(line) for line in io.StringIO(text, newline=None) if line.strip()]
-        frame = pd.DataFrame(records, dtype=object)
+        if not text.lstrip().startswith("["):
+            text = "[" + ",".join(filter(str.strip, io.StringIO(text, newline=None))) + "]"
+        frame = pd.DataFrame(json.loads(text), dtype=object)
     if len(frame) == 1:
         raise InputError(f"{path} holds one JSON object, and a table has one for each row.")
     return frame_rows(frame)

@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-FLAGS = {
+_FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), True),
     **dict.fromkeys(("0", "-1", "false", "no", "n", ""), False),
 }
@@ -41,7 +41,8 @@ def one_spelling(labels: Iterable[str]) -> dict[str, str]:
 
 
 def flag_of(cell: str) -> bool | None:
-    return FLAGS.get(spelling_key(cell).lower())
+    number = numbers_in([cell]).get(cell)
+    return _FLAGS.get(folded(spelling_key(cell)) if number is None else f"{number:g}")
 
 
 def numbers_in(cells: Collection[str]) -> dict[str, float]:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._cells import flag_of, numbers_in, one_spelling, plain, spelling_key
+from rest_repro.inputs._cells import flag_of, numbers_in, one_spelling, plain
 from rest_repro.inputs._image_set import Annotations, some
-from rest_repro.inputs._labels import Columns, read_groups, read_labels
+from rest_repro.inputs._labels import Columns, is_unknown, read_groups, read_labels
 from rest_repro.inputs._spec import Hints
 from rest_repro.inputs._splits import split_parts
 
@@ -80,7 +80,7 @@ def read_columns(
             notes.append(f"If the images of one {_quoted(shared[:1])} belong together, pass --group-column.")
     if split and hints.split != "none":
         spelling = one_spelling(columns[split])
-        known = replace(known, splits=[spelling[cell] for cell in columns[split]])
+        known = replace(known, splits=[spelling[cell] or "(blank)" for cell in columns[split]])
     return known, labels if known.task != "none" else []
 
 
@@ -111,7 +111,7 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
                 numbers.append(heading)
         elif _repeats(filled):
             names.append(heading)
-    varied = [heading for heading in flags if len(set(map(flag_of, columns[heading]))) > 1]
+    varied = [heading for heading in flags if {True, False} <= set(map(flag_of, set(columns[heading])))]
     if task == "regression":
         likeliest = [[heading] for heading in numbers]
     elif len(varied) > max(1, len(names)):
@@ -143,8 +143,10 @@ def _repeats(cells: Sequence[str]) -> bool:
 
 
 def _holds_flags(values: Collection[str]) -> bool:
-    yes = {spelling_key(value).lower() for value in values if flag_of(value)}
-    return len(yes) <= 1 and None not in map(flag_of, values)
+    """`x` and `y` each say yes, but together they are names."""
+    if not all(flag_of(value) is not None or is_unknown(value) for value in values):
+        return False
+    return len({value[0].lower() for value in values if value.isalpha() and flag_of(value)}) <= 1
 
 
 def _counts_rows(numbers: Sequence[float], rows: int) -> bool:

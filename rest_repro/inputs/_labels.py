@@ -80,7 +80,9 @@ def read_labels(columns: Columns, task: str, notes: list[str], *, headed: bool =
         return Annotations()
     rows = list(zip(*columns.values(), strict=True))
     if len(columns) > 1:
-        return _several([list(row) if any(row) else None for row in rows], list(columns), task, notes)
+        unknown = set(filter(is_unknown, set().union(*columns.values())))
+        known = [list(row) if any(row) and unknown.isdisjoint(row) else None for row in rows]
+        return _several(known, list(columns), task, notes)
     cells = _without_marks([cell for (cell,) in rows], task, notes)
     lists = {cell: listed(cell) for cell in set(cells) - {""}}
     if lists and None not in lists.values():
@@ -88,6 +90,11 @@ def read_labels(columns: Columns, task: str, notes: list[str], *, headed: bool =
             return _several([lists.get(cell) for cell in cells], None, task, notes)
         cells = _without_marks([(lists.get(cell) or [""])[0] for cell in cells], task, notes)
     return _single(cells, task, notes, headed=headed, tagged=list(map(plain, columns)) == ["tags"])
+
+
+def is_unknown(cell: str) -> bool:
+    """Whether a cell among flags says neither yes nor no. A blank and -1 say no."""
+    return bool(NO_LABEL.fullmatch(cell) or _PERHAPS_NO_LABEL.fullmatch(cell)) and flag_of(cell) is None
 
 
 def read_classes(cells: Sequence[str], notes: list[str]) -> Annotations:

@@ -27,7 +27,7 @@ def split_of(name: str) -> str:
 
 
 def choose_split(whole: ImageSet, split: str) -> ImageSet:
-    """The split of that name or kind, with its test split. `train` falls back on val, test and all."""
+    """The split of that name or kind, with its test split. `train` takes the likeliest, or else all."""
     sizes = Counter(whole.annotations.splits)
     chosen = _called(split, sizes)
     if not chosen and split not in ("train", "all", "none"):
@@ -67,13 +67,15 @@ def configured_split(whole: ImageSet, split: str) -> ImageSet:
 
 
 def _called(split: str, names: Collection[str]) -> list[str]:
-    kinds = ("train", "val", "test") if split == "train" else (split,)
+    # Beside a val or test split, what is called anything else is for training.
+    others = ("",) if any(map(split_of, names)) else ()
+    kinds = ("train", *others, "val", "test") if split == "train" else (split,)
     exact = [name for name in names if spelling_key(name) == spelling_key(split) and split != split_of(split)]
     return exact or next(filter(None, (_of_kind(kind, names) for kind in kinds)), [])
 
 
 def _of_kind(kind: str, names: Iterable[str]) -> list[str]:
-    return sorted(name for name in names if split_of(name) == kind)
+    return sorted(name for name in names if name and split_of(name) == kind)
 
 
 def _test_split(whole: ImageSet, chosen: Collection[str]) -> ImageSet | None:

@@ -1,15 +1,16 @@
 import io
 import struct
+import tracemalloc
 import zlib
 
 import numpy as np
 import pytest
 import tifffile
-from made_images import encoded, noise, write
+from made_images import decoded, encoded, noise, write
 from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
-from rest_repro._errors import UnreadableImageError
-from rest_repro.inputs import _decode
+from rest_repro._errors import InputError, UnreadableImageError
+from rest_repro.inputs import Sampler, _decode, from_user
 from rest_repro.inputs._decode import decode, file_image
 
 RGB = noise(0)
@@ -168,3 +169,38 @@ def test_a_file_changed_after_hashing_is_not_decoded_under_its_old_digest(tmp_pa
     write(tmp_path / "a.bmp", encoded(noise(1), "BMP"))
     with pytest.raises(UnreadableImageError, match="changed"):
         image.decode()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_fourth_band_that_is_not_alpha_is_dropped_and_said(tmp_path, dtype):
+    bands = np.dstack([RGB, GREY // 9]).astype(dtype) * dtype(np.iinfo(dtype).max // 255)
+    content = tiff(bands, extrasamples=["unspecified"])
+    np.testing.assert_array_equal(pixels(content), RGB)
+    notes = from_user(write(tmp_path / "a.tif", content).parent).notes
+    assert notes == ["TIFFs such as a.tif have 4 bands. The models see the first 3."]
+
+
+def test_thirteen_bands_get_one_message(tmp_path, caplog):
+    for name in "ab":
+        bands = noise(0, (9, 9, 13)).astype(np.uint16)
+        tifffile.imwrite(tmp_path / f"{name}.tif", bands, photometric="minisblack", planarconfig="contig")
+    sampler = Sampler(from_user(tmp_path))
+    with pytest.raises(InputError, match="it has 13 bands"):
+        decoded(sampler, lambda: sampler.random(2, 0))
+    assert caplog.messages == []
+
+
+def test_deep_colour_past_its_limit_is_refused_before_decoding(monkeypatch):
+    monkeypatch.setattr(_decode, "MAX_DEEP_BYTES", RGB.size)
+    with pytest.raises(UnreadableImageError, match="for colour past 8 bits"):
+        pixels(tiff(RGB.astype(np.uint16)))
+
+
+def test_a_large_16_bit_image_is_scaled_without_copies_in_floats():
+    content = encoded(np.tile(np.arange(4000, dtype=np.uint16), (4000, 1)))
+    tracemalloc.start()
+    try:
+        assert decode(io.BytesIO(content)).getextrema()[0] == (0, 249)
+        assert tracemalloc.get_traced_memory()[1] < 5 * 4000**2
+    finally:
+        tracemalloc.stop()

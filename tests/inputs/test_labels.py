@@ -70,6 +70,17 @@ def test_either_reading_of_several_words_names_the_flag_for_the_other(table):
     assert table("label", ["a;b", "a"], task="classification").annotations.class_names == ["a", "a;b"]
 
 
+@pytest.mark.parametrize("mark", ["NaN", "?", "#N/A"])
+def test_a_flag_that_is_not_known_leaves_its_image_unlabelled(table, mark):
+    assert table("a,b", ["1,1.0e0", "0,0", f"1,{mark}"]).annotations.tags[:3] == [["a", "b"], [], None]
+
+
+@pytest.mark.parametrize("name", ["", "learn"])
+def test_rows_that_are_not_for_testing_are_for_training(table, name):
+    summary = summarise(table("label,split", [f"a,{name}", f"b,{name}", "a,test"]))
+    assert (summary.images, summary.test_images) == (8, 4)
+
+
 def test_one_flag_a_row_is_a_class(table):
     assert table("red,green,blue", ["1,0,0", "0,1,0", "0,0,1"]).annotations.classes[:3] == [2, 1, 0]
 

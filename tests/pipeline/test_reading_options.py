@@ -1,0 +1,34 @@
+"""The options that correct a reading, under Hydra's `target`."""
+
+import pytest
+from made_images import class_names, make_files, write
+
+from rest_repro import read_results
+
+
+@pytest.fixture
+def read(hydra_main, toy_hub):
+    def run(*overrides):
+        hydra_main(*toy_hub, "target=folder", "source=none", "samples=4", "out=out", *overrides)
+        (description,) = read_results("out").manifest["data"].values()
+        return description
+
+    return run
+
+
+def test_every_option_reaches_the_reader(read, tmp_path):
+    rows = [
+        f"old/{i}.png,new/{i}.png,x,{i % 2},{i % 3 % 2},{i // 2},{'A' if i < 12 else 'B'}" for i in range(14)
+    ]
+    make_files(tmp_path, [f"new/{i}.png" for i in range(14)])
+    path = write(tmp_path / "t.csv", "\n".join(["path,Second shot,label,rust,scab,plot,split", *rows]))
+    options = ["path_column=Second shot", "label_column=[rust,scab]", "group_column=plot", "split=A"]
+    options += ["exclude=[1?.png]", "task=multilabel", f"path={path}"]
+    found = read(*(f"target.{option}" for option in options))
+    assert (found["images"], found["sizes"], found["groups"]) == (10, {"rust": 5, "scab": 3}, 5)
+
+
+def test_a_hugging_face_data_set(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("datasets").config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    make_files(tmp_path / "pets", class_names({"cat": 4, "dog": 4}, "train/"))
+    assert read(f"target.path=hf:{tmp_path}/pets")["sizes"] == {"cat": 4, "dog": 4}
