@@ -8,7 +8,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 RESULTS := $(patsubst results/%/manifest.json,%,$(wildcard results/*/manifest.json))
 
-.PHONY: demo setup test test-slow check figures replay promote bench benchmark
+.PHONY: demo setup test test-slow check figures replay promote bench benchmark rehearsal rehearsal-sizes
 
 demo: $(INSTALLED)
 	$(BIN)/python -m rest_repro hub=small target=digits samples=200 labelled_samples=200
@@ -47,6 +47,14 @@ replay: $(INSTALLED)
 promote: $(INSTALLED)
 	@test -n "$(RUN)" -a -n "$(NAME)" || { echo "usage: make promote RUN=FOLDER NAME=NAME" >&2; exit 2; }
 	$(BIN)/python -m rest_repro "redraw=$(RUN)" "out=results/$(NAME)"
+
+# Table 1 with made-up weights and images, so never a result: docs/data.md.
+rehearsal: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python -m rehearsal faults
+
+# make rehearsal-sizes EVERY_CELL=1 scores all of them, for hours.
+rehearsal-sizes: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python -m rehearsal sizes $(if $(EVERY_CELL),--every-cell)
 
 bench: $(INSTALLED) $(PEER)
 	$(BIN)/python experiments/bench_extraction.py

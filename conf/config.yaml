@@ -25,6 +25,8 @@ resamples: null
 device: auto
 precision: float32
 download: true
+keep_features: null
+check_disk: true
 strict: false
 ground_truth: null
 scores: null

@@ -27,3 +27,10 @@ def progress(description: str, total: int | None, unit: str = "it") -> tqdm:
 def human_size(size: float) -> str:
     """Bytes in decimal units, as download pages give them."""
     return decimal(round(size))
+
+
+def human_time(seconds: float) -> str:
+    """A forecast, to two figures in the largest unit of which it has two."""
+    units = {"days": 86_400, "hours": 3_600, "minutes": 60}
+    name, length = next((unit for unit in units.items() if seconds >= 2 * unit[1]), ("seconds", 1))
+    return f"{float(f'{seconds / length:.2g}'):g} {name}"

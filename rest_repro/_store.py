@@ -126,7 +126,7 @@ def remembered(question: tuple[object, ...], compute: Callable[[], Any]) -> Any:
 def cache_usage() -> dict[str, int]:
     """Bytes in each part of the store and of the downloads."""
     parts = [part for name in (_STORE, _DOWNLOADS) for part in sorted((cache_root() / name).glob("*"))]
-    return {part.name: _size(part) for part in parts}
+    return {part.name: folder_size(part) for part in parts}
 
 
 def clear_cache(*, downloads: bool) -> int:
@@ -134,12 +134,12 @@ def clear_cache(*, downloads: bool) -> int:
     freed = 0
     for name in (_STORE, _DOWNLOADS) if downloads else (_STORE,):
         if (folder := cache_root() / name).exists():
-            freed += _size(folder)
+            freed += folder_size(folder)
             shutil.rmtree(folder)
     return freed
 
 
-def _size(folder: Path) -> int:
+def folder_size(folder: Path) -> int:
     total = 0
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError):  # another run may be renaming its files

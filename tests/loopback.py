@@ -21,6 +21,7 @@ class Served:
     ranges: bool = True
     cuts: list[int] = field(default_factory=list)  # bytes sent before each of the next answers is cut
     statuses: list[int] = field(default_factory=list)  # errors given to the next requests
+    delays: list[float] = field(default_factory=list)  # seconds before each of the next answers
     error_headers: dict[str, str] = field(default_factory=dict)  # sent with those errors
     redirect: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
@@ -68,6 +69,8 @@ class _Handler(BaseHTTPRequestHandler):
         loopback.tokens.append(self.headers["Authorization"])
         if served is None:
             return self.send_error(404)
+        if served.delays:
+            threading.Event().wait(served.delays.pop(0))  # tests replace time.sleep
         if served.statuses:
             return self._answer(served.statuses.pop(0), served.error_headers)
         if served.redirect:

@@ -76,8 +76,8 @@ def _batch(numbers, key):
 
 
 def _cifar10():
-    for batch, numbers in enumerate([[0, 1], [2], [3], [4], [5]], 1):
-        yield f"cifar-10-batches-py/data_batch_{batch}", _batch(numbers, "labels")
+    for batch, numbers in enumerate(np.array_split(SPLITS["trainval"], 5), 1):
+        yield f"cifar-10-batches-py/data_batch_{batch}", _batch(numbers.tolist(), "labels")
     yield "cifar-10-batches-py/test_batch", _batch(SPLITS["test"], "labels")
 
 

@@ -17,3 +17,5 @@ metrics:
   names: [leep, nleep, logme, pactran, rankme, sfda, etran_energy, etran, lead, rest]
 # As in the benchmark's code, which the printed LEEP and NLEEP rows rest on.
 logarithm: false
+# The two CIFARs and Food would hold 22 of the 29 GB of features.
+keep_features: 20_000

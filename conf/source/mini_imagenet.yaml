@@ -3,5 +3,7 @@ name: mini_imagenet
 mirror: timm/mini-imagenet
 test_splits: [validation, test]
 row_groups: 50
-# An estimate for 200 images: 50 of some 500 row groups.
-mirror_bytes: 550_000_000
+train_images: 50_000
+test_images: 15_000
+# An estimate for the whole train split, of which a sample fetches a part.
+mirror_bytes: 5_500_000_000

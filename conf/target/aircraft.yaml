@@ -1,6 +1,8 @@
 # FGVC Aircraft, by variant (Maji et al., 2013).
 name: aircraft
 classes: 100
+train_images: 6_667
+test_images: 3_333
 measure: mean_per_class
 layout: aircraft
 archives:

@@ -1,6 +1,8 @@
 # Caltech-101 with its background class (Fei-Fei, Fergus and Perona, 2004).
 name: caltech101
 classes: 102
+train_images: 3_060
+test_images: 6_084
 measure: mean_per_class
 layout: caltech101
 archives:

@@ -1,6 +1,8 @@
 # CIFAR-10 (Krizhevsky, 2009). The original host is very slow, so the mirror comes first.
 name: cifar10
 classes: 10
+train_images: 50_000
+test_images: 10_000
 layout: cifar10
 archives:
   - url: https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz

@@ -1,6 +1,8 @@
 # CIFAR-100 (Krizhevsky, 2009). The original host is very slow, so the mirror comes first.
 name: cifar100
 classes: 100
+train_images: 50_000
+test_images: 10_000
 layout: cifar100
 archives:
   - url: https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz

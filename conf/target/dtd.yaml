@@ -1,6 +1,8 @@
 # Describable Textures, partition 1 (Cimpoi et al., 2014).
 name: dtd
 classes: 47
+train_images: 3_760
+test_images: 1_880
 layout: dtd
 archives:
   - url: https://www.robots.ox.ac.uk/~vgg/data/dtd/download/dtd-r1.0.1.tar.gz

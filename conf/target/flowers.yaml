@@ -1,6 +1,8 @@
 # Oxford Flowers 102 (Nilsback and Zisserman, 2008).
 name: flowers
 classes: 102
+train_images: 2_040
+test_images: 6_149
 measure: mean_per_class
 layout: flowers
 archives:

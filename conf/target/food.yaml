@@ -1,6 +1,8 @@
 # Food-101 (Bossard, Guillaumin and Van Gool, 2014).
 name: food
 classes: 101
+train_images: 75_750
+test_images: 25_250
 layout: food
 archives:
   - url: https://data.vision.ee.ethz.ch/cvl/food-101.tar.gz

@@ -1,6 +1,8 @@
 # Oxford-IIIT Pets (Parkhi et al., 2012).
 name: pets
 classes: 37
+train_images: 3_680
+test_images: 3_669
 measure: mean_per_class
 layout: pets
 archives:

@@ -1,6 +1,8 @@
 # PASCAL VOC 2007 (Everingham et al., 2010).
 name: voc2007
 classes: 20
+train_images: 5_011
+test_images: 4_952
 measure: map11
 layout: voc2007
 archives:

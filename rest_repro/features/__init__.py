@@ -2,13 +2,21 @@
 
 from rest_repro.features._arrays import embed_arrays
 from rest_repro.features._draws import Draw, JointSampling, recalled_data, recalled_pair
-from rest_repro.features._embed import Located, embed_hub, imagenet_accuracy, locate_hub, model_boundary
+from rest_repro.features._embed import (
+    Located,
+    drop_features,
+    embed_hub,
+    imagenet_accuracy,
+    locate_hub,
+    model_boundary,
+)
 from rest_repro.features._embedded import Embedded, EmbeddedModel
 from rest_repro.features._execution import Execution, exact_float32
 from rest_repro.features._extractor import Extractor, ModelError, UnreadableImages
 from rest_repro.features._head import Head
+from rest_repro.features._pace import Pace, pace_of
 from rest_repro.features._pixels import PIXEL_FILE_BYTES, PixelStore
-from rest_repro.features._samples import ROLES, Samples, Sampling, resampled
+from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples, Sampling, resampled
 from rest_repro.features._saved import (
     EMBEDDINGS_FOLDER,
     check_replaceable,

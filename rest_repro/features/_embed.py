@@ -13,7 +13,7 @@ from rest_repro.features._embedded import Embedded, EmbeddedModel
 from rest_repro.features._execution import Execution
 from rest_repro.features._extractor import Extractor, UnreadableImages
 from rest_repro.features._pixels import PixelStore
-from rest_repro.features._samples import Sampling
+from rest_repro.features._samples import Samples, Sampling
 from rest_repro.features._thumbnails import Thumbnails
 
 Located = Sequence[tuple[models.ModelSpec, models.Weights]]
@@ -54,6 +54,14 @@ def embed_hub(
                 sampling.reject(samples, error.reasons)
             else:
                 return Embedded(thumbnails.added(), embedded, failures, execution.dtype)
+
+
+def drop_features(hub: Sequence[EmbeddedModel], samples: Samples, execution: Execution) -> None:
+    """Free the cache of a finished target's features, if they are more than `keep_features` allows."""
+    images = samples.sets["target"].images if samples.sets else ()
+    for model in () if execution.keeps(len(images)) else hub:
+        if model.drop:
+            model.drop(images)
 
 
 def imagenet_accuracy(spec: models.ModelSpec) -> float | None:

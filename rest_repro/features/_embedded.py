@@ -61,14 +61,6 @@ class Embedded:
         short = (model for model in self.models if name and model.name.partition(":")[2] == name)
         return next(exact, None) or next(short, None)
 
-    def drop_features(self, above: int | None) -> None:
-        """Free the cache of the target's features, if they are of more images than `above`."""
-        images = self.samples.sets["target"].images if self.samples.sets else ()
-        if above is not None and len(images) > above:
-            for model in self.models:
-                if model.drop:
-                    model.drop(images)
-
     def in_memory(self) -> Self:
         """A copy that outlives the images, the weights and the cache."""
         sets = {side: chosen.detached() for side, chosen in self.samples.sets.items()}

@@ -1,19 +1,18 @@
 """Where and how networks run, as opposed to what is measured."""
 
 import os
-import platform
 import re
-import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rest_repro._errors import unknown_name
 from rest_repro._files import digest_of
+from rest_repro._records import whole_number
 from rest_repro._store import cache_root
+from rest_repro.features._hardware import nvidia_gpus, processor
 from rest_repro.features._threads import usable_cores
 
 if TYPE_CHECKING:
@@ -27,12 +26,19 @@ class Execution:
     device: str = "auto"
     precision: str = "float32"
     cache: Path = field(default_factory=cache_root)
+    keep_features: int | None = None  # those of a target with more images leave the cache once it is scored
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise unknown_name("device", self.device, ("auto", "cpu", "cuda", "cuda:0", "mps"))
         if self.precision not in PRECISIONS:
             raise unknown_name("precision", self.precision, PRECISIONS)
+        if self.keep_features is not None:
+            whole_number("keep_features", self.keep_features, 0)
+
+    def keeps(self, images: int) -> bool:
+        """Whether the features of so many images of one target stay in the cache."""
+        return self.keep_features is None or images <= self.keep_features
 
     @property
     def dtype(self) -> str:
@@ -45,7 +51,7 @@ class Execution:
     def hardware(self) -> str:
         """Stands for the device that would run, without asking torch: it changes when that may have."""
         settings = [os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")]
-        return digest_of(self.device, _processor(), usable_cores(), nvidia_gpus(), settings)
+        return digest_of(self.device, processor(), usable_cores(), nvidia_gpus(), settings)
 
     def torch_device(self) -> "torch.device":
         from rest_repro.features._device import resolve_device
@@ -57,9 +63,17 @@ class Execution:
 
         return device_name(self.torch_device())
 
+    def unused_gpu(self) -> str:
+        """Why `auto` passes over this machine's GPU, and the remedy. Otherwise ""."""
+        import torch
+
+        from rest_repro.features._device import gpu_trouble
+
+        return gpu_trouble(torch.device("cuda")) if self.device == "auto" else ""
+
 
 @contextmanager
-def exact_float32() -> Iterator[None]:
+def exact_float32(*, deterministic: bool = False) -> Iterator[None]:
     """Turn TF32 off on CUDA: it keeps ten bits of mantissa, too few to give the CPU's answer."""
     from torch.backends import cuda, cudnn
 
@@ -69,24 +83,10 @@ def exact_float32() -> Iterator[None]:
         switches = [(owner, "fp32_precision", "ieee") for owner in (cudnn.conv, cuda.matmul)]
     else:
         switches = [(owner, "allow_tf32", False) for owner in (cudnn, cuda.matmul)]
+    if deterministic:
+        switches += [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
     with ExitStack() as stack:
         for owner, name, value in switches:
             stack.callback(setattr, owner, name, getattr(owner, name))
             setattr(owner, name, value)
         yield
-
-
-@cache
-def nvidia_gpus() -> list[str]:
-    """Each GPU's name and driver version as the driver gives them, whether or not torch can use it."""
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.check_output(query, text=True, stderr=subprocess.DEVNULL, timeout=20).splitlines()
-    return []
-
-
-@cache
-def _processor() -> list[str]:
-    with suppress(OSError):
-        return re.findall(r"model name.*", Path("/proc/cpuinfo").read_text())[:1]
-    return [platform.machine(), platform.processor()]

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from rest_repro import models
 from rest_repro._errors import FatalInputError, InputError, RestError, UnreadableImageError
 from rest_repro._files import digest_of
-from rest_repro._progress import progress
+from rest_repro._progress import log, progress
 from rest_repro._records import Features, Geometry, LazyImage, ModelCard, Preprocessing
 from rest_repro.features._execution import Execution
 from rest_repro.features._head import Head
@@ -35,7 +35,7 @@ _VERSION = 2
 # A kill loses at most one shard: this many images, or this many seconds of work.
 _SHARD_IMAGES = 512
 _SHARD_SECONDS = 10
-_MOST_DECODERS = 16
+MOST_DECODERS = 16
 _DECODE_AHEAD = 256
 _OVERFLOW_REMEDY = "Use precision float32, or bfloat16, which has the same range"
 
@@ -171,6 +171,8 @@ class Extractor:
         from rest_repro.features._engine import Engine
 
         device = self._execution.torch_device()
+        if trouble := self._execution.unused_gpu():
+            _warn_once(f"The networks run on the {device.type}. {trouble}")
         return Engine(self._network, self.preprocessing.geometry, device, self._execution.dtype)
 
     def _may_read(self, digests: Sequence[str], geometry: Geometry) -> bool:
@@ -200,7 +202,7 @@ class Extractor:
                     waiting.append(digest)
                     yield pixels
 
-        decoders = min(usable_cores(), _MOST_DECODERS)
+        decoders = min(usable_cores(), MOST_DECODERS)
         with closing(map_ahead(decode, images, decoders, _DECODE_AHEAD)) as decoded:
             stream = readable(decoded)
             # If only broken files were missing, the model need not be loaded.
@@ -237,3 +239,8 @@ class Extractor:
         if not all(np.isfinite(array).all() for array in features.arrays().values()):
             remedy = _OVERFLOW_REMEDY if self._execution.dtype == "float16" else "Check its weights"
             raise ModelError(f"{self.spec.name} gives NaN or infinite activations. {remedy}.")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)

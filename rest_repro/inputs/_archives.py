@@ -17,12 +17,16 @@ from rest_repro.inputs._layouts import Layout
 _DAMAGE = (ValueError, EOFError, FileNotFoundError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
+def work_folder(layout: Layout, root: Path) -> Path:
+    return root / f".{layout.folder}.download"
+
+
 def install(archives: Sequence[Mapping[str, str]], layout: Layout, root: Path) -> None:
     """Make `layout` appear under `root`. The archives are deleted once it has."""
     from rest_repro._download import fetch
 
     root.mkdir(parents=True, exist_ok=True)
-    work = root / f".{layout.folder}.download"
+    work = work_folder(layout, root)
     with FileLock(root / f".{layout.folder}.lock"):
         if layout.is_in(root):
             return

@@ -5,7 +5,7 @@ import random
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -15,12 +15,14 @@ from filelock import FileLock
 from rest_repro._errors import UnavailableError
 from rest_repro._files import digest_of
 from rest_repro._progress import progress
+from rest_repro._store import folder_size
 from rest_repro.inputs._hugging_face import ParquetShard, list_shards, reading
 from rest_repro.inputs._image_set import Annotations, ImageSet, counted, some
 from rest_repro.inputs._pack import packed_image, read_packed, write_pack
-from rest_repro.inputs._spec import DataSpec, chosen_splits
+from rest_repro.inputs._spec import DataSpec, chosen_splits, documented_images
 
 ROWS_PER_VISIT = 4  # taken from each row group before further groups are fetched
+_USUAL_GROUP_ROWS = 100  # as the datasets library writes images
 _VERSION = 3  # of the cached files
 
 
@@ -51,6 +53,22 @@ class Mirror:
         """Whether `open` needs no connection. A sample still may, where row groups are fetched singly."""
         wanted = [shard for shard in self._cached_shards() if any(map(shard.in_split, self._splits))]
         return bool(wanted) and all(self._pack(shard, "index").is_file() for shard in wanted)
+
+    def download_size(self, drawn: int, *, ask: bool) -> int | None:
+        """The bytes still to fetch for `drawn` images. With `ask`, the host gives the sizes of its files."""
+        whole = self._spec.mirror_bytes
+        with suppress(UnavailableError, OSError):
+            if ask or self._cached_shards():
+                shards = [shard for _, shard in self._shards()]
+                singly = self._spec.row_groups
+                whole = sum(one.size for one in shards if singly or not self._pack(one, "index").is_file())
+        if not (width := self._spec.row_groups):
+            return whole
+        if whole is None or not (rows := documented_images(self._spec)):
+            return None if drawn or not self.is_cached() else 0
+        panels, rest = divmod(drawn, width * ROWS_PER_VISIT)
+        share = min(1, (panels * width + min(rest, width)) * _USUAL_GROUP_ROWS / rows)
+        return max(0, round(whole * share) - folder_size(self._folder))
 
     def open(self) -> ImageSet:
         listed, groups = self._rows()

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from rest_repro._errors import InputError, UnavailableError, unknown_name
 from rest_repro._progress import log
-from rest_repro._store import cache_root, downloads_folder
-from rest_repro.inputs._archives import install
+from rest_repro._store import cache_root, downloads_folder, folder_size
+from rest_repro.inputs._archives import install, work_folder
 from rest_repro.inputs._folder import open_folder
 from rest_repro.inputs._image_set import ImageSet
 from rest_repro.inputs._layouts import LAYOUTS, Layout
@@ -18,21 +19,40 @@ from rest_repro.inputs._spec import DataSpec, location
 
 # What a file of the wrong shape makes a layout's reader raise.
 _DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, pickle.PickleError)
+# A mirror is unpacked file by file, and the datasets library writes none larger.
+_LARGEST_PARQUET = 500_000_000
+
+
+class Plan(NamedTuple):
+    """How a set would be opened."""
+
+    route: str
+    present: bool = True
+    size: int | None = 0  # bytes still to download; None if unknown
+    scratch: int = 0  # more bytes, which are needed only while it is unpacked
 
 
 @dataclass(frozen=True)
 class _Route:
     words: str
     present: bool
-    size: int | None  # bytes still to download
     open: Callable[[DataSpec], ImageSet]
+    mirror: Mirror | None = None
 
 
-def plan_named(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
-    routes = _routes(spec, download=download)
-    if routes and (routes[0].present or download):
-        return routes[0].words, routes[0].size
-    return "not on this machine", routes[0].size if routes else None
+def plan_named(spec: DataSpec, drawn: int, *, download: bool, ask: bool) -> Plan:
+    if not (routes := _routes(spec, download=download)):
+        return Plan("not on this machine", False, None)
+    route = routes[0]
+    words = route.words if route.present or download else "not on this machine"
+    if route.mirror and (download or not route.present):
+        size = route.mirror.download_size(drawn, ask=ask and download)
+        return Plan(words, route.present, size, 0 if spec.row_groups else min(size or 0, _LARGEST_PARQUET))
+    if route.present or spec.archive_bytes is None:
+        return Plan(words, route.present, 0 if route.present else None)
+    # The archives, less what an earlier run fetched, lie beside their contents for a while.
+    fetched = folder_size(work_folder(LAYOUTS[str(spec.layout)], downloads_folder("datasets")))
+    return Plan(words, False, spec.archive_bytes, max(0, spec.archive_bytes - fetched))
 
 
 def open_named(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
@@ -84,13 +104,13 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     layout, given, cache = _layout(spec), location(spec), downloads_folder("datasets")
     if given and layout is None:
         words = f"your images in {given}"
-        return [_Route(words, True, 0, lambda part: open_folder(given, part.name, part.split, "your folder"))]
+        return [_Route(words, True, lambda part: open_folder(given, part.name, part.split, "your folder"))]
     if given and layout:
         # People name the set's own folder as often as the root above it.
         for root in (given, *[given.absolute().parent] * (given.absolute().name == layout.folder)):
             if layout.is_in(root):
                 read = partial(_read, layout, root, "your copy")
-                return [_Route(f"your copy in {root}", True, 0, read)]
+                return [_Route(f"your copy in {root}", True, read)]
 
     routes = []
     if layout:
@@ -98,19 +118,19 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
         stored = next(filter(layout.is_in, (cache, cache_root() / "datasets")), None)
         if stored:
             read = partial(_read, layout, stored, "original download")
-            routes.append(_Route("original files, in the cache", True, 0, read))
+            routes.append(_Route("original files, in the cache", True, read))
         elif spec.archives:
             fetch = partial(_download, layout, cache)
-            routes.append(_Route("download from the original host", False, spec.archive_bytes, fetch))
+            routes.append(_Route("download from the original host", False, fetch))
     if spec.mirror:
         mirror = partial(Mirror, root=cache, download=download)
         present = mirror(spec).is_cached()
-        words, size = f"download from the mirror {spec.mirror}", spec.mirror_bytes
+        words = (
+            f"mirror {spec.mirror}, in the cache" if present else f"download from the mirror {spec.mirror}"
+        )
         if present and spec.row_groups and download:
-            words, size = f"mirror {spec.mirror}, in the cache but for row groups not drawn before", None
-        elif present:
-            words, size = f"mirror {spec.mirror}, in the cache", 0
-        route = _Route(words, present, size, lambda part: mirror(part).open())
+            words += " but for row groups not drawn before"
+        route = _Route(words, present, lambda part: mirror(part).open(), mirror(spec))
         routes.insert(0 if spec.prefer_mirror else len(routes), route)
     if spec.mirror_note and download and not spec.prefer_mirror:
         return routes  # A mirror that differs, even a cached one, serves only while the original fails.

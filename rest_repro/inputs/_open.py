@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rest_repro._errors import InputError, unknown_name
+from rest_repro._errors import InputError, RestError, unknown_name
 from rest_repro._presets import read_preset
 from rest_repro._spreadsheet import read_parquet
 from rest_repro.inputs._built_in import open_digits, open_photos
@@ -17,9 +18,19 @@ from rest_repro.inputs._frames import is_data_set, is_frame, load_data_set, open
 from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
 from rest_repro.inputs._labels import annotations_of
 from rest_repro.inputs._memory import indexable, open_objects, own_labels
-from rest_repro.inputs._named import open_named, plan_named
+from rest_repro.inputs._named import Plan, open_named, plan_named
 from rest_repro.inputs._path_table import open_table
-from rest_repro.inputs._spec import HUB_PREFIX, KINDS, MEASURES, SPLITS, DataSpec, Hints, as_texts, location
+from rest_repro.inputs._spec import (
+    HUB_PREFIX,
+    KINDS,
+    MEASURES,
+    SPLITS,
+    DataSpec,
+    Hints,
+    as_texts,
+    documented_images,
+    location,
+)
 from rest_repro.inputs._splits import choose_split, configured_split
 from rest_repro.inputs._table import read_table
 from rest_repro.inputs._train_test import hold_out, match_labels, need_labels
@@ -50,15 +61,26 @@ def expand(spec: DataSpec) -> list[DataSpec]:
     return [spec]
 
 
-def plan(spec: DataSpec, *, download: bool) -> tuple[str, int | None]:
-    """How an expanded spec would be opened, and the bytes to download (None if unknown). Works offline."""
+def plan(spec: DataSpec, drawn: int = 0, *, download: bool, ask: bool = False) -> Plan:
+    """How an expanded spec would be opened to draw so many images. Only `ask` opens a connection."""
     if spec.kind == "named":
-        return plan_named(spec, download=download)
+        return plan_named(spec, drawn, download=download, ask=ask)
     if _on_hub(spec):
-        return f"{spec.path}, through the datasets library", None if download else 0
+        return Plan(f"{spec.path}, through the datasets library", size=None if download else 0)
     if spec.kind == "folder":
-        return f"your images in {location(spec)}", 0
-    return ("not used" if spec.kind == "none" else "built in"), 0
+        return Plan(f"your images in {location(spec)}")
+    return Plan("not used" if spec.kind == "none" else "built in")
+
+
+def expected_size(spec: DataSpec) -> tuple[int | None, int | None]:
+    """The numbers of images and of classes, as far as they can be had without a download."""
+    if spec.kind == "named" and (spec.layout or not spec.path):
+        return documented_images(spec), spec.classes
+    with suppress(RestError):  # the run says why
+        if not _on_hub(spec):
+            images = open_set(spec, download=False)
+            return len(images), images.class_count
+    return None, None
 
 
 def open_set(spec: DataSpec, *, download: bool) -> ImageSet:

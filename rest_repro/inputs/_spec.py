@@ -25,6 +25,8 @@ class DataSpec:
     split: str = "train"  # every official split but test; "all" is SFDA's protocol
     each: list[str] = field(default_factory=list)  # the targets of a group
     classes: int | None = None  # as documented; an opened set counts its own
+    train_images: int | None = None  # likewise, for the plan
+    test_images: int | None = None
     measure: str = "top1"  # of accuracy, when ground truth is measured
 
     # With `split` and `label_column`, these correct the reading of a user's own images: see docs/images.md.
@@ -85,6 +87,12 @@ def as_texts(given: Any) -> tuple[str, ...]:
 def chosen_splits(split: str, train: Sequence[str], test: Sequence[str] = ("test",)) -> list[str]:
     """The set's own splits for which `train`, `test` or `all` stands."""
     return {"train": [*train], "test": [*test], "all": [*train, *test]}[split]
+
+
+def documented_images(spec: DataSpec) -> int | None:
+    """The size of the spec's split, as its publisher gives it."""
+    sizes = [getattr(spec, f"{part}_images") for part in chosen_splits(spec.split, ["train"])]
+    return None if None in sizes else sum(sizes)
 
 
 def location(spec: DataSpec) -> Path | None:

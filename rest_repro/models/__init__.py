@@ -3,7 +3,7 @@
 `parse_models` reads names, `locate` finds the files and `load` builds the network. Only the last needs torch.
 """
 
-from rest_repro.models._facts import parameter_count, torchvision_accuracy
+from rest_repro.models._facts import architecture_key, load_for_timing, parameter_count, torchvision_accuracy
 from rest_repro.models._locate import download_sizes, locate
 from rest_repro.models._network import Network, load
 from rest_repro.models._parse import hub_entries, parse_models

@@ -1,10 +1,13 @@
-"""What the libraries say of a model without its weights: its size, and its accuracy on ImageNet."""
+"""What the libraries say of a model without its weights: its size, shape and accuracy on ImageNet."""
 
+from dataclasses import replace
 from typing import Any
 
 from rest_repro._errors import InputError
 from rest_repro._store import remembered
 from rest_repro.models._catalog import WITH_AUXILIARY_HEADS, library_version, release_of
+from rest_repro.models._locate import locate
+from rest_repro.models._network import Network, load
 from rest_repro.models._spec import NO_CLASSIFIER, ModelSpec
 
 _VERSION = 2
@@ -38,6 +41,33 @@ def torchvision_accuracy(spec: ModelSpec) -> float | None:
     """The ImageNet top-1 accuracy, in percent, that torchvision states for these very weights."""
     listed = spec.backend == "torchvision" and spec.published
     return release_of(spec.backend, spec.model).accuracy if listed else None
+
+
+def architecture_key(spec: ModelSpec) -> object:
+    """Equal for models that take the same time. A transformers model's files must be on this machine."""
+    if not _is_named_architecture(spec):
+        return locate(spec, download=False).fingerprint
+    # torchvision's tags are other weights for one architecture. timm's may have another input size.
+    name = spec.model.partition(".")[0] if spec.backend == "torchvision" else spec.model
+    return library_version("torch"), spec.backend, name, dict(spec.arguments), spec.size
+
+
+def load_for_timing(spec: ModelSpec) -> Network:
+    """The model's architecture, with random weights where that spares a download."""
+    if _is_named_architecture(spec):
+        import torch
+
+        with torch.random.fork_rng(devices=[]):
+            module = _architecture(spec, headless=False)
+            for tensor in module.parameters():
+                if tensor.isnan().any():  # left for a checkpoint to fill
+                    tensor.data.normal_(std=(len(tensor) / tensor.numel()) ** 0.5)
+        spec = replace(spec, backend="module", module=module)
+    return load(spec, locate(spec, download=False))
+
+
+def _is_named_architecture(spec: ModelSpec) -> bool:
+    return spec.backend in ("timm", "torchvision") or (spec.published and spec.model in _PVT_DEPTHS)
 
 
 def _count(spec: ModelSpec, headless: bool) -> int | None:

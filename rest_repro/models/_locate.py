@@ -177,11 +177,13 @@ def _remedy(spec: ModelSpec, source: Link | Repository | None) -> str:
     else:
         end = "/" if spec.backend == "hf" else ".safetensors" if isinstance(source, Repository) else ".pth"
         copy = f"put a copy at {spec.folder or 'DIR'}/{_file_stem(spec)}{end}"
-        copy += "" if spec.folder else " and set hub.path=DIR"
+        copy += "" if spec.folder else " and run its hub alone, with hub.path=DIR"
     if source is None:
         return f"Once you have the weights, {copy}."
     if isinstance(source, Link):
-        return f"Save {source.url}, from there or from a mirror, as {source.by_hand}, or {copy}."
+        # That place serves any run, and `hub.path` only one of a single hub.
+        also = f", or {copy}" if spec.folder or ":" in spec.name else ""
+        return f"Save {source.url}, from there or from a mirror, as {source.by_hand}{also}."
     command = f"hf download {source.name}" + (f" --revision {source.revision}" if source.revision else "")
     origin = release_of(spec.backend, spec.model).url if spec.backend == "timm" and spec.published else None
     also = f" The weights were first published at {origin}" if origin and origin.endswith(".pth") else ""

@@ -66,12 +66,18 @@ def read_checkpoint(path: Path) -> Any:
     remedy = "Download or save it again."
     try:
         with path.open("rb") as file:
-            start = file.read(64)
+            start = file.read(512)
         if start[8:9] == b"{":
             return load_file(path)
         for signature, problem in NOT_CHECKPOINTS.items():
             if start.lstrip().startswith(signature):
                 raise InputError(f"{path} {problem}. {remedy}")
+        if start[257:262] == b"ustar":
+            raise InputError(
+                f"{path} is a tar archive. Either it needs unpacking, or it has torch's oldest format, which "
+                "cannot be read without running pickled code. torchvision's present files hold the same "
+                "weights as its old ones: name the model without the file."
+            )
         zipped = start.startswith(b"PK")
         with torch.serialization.safe_globals([(_placeholder(name), name) for name in _named(path, zipped)]):
             return torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)

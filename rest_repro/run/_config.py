@@ -66,6 +66,8 @@ class Config:
     device: str = "auto"
     precision: str = "float32"
     download: bool = True
+    keep_features: int | None = None
+    check_disk: bool = True
     strict: bool = False
     ground_truth: str | None = None
     scores: str | None = None

@@ -27,6 +27,7 @@ class ImageSets:
     def __init__(self, study: Study) -> None:
         self._study = study
         self._opened: dict[str, tuple[Images, Sampler | RestError]] = {}  # by "target" and "source"
+        self.causes: dict[str, None] = {}  # why images could not be had, each once
 
     def prepare(self, hub: Hub, images: Images, settings: Settings) -> Prepared:
         """Images that cannot be had cost only the metrics that read them."""
@@ -43,6 +44,7 @@ class ImageSets:
                 source = self.sampler("source", self._study.source)
                 # A remote source fetches its rows when they are drawn, so only this shows that it can be had.
                 source.random(settings.sample_size(annotations.class_count), settings.seed)
+        self.causes |= dict.fromkeys(causes.values())
         held = _recalled(hub, roles, settings, causes) if hub.draws else None
         refusals = {}
         for metric in metrics:

@@ -13,7 +13,7 @@ from rest_repro.run._accuracies import check_choices
 from rest_repro.run._config import Config
 from rest_repro.run._from_saved import describe_saved
 from rest_repro.run._outside import judge_scores
-from rest_repro.run._plan import describe_plan
+from rest_repro.run._plan import make_plan
 from rest_repro.run._resolve import resolve
 from rest_repro.run._run import run_shard, run_study, save_study
 from rest_repro.run._saving import check_saving
@@ -47,10 +47,19 @@ def run_job(
     check_choices(study)
     if study.save_to:
         check_saving(study, config.out)
+    if config.shard is not None and (study.save_to or not all(one.built_in for one in study.metrics)):
+        # The last step will read the features again.
+        study = replace(study, execution=replace(study.execution, keep_features=None))
+    if config.embeddings:
+        log.info("%s", describe_saved(study))
+    elif not config.shard:  # of a cluster's jobs, the first speaks for all
+        is_last_step = config.shard is None and config.shards > 1
+        log.info("%s", plan := make_plan(study, trial=not is_last_step))
+        if config.check_disk and not is_last_step:
+            plan.check_disk()
     if config.shard is not None:
         run_shard(study, config.shard, config.shards)
         return
-    log.info("%s", describe_saved(study) if config.embeddings else describe_plan(study))
     if study.save_to and not (study.metrics or study.trains):
         save_study(study)
         return

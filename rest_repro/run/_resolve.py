@@ -57,7 +57,7 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         execution, targets, source = Execution(precision=saved.precision), saved.targets, None
         hubs = [_saved_hub(saved, hub, given) for hub in saved.hubs(asked)]
     else:
-        execution = Execution(config.device, config.precision)
+        execution = Execution(config.device, config.precision, keep_features=config.keep_features)
         targets, source = _named_apart(_targets(config), config, swept_paths), _source(config.source, given)
         name = source.name if source else "none"
         hubs = [_hub(hub, _every_setting(config, hub, name, given)) for hub in asked]

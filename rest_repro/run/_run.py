@@ -20,6 +20,7 @@ from rest_repro.run._recorder import EVERY_METRIC, Recorder
 from rest_repro.run._saving import embed_every_sample, save_target
 from rest_repro.run._study import Hub, Images, Study
 from rest_repro.run._truth import train_hub
+from rest_repro.run._workload import note_finished
 from rest_repro.scoring import HubScores, judge, measure_hub, roles_of, score_hub
 
 Ready = tuple[Hub, Located, dict[str, str]]  # with the weights that were found, and why the others were not
@@ -31,6 +32,7 @@ def run_study(study: Study) -> Results:
     ready = list(_ready_hubs(study, recorder))
     with _own_cache_if_timed(study) as study:
         for target, (hub, located, failures) in _cells(study, ready, sets, recorder):
+            finished = []
             for settings in study.settings(hub):
                 prepared = sets.prepare(hub, target, settings)
                 recorder.add_refusals(hub, target.name, prepared.refusals)
@@ -44,6 +46,8 @@ def run_study(study: Study) -> Results:
                     if scores.models and not (study.whole_hubs and scores.failures):
                         score_hub(scores, prepared.metrics)
                     recorder.add_scores(hub, target.name, scores, judge(scores) if scores.by_metric else None)
+                    finished += [scores] * bool(scores.by_metric)
+            note_finished(study, target, finished)
     return recorder.results()
 
 
@@ -73,24 +77,33 @@ def embed_study(study: Study, *, every_image: bool) -> Embedded:
 def run_shard(study: Study, shard: int, shards: int) -> None:
     """Fill the cache for this job's share of the (model, target) pairs. Scores need them all."""
     pairs = [(target, hub, spec) for target in study.targets for hub in study.hubs for spec in hub.specs]
-    # Whatever fails here fails again in the last step, which reports it.
-    recorder, sets = Recorder(study), ImageSets(study)
+    recorder, sets, causes = Recorder(study), ImageSets(study), []
     for target, hub, spec in pairs[shard::shards]:
-        located, _ = locate_hub([spec], download=study.download)
+        located, failures = locate_hub([spec], download=study.download)
+        causes += failures.values()
         if study.trains and located:
             train_hub(replace(study, targets=[target]), hub, located, recorder)
-        if study.save_to and located:
-            with _target_boundary(recorder, hub, target.name):
-                embed_every_sample(study, hub, located, target, sets)
-            continue  # the last step scores the saved files
-        for settings in study.settings(hub) if located else ():
-            prepared = sets.prepare(hub, target, settings)
-            if not prepared.metrics:
-                continue
-            log.info("Measuring %s on %s. %s", spec.label, target.name, settings.variant)
-            with _target_boundary(recorder, hub, target.name):
-                for cause in _measure(study, hub, located, prepared, settings).failures.values():
-                    log.warning("%s", cause)
+        with _target_boundary(recorder, hub, target.name):
+            causes += _measure_alone(study, hub, located, target, sets) if located else ()
+    # Left to the last step, this work would be done again on the launching machine.
+    if causes := list(dict.fromkeys([*causes, *(gap.reason for gap in recorder.gaps), *sets.causes])):
+        raise UnavailableError(
+            f"Job {shard} of {shards} could not do all its work. {' '.join(causes[:3])}\n"
+            "Finished work is kept. Mend that and run again, or run without shards for a result with gaps."
+        )
+
+
+def _measure_alone(study: Study, hub: Hub, located: Located, target: Images, sets: ImageSets) -> list[str]:
+    """Why the model failed, if it did."""
+    if study.save_to:  # the last step scores the saved files
+        return list(embed_every_sample(study, hub, located, target, sets)[0].failures.values())
+    finished = []
+    for settings in study.settings(hub):
+        if (prepared := sets.prepare(hub, target, settings)).metrics:
+            log.info("Measuring %s on %s. %s", located[0][0].label, target.name, settings.variant)
+            finished.append(_measure(study, hub, located, prepared, settings))
+    note_finished(study, target, finished)
+    return [cause for scores in finished for cause in scores.failures.values()]
 
 
 def _cells(

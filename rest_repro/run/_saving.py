@@ -20,6 +20,7 @@ from rest_repro.features import (
     Embedded,
     JointSampling,
     Located,
+    drop_features,
     embed_hub,
     holds_embeddings,
     is_saved,
@@ -96,8 +97,13 @@ def save_target(
     folder = _folder(study, hub, target)
     if not is_saved(embedded, folder):
         save_embedded(embedded, folder, draws, _recipe(study, hub, target))
+    drop_features(embedded.models, embedded.samples, study.execution)
     log.info("The embeddings of hub %s on %s are in %s.", hub.name, target.name, folder)
     return folder
+
+
+def is_target_saved(study: Study, hub: Hub, target: Images) -> bool:
+    return holds_embeddings(_folder(study, hub, target))
 
 
 def _folder(study: Study, hub: Hub, target: Images) -> Path:

@@ -18,7 +18,7 @@ from rest_repro._errors import RestError
 from rest_repro._progress import progress
 from rest_repro._records import Geometry, Task
 from rest_repro._store import Store
-from rest_repro.features import Execution, ModelError
+from rest_repro.features import Execution, ModelError, exact_float32
 from rest_repro.train._batches import BatchLoader
 from rest_repro.train._classifier import Classifier
 from rest_repro.train._config import TruthConfig
@@ -193,7 +193,7 @@ class Trainer:
             else:
                 stack.enter_context(torch.random.fork_rng([self._device.index or 0], device_type=kind))
             if kind == "cuda":
-                stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
+                stack.enter_context(exact_float32(deterministic=True))
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
             try:

@@ -110,7 +110,7 @@ def test_bad_settings_are_refused_by_expand(preset, name, changes, message):
 @pytest.mark.parametrize("name", MAKERS)
 def test_a_copy_in_torchvision_s_layout(preset, server, tmp_path, name):
     spec = preset(name, path=str(write_layout(name, tmp_path)))
-    assert plan(spec, download=True)[1] == 0
+    assert plan(spec, download=True).size == 0
     assert contents(spec, download=True) == first(8 if name in WITHOUT_SPLIT else 6)
     assert contents(replace(spec, split="all")) == first(8)
     assert contents(replace(spec, split="all", path=str(next(tmp_path.iterdir())))) == first(8)
@@ -187,12 +187,12 @@ def test_the_original_download(preset, server, private_cache, name):
     for file, content in archives_of(name).items():
         server.add(file, content, cuts=[50])
     spec = preset(name, mirror=None, split="all")
-    assert plan(spec, download=True) == ("download from the original host", spec.archive_bytes)
-    assert plan(spec, download=False) == ("not on this machine", spec.archive_bytes)
+    assert plan(spec, download=True) == ("download from the original host", False, *[spec.archive_bytes] * 2)
+    assert plan(spec, download=False)[:3] == ("not on this machine", False, spec.archive_bytes)
     assert not server.requests
     assert contents(spec, download=True) == first(8)
     server.requests.clear()
-    assert plan(spec, download=True)[1] == 0
+    assert plan(spec, download=True).size == 0
     assert contents(spec) == first(8)
     assert not server.requests
     assert not list(private_cache.rglob("*.download"))
@@ -247,8 +247,8 @@ def test_the_mirror_serves_where_the_original_is_dead(preset, server, name):
     differs = name in ("aircraft", "caltech101", "dtd", "flowers", "sun397", "voc2007")
     assert any("mirror's split" in note for note in images.notes) == differs
     server.requests.clear()
-    assert plan(spec, download=True)[1] == (spec.archive_bytes if differs and fell_back else 0)
-    assert plan(spec, download=False)[1] == 0
+    assert plan(spec, download=True).size == (spec.archive_bytes if differs and fell_back else 0)
+    assert plan(spec, download=False).size == 0
     assert contents(spec) == first(6)
     assert not server.requests
     assert contents(replace(spec, split="all"), download=True) == first(8)
@@ -380,7 +380,7 @@ def test_a_copy_in_the_cache_s_datasets_folder_is_read_and_never_touched(preset,
     theirs = write_layout("dtd", private_cache / "datasets")
     write(theirs / "food-101/notes.txt", "not a whole copy")
     before = {path: path.stat().st_mtime_ns for path in (theirs, *theirs.rglob("*"))}
-    assert plan(preset("dtd"), download=True)[1] == 0
+    assert plan(preset("dtd"), download=True).size == 0
     assert contents(preset("dtd"), download=True) == first(6)
     assert not server.requests
     server.add("food-101.tar.gz", archives_of("food")["food-101.tar.gz"])

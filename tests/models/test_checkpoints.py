@@ -14,6 +14,7 @@ import torchvision
 from made_models import TINY, assert_same_logits, layers_of, loaded, noise, perturbed, prefixed, saved, tiny
 from omegaconf import OmegaConf
 from safetensors.torch import save_file
+from tiny_sets import tar_of
 
 from rest_repro._errors import InputError
 
@@ -222,6 +223,10 @@ def test_misfits_are_named(model, from_content):
         (lambda data: b"", "damaged"),
         (lambda data: b"<!DOCTYPE html>", "web page"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+        (
+            lambda data: tar_of({"sys_info": b"", "pickle": b"", "tensors": b""}, "w"),
+            "oldest format",
+        ),
     ],
 )
 def test_other_files_are_refused_with_the_cause(damage, cause, model, tmp_path):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from loopback import Loopback, unreachable_url
@@ -251,7 +252,19 @@ def test_a_dead_link_says_where_to_put_the_file(private_cache):
         locate(spec_of({"name": "swav", "model": TINY, "url": f"{server.url}/gone.pth"}), download=True)
     cause, remedy = str(failure.value).splitlines()
     assert "404" in cause
-    assert all(part in remedy for part in (str(private_cache / "weights"), "DIR/swav.pth", "mirror"))
+    assert all(part in remedy for part in (str(private_cache / "weights"), "mirror"))
+    assert "hub.path" not in remedy  # which table1, with its two hubs, refuses
+
+
+def test_a_file_saved_where_the_advice_says_is_found():
+    with Loopback() as server:
+        spec = spec_of({"name": "swav", "model": TINY, "url": f"{server.url}/gone.pth"})
+        with pytest.raises(UnavailableError) as failure:
+            locate(spec, download=True)
+    place = Path(str(failure.value).rpartition(" as ")[2].removesuffix("."))
+    place.parent.mkdir(parents=True)
+    place.write_bytes(b"weights")
+    assert locate(spec, download=False).files == (place,)
 
 
 def test_torchs_own_download_is_used_if_it_has_the_published_hash(tmp_path, monkeypatch):

@@ -59,3 +59,25 @@ def hydra_main(monkeypatch, capsys):
         return capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture
+def plan_of(hydra_main, monkeypatch):
+    """The plan of a command, which stops there."""
+    from rest_repro.run import _jobs
+
+    class Planned(BaseException):
+        pass
+
+    def plan(*arguments, **options):
+        def stop(study, **_):
+            raise Planned(make_plan(study, **options))
+
+        make_plan = _jobs.make_plan
+        with monkeypatch.context() as patch:
+            patch.setattr(_jobs, "make_plan", stop)
+            with pytest.raises(Planned) as stopped:
+                hydra_main(*arguments)
+        return stopped.value.args[0]
+
+    return plan

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from toys import load, picture, save_checkpoint, small_network
 from rest_repro import RestError, rank
 from rest_repro._progress import log
 from rest_repro._records import Features
-from rest_repro.features import Execution
+from rest_repro.features import Execution, _device, exact_float32
 from rest_repro.features._device import resolve_device
 from rest_repro.features._engine import Engine
 from rest_repro.features._threads import map_ahead
@@ -26,6 +28,19 @@ def plainly(network, pixels):
     batch = (np.stack(pixels) / 255 - network.mean) / network.std
     with torch.no_grad():
         return network.module(torch.tensor(batch).float().permute(0, 3, 1, 2).contiguous())
+
+
+def pretend_cuda(monkeypatch, available, kernel_error=None):
+    ones = torch.ones
+
+    def on_device(*size, device=None, **options):
+        if kernel_error and str(device).startswith("cuda"):
+            raise RuntimeError(kernel_error)
+        return ones(*size, **options)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: int(available))
+    monkeypatch.setattr(torch, "ones", on_device)
 
 
 DEVICES = [
@@ -80,7 +95,7 @@ def test_each_half_precision_is_close_to_float32_and_float16_is_the_closer():
     ],
 )
 def test_half_stands_for_the_type_that_suits_the_device(monkeypatch, device, cuda, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    pretend_cuda(monkeypatch, available=cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     assert Execution(device, "half").dtype == expected
 
@@ -101,9 +116,51 @@ def test_a_processor_that_only_emulates_half_precision_says_so(monkeypatch, dtyp
     ("cuda", "mps", "expected"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
 )
 def test_auto_takes_the_best_device_present(monkeypatch, cuda, mps, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    pretend_cuda(monkeypatch, available=cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert resolve_device("auto").type == expected
+
+
+@pytest.mark.parametrize(
+    ("built_for", "kernel_error", "cause"),
+    [
+        ("13.0", None, "built for CUDA 13.0"),
+        (None, None, "built without CUDA"),
+        ("13.0", "CUDA error: no kernel image is available\nMore.", "no kernel image"),
+    ],
+)
+def test_a_gpu_that_torch_cannot_use_is_named_with_the_remedy(
+    monkeypatch, plan_of, toy_hub, flat, built_for, kernel_error, cause
+):
+    pretend_cuda(monkeypatch, bool(kernel_error), kernel_error)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", built_for)
+    monkeypatch.setattr(_device, "nvidia_gpus", lambda: ["Tesla V100, 535.1"])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    with pytest.raises(RestError, match=rf"Tesla V100, driver 535\.1.*{cause}.*pytorch\.org"):
+        resolve_device("cuda")
+    assert resolve_device("auto").type == "cpu"
+    plan = " ".join(str(plan_of(*toy_hub, "target=folder", f"target.path={flat}")).split())
+    assert re.search(rf"device: cpu, not the GPU\. .*Tesla V100.*{cause}.*pytorch\.org", plan)
+
+
+def test_a_gpu_that_the_user_hid_is_no_trouble(monkeypatch):
+    pretend_cuda(monkeypatch, available=False)
+    monkeypatch.setattr(_device, "nvidia_gpus", lambda: ["Tesla V100, 535.1"])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert Execution().unused_gpu() == ""
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="came with torch 2.9")
+def test_tf32_is_off_whichever_way_the_caller_turned_it_on(monkeypatch):
+    switches = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+    for switch in switches:
+        monkeypatch.setattr(switch, "fp32_precision", switch.fp32_precision)
+    monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
+    with exact_float32(deterministic=True):
+        assert torch.backends.cudnn.deterministic
+        assert [switch.fp32_precision for switch in switches] == ["ieee", "ieee"]
+    assert [switch.fp32_precision for switch in switches] == ["tf32", "tf32"]
 
 
 def test_an_absent_device_is_an_error_and_no_partial_ranking(flat, checkpoints):
