@@ -113,10 +113,10 @@ def _work_of_hub(study: Study, hub: Hub, target: Images, size: int, classes: int
 
 
 def _drawn(settings: Settings, size: int, classes: int | None) -> dict[str, int]:
-    """The number of images in each role's sample."""
+    """The number of images in each role's sample. Those without a label are counted with `data`."""
     pair = min(size, settings.sample_size(classes))
     caps = (size, settings.labelled_samples, (settings.labelled_per_class or 0) * (classes or 0))
-    return {"target": pair, "source": pair, "data": min(cap for cap in caps if cap)}
+    return {"target": pair, "source": pair, "data": min(cap for cap in caps if cap), "unlabelled": 0}
 
 
 def _key(study: Study, target: Images, size: int, settings: Settings, *model: str | None) -> str:
