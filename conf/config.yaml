@@ -12,6 +12,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+params: {}
 samples: null
 labelled_samples: null
 labelled_per_class: null

@@ -10,6 +10,7 @@ from rest_repro._errors import RestError, ScoreWarning
 
 if TYPE_CHECKING:
     from rest_repro.api import Embeddings, Ranking, embed, rank, read_embeddings
+    from rest_repro.metrics import metric
     from rest_repro.results import Results, read_results
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Results",
     "ScoreWarning",
     "embed",
+    "metric",
     "rank",
     "read_embeddings",
     "read_results",
@@ -28,7 +30,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `rest-rank --help` does not wait for pandas."""
     if name in __all__:
-        home = "results" if name in ("Results", "read_results") else "api"
+        home = {"Results": "results", "read_results": "results", "metric": "metrics"}.get(name, "api")
         return getattr(import_module(f"{__name__}.{home}"), name)
     if name in ("metrics", "agreement"):
         return import_module(f"{__name__}.{name}")

@@ -134,7 +134,8 @@ def _checked(arguments: Sequence[str]) -> list[str]:
             raise InputError(f"Hydra cannot read {argument}. Quote the value twice: \"{key}='...'\".")
         _check_key(override.key_or_group.partition("@")[0])
         _check_values(override)
-        overrides.append(argument)
+        # Only the user's metric knows these keys, and Hydra wants a key that it lacks to be marked.
+        overrides.append(f"++{argument}" if key.startswith("params.") else argument)
         parsed.append(override)
     swept = {override.key_or_group for override in parsed if override.is_sweep_override()} - {"shard"}
     if swept and any(override.key_or_group in ("shards", "cluster") for override in parsed):

@@ -47,9 +47,9 @@ class FolderKind:
         manifest = self.manifest(folder)
         if manifest is None:
             raise InputError(f"{folder} is not a {self.name}: it has no readable {MANIFEST} of one.")
-        if manifest["format_version"] != self.version:
+        if manifest["format_version"] not in range(1, self.version + 1):
             raise InputError(
-                f"{folder} has format version {manifest['format_version']}, and this release reads "
+                f"{folder} has format version {manifest['format_version']}, and this release reads up to "
                 f"{self.version}. Upgrade rest_repro."
             )
         try:

@@ -177,10 +177,12 @@ class Evidence:
     task: Task = "classification"
     groups: NDArray[np.intp] | None = None  # of `data`: shared by a group's images, and by near-copies
     unlabelled: Features | None = None  # of a partly labelled set; joins `data` for the label-free metrics
+    matrices: Callable[[], Mapping[str, NDArray[np.float32]]] = dict  # the weights of the card's layers
 
 
-# "source" stands for ReST's pair of samples; "features" and "logits" are those of `Evidence.data`.
-Need = Literal["weights", "source", "features", "logits", "labels", "groups"]
+# "pair" stands for ReST's two samples, and "source" for the same unless it is zero-shot.
+# "features" and "logits" are those of `Evidence.data`.
+Need = Literal["weights", "source", "pair", "features", "logits", "labels", "groups"]
 # One model's measurements: plain numbers, or arrays where the hub step needs them.
 Parts = Mapping[str, Any]
 
@@ -199,11 +201,12 @@ class Metric:
     tasks: tuple[Task, ...] = ("classification",)  # that it serves, if it needs labels
     slow: bool = False  # too costly to repeat on resampled images
     code: tuple[Callable[..., Any], ...] = ()  # the functions that `metrics.code_version` starts from
+    version: str = ""  # of a user's metric that asks for the cache
+    options: frozenset[str] = frozenset()  # the keys of the configuration that it reads, beside its samples'
 
     @property
-    def built_in(self) -> bool:
-        """A user's metric is never cached, since its code has no version."""
-        return bool(self.code)
+    def is_cached(self) -> bool:
+        return bool(self.code or self.version)
 
 
 AGREEMENT_MEASURES = ("tau_w", "tau", "pearson", "pearson_w", "rel_at_1", "rel_at_3", "regret")

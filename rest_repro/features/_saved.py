@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
@@ -21,14 +23,17 @@ from rest_repro._records import Features, Settings
 from rest_repro.features._copies import SIDE
 from rest_repro.features._draws import Draw
 from rest_repro.features._embedded import Embedded, EmbeddedModel, ModelFacts
+from rest_repro.features._head import Head
 from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, ImageRows, Samples, set_of, without_pixels
 from rest_repro.inputs import UNLABELLED, Annotations, some
 
 # These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration
 # and a new folder under tests/formats.
-EMBEDDINGS_FOLDER = FolderKind("folder of embeddings", marker="embedded_sets", version=1)
+EMBEDDINGS_FOLDER = FolderKind("folder of embeddings", marker="embedded_sets", version=2)
 _EXTENSION = ".features.safetensors"
 _TENSORS = {"target": ("features", "logits"), "source": ("source_features", "source_logits")}
+_WEIGHTS = {"penultimate": "penultimate_weight", "classifier": "classifier_weight"}
+_BIAS = "classifier_bias"
 
 
 @dataclass
@@ -139,6 +144,8 @@ def read_saved(folder: Path, checked: Collection[str] | None = None) -> Saved:
         EmbeddedModel(
             **model.facts(),
             load=partial(_load, folder.absolute() / model.file, list(sets)),
+            matrices=partial(_matrices, folder.absolute() / model.file),
+            head=partial(_head, folder.absolute() / model.file),
             key=digest_of(model.file_sha256, model.card, images),
         )
         for model in saved.models
@@ -192,8 +199,11 @@ def _image_rows(saved: _SavedSet) -> ImageRows:
 
 
 def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _SavedModel:
-    arrays, first = model.load().arrays().values(), 0
-    tensors: dict[str, Any] = {}
+    features, head = model.load(), model.head()
+    tensors = {_WEIGHTS[layer]: matrix for layer, matrix in model.matrices().items()}
+    if head:
+        tensors[_BIAS] = head.bias
+    arrays, first = [features.penultimate] if head and head.gives(features) else features.arrays().values(), 0
     for side, chosen in samples.sets.items():
         rows = slice(first, first := first + len(chosen.images))
         tensors |= {name: array[rows] for name, array in zip(_TENSORS[side], arrays, strict=False)}
@@ -211,15 +221,35 @@ def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _Saved
 
 
 def _load(path: Path, sides: Sequence[str]) -> Features:
+    tensors = _tensors(path, [name for side in sides for name in _TENSORS[side]])
+    features = Features.join(
+        [Features(*(tensors.pop(name, None) for name in _TENSORS[side])) for side in sides]
+    )
+    if features.logits is None and (head := _head(path)):
+        return Features(features.penultimate, head.logits(features.penultimate))
+    return features
+
+
+def _matrices(path: Path) -> dict[str, NDArray[np.float32]]:
+    tensors = _tensors(path, _WEIGHTS.values())
+    return {layer: tensors[name] for layer, name in _WEIGHTS.items() if name in tensors}
+
+
+def _head(path: Path) -> Head | None:
+    tensors = _tensors(path, (_WEIGHTS["classifier"], _BIAS))
+    return Head(*tensors.values()) if len(tensors) == 2 else None
+
+
+def _tensors(path: Path, names: Collection[str]) -> dict[str, Any]:
+    """Those of these that the file holds."""
     try:
-        tensors = load_file(path)
+        with safe_open(path, "np") as file:
+            stored = file.keys()
+            return {name: file.get_tensor(name) for name in names if name in stored}
     except (OSError, SafetensorError) as error:
         raise InputError(
             f"{path} was moved or replaced after it was opened. Read the folder again."
         ) from error
-    return Features.join(
-        [Features(tensors[_TENSORS[side][0]], tensors.get(_TENSORS[side][1])) for side in sides]
-    )
 
 
 def _faults(saved: _SavedManifest, folder: Path, models: Collection[str] | None) -> Iterator[str]:

@@ -27,6 +27,7 @@ from rest_repro.metrics._ncti import ncti
 from rest_repro.metrics._nleep import nleep
 from rest_repro.metrics._pactran import pactran
 from rest_repro.metrics._parc import parc
+from rest_repro.metrics._plugin import metric
 from rest_repro.metrics._rankme import rankme
 from rest_repro.metrics._resolve import resolve_metrics
 from rest_repro.metrics._rest import REST_COLUMNS, rest, rest_grid, stable_rank, standardised_components

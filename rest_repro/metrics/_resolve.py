@@ -3,17 +3,15 @@
 import itertools
 import pkgutil
 import runpy
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from rest_repro import metrics
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._records import Metric
-from rest_repro.metrics._adapters import users_own
+from rest_repro.metrics._plugin import Function, users_own
 from rest_repro.metrics._table import GROUPS, METRICS
-
-Function = Callable[..., Any]
 
 # `Ranking.to_dataframe()` has these beside a column for each metric.
 RESERVED_COLUMNS = ("rank", "model", "first_share", "parameters", "images_per_second")
@@ -21,10 +19,13 @@ RESERVED_COLUMNS = ("rank", "model", "first_share", "parameters", "images_per_se
 _SHARED_NAMES = {"ridge"}
 
 
-def resolve_metrics(wanted: str | Function | Iterable[str | Function]) -> tuple[Metric, ...]:
+def resolve_metrics(
+    wanted: str | Function | Iterable[str | Function], params: Mapping[str, Any] | None = None
+) -> tuple[Metric, ...]:
     """The metrics in the order given, without repeats.
 
     Each entry is a built-in name or group, a function, `package.module:function` or `file.py:function`.
+    `params` are values for the users' functions' own parameters.
     """
     found: dict[str, Metric] = {}
     functions: list[Function] = []
@@ -40,10 +41,21 @@ def resolve_metrics(wanted: str | Function | Iterable[str | Function]) -> tuple[
         elif item not in functions:
             functions.append(item)
             name = _free_name(item, {*taken, *found})
-            found[name] = users_own(name, item)
+            found[name] = users_own(name, item, params or {})
     if not found:
         raise InputError("No metric was given. Name at least one, such as rest.")
+    _check_params(params or {}, found.values())
     return tuple(found.values())
+
+
+def _check_params(params: Iterable[str], chosen: Iterable[Metric]) -> None:
+    options = (option for metric in chosen for option in metric.options)
+    known = {option.removeprefix("params.") for option in options if option.startswith("params.")}
+    for name in params:
+        if not known:
+            raise InputError(f"None of the metrics takes params.{name}. Add your own to metrics.names.")
+        if name not in known:
+            raise unknown_name("parameter", str(name), known)
 
 
 def _imported(reference: str) -> Function:

@@ -26,11 +26,19 @@ from rest_repro.metrics._transrate import transrate
 LEAD_CAVEAT = "LEAD's code and constants are unpublished: this is one reading of its paper, not the authors'."
 SFDA_COM_CAVEAT = "SFDA-com rates a model within an ensemble. No code was found, so some choices are ours."
 _REST_STEPS = measure_rest, combine_rest
+_REST_OPTIONS = frozenset({"alpha", "gamma", "shift"})
 
 METRICS: dict[str, Metric] = {
     metric.name: metric
     for metric in (
-        Metric("rest", "ReST", frozenset({"weights", "source"}), *_REST_STEPS, code=_REST_STEPS),
+        Metric(
+            "rest",
+            "ReST",
+            frozenset({"weights", "source"}),
+            *_REST_STEPS,
+            code=_REST_STEPS,
+            options=_REST_OPTIONS,
+        ),
         built_in("leep", "LEEP", leep),
         built_in("nce", "NCE", nce),
         built_in("nleep", "NLEEP", nleep, slow=True),

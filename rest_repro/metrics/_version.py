@@ -18,6 +18,8 @@ def code_version(metric: Metric) -> str:
 
     It is taken from syntax trees, so comments, docstrings and formatting do not count.
     """
+    if not metric.code:
+        return metric.version
     trees: dict[Reference, str] = {}
     pending = [(function.__module__, function.__name__) for function in metric.code]
     while pending:

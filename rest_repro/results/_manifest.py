@@ -38,6 +38,7 @@ class MetricRecord:
     label: str
     caveat: str = ""
     baseline: bool = False  # one of the rankings that cost nothing
+    reads: tuple[str, ...] = ()  # its inputs, and the keys of the configuration that it depends on
 
 
 @dataclass

@@ -46,6 +46,7 @@ class Config:
     target: DataSpec = field(default_factory=DataSpec)
     source: DataSpec = field(default_factory=DataSpec)
     metrics: MetricsConfig = field(default_factory=MetricsConfig)
+    params: dict[str, Any] = field(default_factory=dict)  # of the users' own metrics
     truth: TruthConfig = field(default_factory=TruthConfig)
     experiment: Experiment = field(default_factory=Experiment)
     variants: list[VariantConfig] = field(default_factory=list)

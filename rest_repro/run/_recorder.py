@@ -51,7 +51,10 @@ class Recorder:
             versions=_versions(),
             hubs={hub.name: HubRecord(hub.model_labels, hub.note) for hub in study.hubs},
             targets=[target.name for target in study.targets],
-            metrics={metric.name: MetricRecord(metric.label, metric.caveat) for metric in study.metrics},
+            metrics={
+                one.name: MetricRecord(one.label, one.caveat, reads=tuple(sorted(one.needs | one.options)))
+                for one in study.metrics
+            },
             variants=list(dict.fromkeys(one.variant for hub in study.hubs for one in hub.variants)),
         )
 

@@ -48,7 +48,11 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
     if config.truth.method == "finetune" and config.precision == "float16":
         raise InputError("Fine-tuning in float16 would need loss scaling. Use precision=bfloat16.")
     has_other_work = config.truth.method != "none" or config.save_embeddings
-    metrics = () if has_other_work and not config.metrics.names else resolve_metrics(config.metrics.names)
+    metrics = (
+        ()
+        if has_other_work and not config.metrics.names
+        else resolve_metrics(config.metrics.names, config.params)
+    )
     saved = SavedStudy(config, given) if config.embeddings else None
     if "hub.models" in given and not config.hub.each:
         config = replace(config, hub=_own_hub(config.hub, given))

@@ -1,6 +1,6 @@
 """Merge the result folders of a sweep's jobs into one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -9,22 +9,30 @@ import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._records import MEASURED, REPORTED
-from rest_repro.results import TABLE_COLUMNS, Manifest, Results, make_table, manifest_of
+from rest_repro.results import TABLE_COLUMNS, Manifest, MetricRecord, Results, make_table, manifest_of
 
 # These have columns of their own.
 _IN_COLUMNS = ("hub", "target", "target.path", "seed")
-# Keys and groups that only some rows can depend on. Those that are columns too have the same name.
-_OF_REST = ("alpha", "gamma", "shift", "weighting", "source", "source.path")
-_OF_UNLABELLED = ("k", "samples", "sampling")
-_OF_LABELLED = ("labelled_samples", "labelled_per_class")
-_WITH_LOGARITHM = ("leep", "nleep")
+# The keys and groups that a row depends on only if its metric reads one of these. Those that are columns
+# too have the same name.
+_PAIR, _DATA = {"source", "pair"}, {"features", "logits", "labels"}
+_READ_BY = {
+    **{key: {key} for key in ("alpha", "gamma", "shift", "logarithm")},
+    "weighting": {"alpha", "gamma"},
+    **dict.fromkeys(("source", "source.path"), _PAIR),
+    **dict.fromkeys(("labelled_samples", "labelled_per_class"), _DATA),
+}
+_SAMPLE_SIZES = ("k", "samples", "sampling")
 
 
 def combine(jobs: Sequence[Results]) -> Results:
     """Each row's `variant` names the swept values that it depends on. A row that jobs share is kept once."""
     manifests = [manifest_of(job) for job in jobs]
     swept = _swept_overrides(manifests)
-    tables = {name: _table(name, [getattr(job, name) for job in jobs], swept) for name in TABLE_COLUMNS}
+    metrics = {name: record for manifest in manifests for name, record in manifest.metrics.items()}
+    tables = {
+        name: _table(name, [getattr(job, name) for job in jobs], swept, metrics) for name in TABLE_COLUMNS
+    }
     if tables["ground_truth"].duplicated(["hub", "model", "target"]).any():
         raise InputError(
             "The sweep's jobs have different ground truths, so they cannot share a table. Each job's own "
@@ -63,17 +71,19 @@ def _swept_overrides(manifests: Sequence[Manifest]) -> list[list[str]]:
 
 
 def _variant(variant: str, overrides: Sequence[str]) -> str:
-    return " ".join([variant, *overrides]).strip()
+    return " ".join([variant, *(one.removeprefix("++") for one in overrides)]).strip()
 
 
-def _table(name: str, tables: Sequence[pd.DataFrame], swept: Sequence[list[str]]) -> pd.DataFrame:
+def _table(
+    name: str, tables: Sequence[pd.DataFrame], swept: Sequence[list[str]], metrics: Mapping[str, MetricRecord]
+) -> pd.DataFrame:
     whole = pd.concat(tables, ignore_index=True)
     if "variant" not in whole:
         return whole.drop_duplicates(ignore_index=True)
     measured = whole[whole["origin"] == MEASURED]
     varying = {column for column in whole if measured[column].replace("", None).nunique() > 1}
     rows = [
-        _labelled(row, own, varying)
+        _labelled(row, own, varying, metrics)
         for table, own in zip(tables, swept, strict=True)
         for row in table.to_dict("records")
     ]
@@ -82,15 +92,16 @@ def _table(name: str, tables: Sequence[pd.DataFrame], swept: Sequence[list[str]]
     return table.drop_duplicates(table.columns.difference(["seconds", "samples"]), ignore_index=True)
 
 
-def _labelled(row: dict[str, Any], overrides: Sequence[str], varying: set[str]) -> dict[str, Any]:
+def _labelled(
+    row: dict[str, Any], overrides: Sequence[str], varying: set[str], metrics: Mapping[str, MetricRecord]
+) -> dict[str, Any]:
     if row["origin"] != MEASURED and (row["origin"] == REPORTED or pd.isna(row["alpha"])):
         return row  # a published number is the same in every job
-    metric, labelled = row.get("metric", "rest"), pd.notna(row["labelled_samples"])
-    ignored = {
-        *(_OF_LABELLED if metric == "rest" else _OF_REST),
-        *(_OF_UNLABELLED if metric != "rest" and labelled else ()),
-        *(() if metric in _WITH_LOGARITHM else ("logarithm",)),
-    }
+    reads = set(metrics[name].reads) if (name := row.get("metric", "rest")) in metrics else set()
+    ignored = {key for key, inputs in _READ_BY.items() if not inputs & reads}
+    ignored |= {key for key in map(_key, overrides) if key.startswith("params.") and key not in reads}
+    if not reads & _PAIR and (pd.notna(row["labelled_samples"]) or not reads & _DATA):
+        ignored.update(_SAMPLE_SIZES)
     variant = _variant(row["variant"], [one for one in overrides if _key(one) not in ignored])
     return row | dict.fromkeys(ignored & varying) | {"variant": variant}
 

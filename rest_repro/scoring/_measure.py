@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import msgspec
@@ -71,16 +72,18 @@ def measure_model(
     model: EmbeddedModel, samples: Samples, metrics: Sequence[Metric], resamples: int, store: Store
 ) -> dict[str, Measurement]:
     """By metric. The features are loaded only if some measurement is not cached."""
-    keys = {one.name: _key(one, model, samples, resamples) for one in metrics if one.built_in and model.key}
+    keys = {one.name: _key(one, model, samples, resamples) for one in metrics if one.is_cached and model.key}
     done = {name: Measurement.from_entry(entry) for name, key in keys.items() if (entry := store.read(key))}
     todo = [metric for metric in metrics if metric.name not in done]
     evidence = _evidence(model, samples, roles_of(todo, samples.settings))
+    evidence = replace(evidence, matrices=cache(model.matrices))
     if any("groups" in metric.needs for metric in todo):
         evidence = replace(evidence, groups=samples.units.numbers)
     with progress(f"{model.label}: scoring", len(todo), "metric") as bar:
         for metric in todo:
             done[metric.name] = _measure(metric, evidence, *_options(metric, samples, resamples))
-            if metric.name in keys:
+            # A user's code may have failed for a cause that passes, such as a missing file.
+            if metric.name in keys and (metric.code or not done[metric.name].refusal):
                 store.offer(keys[metric.name], *done[metric.name].to_entry())
             bar.update()
     return done
@@ -117,7 +120,7 @@ def _evidence(model: EmbeddedModel, samples: Samples, roles: Collection[str]) ->
 def _measure(metric: Metric, evidence: Evidence, settings: Settings, halves: int) -> Measurement:
     if "logits" in metric.needs and evidence.card and evidence.card.classifier is None:
         return Measurement(refusal="it needs a trained classifier head")
-    if "source" not in metric.needs:
+    if "target" not in roles_of([metric], settings):
         evidence = replace(evidence, target=None, source=None)
     elif "data" not in roles_of([metric], settings):
         evidence = replace(evidence, data=None, labels=None)

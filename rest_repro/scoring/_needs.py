@@ -12,7 +12,7 @@ def roles_of(metrics: Iterable[Metric], settings: Settings) -> set[str]:
     """The samples that these metrics read: none at all for zero-shot ReST."""
     roles: set[str] = set()
     for needs in (metric.needs for metric in metrics):
-        if "source" in needs and not settings.zero_shot:
+        if "pair" in needs or ("source" in needs and not settings.zero_shot):
             roles |= {"target", "source"}
         if needs & {"features", "logits", "labels"}:
             roles |= {"data"} if "labels" in needs else {"data", "unlabelled"}
@@ -21,7 +21,7 @@ def roles_of(metrics: Iterable[Metric], settings: Settings) -> set[str]:
 
 def why_not(metric: Metric, annotations: Annotations, *, arrays: bool = False) -> str:
     """Why a metric cannot run, or "" if it can. `arrays` are features that came without their models."""
-    if arrays and metric.needs & {"weights", "logits"}:
+    if arrays and metric.needs & {"weights", "pair", "logits"}:
         return "it needs the models themselves, and these are their features alone"
     if "labels" not in metric.needs:
         return ""

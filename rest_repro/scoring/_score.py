@@ -1,6 +1,7 @@
 """Score one hub on one target: measure each model, then combine the measurements across the hub."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -115,7 +116,8 @@ def _combine(hub: HubScores, metric: Metric) -> None:
     halves: Sequence[Sequence[Parts]] = list(zip(*(one.parts[1:] for one in scored.values()), strict=False))
     if metric is RIDGE:
         halves = _halves_of_losses(hub, scored)
-    with score_warnings():
+    resampled = np.empty(0)
+    with score_warnings(), suppress(InputError):  # a user's code may not take half of the images
         resampled = np.array([metric.combine(parts, settings) for parts in halves])
     saturation = [warning for measurement in scored.values() for warning in measurement.warnings]
     notes = [
@@ -127,6 +129,6 @@ def _combine(hub: HubScores, metric: Metric) -> None:
         notes.append(f"{metric.label} gives every model the same score: a tie, not a ranking.")
     notes += [*saturation[:1], *cautions, *([metric.caveat] if metric.caveat else [])]
     hub.by_metric[metric.name] = MetricScores(
-        metric, tuple(scored), values, resampled.reshape(len(halves), len(scored)), bool(saturation), notes
+        metric, tuple(scored), values, resampled.reshape(-1, len(scored)), bool(saturation), notes
     )
     hub.notes += notes

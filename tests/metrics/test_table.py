@@ -67,7 +67,7 @@ def test_own_metric_gets_what_its_parameters_name(run):
         return scale * labels.sum() + logits.shape[1]
 
     (metric,) = resolve_metrics([mine, mine])
-    assert (metric.name, metric.needs, metric.built_in) == ("mine", {"labels", "logits"}, False)
+    assert (metric.name, metric.needs, metric.is_cached) == ("mine", {"labels", "logits"}, False)
     assert run(mine) == 22
     assert run(partial(mine, scale=100)) == 202
     assert metric.combine([{"score": 2}, {"score": 1}], Settings()).tolist() == [2, 1]

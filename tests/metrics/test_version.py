@@ -58,7 +58,7 @@ def test_comments_docstrings_and_formatting_change_nothing(sources):
         ("_rest.py", "+ 1e-8", "+ 1e-9", {"rest"}),
         ("_blas.py", "dgemm(1.0", "dgemm(2.0", {"sfda", "sfda_com", "ncti", "nleep"}),
         ("_checks.py", "matrix.ndim != 2", "matrix.ndim != 3", set(METRICS)),
-        ("_adapters.py", "must return one number", "must give one number", set()),
+        ("_plugin.py", "must return one number", "must give one number", set()),
         ("_linalg.py", "def row_slices", "def unused(): ...\ndef row_slices", set()),
     ],
 )
