@@ -158,7 +158,8 @@ class SavedStudy:
         for model in cell.embedded.models:
             if (other := first.embedded.find(model.name)) and other.weights_sha256 != model.weights_sha256:
                 raise InputError(
-                    f"{model.name} has different weights in {cell.folder} and {first.folder}. Save both again."
+                    f"{model.name} has different weights in {cell.folder} and {first.folder}. "
+                    "Save both again."
                 )
 
 

@@ -287,11 +287,10 @@ def test_a_plugins_row_and_figures_in_table1_need_no_torch_and_no_network(
     assert taus.loc[["separation", "my_rest", "rest", "leep"], ["cifar10", "cifar100"]].notna().all(axis=None)
     assert taus.loc["my_rest"].equals(taus.loc["rest"])
     row = next(
-        line for line in Path("later/table_agreement.tex").read_text().splitlines() if "separation" in line
+        line for line in Path("later/table_paper.tex").read_text().splitlines() if "separation" in line
     )
     assert f"{abs(taus.loc['separation', 'cifar10']):.3f}" in row
     assert "reported" in set(results.agreement["origin"])
     assert len({gap["target"] for gap in results.manifest["not_measured"]}) == 9
     for figure in ("score_accuracy", "rank_difference"):
-        assert "separation" in next(Path("later").glob(f"*{figure}*.csv")).read_text()
-        assert next(Path("later").glob(f"*{figure}*.png")).stat().st_size > 5000
+        assert Path(f"later/figure_{figure}_separation_cnn_measured.png").stat().st_size > 5000
