@@ -47,7 +47,7 @@ def run_job(
     check_choices(study)
     if study.save_to:
         check_saving(study, config.out)
-    if config.shard is not None and (study.save_to or not all(one.built_in for one in study.metrics)):
+    if config.shard is not None and (study.save_to or not all(one.is_cached for one in study.metrics)):
         # The last step will read the features again.
         study = replace(study, execution=replace(study.execution, keep_features=None))
     if config.embeddings:
