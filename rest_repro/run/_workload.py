@@ -63,7 +63,7 @@ class Work:
 
 
 def is_timed(metric: Metric) -> bool:
-    return metric.built_in and metric.name in _SCORING_COST
+    return bool(metric.code) and metric.name in _SCORING_COST
 
 
 def work_left(study: Study, hubs: Sequence[Hub], target: Images) -> list[Work] | None:
@@ -97,7 +97,7 @@ def _work_of_hub(study: Study, hub: Hub, target: Images, size: int, classes: int
         for settings in study.settings(hub):
             names = _finished(store, _key(study, target, size, settings, spec.name, weights))
             done = [metric for metric in study.metrics if metric.name in names]
-            todo = [metric for metric in study.metrics if metric not in done or not metric.built_in]
+            todo = [metric for metric in study.metrics if metric not in done or not metric.is_cached]
             drawn = _drawn(settings, size, classes)
             held = roles_of(done, settings) if study.execution.keeps(max(drawn.values())) else set()
             roles: Iterable[str] = ROLES if saving else () if study.save_to else roles_of(todo, settings)
