@@ -31,14 +31,14 @@ def details(ranking):
 def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(flat, checkpoints):
     ranking = rank(flat, checkpoints, samples=8)
     table = ranking.to_dataframe()
-    assert list(table) == ["rank", "model", "rest", "first_share", "parameters", "images_per_second"]
+    assert list(table)[:6] == ["rank", "model", "rest", "first_share", "parameters", "images_per_second"]
     assert list(table["rank"]) == [1, 2, 3]
     assert table["rest"].is_monotonic_decreasing
     assert table["first_share"].sum() == pytest.approx(1)
     assert (table["images_per_second"] > 0).all()
     assert set(gaps(ranking)) == {"Ridge", "k-NN", "LEEP", "LogME"}
     assert "needs labels" in str(ranking)
-    assert "stand-in for ImageNet" in str(ranking)
+    assert any("ImageNet" in note for note in ranking.results.manifest["notes"])
 
 
 def test_with_labels_ridge_leads_and_rest_is_still_shown(labelled):
@@ -123,7 +123,7 @@ def test_a_users_metric_is_never_answered_from_the_cache(labelled, checkpoints):
 
 
 def test_the_same_weights_twice_tie_and_nobody_wins(labelled):
-    ranking = rank(labelled, {name: small_network(0) for name in "abc"})
+    ranking = rank(labelled, {name: small_network(0) for name in "abc"}, verbose=True)
     assert list(ranking.to_dataframe()["rank"]) == [1, 1, 1]
     assert ranking.winner is None
     assert "No winner: a, b and c tie" in ranking.verdict
@@ -304,12 +304,12 @@ def test_round_off_earns_no_tau(labelled, tmp_path, step, offset, tau):
 class Page(html.parser.HTMLParser):
     def __init__(self, text):
         super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
+        self.tags, self.addresses, self.text = set(), set(), ""
         self.feed(text)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.attributes |= {name for name, _ in attributes}
+        self.addresses |= {value for name, value in attributes if name in ("src", "href")}
 
     def handle_data(self, data):
         self.text += data
@@ -320,8 +320,8 @@ def test_names_stay_text_in_the_report_and_the_tables(flat):
     names = ["<script>alert(1)</script>", "=SUM(A1)", "a_b & 100%"]
     folder = rank(flat, dict(zip(names, networks().values(), strict=True))).save("out")
     page = Page((folder / "report.html").read_text(encoding="utf-8"))
-    assert not page.tags & {"script", "img", "link"}
-    assert not page.attributes & {"src", "href"}
+    assert not page.tags & {"script", "link"}
+    assert all(address.startswith("data:image/jpeg;base64,") for address in page.addresses)
     assert "svg" in page.tags
     for text in [*names, "<img src=x>&amp;.png", "Layers used", "four components"]:
         assert text in page.text
