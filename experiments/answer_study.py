@@ -1,0 +1,124 @@
+"""Is `rest-rank`'s answer true on real images? See docs/benchmark.md.
+
+python experiments/answer_study.py IMAGES RESULT_FOLDER
+"""
+
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import rest_repro
+from rest_repro.inputs import from_user
+from rest_repro.metrics import fit_head, measure_for
+
+TRIALS = 20  # for each set and kind of luck
+WEIGHTINGS = 2000
+PLAIN_LEAD = 20  # points on the test split, between heads that were fitted to two images a class
+# Its four levels of damage are numbers, which nothing in its table says.
+TASKS = {"solar-cells": "regression"}
+
+Row = dict[str, Any]
+
+
+class Split:
+    def __init__(self, folder: Path, name: str) -> None:
+        images = table if (table := folder / "labels.csv").exists() else folder
+        reading: dict[str, Any] = {"split": name, "task": TASKS.get(folder.name, "auto")}
+        self.embeddings = rest_repro.embed(images, "benchmark", source="none", **reading)
+        known = from_user(images, **reading).annotations
+        self.task, self.targets = known.task, known.targets(range(len(self.embeddings.paths)))
+
+
+def answer(features: Mapping[str, np.ndarray], targets: np.ndarray, task: str) -> rest_repro.Ranking:
+    embeddings = rest_repro.Embeddings.from_arrays(features, targets, task=task)
+    return rest_repro.rank(embeddings, metrics="ridge", resamples=0)
+
+
+def estimates(train: Split, test: Split) -> Iterator[Row]:
+    """Each model's estimate from the train split, beside what its head then reaches on the test split."""
+    measure = measure_for(train.targets, train.task)
+    points = 1 if measure.percent else 100
+    weightings = np.random.default_rng(0).exponential(size=(WEIGHTINGS, len(test.targets)))
+    ranking = rest_repro.rank(train.embeddings, metrics="ridge", resamples=0)
+    for model in ranking.to_dict()["models"]:
+        name = model["name"]
+        outputs = fit_head(train.embeddings[name], train.targets, train.task).outputs(test.embeddings[name])
+        yield {
+            "model": name,
+            "measure": measure.name,
+            "ridge": model["scores"]["ridge"],
+            **{key: points * model["estimate"][key] for key in ("value", "low", "high")},
+            "test": points * measure.value(outputs, test.targets),
+            "test_deviation": points * measure.weighted(outputs, test.targets, weightings).std(),
+            "winner": name == ranking.winner,
+            "recommended": name == ranking.recommended,
+        }
+
+
+def lucky_winners(train: Split) -> Iterator[Row]:
+    """Equal models are random projections of one model's features, to a quarter of its width."""
+    features = dict(train.embeddings)
+    for trial in range(TRIALS):
+        generator = np.random.default_rng(trial)
+        count = (2, 5)[trial % 2]
+        chosen = {name: features[name] for name in generator.permutation(list(features))[:count].tolist()}
+        one = next(iter(chosen.values()))
+        width = one.shape[1]
+        equals = {name: one @ generator.normal(size=(width, width // 4)) for name in chosen}
+        for kind, ranking in {
+            "shuffled labels": answer(chosen, generator.permutation(train.targets), train.task),
+            "equal models": answer(equals, train.targets, train.task),
+        }.items():
+            yield {"kind": kind, "winner": ranking.winner is not None}
+
+
+def plain_leads(train: Split, test: Split) -> Iterator[Row]:
+    """With two images a class, each pair of models whose heads lie far apart on the test split."""
+    features, unseen = dict(train.embeddings), dict(test.embeddings)
+    measure = measure_for(test.targets, test.task)
+    for trial in range(5 if train.task == "classification" else 0):
+        generator = np.random.default_rng(trial)
+        classes = (np.flatnonzero(train.targets == label) for label in np.unique(train.targets))
+        rows = np.concatenate([generator.permutation(members)[:2] for members in classes])
+        few, labels = {name: values[rows] for name, values in features.items()}, train.targets[rows]
+        reached = {
+            name: measure.value(fit_head(few[name], labels, train.task).outputs(unseen[name]), test.targets)
+            for name in few
+        }
+        for good, poor in ((a, b) for a in few for b in few if reached[a] - reached[b] >= PLAIN_LEAD):
+            ranking = answer({good: few[good], poor: few[poor]}, labels, train.task)
+            yield {"kind": "plain lead", "winner": ranking.winner == good}
+
+
+def main(images: Path, folder: Path) -> None:
+    checked, trials = [], []
+    for one in sorted(path for path in images.iterdir() if path.is_dir() and path.name != "imagenet"):
+        train, test = Split(one, "train"), Split(one, "test")
+        place = {"target": one.name, "origin": "measured"}
+        checked += [place | row for row in estimates(train, test)]
+        trials += [place | row for row in (*lucky_winners(train), *plain_leads(train, test))]
+    table = pd.DataFrame(checked)
+    counts = pd.DataFrame(trials).groupby(["kind", "target", "origin"])["winner"].agg(trials="size", winners="sum")
+    table.to_csv(folder / "estimates.csv", index=False, lineterminator="\n", float_format="%.6g")
+    counts.to_csv(folder / "winners.csv", lineterminator="\n")
+    summarise(table)
+    print(counts.groupby("kind").sum())
+
+
+def summarise(table: pd.DataFrame) -> None:
+    gap = table["test"] - table["value"]
+    reach = (table["high"] - table["value"]).where(gap > 0, table["value"] - table["low"])
+    covered = gap.abs() <= np.hypot(reach, 1.96 * table["test_deviation"])
+    print(f"Estimate against the test split: {gap.abs().mean():.1f} points off, {-gap.mean():+.1f} on average")
+    print(f"Covered: {(gap.abs() <= reach).mean():.0%}, or {covered.mean():.0%} with the test split's noise")
+    lost = (table.groupby("target")["test"].transform("max") - table["test"])[table["recommended"]]
+    print(f"The recommended model loses {lost.mean():.1f} points to the best, on {len(lost)} sets")
+    print(f"A winner is named on {table['winner'].sum()} of {table['target'].nunique()} sets")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
