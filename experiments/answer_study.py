@@ -102,7 +102,9 @@ def main(images: Path, folder: Path) -> None:
         checked += [place | row for row in estimates(train, test)]
         trials += [place | row for row in (*lucky_winners(train), *plain_leads(train, test))]
     table = pd.DataFrame(checked)
-    counts = pd.DataFrame(trials).groupby(["kind", "target", "origin"])["winner"].agg(trials="size", winners="sum")
+    counts = (
+        pd.DataFrame(trials).groupby(["kind", "target", "origin"])["winner"].agg(trials="size", winners="sum")
+    )
     table.to_csv(folder / "estimates.csv", index=False, lineterminator="\n", float_format="%.6g")
     counts.to_csv(folder / "winners.csv", lineterminator="\n")
     summarise(table)
@@ -113,7 +115,9 @@ def summarise(table: pd.DataFrame) -> None:
     gap = table["test"] - table["value"]
     reach = (table["high"] - table["value"]).where(gap > 0, table["value"] - table["low"])
     covered = gap.abs() <= np.hypot(reach, 1.96 * table["test_deviation"])
-    print(f"Estimate against the test split: {gap.abs().mean():.1f} points off, {-gap.mean():+.1f} on average")
+    print(
+        f"Estimate against the test split: {gap.abs().mean():.1f} points off, {-gap.mean():+.1f} on average"
+    )
     print(f"Covered: {(gap.abs() <= reach).mean():.0%}, or {covered.mean():.0%} with the test split's noise")
     lost = (table.groupby("target")["test"].transform("max") - table["test"])[table["recommended"]]
     print(f"The recommended model loses {lost.mean():.1f} points to the best, on {len(lost)} sets")

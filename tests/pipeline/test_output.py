@@ -40,7 +40,11 @@ def test_json_is_one_object_even_where_a_metric_prints(labelled, checkpoints, pr
     Path("loud.py").write_text("def loud(features):\n    print('hello')\n    return features.shape[1]\n")
     output = printed(labelled, "--models", *checkpoints, "--metrics", "ridge", "loud.py:loud", "--json")
     answer = json.loads(output, parse_constant=pytest.fail)
-    assert (answer["metric"], answer["data"]["task"], answer["data"]["images"]) == ("ridge", "classification", 24)
+    assert (answer["metric"], answer["data"]["task"], answer["data"]["images"]) == (
+        "ridge",
+        "classification",
+        24,
+    )
     assert answer["recommended"] in answer["shortlist"]
     stored = read_results(answer["result_folder"]).scores.set_index(["model", "metric"])["score"]
     for model in answer["models"]:

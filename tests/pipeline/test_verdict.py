@@ -54,7 +54,9 @@ def test_labels_that_are_random_by_part_score_as_chance_once_the_parts_are_group
     features = {
         name: generator.normal(size=(40, 64))[parts] + generator.normal(0, 0.1, (120, 64)) for name in "ab"
     }
-    fooled, grouped = (judged(features, parts % 2, groups, metrics=["ridge", "knn"]) for groups in (None, parts))
+    fooled, grouped = (
+        judged(features, parts % 2, groups, metrics=["ridge", "knn"]) for groups in (None, parts)
+    )
     assert fooled.to_dataframe()[["knn", "estimate"]].min(axis=None) > 95
     assert grouped.to_dataframe()[["knn", "estimate"]].max(axis=None) < 70
     assert grouped.recommended is None
@@ -77,7 +79,9 @@ def test_the_interval_covers_what_the_head_reaches_on_new_images():
         features = features_of(labels, 1.5, seed)
         estimate = estimates(judged({"a": features[:100]}, labels[:100], resamples=0))["a"]
         outputs = fit_head(features[:100], labels[:100], "classification").outputs(features[100:])
-        covered += estimate["low"] <= 100 * (outputs.argmax(axis=1) == labels[100:]).mean() <= estimate["high"]
+        covered += (
+            estimate["low"] <= 100 * (outputs.argmax(axis=1) == labels[100:]).mean() <= estimate["high"]
+        )
         assert estimate["high"] - estimate["low"] < 30
     assert covered >= 27
 
@@ -89,7 +93,9 @@ def test_no_error_on_a_few_images_is_not_certainty():
     assert estimate["low"] < 90
 
 
-@pytest.mark.parametrize(("task", "measure"), [("multilabel", "mean average precision"), ("regression", "R²")])
+@pytest.mark.parametrize(
+    ("task", "measure"), [("multilabel", "mean average precision"), ("regression", "R²")]
+)
 def test_tags_and_numbers_get_their_own_measure_and_a_winner(task, measure):
     generator = np.random.default_rng(0)
     good, noise = generator.normal(size=(2, 150, 8))
