@@ -39,7 +39,7 @@ def read_rows(path: str | Path, delimiter: str | None = None) -> tuple[list[Row]
         rows = frame_rows(read_parquet(path))
     else:
         text, encoding = _decode(path, content)
-        is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+        is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.startswith('{"')
         rows = _json_rows(path, text) if is_json else _text_rows(path, text, delimiter)
     if not rows:
         raise InputError(f"{path} is empty. Check the path.")
@@ -86,16 +86,32 @@ def _workbook_rows(path: Path, content: bytes) -> list[Row]:
 
 
 def _json_rows(path: Path, text: str) -> list[Row]:
-    """One object a line, or one list of objects."""
+    """One object a line, a list of objects, or one object. Nested keys are joined with dots."""
     import pandas as pd
 
     with _parsing(path, "table of JSON objects"):
-        if not text.lstrip().startswith("["):
-            text = "[" + ",".join(filter(str.strip, io.StringIO(text, newline=None))) + "]"
-        frame = pd.DataFrame(json.loads(text), dtype=object)
+        try:
+            found = json.loads(text)
+        except json.JSONDecodeError:
+            found = json.loads("[" + ",".join(filter(str.strip, io.StringIO(text, newline=None))) + "]")
+        while isinstance(found, dict) and len(found) == 1:
+            (found,) = found.values()
+        if isinstance(found, dict) and all(Path(key).suffix for key in found):  # by the name of a file
+            found = [{"name": key, "label": value} for key, value in found.items()]
+        if isinstance(found, dict) and not all(isinstance(value, dict | list) for value in found.values()):
+            found = [found]
+        nested = isinstance(found, list) and all(isinstance(row, dict) for row in found)
+        frame = pd.DataFrame(list(map(_flat, found)) if nested else found, dtype=object)
     if len(frame) == 1:
         raise InputError(f"{path} holds one JSON object, and a table has one for each row.")
-    return frame_rows(frame)
+    return frame_rows(frame.rename(columns=lambda key: key if isinstance(key, str) else ""))
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    cells = {}
+    for key, value in record.items():
+        cells |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return cells
 
 
 def _filled(rows: Iterable[tuple[int, Iterable[Any]]]) -> list[Row]:

@@ -40,6 +40,11 @@ def one_spelling(labels: Iterable[str]) -> dict[str, str]:
     return {label: spellings.setdefault(spelling_key(label), label) for label in ordered}
 
 
+def repeats(cells: Collection[str]) -> bool:
+    """Whether these name kinds of images: not all alike, and not nearly all different, as remarks are."""
+    return 1 < len(set(cells)) <= 0.8 * len(cells)
+
+
 def flag_of(cell: str) -> bool | None:
     number = numbers_in([cell]).get(cell)
     return _FLAGS.get(folded(spelling_key(cell)) if number is None else f"{number:g}")

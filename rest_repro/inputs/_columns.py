@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._cells import flag_of, numbers_in, one_spelling, plain
+from rest_repro.inputs._cells import flag_of, numbers_in, one_spelling, plain, repeats
 from rest_repro.inputs._image_set import Annotations, some
 from rest_repro.inputs._labels import Columns, is_unknown, read_groups, read_labels
 from rest_repro.inputs._spec import Hints
@@ -75,7 +75,7 @@ def read_columns(
     if group:
         known = replace(known, groups=read_groups(columns[group]))
     elif hints.group_column is None and not group_like:
-        shared = [name for name in free if _IDENTIFIER.search(name) and _repeats(free[name])]
+        shared = [name for name in free if _IDENTIFIER.search(name) and repeats(free[name])]
         if shared := [name for name in shared if name not in (*labels, *headed(free, LABEL_HEADINGS))]:
             notes.append(f"If the images of one {_quoted(shared[:1])} belong together, pass --group-column.")
     if split and hints.split != "none":
@@ -109,7 +109,7 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
         elif 2 * len(found := numbers_in(values)) > len(values):
             if not _counts_rows(sorted(found.values()), len(filled)):
                 numbers.append(heading)
-        elif _repeats(filled):
+        elif repeats(filled):
             names.append(heading)
     varied = [heading for heading in flags if {True, False} <= set(map(flag_of, set(columns[heading])))]
     if task == "regression":
@@ -135,11 +135,6 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
     elif columns:
         notes.append(f"Took none of {_quoted(columns)} for the label. --label-column names one.")
     return likeliest[0] if likeliest else []
-
-
-def _repeats(cells: Sequence[str]) -> bool:
-    """Whether these name kinds of images: not all alike, and not nearly all different, as remarks are."""
-    return 1 < len(set(cells)) <= 0.8 * len(cells)
 
 
 def _holds_flags(values: Collection[str]) -> bool:

@@ -1,6 +1,5 @@
 """Read a user's folder: its images, their splits and class folders, and any table of its own."""
 
-import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro.inputs._exclude import unnamed_masks, without_masks, without_unwanted
+from rest_repro.inputs._file_names import PATH_COLUMNS, labels_in_paths
 from rest_repro.inputs._image_set import Annotations, ImageSet, counted, printable, some
 from rest_repro.inputs._labels import read_classes, read_groups, read_labels
 from rest_repro.inputs._levels import (
@@ -21,18 +21,11 @@ from rest_repro.inputs._levels import (
 )
 from rest_repro.inputs._on_disk import file_set
 from rest_repro.inputs._own_tables import is_own_table, other_documents, read_own_tables
-from rest_repro.inputs._spec import Hints
-from rest_repro.inputs._splits import configured_split, split_of, split_parts
+from rest_repro.inputs._spec import HUB_PREFIX, Hints
+from rest_repro.inputs._splits import configured_split, parted_splits, split_of
 from rest_repro.inputs._walk import walk
 
-
-def folder_name(path: Path) -> str:
-    """A name for the set at `path`: its own, or its parent's if it is only that of a split."""
-    path = Path(os.path.normpath(path.absolute()))
-    name = path.stem if path.is_file() else path.name
-    if name.isalpha() and split_of(name):
-        name = path.parent.name or name
-    return printable(name) or "images"
+_FORMATS = "Give a folder of JPEG, PNG or similar files."
 
 
 def open_folder(root: Path, name: str, split: str, route: str) -> ImageSet:
@@ -49,15 +42,20 @@ def read_folder(root: Path, name: str, hints: Hints) -> ImageSet:
     notes = listing.notes()
     if not listing.images:
         found = " ".join(notes) or "It is empty."
-        raise InputError(f"No images in {root}. {found} Give a folder of JPEG, PNG or similar files.")
+        packed = any(name.endswith((".parquet", ".arrow")) for name in (*tables, *listing.documents))
+        advice = f"For a Hugging Face data set, give {HUB_PREFIX}{root}." if packed else _FORMATS
+        raise InputError(f"No images in {root}. {found} {advice}")
     files = without_masks(without_unwanted(listing.images, root, hints.exclude, notes), hints.exclude, notes)
     files, splits, folders = _place(files, hints, notes)
 
-    # Numbers name levels of folders, and words the columns of the folder's own table.
-    levels = [_level(folders, given, "--label-column") for given in hints.label_columns if given.isdecimal()]
-    grouped = str(hints.group_column).isdecimal()
+    # A number names a level of folders, and most words a column of the folder's own table.
+    levels = [
+        cells for given in hints.label_columns if (cells := _level(files, folders, given, "--label-column"))
+    ]
+    grouped = _level(files, folders, hints.group_column or "", "--group-column")
     folder_notes: list[str] = []
-    labels = _labels(folders, splits, levels, hints, folder_notes, in_split=bool(split_parts(root.name)[1]))
+    deep = bool(split_of(root.name)) or hints.group_column == "2"
+    labels = _labels(folders, splits, levels, hints, folder_notes, in_split=deep)
     for_table = replace(
         hints,
         label_columns=() if levels else hints.label_columns,
@@ -70,6 +68,9 @@ def read_folder(root: Path, name: str, hints: Hints) -> ImageSet:
         notes += folder_notes
         known = replace(_folder_labels(labels, hints.task, notes), groups=known.groups, splits=known.splits)
         notes += other_documents(listing.documents, labelled=known.task != "none")
+        if known.task == "none" and hints.task != "none":
+            untested = [file for file, split in zip(files, splits, strict=True) if split_of(split) != "test"]
+            notes += labels_in_paths(untested, ["prefix"])
         rows = [row for row in rows if labels[row] is not None]
         if loose := len(files) - len(rows):
             notes.append(
@@ -78,7 +79,7 @@ def read_folder(root: Path, name: str, hints: Hints) -> ImageSet:
     elif any(labels):
         notes.append("The table's labels are used, not the folders' names. For those, pass --label-column 1.")
     if grouped:
-        known = replace(known, groups=read_groups(_level(folders, str(hints.group_column), "--group-column")))
+        known = replace(known, groups=read_groups(grouped))
     known = replace(known, splits=splits if any(splits) else known.splits).take(rows)
     files = [files[row] for row in rows]
     notes += unnamed_masks(files, root)
@@ -97,7 +98,14 @@ def _place(files: list[str], hints: Hints, notes: list[str]) -> tuple[list[str],
     """The files that lie in a split, if there are splits; the split of each; and its telling folders."""
     homes = {file: posixpath.dirname(file) for file in files}
     folders = {home: tuple(printable(home).split("/")) if home else () for home in set(homes.values())}
-    placed = take_splits(folders.values()) if hints.split != "none" else None
+    placed = None
+    if hints.split != "none":
+        parted = parted_splits({name for folder in folders.values() for name in folder})
+        folders = {
+            home: tuple(part for name in folder for part in parted.get(name, [name]))
+            for home, folder in folders.items()
+        }
+        placed = take_splits(folders.values())
     placed = placed or {folder: ("", folder) for folder in folders.values()}
     if outside := sorted(home or "." for home, folder in folders.items() if folder not in placed):
         count = len(files)
@@ -114,7 +122,10 @@ def _place(files: list[str], hints: Hints, notes: list[str]) -> tuple[list[str],
     return files, [split for split, _ in places], [telling[split][folder] for split, folder in places]
 
 
-def _level(folders: Sequence[Folder], given: str, flag: str) -> list[str]:
+def _level(files: Sequence[str], folders: Sequence[Folder], given: str, flag: str) -> list[str]:
+    """What each file's path holds in the place that is named, or nothing if that is no such place."""
+    if not given.isdecimal():
+        return list(map(PATH_COLUMNS[given], files)) if given in PATH_COLUMNS else []
     level, deepest = int(given), max(map(len, folders))
     if not 0 < level <= deepest:
         raise InputError(f"{flag} {given}: the images lie below {counted(deepest, 'level')} of folders.")

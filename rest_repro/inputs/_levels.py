@@ -14,8 +14,11 @@ from rest_repro.inputs._splits import split_of, split_parts
 
 Folder = tuple[str, ...]  # the names on the way to an image
 _CLASS_SHARE = 0.8  # of a split's images must lie in the folders of a level for those to be classes
+# `images`, `scans_part_1`, `patient007`, a date, or a camera's `100CANON`.
 _STORAGE_NAME = re.compile(
-    rf"(?:{STORAGE.pattern})|(?:.*[_ -])?(?:{STORAGE.pattern})[_ -]?\d+", re.IGNORECASE
+    rf"(?:{STORAGE.pattern})|(?:.*[_ -])?(?:{STORAGE.pattern}|patient|case|video)[_ -]?\d+"
+    r"|(?:19|20)\d\d[_.-]\d\d(?:[_.-]\d\d)?|(?-i:\d{3}[A-Z_]{5})",
+    re.IGNORECASE,
 )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro.inputs._exclude import without_masks, without_unwanted
+from rest_repro.inputs._file_names import home_of, split_in
 from rest_repro.inputs._image_set import some
 from rest_repro.inputs._splits import split_of
 from rest_repro.inputs._walk import is_image_name, walk, without_extension
@@ -21,17 +22,18 @@ def locate(
     cells: Sequence[str], table: Path, splits: Sequence[str] | None, exclude: Sequence[str], notes: list[str]
 ) -> tuple[Path, list[str | None]]:
     """The folder from which the paths start, and each cell's file, or None where there is none."""
-    home = table.absolute().parent
+    beside, home = table.absolute().parent, home_of(table)
     probes = cells[:: max(1, len(cells) // _PROBES)]
-    hits = {base: sum(bool(_file(base, cell)) for cell in probes) for base in (home, Path.cwd(), home.parent)}
+    bases = (beside, Path.cwd(), beside.parent)
+    hits = {base: sum(bool(_file(base, cell)) for cell in probes) for base in bases}
     base = next((base for base in hits if 2 * hits[base] >= len(probes)), None)
     if base is None:
         images = without_masks(without_unwanted(walk(home).images, home, exclude, []), exclude, [])
-        found = match_tails(cells, images, splits or [table.stem] * len(cells))
+        found = match_tails(cells, images, splits or [split_in(table.stem) or table.stem] * len(cells))
         base = max(hits, key=hits.__getitem__)
         if sum(map(bool, found)) * len(probes) > hits[base] * len(cells):
-            folders = sorted({posixpath.dirname(file) or "." for file in found if file})
-            notes.append(f"Found the files by their names, in {some(folders)} beside the table.")
+            folders = sorted({posixpath.dirname(f"{home.name}/{file}") for file in found if file})
+            notes.append(f"Found the files by their names, in {some(folders)}.")
             return home, found
     return base, [_file(base, cell) for cell in cells]
 

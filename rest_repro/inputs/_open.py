@@ -13,7 +13,8 @@ from rest_repro._presets import read_preset
 from rest_repro._spreadsheet import read_parquet
 from rest_repro.inputs._built_in import open_digits, open_photos
 from rest_repro.inputs._exclude import without_unwanted
-from rest_repro.inputs._folder import folder_name, read_folder
+from rest_repro.inputs._file_names import set_name
+from rest_repro.inputs._folder import read_folder
 from rest_repro.inputs._frames import is_data_set, is_frame, load_data_set, open_data_set, open_frame
 from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
 from rest_repro.inputs._labels import annotations_of
@@ -49,7 +50,7 @@ def expand(spec: DataSpec) -> list[DataSpec]:
         return [each for member in members for each in expand(member)]
     if spec.kind == "folder":
         path = spec.path or "" if _on_hub(spec) else os.fspath(_existing(spec))
-        name = folder_name(Path(path.removeprefix(HUB_PREFIX))) if spec.name in ("", "folder") else spec.name
+        name = set_name(Path(path.removeprefix(HUB_PREFIX))) if spec.name in ("", "folder") else spec.name
         return [replace(spec, name=name, path=path)]
     if spec.kind == "folders":
         root = _existing(spec)
@@ -137,7 +138,7 @@ def _read(given: str, name: str, hints: Hints, *, download: bool) -> ImageSet:
     if is_image_name(path.name):
         raise InputError(f"{path} is a single image. Give the folder that holds your images.")
     if path.suffix.lower() in _ARCHIVE_EXTENSIONS:
-        raise InputError(f"{path} is an archive. Unpack it, and give the folder.")
+        raise InputError(f"{path} is an archive. Unpack it, and give the folder or table inside.")
     if path.suffix.lower() == ".parquet":
         return open_frame(read_parquet(path), path, name, hints)
     return open_table(read_table(path, hints), path, name, hints)

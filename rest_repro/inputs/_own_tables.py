@@ -1,18 +1,23 @@
-"""The tables that a folder of images brings with it, as Hugging Face and Roboflow export them."""
+"""The tables that a folder of images brings with it, as Hugging Face, Roboflow and Kaggle lay them out."""
 
+import os
 import posixpath
-from collections.abc import Sequence
+import sys
+from bisect import bisect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro.inputs._columns import read_columns
+from rest_repro.inputs._file_names import home_of, is_generic, split_in
 from rest_repro.inputs._image_set import Annotations, counted, some
 from rest_repro.inputs._locate import match_tails
 from rest_repro.inputs._path_table import one_row_each
 from rest_repro.inputs._spec import Hints
-from rest_repro.inputs._table import BOXES, read_table
+from rest_repro.inputs._splits import split_of
+from rest_repro.inputs._table import BOXES, Table, read_table
 
-_OWN_NAMES = ("metadata", "_classes", "labels")
 _TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".ods")
 
 
@@ -28,14 +33,24 @@ def read_own_tables(
                 "or the number of a level of folders, such as --label-column 1."
             )
         return Annotations(), []
-    own_notes = [f"Read the table {some(tables)}."]
+    read, faults = {}, {}
+    for name in tables:
+        try:
+            read[name] = _with_files(root, name, files, hints)
+        except InputError as error:
+            faults[name] = error
+    found: tuple[Annotations, list[str]] = Annotations(), []
+    own_notes = [f"Read the table {some(read)}."]
     try:
-        found = _read(root, tables, files, hints, own_notes, guess=guess)
+        found = _joined(read, files, hints, own_notes, guess=guess) if read else found
     except InputError as error:
-        if asked:
-            raise
-        notes.append(f"Did not use {some(tables)}. {error}")
-        return Annotations(), []
+        read, faults = {}, dict.fromkeys(read, error) | faults
+    for error in list(faults.values())[:1]:
+        if asked and not read:
+            raise error
+        notes.append(f"Did not use {some(faults)}. {error}")
+    if not read:
+        return found
     if found[0].task == "none" and not guess:
         own_notes.append(
             "Its columns give no label. To use one in place of the folders, pass --label-column."
@@ -56,28 +71,34 @@ def other_documents(unread: Sequence[str], *, labelled: bool) -> list[str]:
 
 
 def is_own_table(document: str) -> bool:
-    stem, extension = posixpath.splitext(posixpath.basename(document).lower())
-    return stem in _OWN_NAMES and extension in _TABLE_EXTENSIONS
+    stem, extension = posixpath.splitext(posixpath.basename(document))
+    return is_generic(stem) and extension.lower() in _TABLE_EXTENSIONS
 
 
-def _read(
-    root: Path,
-    names: Sequence[str],
+def _with_files(root: Path, name: str, files: Sequence[str], hints: Hints) -> tuple[Table, list[str | None]]:
+    """A table, and the file of each row among these sorted ones."""
+    table = read_table(root / name, hints)
+    depth = len(home_of(root / name).parts) - len(Path(os.path.normpath(root)).parts)
+    home = "".join(f"{part}/" for part in Path(name).parts[: max(0, depth)])
+    start, stop = (bisect(files, home + end) for end in ("", chr(sys.maxunicode)))
+    below = [file.removeprefix(home) for file in files[start:stop]]
+    found = match_tails(table.files, below, [split_in(Path(name).stem)] * len(table.files))
+    if not any(found):
+        raise InputError(f"None of its files, such as {some(table.files[:1])}, is in the folder.")
+    return table, [file and home + file for file in found]
+
+
+def _joined(
+    read: Mapping[str, tuple[Table, list[str | None]]],
     files: Sequence[str],
     hints: Hints,
     notes: list[str],
     *,
     guess: bool,
 ) -> tuple[Annotations, list[str]]:
-    tables = [read_table(root / name, hints) for name in names]
-    listed: list[str | None] = []
-    for name, table in zip(names, tables, strict=True):
-        home = name.removesuffix(posixpath.basename(name))
-        below = [file.removeprefix(home) for file in files if file.startswith(home)]
-        listed += [file and home + file for file in match_tails(table.files, below, [""] * len(table.files))]
-        notes += table.notes
-    if not any(listed):
-        raise InputError(f"None of its files, such as {some(tables[0].files[:1])}, is in the folder.")
+    tables = [table for table, _ in read.values()]
+    listed = [file for _, found in read.values() for file in found]
+    notes += [note for table in tables for note in table.notes]
     if lost := listed.count(None):
         notes.append(f"Passed over {counted(lost, 'row')} whose file is not among the images.")
     columns = {
@@ -89,4 +110,10 @@ def _read(
     if not guess and not hints.label_columns and known.task != "none" and 2 * len(described) < len(files):
         raise InputError("The folders' names label more images. To use the table, pass --label-column.")
     rows = {file: row for row, file in enumerate(described)}
-    return known.padded().take([rows.get(file, -1) for file in files]), labels
+    known = known.padded().take([rows.get(file, -1) for file in files])
+    # Beside a train.csv, each table's name gives its rows their split.
+    named = {name: split for name in read if (split := split_in(Path(name).stem))}
+    if known.splits is None and hints.split != "none" and "train" in map(split_of, named.values()):
+        splits = {file: split for name, split in named.items() for file in read[name][1]}
+        known = replace(known, splits=[splits.get(file, "") for file in files])
+    return known, labels

@@ -7,6 +7,7 @@ from pathlib import Path
 from rest_repro._errors import InputError
 from rest_repro.inputs._columns import read_columns
 from rest_repro.inputs._exclude import without_unwanted
+from rest_repro.inputs._file_names import PATH_COLUMNS, home_of, labels_in_paths
 from rest_repro.inputs._image_set import Annotations, ImageSet, counted, some
 from rest_repro.inputs._locate import locate
 from rest_repro.inputs._on_disk import file_set, from_shared_folder
@@ -26,13 +27,17 @@ def open_table(table: Table, path: Path, name: str, hints: Hints) -> ImageSet:
             cause = (
                 f" The table was read as {table.encoding}: a wrong encoding is a likely cause. UTF-8 is safe."
             )
+        elif lost[0].startswith(("http://", "https://")):
+            cause = " Images are not downloaded."
         if len(lost) == len(cells):
             raise InputError(
                 f"The files that {path.name} lists do not exist, such as {some(lost[:1])}, "
-                f"and none of their names is below {path.absolute().parent}."
+                f"and none of their names is below {home_of(path)}."
                 + (cause or " Run from the folder where the paths start, or pass --path-column.")
             )
         notes.append(f"Left out {counted(len(lost), 'row')} whose file was not found: {some(lost)}.{cause}")
+    if known.task == "none" and hints.task != "none":
+        notes += labels_in_paths(cells, list(PATH_COLUMNS))
     wanted = set(without_unwanted(sorted(set(filter(None, found))), base, hints.exclude, notes))
     files, known = one_row_each([file if file in wanted else None for file in found], known, notes)
     anchored = any(file.startswith("/") or file[1:3] == ":/" for file in files)
@@ -54,10 +59,12 @@ def one_row_each(
     first: dict[str, int] = {}
     tags = list(known.tags or ())
     labels = known.classes or known.numbers
-    for row, file in enumerate(files):
-        if file is None or (kept := first.setdefault(file, row)) == row:
+    labelled = set(known.labelled_rows())
+    for row in sorted(range(len(files)), key=lambda row: row not in labelled):
+        file = files[row]
+        if file is None or (kept := first.setdefault(file, row)) == row or row not in labelled:
             continue
-        if tags and tags[row] is not None:
+        if tags:
             tags[kept] = sorted({*(tags[kept] or ()), *(tags[row] or ())})
         elif labels and labels[row] != labels[kept]:
             raise InputError(

@@ -12,18 +12,30 @@ from rest_repro.inputs._on_disk import from_shared_folder
 from rest_repro.inputs._train_test import match_labels
 
 _SPLIT = re.compile(
-    r"(.*[_\- ])??(train|val|test)(?:ing|id|idation)?(?:[_\- ]?(?:set|data|images|imgs|split|\d+))?"
+    r"(.*[_\- ])??(train|val|test|dev|eval)(?:ing|id|idation|uation)?"
+    r"(?:[_\- ]?(?:set|data|images|imgs|split|\d+))?"
 )
+_SPLIT_FIRST = re.compile(r"((?i:train|val|test)(?i:ing|id|idation)?)(?:[_\- ]|(?=[A-Z]))(.+)")
+_KINDS = {"dev": "val", "eval": "val"}
 
 
 def split_parts(name: str) -> tuple[str, str]:
     """What precedes the split in a name such as `seg_test` or `val2017`, and train, val, test or ""."""
     found = _SPLIT.fullmatch(spelling_key(name))
-    return (found[1] or "", found[2]) if found else ("", "")
+    return (found[1] or "", _KINDS.get(found[2], found[2])) if found else ("", "")
 
 
 def split_of(name: str) -> str:
     return split_parts(name)[1]
+
+
+def parted_splits(names: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """Names such as `train_cat` and `test_cat`, or `trainA` and `testA`, as a split and a folder in it."""
+    found = [match for name in names if (match := _SPLIT_FIRST.fullmatch(name))]
+    rests = {match[2] for match in found}
+    if any(map(split_of, names)) or len({(split_of(match[1]), match[2]) for match in found}) == len(rests):
+        return {}  # Beside real splits, or where none comes twice, these are words: a test tube.
+    return {match[0]: match.groups() if len(rests) > 1 else (match[1],) for match in found}
 
 
 def choose_split(whole: ImageSet, split: str) -> ImageSet:
@@ -48,6 +60,7 @@ def choose_split(whole: ImageSet, split: str) -> ImageSet:
     if not len(test):
         images.notes.append(f"Nothing is tested on {test.split}: no class of it is one of {images.split}'s.")
         return images
+    images.notes += test.notes[len(tests.notes) :]
     if shared := set(images.annotations.groups or ()) & set(test.annotations.groups or ()):
         images.notes.append(
             f"The splits share {counted(len(shared), 'group')}, such as {min(shared)}, "

@@ -12,6 +12,7 @@ from rest_repro._spreadsheet import Row, read_rows
 from rest_repro.inputs._cells import plain
 from rest_repro.inputs._columns import LABEL_HEADINGS, PATH_HEADINGS, UNHEADED, find_column, headed
 from rest_repro.inputs._decode import IMAGE_EXTENSIONS
+from rest_repro.inputs._file_names import PATH_COLUMNS, home_of
 from rest_repro.inputs._image_set import counted, some
 from rest_repro.inputs._spec import Hints
 from rest_repro.inputs._walk import is_image_name, walk, without_extension
@@ -100,6 +101,10 @@ def table_of(rows: list[Row], path: Path, hints: Hints) -> Table:
         )
     if endings and len(votes) > 1 and hints.path_column is None:
         notes.append(f"Took the images from '{path_column}'. --path-column names another column.")
+    for given_column in (*hints.label_columns, hints.group_column):
+        if given_column in PATH_COLUMNS and not headed(columns, [given_column]):
+            files = (cell.replace("\\", "/") for cell in columns[path_column])
+            columns[given_column] = list(map(PATH_COLUMNS[given_column], files))
     return Table(columns, path_column, notes)
 
 
@@ -109,7 +114,7 @@ def _path_headings(hints: Hints) -> Sequence[str]:
 
 
 def _stems_beside(table: Path) -> IsFile:
-    stems = {posixpath.basename(without_extension(file)) for file in walk(table.absolute().parent).images}
+    stems = {posixpath.basename(without_extension(file)) for file in walk(home_of(table)).images}
     return lambda cell: posixpath.basename(cell) in stems
 
 
@@ -134,6 +139,7 @@ def _split_at_spaces(rows: Sequence[Row]) -> list[Row]:
     """Where rows differ in their number of words, all that follows the path is one cell."""
     lines = [(line, " ".join(cells)) for line, cells in rows]
     pattern = _SPACED if any(_SPACED.fullmatch(text) for _, text in lines[:_HEAD]) else _SPACED_STEM
+    lines = [(line, text) for line, text in lines if not text.startswith("#") or _SPACED.fullmatch(text)]
     found = {line: match for line, text in lines if (match := pattern.fullmatch(text))}
     even = len({len((match[3] or "").split()) for match in found.values()} - {0}) == 1
     split = []

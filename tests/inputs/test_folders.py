@@ -66,6 +66,14 @@ SHAPES = {
     "letters": (["A/a.png", "a/b.png"], 2, 2, "all"),
     "face masks": (class_names({"mask": 2, "no_mask": 2, "face": 2}), 6, 3, "all"),
     "folders named like marks": (class_names({"None": 2, "-1": 2, "0.5": 2, "a;b": 2}), 8, 4, "all"),
+    "dev": (TRAIN + class_names(PETS, "dev/"), 10, 2, "train"),
+    "split and class in one name": (class_names(PETS, "train_") + class_names(PETS, "test_"), 10, 2, "train"),
+    "CycleGAN": (class_names({"trainA": 2, "trainB": 2, "testA": 1, "testB": 1}), 4, 2, "train"),
+    "split and format in one name": (["train-jpg/a.png", "test-jpg/b.png"], 1, None, "train"),
+    "a station and a tube": (class_names({"train_station": 2, "test_tube": 2}), 4, 2, "all"),
+    "a camera": (["DCIM/100CANON/a.png", "DCIM/101CANON/b.png"], 2, None, "all"),
+    "dates": (["2024-01-31/a.png", "2024-02-01/b.png"], 2, None, "all"),
+    "patients": (["patient001/a.png", "patient002/b.png"], 2, None, "all"),
     "valid and invalid": (class_names({"valid": 2, "invalid": 2}), 4, 2, "all"),
 }
 

@@ -117,6 +117,72 @@ def test_a_folder_s_own_tables(tmp_path, name):
     assert read(tmp_path / "train" / name).classes == read(tmp_path / "train").classes == {"a": 3, "b": 3}
 
 
+def test_a_competition_s_folder_is_read_with_its_train_table(tmp_path):
+    make_files(tmp_path, [f"{split}/{i}.png" for split in ("train", "test") for i in range(6)])
+    table(tmp_path / "trainLabels.csv", "id,label", *(f"{i},{'ab'[i % 2]}" for i in range(6)))
+    table(tmp_path / "sample_submission.csv", "id,label", *(f"{i},a" for i in range(6)))
+    table(tmp_path / "classes.csv", "name,meaning", "a,apple", "b,bean")
+    for path in (tmp_path, tmp_path / "trainLabels.csv"):
+        assert labels_of(from_user(path)) == {f"train/{i}.png": i % 2 for i in range(6)}
+        assert read(path).test_images is None
+
+
+@pytest.mark.parametrize("folder", ["", "annotations/"])
+def test_tables_named_after_splits_give_them(tmp_path, folder):
+    make_files(tmp_path, [f"images/{i}.png" for i in range(6)])
+    table(tmp_path / f"{folder}train.csv", "file", *(f"{i}.png" for i in range(4)))
+    table(tmp_path / f"{folder}val.csv", "file", "4.png", "5.png")
+    table(tmp_path / "labels.csv", "file,label", *(f"{i}.png,{'ab'[i % 2]}" for i in range(6)))
+    assert (read(tmp_path).classes, read(tmp_path).test_images) == ({"a": 2, "b": 2}, 2)
+    assert read(tmp_path, split="all").images == 6
+
+
+def test_a_list_among_the_annotations_finds_the_photographs_and_not_their_masks(tmp_path):
+    photographs = [f"images/{name}_{i}.jpg" for name in ("pug", "tabby") for i in range(3)]
+    make_files(tmp_path, photographs)
+    make_masks(tmp_path, [f"annotations/trimaps/{file[7:-4]}.png" for file in photographs])
+    rows = [f"{file[7:-4]} {1 + i // 3} 1" for i, file in enumerate(photographs)]
+    path = table(tmp_path / "annotations/list.txt", "#Image CLASS-ID SPECIES", "#ID: 1:37 Class ids", *rows)
+    assert labels_of(from_user(path)) == {file: i // 3 for i, file in enumerate(photographs)}
+
+
+def test_classes_in_the_files_names_are_pointed_out_and_read_on_request(tmp_path):
+    make_files(tmp_path, [*(f"train/{c}.{i}.jpg" for c in ("cat", "dog") for i in range(3)), "test1/1.jpg"])
+    assert "If cat, dog in the files' paths are the classes, pass --label-column prefix" in said(
+        read(tmp_path)
+    )
+    summary = read(tmp_path, label_column="prefix")
+    assert (summary.classes, summary.test_images) == ({"cat": 3, "dog": 3}, None)
+
+
+def test_a_list_of_paths_takes_classes_and_groups_from_them_on_request(tmp_path):
+    stems = [f"{c}/{c}{video}_{frame}" for c in ("run", "sit") for video in range(2) for frame in range(2)]
+    make_files(tmp_path, [f"images/{stem}.jpg" for stem in stems])
+    path = table(tmp_path / "meta/train.txt", *stems)
+    assert "pass --label-column folder" in said(read(path))
+    summary = read(path, label_column="folder", group_column="prefix")
+    assert (summary.classes, summary.groups) == ({"run": 4, "sit": 4}, 4)
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("labels.csv", "cells"),
+        ("train/_classes.csv", "cells"),
+        ("meta/TrainLabels_2.csv", "cells"),
+        ("cracks.csv", "cracks"),
+    ],
+)
+def test_a_table_of_a_generic_name_is_called_after_its_folder(tmp_path, file, name):
+    make_files(tmp_path / "cells", ["train/a.png"])
+    assert read(table(tmp_path / "cells" / file, "path", "a.png")).name == name
+
+
+def test_test_images_of_unknown_classes_are_in_the_reading(tmp_path):
+    make_files(tmp_path, class_names({"train/good": 4, "test/good": 1, "test/bent": 2}))
+    assert "Left out 2 test images of classes that train lacks: bent." in read(tmp_path).notes
+
+
 def test_a_legend_of_classes_does_not_displace_the_folders(tmp_path):
     make_files(tmp_path, [f"{i % 2}/{i}.png" for i in range(10)])
     table(tmp_path / "labels.csv", "id,label", "0,cat", "1,dog")
@@ -132,6 +198,8 @@ def test_nested_classes_are_read_alike_from_both_paths(tmp_path):
         assert "Merged 4 deeper folders" in said(read(path))
         assert read(path, label_column=[1, 2, 3]).classes == kinds
         assert read(path, group_column=2).groups == 3
+    make_files(tmp_path / "videos", class_names({"run/a": 2, "run/b": 2, "sit/c": 2}))
+    assert read(tmp_path / "videos", group_column=2).classes == {"run": 4, "sit": 2}
 
 
 def test_a_test_folder_of_images_alone_is_unlabelled(tmp_path):

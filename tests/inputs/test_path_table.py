@@ -98,6 +98,7 @@ def test_what_is_left_out_is_said(table):
             "'An_imal', 'kind' could be.*--label-column",
         ),
         (PLAIN.replace("img/", "/other/x"), "do not exist, such as /other/xa.jpg"),
+        ("url\nhttps://example.invalid/x.jpg\n", "Images are not downloaded"),
         ("model,accuracy\nresnet,80\n", "lists no image files"),
         ("path,label\n", "lists no image files"),
     ],

@@ -1,10 +1,11 @@
 """Workbooks, parquet, JSON, data frames and Hugging Face data sets give what a plain CSV gives."""
 
+import json
 import sys
 
 import pandas as pd
 import pytest
-from made_images import make_files
+from made_images import labels_of, make_files
 
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro.inputs import DataSpec, Sampler, from_user, open_train_test, summarise
@@ -34,6 +35,9 @@ WRITERS = {
     "t.parquet": lambda path: FRAME.set_index("path").to_parquet(path),
     "t.jsonl": lambda path: FRAME.to_json(path, orient="records", lines=True),
     "t.json": lambda path: FRAME.to_json(path, orient="records", indent=1),
+    "columns.json": FRAME.to_json,
+    "wrapped.json": lambda path: path.write_text(f'{{"rows": {FRAME.to_json(orient="records")}}}'),
+    "t.manifest": lambda path: FRAME.to_json(path, orient="records", lines=True),
 }
 
 
@@ -58,6 +62,25 @@ def folder(tmp_path, monkeypatch):
 def test_files(folder, name):
     WRITERS[name](folder / name)
     check(folder / name)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"img/0.png": "cat", "img/1.png": "dog"},
+        {"labels": [["img/0.png", "cat"], ["img/1.png", "dog"], ["img/1.png", "dog"]]},
+        [{"image": {"path": f"img/{i}.png"}, "label": label} for i, label in enumerate(["cat", "dog"])],
+    ],
+)
+def test_other_shapes_of_json(folder, content):
+    (folder / "t.json").write_text(json.dumps(content))
+    assert labels_of(from_user(folder / "t.json")) == {"img/0.png": 0, "img/1.png": 1}
+
+
+def test_a_folder_of_parquet_files_names_the_way_to_read_it(tmp_path):
+    FRAME.to_parquet(tmp_path / "train-00000-of-00001.parquet")
+    with pytest.raises(InputError, match=r"No images in .* give hf:"):
+        from_user(tmp_path)
 
 
 def test_data_frames_of_paths_and_of_images(folder):

@@ -1,0 +1,68 @@
+"""What the names of files say: whose a table is, and how the images' paths may label them."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rest_repro.inputs._cells import repeats
+from rest_repro.inputs._image_set import printable, some
+from rest_repro.inputs._splits import split_of
+from rest_repro.inputs._walk import without_extension
+
+# Words for a table of labels, or for a folder that holds only such tables.
+_TABLE_WORDS = r"labels?|meta|metadata|anno|annotations?|lists?|splits?|csvs?|tables?|imagesets|main"
+_GENERIC = re.compile(
+    rf"{_TABLE_WORDS}|class(es)?|targets?|gt|ground|truth|index|manifest|data|(data)?set|images?|files?|all"
+)
+_SERIAL = re.compile(r"[\W_]*\d+\W*$")
+
+# Columns that every image has by its path alone.
+PATH_COLUMNS: dict[str, Callable[[str], str]] = {
+    "folder": lambda file: printable(posixpath.basename(posixpath.dirname(file))),
+    "prefix": lambda file: printable(_SERIAL.sub("", without_extension(posixpath.basename(file)))),
+}
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_generic(stem: str) -> bool:
+    """Whether a table's name, such as `labels` or `train_annotations`, could be that of any set's."""
+    words = _words(stem)
+    return bool(words) and all(_GENERIC.fullmatch(word) or split_of(word) for word in words)
+
+
+def split_in(stem: str) -> str:
+    """The split that a table is named after, as in `trainLabels`, or ""."""
+    return next(filter(split_of, _words(stem)), "")
+
+
+def home_of(table: Path) -> Path:
+    """The folder of the set that a table describes: its own, or the one that holds `meta/` or `labels/`."""
+    home = Path(os.path.normpath(table.absolute())).parent
+    while re.fullmatch(_TABLE_WORDS, home.name.lower()):
+        home = home.parent
+    return home
+
+
+def set_name(path: Path) -> str:
+    """A name for the set at `path`: its own, unless that is a split's or says nothing of the set."""
+    path = Path(os.path.normpath(path.absolute()))
+    if path.is_file():
+        path = home_of(path) if is_generic(path.stem) else path.with_name(path.stem)
+    if path.name.isalpha() and split_of(path.name) and path.parent.name:
+        path = path.parent
+    return printable(path.name) or "images"
+
+
+def labels_in_paths(files: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """For images without labels, a note on the first of these path columns that could be their classes."""
+    for column in columns:
+        cells = list(map(PATH_COLUMNS[column], files))
+        names = sorted(set(cells))
+        if repeats(cells) and all(re.search(r"[^\W\d_]", name) for name in names):
+            return [f"If {some(names)} in the files' paths are the classes, pass --label-column {column}."]
+    return []
