@@ -21,7 +21,7 @@ def _cause(gap: Gap) -> str:
     """A model's reason names the model and its own remedy, so only its opening words tell the cause."""
     if not gap.what.startswith("model "):
         return gap.reason
-    return re.split(r"\. | \(", gap.reason.replace(gap.what.removeprefix("model "), ""))[0]
+    return re.split(r"\.\s| \(", gap.reason.replace(gap.what.removeprefix("model "), ""))[0]
 
 
 def _lines(gaps: list[Gap], manifest: Manifest) -> Iterator[str]:

@@ -58,11 +58,10 @@ def judge(hub: HubScores) -> Verdict:
 
 
 def _contenders(lead: MetricScores, comparison: Comparison | None) -> list[str]:
-    """A metric that reads the labels names no winner unless the comparison image by image agrees."""
-    if comparison and lead.metric is RIDGE:
-        return comparison.contenders
-    doubts = comparison.contenders if comparison and "labels" in lead.metric.needs else []
-    return list(dict.fromkeys([*contenders_of(lead), *doubts]))
+    """A metric that reads the labels has a winner only where the comparison image by image agrees."""
+    if comparison and "labels" in lead.metric.needs:
+        return list(dict.fromkeys([*best_of(lead.models, lead.values), *comparison.contenders]))
+    return contenders_of(lead)
 
 
 def _cheapest(hub: HubScores, names: list[str]) -> str:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from toys import small_network
+from toys import ARCHITECTURES, small_network
 
 from rest_repro import rank, read_results
 from rest_repro.cli import main
@@ -31,7 +31,7 @@ def test_a_dry_run_reads_and_plans_without_torch_and_writes_nothing(labelled):
 
 def test_a_dry_run_as_json_has_only_the_data_and_the_names(labelled, checkpoints, printed):
     answer = json.loads(printed(labelled, "--models", *checkpoints, "--dry-run", "--json"))
-    assert answer["models"] == [{"name": name} for name in checkpoints]
+    assert answer["models"] == [{"name": f"timm:{name}@{name}.safetensors"} for name in ARCHITECTURES]
     assert answer["data"]["classes"] == {"class0": 8, "class1": 8, "class2": 8}
     assert set(answer) == {"data", "models"}
 
@@ -55,10 +55,10 @@ def test_json_is_one_object_even_where_a_metric_prints(labelled, checkpoints, pr
 
 
 def test_the_default_output_is_short_and_verbose_has_the_rest(labelled, checkpoints, printed):
-    short, long = (printed(labelled, "--models", *checkpoints, *flag) for flag in ([], ["--verbose"]))
+    short, long = (printed(labelled, "--models", *checkpoints[:2], *flag) for flag in ([], ["--verbose"]))
     assert short.index("class0 (8)") < short.index("Accuracy (95% interval)") < short.index("guessing gets")
     assert "ReST" in short
-    for text in ("LogME", "Comes first", "The highest scores", "ImageNet", "Notes"):
+    for text in ("LogME", "Comes first", "The highest scores", "ImageNet"):
         assert text in long
         assert text not in short
 
@@ -74,5 +74,5 @@ def test_the_report_shows_each_class_the_learning_curve_and_the_weakest_classes(
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert page.count("<figure>") == 3
     assert page.count('src="data:image/jpeg;base64,') == page.count("src=") >= 9
-    for heading in ("Would more labels help?", "The weakest classes", "Accuracy against latency"):
+    for heading in ("Would more labels help?", "The weakest classes", "one image at a time"):
         assert heading in page

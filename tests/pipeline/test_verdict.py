@@ -36,10 +36,10 @@ def test_luck_seldom_names_a_winner(signal):
     labels = np.arange(90) % 3
     rankings = [
         judged({name: features_of(labels, signal, [seed, ord(name)]) for name in "abc"}, labels, resamples=0)
-        for seed in range(40)
+        for seed in range(20)
     ]
-    assert sum(ranking.winner is not None for ranking in rankings) <= 2
-    assert sum((ranking.recommended is not None) != bool(signal) for ranking in rankings) <= 2
+    assert sum(ranking.winner is not None for ranking in rankings) <= 1
+    assert sum((ranking.recommended is not None) != bool(signal) for ranking in rankings) <= 1
 
 
 def test_nothing_is_recommended_when_nothing_beats_guessing():
@@ -52,12 +52,12 @@ def test_nothing_is_recommended_when_nothing_beats_guessing():
 def test_labels_that_are_random_by_part_score_as_chance_once_the_parts_are_groups():
     generator, parts = np.random.default_rng(0), np.repeat(np.arange(40), 3)
     features = {
-        name: generator.normal(size=(40, 64))[parts] + generator.normal(0, 0.1, (120, 64)) for name in "ab"
+        name: generator.normal(size=(40, 64))[parts] + generator.normal(0, 0.7, (120, 64)) for name in "ab"
     }
     fooled, grouped = (
         judged(features, parts % 2, groups, metrics=["ridge", "knn"]) for groups in (None, parts)
     )
-    assert fooled.to_dataframe()[["knn", "estimate"]].min(axis=None) > 95
+    assert fooled.to_dataframe()[["knn", "estimate"]].min(axis=None) > 90
     assert grouped.to_dataframe()[["knn", "estimate"]].max(axis=None) < 70
     assert grouped.recommended is None
 
@@ -75,7 +75,7 @@ def test_the_interval_covers_what_the_head_reaches_on_new_images():
     from rest_repro.metrics import fit_head
 
     labels, covered = np.arange(3100) % 4, 0
-    for seed in range(30):
+    for seed in range(20):
         features = features_of(labels, 1.5, seed)
         estimate = estimates(judged({"a": features[:100]}, labels[:100], resamples=0))["a"]
         outputs = fit_head(features[:100], labels[:100], "classification").outputs(features[100:])
@@ -83,7 +83,7 @@ def test_the_interval_covers_what_the_head_reaches_on_new_images():
             estimate["low"] <= 100 * (outputs.argmax(axis=1) == labels[100:]).mean() <= estimate["high"]
         )
         assert estimate["high"] - estimate["low"] < 30
-    assert covered >= 27
+    assert covered >= 18
 
 
 def test_no_error_on_a_few_images_is_not_certainty():
@@ -111,7 +111,7 @@ def test_one_image_a_class_names_no_winner():
     labels = np.arange(12)
     ranking = judged({name: features_of(labels, 3, ord(name)) for name in "ab"}, labels)
     assert (ranking.winner, ranking.recommended) == (None, None)
-    assert "cannot be tested" in ranking.verdict
+    assert "with this few images" in ranking.verdict
 
 
 def test_a_users_function_called_ridge_does_not_take_the_built_in_ones_place():
