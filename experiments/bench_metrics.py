@@ -18,7 +18,8 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -38,12 +39,36 @@ import sys, time
 import numpy as np
 from rest_repro import metrics
 
-metric, clock, problem = getattr(metrics, sys.argv[1]), getattr(time, sys.argv[2]), np.load(sys.argv[3])
+metric, clock, problem = getattr(metrics, sys.argv[2]), getattr(time, sys.argv[1]), np.load(sys.argv[3])
 features, labels = problem["features"], problem["labels"]
 metric(features[:60, :8], np.arange(60) % 2)
 start = clock()
 score = metric(features, labels)
 print(clock() - start, score)
+"""
+# Prints, for one model, the time of a default `rank` less that of one which only embeds the same images.
+TIMED_VERDICT = """
+import os, sys, tempfile, time
+import numpy as np
+from torch import nn
+from rest_repro import rank
+
+clock, rows, width = getattr(time, sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+generator, labels = np.random.default_rng(0), np.arange(rows) % 10
+tints = generator.integers(0, 20, (10, 32, 32, 3))[labels]
+images = list((generator.integers(0, 230, tints.shape) + tints).astype(np.uint8))
+layers = lambda: (nn.Flatten(), nn.Linear(3072, width), nn.ReLU(), nn.Linear(width, 1000))
+models = {name: {"model": nn.Sequential(*layers()), "size": 32} for name in "ab"}
+
+def seconds(images, **options):
+    with tempfile.TemporaryDirectory() as os.environ["REST_REPRO_CACHE"]:
+        start = clock()
+        rank(images, models, **options)
+        return clock() - start
+
+seconds(images[:30], labels=labels[:30], resamples=1)
+embedding = seconds(images, metrics=lambda features: 0, samples=rows, resamples=0)
+print((seconds(images, labels=labels) - embedding) / len(models))
 """
 
 
@@ -193,35 +218,51 @@ def grid(timer: Timer) -> None:
     show("  largest difference in tau", f"{gap:.0e}", "loop over SciPy", "", "below 1e-12", bool(gap < 1e-12))
 
 
+@contextmanager
+def released_code() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder, "release.zip")
+        if subprocess.run(["git", "archive", "--output", archive, RELEASE], cwd=REPOSITORY).returncode:
+            sys.exit(f"These rows need commit {RELEASE}, and so a clone with its history.")
+        shutil.unpack_archive(archive, folder)
+        yield Path(folder, "src")
+
+
+def beside_release(timer: Timer, released: Path, program: str, *arguments: object) -> list[list[float]]:
+    """The means of what a program prints, with our code and then the released. Each turn is a process."""
+
+    def turn(code: Path) -> list[float]:
+        # `python -c` imports from its working folder before any installed package.
+        command = [sys.executable, "-c", program, timer.clock.__name__, *map(str, arguments)]
+        return [float(word) for word in subprocess.check_output(command, cwd=code).split()]
+
+    turns = [[turn(REPOSITORY), turn(released)] for _ in range(min(timer.repeats, RELEASE_TURNS))]
+    return np.mean(turns, axis=0).tolist()
+
+
+def show_speed_up(work: str, ours: float, theirs: float, goal: int) -> None:
+    baseline, ratio = f"commit {RELEASE}: {theirs:.2f} s", theirs / ours
+    show(work, f"{ours:.2f} s", baseline, f"{ratio:.1f}x", f"at least {goal}x", ratio >= goal)
+
+
 def release(timer: Timer) -> None:
-    """The iterative metrics beside the released code. Each turn is a process of its own."""
-    with tempfile.TemporaryDirectory() as name:
-        archive, problem = Path(name, "release.zip"), Path(name, "problem.npz")
-        try:
-            export = ["git", "archive", "--output", archive, f"{RELEASE}:src"]
-            subprocess.run(export, cwd=REPOSITORY, check=True, capture_output=True)
-        except (FileNotFoundError, subprocess.CalledProcessError):
-            print(f"NLEEP, LEAD and PACTran were not timed: git did not find their baseline, {RELEASE}.")
-            return
-        shutil.unpack_archive(archive, name)
+    """The iterative metrics beside the released code."""
+    with released_code() as code:
         features, labels = decaying(RELEASE_ROWS)
-        np.savez(problem, features=features, labels=labels)
-
-        def turn(metric: str, code: Path) -> list[float]:
-            # `python -c` imports from its working folder before any installed package.
-            command = [sys.executable, "-c", TIMED_SCORE, metric, timer.clock.__name__, problem]
-            return [float(word) for word in subprocess.check_output(command, cwd=code).split()]
-
+        np.savez(problem := code / "problem.npz", features=features, labels=labels)
         for label, goal in (("NLEEP", 8), ("LEAD", 4), ("PACTran", 2)):
-            turns = [
-                [turn(label.lower(), code) for code in (REPOSITORY, Path(name))]
-                for _ in range(min(timer.repeats, RELEASE_TURNS))
-            ]
-            (ours, score), (theirs, their_score) = np.mean(turns, axis=0).tolist()
-            work, ratio = f"{label}, {RELEASE_ROWS:,} x {COLUMNS:,}", theirs / ours
-            baseline, gap = f"commit {RELEASE}: {theirs:.2f} s", abs(score / their_score - 1)
-            show(work, f"{ours:.2f} s", baseline, f"{ratio:.1f}x", f"at least {goal}x", ratio >= goal)
+            ours, theirs = beside_release(timer, code, TIMED_SCORE, label.lower(), problem)
+            show_speed_up(f"{label}, {RELEASE_ROWS:,} x {COLUMNS:,}", ours[0], theirs[0], goal)
+            gap = abs(ours[1] / theirs[1] - 1)
             show("  relative difference in score", f"{gap:.0e}", "", "", "below 1e-6", gap < 1e-6)
+
+
+def verdict(timer: Timer) -> None:
+    """All that a default `rank` does once it has the features."""
+    with released_code() as code:
+        for rows in (200, 2000):
+            (ours,), (theirs,) = beside_release(timer, code, TIMED_VERDICT, rows, COLUMNS)
+            show_speed_up(f"Scores and verdict, {rows:,} images", ours, theirs, 3)
 
 
 def peer(timer: Timer) -> None:
@@ -253,12 +294,10 @@ def peer(timer: Timer) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, scale, grid, release, peer)}
+    parts = {part.__name__: part for part in (speed, scale, grid, release, verdict, peer)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
-    parser.add_argument(
-        "--repeats", type=int, default=3, help="the runs in a mean; `release` takes at most 2"
-    )
+    parser.add_argument("--repeats", type=int, default=3, help="the runs in a mean; beside a release, 2")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1")
     options = parser.parse_args()
     timer = Timer(max(options.repeats, 1), time.process_time if options.cpu_time else time.perf_counter)

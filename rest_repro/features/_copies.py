@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,6 +85,7 @@ def _near_pairs(thumbnails: Sequence[bytes]) -> NDArray[np.intp]:
     return np.array([pair for pair in found if pair[::-1] in found], np.intp).reshape(-1, 2)
 
 
+@cache
 def _views() -> list[NDArray[np.float32]]:
     """Matrices that turn a thumbnail, perhaps mirror it, and cut off its margin."""
     impulses = [Image.fromarray(one) for one in np.eye(SIDE**2, dtype=np.float32).reshape(-1, SIDE, SIDE)]
