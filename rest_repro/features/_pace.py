@@ -30,7 +30,8 @@ def pace_of(spec: models.ModelSpec, preprocess: str, execution: Execution, *, tr
     """None where it cannot be known. Without `trial`, only an earlier one answers, so torch is not needed."""
     try:
         architecture = models.architecture_key(spec)
-        key = ("pace", _VERSION, architecture, preprocess, execution.precision, execution.hardware())
+        own_size = preprocess == "native"  # crop and squash give one size
+        key = ("pace", _VERSION, architecture, own_size, execution.precision, execution.hardware())
         found = remembered(key, lambda: _tried(spec, preprocess, execution) if trial else None)
     except Exception:  # the run itself names whatever is wrong with the model or the device
         log.debug("%s could not be timed.", spec.name, exc_info=True)

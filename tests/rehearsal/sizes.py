@@ -19,6 +19,7 @@ from loopback import Loopback
 from PIL import Image
 
 from rehearsal import hosts
+from rest_repro._presets import read_preset
 from rest_repro._progress import human_size, human_time
 
 DISK_LIMIT, MEMORY_LIMIT, SCORING_LIMIT = 35e9, 4e9, 5 * 3600
@@ -29,6 +30,7 @@ SAMPLE = {
     **{"cifar100": "resnet34", "dtd": "densenet201", "flowers": "mnasnet1_0", "food": "resnet50"},
     **{"pets": "resnet34", "sun397": "resnet50", "voc2007": "densenet121"},
 }
+MODELS = sum(len(read_preset("hub", hub)["models"]) for hub in hosts.HUBS)
 CAUSES = 512
 BLANK = Image.new("RGB", (8, 8))
 
@@ -48,7 +50,9 @@ def rehearse(scratch, *, every_cell):
         f"{human_time(found['planned_for_scored'])}, "
         f"for {share:.0%} of its {human_time(found['planned_scoring'])}."
     )
+    cells = len(SAMPLE) * (MODELS if every_cell else 1)
     return {
+        f"every metric scored each of {cells} cells ({found['cells']})": found["cells"] == cells,
         f"peak disk {human_size(disk)}, with the images' downloads as the plan has them, is within 2% of the "
         f"plan's {human_size(planned)}": abs(disk - planned) <= 0.02 * planned,
         f"and within {human_size(DISK_LIMIT)}": disk <= DISK_LIMIT,
@@ -93,7 +97,7 @@ class Run:
 
     def __init__(self, every_cell):
         self.every_cell, self.images = every_cell, {}
-        self.found = {"disk": 0, "scoring": 0.0, "planned_for_scored": 0.0}
+        self.found = {"disk": 0, "cells": 0, "scoring": 0.0, "planned_for_scored": 0.0}
 
     def is_scored(self, model):
         return self.every_cell or (self.hub, model) == ("cnn", SAMPLE[self.target])
@@ -161,6 +165,7 @@ class Run:
             seconds, width = time.process_time() - start, model.card.classifier.columns
             rows, classes = len(samples.rows["data"]), samples.annotations.class_count
             work = Work(None, None, 0, 0, [(metric, rows) for metric in metrics], classes)
+            self.found["cells"] += not any(one.refusal for one in result.values())
             self.found["scoring"] += seconds
             self.found["planned_for_scored"] += work.scoring_seconds(Pace(width, 0, 0, 0))
             shape = f"{rows} x {width}, {classes} classes"
