@@ -1,4 +1,4 @@
-"""One rule, for Hugging Face's data sets and for plain hosts, on when a failed request is made again."""
+"""One rule, for Hugging Face and for plain hosts, on when a failed request is made again."""
 
 import re
 import time
@@ -15,6 +15,7 @@ LONGEST_PAUSE_S = 600  # Hugging Face counts requests in windows of five minutes
 BUSY = {408, 429, 500, 502, 503, 504}
 # By name, because huggingface_hub's HTTP library differs between its versions.
 _CUT = {"ReadError", "WriteError", "ReadTimeout", "RemoteProtocolError"}
+_UNTRUSTED = "; behind a proxy with its own certificate, name that in SSL_CERT_FILE"
 
 
 def retried(source: str, request: Callable[[], T]) -> T:
@@ -35,7 +36,8 @@ def retried(source: str, request: Callable[[], T]) -> T:
 
 
 def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+    line = str(error).strip().partition("\n")[0] or type(error).__name__
+    return line + _UNTRUSTED * ("CERTIFICATE_VERIFY_FAILED" in line)
 
 
 def _attempts(error: Any) -> int:

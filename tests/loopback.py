@@ -7,6 +7,7 @@ with Loopback() as server:
 import hashlib
 import re
 import socket
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -30,14 +31,18 @@ class Served:
 class Loopback:
     """Serves what `add` was given, and 404 for all else. It counts requests and bytes sent."""
 
-    def __init__(self, socks=False):
+    def __init__(self, socks=False, certificate=None):
         self.files = {}
         self.requests = []  # (path, Range header)
         self.tokens = []  # each request's Authorization header
         self.bytes_sent = 0
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _SocksHandler if socks else _Handler)
         self._server.loopback = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self._server.server_port}"
+        if certificate:  # a PEM file that holds its key too
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
 
     def add(self, path, content=b"", **behaviour):
         self.files[path] = Served(content, **behaviour)

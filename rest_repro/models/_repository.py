@@ -9,6 +9,7 @@ from typing import Any
 
 from rest_repro._errors import InputError, RestError, UnavailableError
 from rest_repro._progress import log
+from rest_repro._retry import first_line, retried
 
 CONFIG, ADAPTER = "config.json", "adapter_config.json"
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
@@ -131,7 +132,7 @@ class Repository:
     def _require_network(self) -> None:
         """The client retries for 23 s a file. That is right for a busy server, but not for no network."""
         try:
-            self._size_of(CONFIG)
+            retried(self.name, lambda: self._size_of(CONFIG))
         except Exception as error:
             if type(error).__name__ in ("ConnectError", "ConnectTimeout", "OfflineModeIsEnabled"):
                 raise
@@ -154,7 +155,7 @@ class Repository:
                 return f"Hugging Face answered {error.response.status_code}"
             case OSError(errno=int()) if not isinstance(error, ConnectionError):
                 return f"{_cache()} cannot be written: {error.strerror}"
-        return f"Hugging Face cannot be reached ({error})"
+        return f"Hugging Face cannot be reached ({first_line(error)})"
 
 
 def _cache() -> Path:

@@ -4,6 +4,7 @@ import pickle
 import random
 import shutil
 import socket
+import subprocess
 import zipfile
 from collections import Counter
 from dataclasses import replace
@@ -366,6 +367,28 @@ def test_a_mirror_is_read_through_a_socks_proxy(preset, server, monkeypatch, req
         add_mirror(proxy, spec := preset("cars"))
         assert contents(spec, download=True) == first(6)
     assert not server.requests
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+@pytest.mark.parametrize("route", ["original", "mirror"])
+def test_a_certificate_of_one_s_own_is_trusted_once_it_is_named(
+    route, preset, tmp_path, monkeypatch, request
+):
+    own = tmp_path / "own.pem"
+    command = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", own, "-out", own], check=True, capture_output=True)
+    request.addfinalizer(close_session)
+    with Loopback(certificate=own) as host:
+        use_endpoint(monkeypatch, host.url)
+        add_mirror(host, spec := preset("cars"))
+        if route == "original":
+            archives = [{"url": host.add(*archive)} for archive in archives_of("food").items()]
+            spec = replace(preset("food", mirror=None), archives=archives)
+        with pytest.raises(UnavailableError, match="SSL_CERT_FILE"):
+            open_set(spec, download=True)
+        monkeypatch.setenv("SSL_CERT_FILE", str(own))
+        close_session()  # The client reads the setting once.
+        assert route in open_set(spec, download=True).route
 
 
 def test_downloads_that_are_cleared_during_a_run_end_it(preset, server):

@@ -1,8 +1,10 @@
 """Finding, downloading and fingerprinting weights. Every server here is the test's own, on loopback."""
 
+import errno
 import hashlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -208,11 +210,37 @@ def test_a_lasting_failure_costs_only_that_model(served):
 
 
 def test_no_network_is_not_waited_for(served, monkeypatch):
-    with unreachable_url() as url:
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", url + "/{filename}")
-        with pytest.raises(UnavailableError, match="cannot be reached"):
-            locate(spec_of("lab/one"), download=True)
+    def offline(*arguments, **options):
+        raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
+
+    monkeypatch.setattr(socket, "getaddrinfo", offline)
+    with pytest.raises(UnavailableError, match="cannot be reached"):
+        locate(spec_of("lab/one"), download=True)
     assert served.pauses == []
+
+
+def test_one_refused_connection_costs_no_model(served, monkeypatch):
+    connect = socket.create_connection
+
+    def refusing_once(*arguments, **options):
+        monkeypatch.setattr(socket, "create_connection", connect)
+        raise ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused")
+
+    monkeypatch.setattr(socket, "create_connection", refusing_once)
+    assert locate(spec_of("lab/one"), download=True).sha256 == sha256(b"weights")
+    assert served.pauses == [0.5]
+
+
+def test_a_rate_limit_on_a_model_is_waited_out_aloud(served, caplog):
+    def limited(handler):
+        handler.send_response(429)
+        handler.send_header("RateLimit", '"resolvers";r=0;t=290')
+        handler.end_headers()
+
+    served.failures = [limited]
+    assert locate(spec_of("lab/one"), download=True).sha256 == sha256(b"weights")
+    assert served.pauses == [290]
+    assert "Trying again in 290 s." in caplog.text
 
 
 def test_without_downloads_the_server_is_not_asked(served, monkeypatch):
