@@ -26,7 +26,7 @@ from transformers import ViTForImageClassification
 
 import rest_repro
 from rest_repro import models
-from rest_repro.features import _convolutions, _engine
+from rest_repro.features import _engine, _kernels
 from rest_repro.metrics import stable_rank
 
 RESNETS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
@@ -193,8 +193,8 @@ def winograd(scratch: Path, count: int = 48, turns: int = 12) -> None:
     for spec in models.parse_models(RESNETS):
         network = models.load(spec, models.locate(spec, download=True))
         engines = []
-        for channels in (range(0), _convolutions._WINOGRAD_CHANNELS):
-            with mock.patch.object(_convolutions, "_WINOGRAD_CHANNELS", channels):
+        for channels in (range(0), _kernels._WINOGRAD_CHANNELS):
+            with mock.patch.object(_kernels, "_WINOGRAD_CHANNELS", channels):
                 engines.append(_engine.Engine(network, network.native, torch.device("cpu"), "float32"))
         works = [lambda engine=engine: timed(lambda: list(engine.run(pixels))) for engine in engines]
         (packed, ours), _ = in_turns(*works, turns=turns)

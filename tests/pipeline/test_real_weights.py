@@ -83,7 +83,7 @@ def test_a_training_checkpoint_gives_the_components_of_the_original(photographs,
 )
 def test_trained_weights_pass_the_check_of_the_fast_path(name):
     """A failed check changes no answer, so only this shows that the speed is still there."""
-    from rest_repro.features._convolutions import Winograd, has_onednn
+    from rest_repro.features._kernels import Winograd, has_onednn
     from rest_repro.features._tuning import tuned
 
     (spec,) = models.parse_models([name])

@@ -1,4 +1,4 @@
-"""Convolutions that a CPU runs faster than torch's own, on channels-last maps.
+"""Convolutions, on channels-last maps, and linear layers that a CPU runs faster than torch's own.
 
 They call the oneDNN operators that torch.compile emits. Those are private, so callers check the result.
 """
@@ -19,6 +19,7 @@ _FILTER_TIMES_24 = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4],
 _OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 # Below this, the transforms cost more than they save. Above it, the doubled weights take too much memory.
 _WINOGRAD_CHANNELS = range(128, 513)
+_LINEAR_ROWS = 1024  # a hint for the packing: a few images' tokens
 # By name, because importing a library that the model does not use would cost a second.
 _BLOCKS = {
     f"{library}.models.resnet.{block}"
@@ -43,6 +44,10 @@ def suits_winograd(layer: nn.Module) -> bool:
         and layer.in_channels in _WINOGRAD_CHANNELS
         and layer.out_channels in _WINOGRAD_CHANNELS
     )
+
+
+def suits_packing(layer: nn.Module) -> bool:
+    return type(layer) is nn.Linear and min(layer.weight.shape) >= 64 and not has_hooks(layer)
 
 
 def faster_on_cpu(layer: nn.Module, input_shape: tuple[int, ...]) -> nn.Module | None:
@@ -75,6 +80,20 @@ class Prepacked(nn.Module):
         """relu(shortcut + self(maps)), which may overwrite `shortcut`."""
         operands = shortcut, maps, self.packed, self.bias, *self.options
         return torch.ops.mkldnn._convolution_pointwise_.binary(*operands, "add", 1.0, "relu", [], "")
+
+
+class PrepackedLinear(nn.Module):
+    """torch's own goes through MKL, which leaves AVX-512 unused on AMD's processors."""
+
+    packed: Tensor
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias  # some models read them
+        self.register_buffer("packed", torch.ops.mkldnn._reorder_linear_weight(layer.weight, _LINEAR_ROWS))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
 
 
 class Winograd(nn.Module):
