@@ -32,11 +32,15 @@ class Forward:
     blue_first: bool
     any_size: bool = False  # stretch a ViT's position embeddings to the size that the user chose
 
-    def __call__(self, model: nn.Module, images: Tensor) -> Tensor:
+    def options(self, model: nn.Module) -> dict[str, bool]:
         stretches = self.any_size and _STRETCH in inspect.signature(model.forward).parameters
-        options = {_STRETCH: True} if stretches else {}
+        return {_STRETCH: True} if stretches else {}
+
+    def __call__(self, model: nn.Module, images: Tensor) -> Tensor:
         output = model(
-            pixel_values=images.flip(1) if self.blue_first else images, return_dict=True, **options
+            pixel_values=images.flip(1) if self.blue_first else images,
+            return_dict=True,
+            **self.options(model),
         )
         if "logits" in output:
             return output["logits"]

@@ -2,6 +2,7 @@
 
 from rest_repro.results._folder import RESULT_FOLDER, Results, manifest_of, read_results, result_folder
 from rest_repro.results._manifest import (
+    Candidate,
     Estimate,
     Experiment,
     Gap,
@@ -10,6 +11,7 @@ from rest_repro.results._manifest import (
     MetricRecord,
     ModelRecord,
     SampleRecord,
+    Trained,
     Verdict,
 )
 from rest_repro.results._tables import TABLE_COLUMNS, make_table, read_table, unguard, write_csv

@@ -76,10 +76,17 @@ class Gap:
 
 
 @dataclass
-class Estimate:
+class _InMeasure:
+    measure: str
+
+    def text(self, value: float) -> str:
+        return f"{value:.2f}" if self.measure == "R²" else f"{value:.1f}%"
+
+
+@dataclass
+class Estimate(_InMeasure):
     """What a linear head on one model's frozen features reaches under cross-validation."""
 
-    measure: str
     value: float
     low: float  # of the 95% interval
     high: float
@@ -87,8 +94,26 @@ class Estimate:
     curve: list[tuple[int, float]]  # the value by the number of labelled images
     weakest: dict[str, float]  # the classes of least recall, or the tags of least average precision
 
-    def text(self, value: float) -> str:
-        return f"{value:.2f}" if self.measure == "R²" else f"{value:.1f}%"
+
+@dataclass
+class Candidate:
+    """A model under its linear head, or fine-tuned. A value is None where the labels leave it undefined."""
+
+    model: str
+    finetuned: bool
+    validation: float | None
+    test: float | None
+    chosen: bool = False
+
+
+@dataclass
+class Trained(_InMeasure):
+    """What `finetune` and `save_model` did."""
+
+    candidates: list[Candidate] = field(default_factory=list)
+    sentences: list[str] = field(default_factory=list)
+    saved: str | None = None  # the model's name
+    problem: str | None = None  # why what was asked for could not be done
 
     def with_interval(self) -> str:
         return f"{self.text(self.value)} ({self.text(self.low)} to {self.text(self.high)})".replace(
@@ -144,6 +169,7 @@ class Manifest:
     reading: DataSummary | None = None  # what was understood of that ranking's images
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
     previews: dict[str, list[str]] | None = None  # a few of those images for each class: JPEG files in base64
+    trained: Trained | None = None  # after that ranking
     verdicts: list[Verdict] | None = None  # where it holds several
     files: list[str] | None = None  # all that this program wrote into the folder
 

@@ -50,10 +50,10 @@ def _map(logits: Logits, targets: Targets) -> float:
 
 def _r_squared(predicted: Logits, targets: Targets) -> float:
     """0 where the targets are all alike, so that a grid is then judged by its loss."""
-    return float(1 - _loss(predicted, targets, "regression") / targets.var()) if np.ptp(targets) else 0.0
+    return float(1 - mean_loss(predicted, targets, "regression") / targets.var()) if np.ptp(targets) else 0.0
 
 
-def _loss(logits: Logits, targets: Targets, task: Task) -> float:
+def mean_loss(logits: Logits, targets: Targets, task: Task) -> float:
     """An image's mean loss: squared error, or the log-loss of a softmax or of one sigmoid for each tag."""
     if task == "regression":
         return float(np.mean((logits - targets) ** 2))
@@ -70,7 +70,7 @@ class AccuracyMeasure:
     def judge(self, logits: Logits, targets: Targets) -> dict[str, float]:
         """Accuracy in percent, and the loss."""
         logits = logits.astype(np.float64)
-        return {"accuracy": 100 * self.share(logits, targets), "loss": _loss(logits, targets, self.task)}
+        return {"accuracy": 100 * self.share(logits, targets), "loss": mean_loss(logits, targets, self.task)}
 
 
 MEASURES = {

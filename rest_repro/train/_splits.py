@@ -33,6 +33,12 @@ class Examples:
     def has_numbers(self) -> bool:
         return self.targets.dtype != bool
 
+    def labels(self, task: Task) -> Targets:
+        """The targets in the form that `Annotations.targets` gives."""
+        if task == "classification":
+            return self.targets.argmax(1)
+        return self.targets[:, 0] if task == "regression" else self.targets
+
     def take(self, rows: Sequence[int]) -> "Examples":
         groups = self.groups and tuple(self.groups[row] for row in rows)
         return Examples(tuple(self.images[row] for row in rows), self.targets[list(rows)], groups)

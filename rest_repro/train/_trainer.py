@@ -26,7 +26,6 @@ from rest_repro.train._recipes import RECIPES
 from rest_repro.train._search import TrainingRun
 from rest_repro.train._splits import Examples
 
-
 _LOSSES: dict[Task, Callable[[Tensor, Tensor], Tensor]] = {
     "classification": functional.cross_entropy,
     "multilabel": functional.binary_cross_entropy_with_logits,
@@ -55,9 +54,10 @@ class Trainer:
         if self._device.type == "cuda" and self._device.index is None:
             self._device = torch.device("cuda", torch.cuda.current_device())
         side = config.image_size
-        self._network = _load(spec, weights, side)
+        # A transformer's position embeddings are resized to the size that it is loaded for.
+        self.network = load_unchanged(spec, weights, side if spec.published else None)
         self._geometry = (
-            Geometry((side, side), side, "bicubic") if side else self._network.geometry(preprocess)
+            Geometry((side, side), side, "bicubic") if side else self.network.geometry(preprocess)
         )
         with self._torch_settings():
             self._width, self._layout = self._width_and_layout()
@@ -75,7 +75,7 @@ class Trainer:
 
     def _start(self, run: TrainingRun, train: Examples, head: Sequence[NDArray]) -> Classifier:
         self._seed(run, 0)
-        model = Classifier(self._network, self._width, train.targets.shape[1], self._layout)
+        model = Classifier(self.network, self._width, train.targets.shape[1], self._layout)
         if train.has_numbers:
             model.offset, model.unit = float(train.targets.mean()), float(train.targets.std()) or 1.0
         if head:
@@ -141,9 +141,14 @@ class Trainer:
     def _on_device(self, array: NDArray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer) -> None:
+    def keep(self, checkpoint: str, model: Classifier) -> None:
+        """Store a finished model, which `fit` then gives back untouched."""
+        self._save(checkpoint, model, None)
+
+    def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer | None) -> None:
         buffer = io.BytesIO()
-        state = {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "losses": model.losses}
+        momenta = optimiser and optimiser.state_dict()
+        state = {"model": model.state_dict(), "optimiser": momenta, "losses": model.losses}
         torch.save(state, buffer)
         self._store.write(checkpoint, None, {"state": np.frombuffer(buffer.getbuffer(), np.uint8)})
 
@@ -154,20 +159,21 @@ class Trainer:
             return 0
         state = torch.load(io.BytesIO(saved.arrays["state"].tobytes()), map_location="cpu", weights_only=True)
         model.load_state_dict(state["model"])
-        optimiser.load_state_dict(state["optimiser"])
+        if state["optimiser"]:
+            optimiser.load_state_dict(state["optimiser"])
         model.losses = state["losses"]
         return len(model.losses)
 
     def _width_and_layout(self) -> tuple[int, torch.memory_format]:
         """The width of the features, and the quickest memory layout that the network can train in."""
         # A transformer's patch embedding is a convolution, but gains nothing.
-        if sum(isinstance(layer, nn.Conv2d) for layer in self._network.module.modules()) > 1:
+        if sum(isinstance(layer, nn.Conv2d) for layer in self.network.module.modules()) > 1:
             with suppress(RuntimeError):  # such as a `view` of the feature maps
                 return self._try_layout(torch.channels_last), torch.channels_last
         return self._try_layout(torch.contiguous_format), torch.contiguous_format
 
     def _try_layout(self, layout: torch.memory_format) -> int:
-        model = Classifier(self._network, 1, 1, layout).to(self._device).train()
+        model = Classifier(self.network, 1, 1, layout).to(self._device).train()
         features = model.features(self._on_device(np.zeros((2, *self._geometry.size, 3), np.uint8)))
         if not features.requires_grad:
             raise ModelError(f"No gradient reaches the layers of {self._name}. Use truth=probe for it.")
@@ -214,10 +220,10 @@ class Trainer:
         return ModelError(f"{self._name} cannot be trained on {height}x{width} images ({cause}). {remedy}")
 
 
-def _load(spec: models.ModelSpec, weights: models.Weights, side: int | None) -> models.Network:
-    # A transformer's position embeddings are resized to the size that it is loaded for.
-    resized = replace(spec, size=side) if side and spec.published else spec
-    network = models.load(resized, weights)
+def load_unchanged(
+    spec: models.ModelSpec, weights: models.Weights, side: int | None = None
+) -> models.Network:
+    network = models.load(replace(spec, size=side or spec.size), weights)
     if weights.files and models.locate(spec, download=False).fingerprint != weights.fingerprint:
-        raise ModelError(f"The weights of {spec.name} changed during the run. Fine-tune a copy of them.")
+        raise ModelError(f"The weights of {spec.name} changed during the run. Use a copy of them.")
     return network

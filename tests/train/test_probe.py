@@ -16,9 +16,10 @@ from rest_repro._presets import read_preset
 from rest_repro._store import cache_usage, clear_cache
 from rest_repro.inputs import DataSpec, _decode
 from rest_repro.train import TruthConfig, _probe, open_splits
-from rest_repro.train._linear import Logistic
+from rest_repro.train._linear import LeastSquares, Logistic
 
 PROBE = TruthConfig("probe")
+SHORT = TruthConfig(**read_preset("truth", "short") | {"image_size": 32})
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
@@ -168,3 +169,30 @@ def test_a_cached_cell_needs_no_torch(cell, target, tmp_path):
     cold = [cell(TruthConfig(**values), model) for values in configs]
     command = [sys.executable, "-c", WARM, model, target, json.dumps(configs)]
     assert json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout) == cold
+
+
+@pytest.mark.parametrize("config", [PROBE, SHORT])
+@pytest.mark.parametrize(
+    ("task", "measure"), [("tags", "mean average precision"), ("numbers", "R² in percent")]
+)
+def test_tags_and_numbers_are_learnt_in_their_usual_measures(cell, target, config, task, measure):
+    labels = {"tags": ["red;warm", "green", "blue;warm"], "numbers": [1000.5, 1200.25, 1400.75]}[task]
+    rows = [
+        f"{path.relative_to(target)},{labels[int(path.parent.name[-1])]},{path.parent.parent.name}"
+        for path in sorted(target.rglob("*.png"))
+    ]
+    (target / "labels.csv").write_text("\n".join(["path,label,split", *rows]))
+    kind = "multilabel" if task == "tags" else "regression"
+    result = cell(config, data=DataSpec(kind="folder", path=str(target / "labels.csv"), task=kind))
+    assert (result["measure"], result["images"]["test"]) == (measure, 15)
+    assert result["accuracy"] > (80 if config is PROBE or task == "tags" else 30)  # guessing gets 42, and 0
+
+
+def test_the_probe_of_numbers_is_ridge_regression():
+    generator = np.random.default_rng(0)
+    features, numbers = generator.normal(size=(30, 5)) * 40 + 9, generator.normal(size=(30, 1)) + 100
+    model = LeastSquares(features, numbers)
+    model.fit(0.1)
+    design = (features - features.mean(0)) / np.sqrt(features.var(0).sum())
+    weights = np.linalg.solve(design.T @ design / 30 + 0.1 * np.eye(5), design.T @ numbers / 30)
+    np.testing.assert_allclose(model.logits(features), design @ weights + numbers.mean())
