@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES = """examples:
   rest-rank ~/photos
+  rest-rank ~/photos --finetune 2 --save-model model/
   rest-rank labels.xlsx --label-column grade --group-column patient --dry-run
   rest-rank labels.csv --models 'timm:convnext_t*' facebook/dinov2-small
   rest-rank ~/photos --models small timm:resnet18@runs/epoch=3.ckpt --metrics logme rest
@@ -80,6 +81,11 @@ def _parser() -> _Parser:
         "--save-embeddings",
         metavar="DIR",
         help="keep the features, to rank them again without models or images",
+    )
+
+    add("--save-model", metavar="DIR", help="keep the recommended model, with a head fitted to your labels")
+    add(
+        "--finetune", metavar="N", type=int, help="fine-tune the first N briefly; --save-model keeps the best"
     )
 
     add = parser.add_argument_group("reading").add_argument
@@ -171,6 +177,8 @@ def _rank(options: dict[str, Any]) -> None:
         answer = plan.to_dict() if dry_run else _run(plan, options)
     if as_json:
         print(json.dumps(answer, indent=1))
+    if (answer.get("trained") or {}).get("problem"):
+        raise SystemExit(1)
 
 
 def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:
@@ -190,6 +198,8 @@ def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:
     if "save_embeddings" in options:
         print(f"Embeddings: {options['save_embeddings']}")
     answer = ranking.to_dict()
+    if answer["trained"] and answer["trained"]["saved"]:
+        print(f"Model: {Path(options['save_model'], 'README.md')} says how to load it")
     return answer | {"data": answer["data"] or plan.to_dict()["data"], "result_folder": str(out)}
 
 

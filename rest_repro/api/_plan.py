@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rest_repro.api._ranking import Ranking
-from rest_repro.inputs import Annotations, DataSummary, some
+from rest_repro.api._trained import Request
+from rest_repro.inputs import Annotations, DataSummary, counted, some
 from rest_repro.report import describe_lines
 from rest_repro.run import Study, describe_downloads
 from rest_repro.scoring import roles_of, why_not
@@ -20,6 +21,7 @@ class Plan:
     _reading: DataSummary
     _annotations: Annotations
     _study: Study
+    _training: Request
     run: Callable[[], Ranking]
 
     def to_dict(self) -> dict[str, Any]:
@@ -44,3 +46,7 @@ class Plan:
         if "target" in roles:
             drawn = min(images, settings.sample_size(known.class_count))
             yield f"Images for ReST: {drawn:,}, beside the source '{settings.source}'."
+        if count := min(self._training.finetune, len(hub.specs)):
+            yield f"To fine-tune: the first {counted(count, 'model')}."
+        if self._training.folder:
+            yield f"To save in {self._training.folder}: the {'best' if count else 'recommended'} model."

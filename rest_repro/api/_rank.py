@@ -19,7 +19,7 @@ from rest_repro._records import (
     Settings,
     whole_number,
 )
-from rest_repro.api import _options
+from rest_repro.api import _options, _trained
 from rest_repro.api._embeddings import Embeddings
 from rest_repro.api._options import DefaultNumber, DefaultText, given, is_given
 from rest_repro.api._plan import Plan
@@ -67,6 +67,8 @@ def rank(
     ground_truth: str | os.PathLike[str] | None = None,
     out: Folder | None = None,
     save_embeddings: Folder | None = None,
+    save_model: Folder | None = None,
+    finetune: int = 0,
     verbose: bool = False,
     dry_run: bool = False,
 ) -> Any:
@@ -105,6 +107,8 @@ def rank(
         ground_truth: A table of fine-tuned accuracies to check the scores against.
         out: Where to write a result folder. Nothing is written by default.
         save_embeddings: Where to save the features of the images drawn, for any metric to rank later.
+        save_model: Where to save the recommended model with its fitted head, for its own library to load.
+        finetune: How many of the first models to fine-tune briefly. `save_model` then keeps the best.
         verbose: Makes the printed ranking show every metric and note.
         dry_run: Loads no model, and returns a plan: print it, take its `to_dict()`, or `run()` it.
 
@@ -140,9 +144,9 @@ def rank(
     )
     if embeddings_folder:
         check_replaceable(embeddings_folder, hub.model_labels)
-    plan = Plan(
-        summary, annotations, study, partial(_run_and_write, study, result_folder, embeddings_folder, verbose)
-    )
+    training = _trained.request_of(save_model, finetune, study, [result_folder, embeddings_folder])
+    run = partial(_run_and_write, study, result_folder, embeddings_folder, training, verbose)
+    plan = Plan(summary, annotations, study, training, run)
     if dry_run:
         return plan
     log.info("%s", describe_lines(summary.lines()))
@@ -256,9 +260,21 @@ def _started(study: Study) -> Study:
     return study
 
 
-def _run_and_write(study: Study, results: Path | None, embeddings: Path | None, verbose: bool) -> Ranking:
+def _run_and_write(
+    study: Study, results: Path | None, embeddings: Path | None, training: _trained.Request, verbose: bool
+) -> Ranking:
+    """The ranking is written before any training, which may be stopped."""
+    study = _started(_trained.with_test_split(study) if training.finetune else study)
+    ranking = _rank_and_write(study, results, embeddings, verbose)
+    if training:
+        ranking = Ranking(_trained.train_and_save(study, ranking.results, training), verbose=verbose)
+        if results:
+            ranking.save(results)
+    return ranking
+
+
+def _rank_and_write(study: Study, results: Path | None, embeddings: Path | None, verbose: bool) -> Ranking:
     """Embeddings are saved before they are scored, unless they go inside the result folder."""
-    study = _started(study)
     (hub,) = study.hubs
     if embeddings and not hub.embedded:
         study = replace(study, hubs=[replace(hub, specs=(), embedded=embed_study(study, every_image=False))])

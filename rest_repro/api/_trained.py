@@ -95,7 +95,7 @@ def train_and_save(study: Study, results: Results, request: Request) -> Results:
     names = list(standings(results, verdict)["model"][: request.finetune]) or [verdict.recommended]
     failures: dict[str, str] = {}
     if names[0] is None:
-        trained.problem = "No model was saved, since the ranking recommends none."
+        trained.problem = "The ranking recommends no model, so none was saved."
     else:
         with model_boundary(names[0], failures):
             training = _Training(study, names)
@@ -109,6 +109,8 @@ def train_and_save(study: Study, results: Results, request: Request) -> Results:
                 trained.sentences.append(f"Saved {training.save(request.folder, name, finetuned, quality)}.")
                 trained.saved = name
         trained.problem = failures.get(names[0])
+    if trained.problem:
+        log.warning("%s", trained.problem)
     return replace(results, manifest=results.manifest | {"trained": asdict(trained)})
 
 

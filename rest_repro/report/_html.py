@@ -12,6 +12,7 @@ from rest_repro._records import MEASURED, REPORTED
 from rest_repro.analysis import Analysis, rest_z_scores
 from rest_repro.report._gaps import gap_lines
 from rest_repro.report._standings import readable, standings
+from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, Verdict, manifest_of
 
 _ROLES = {
@@ -47,6 +48,7 @@ def ranking_page(results: Results, verdict: Verdict) -> str:
     return _template("page").render(
         manifest=manifest,
         table=text,
+        trained=trained_table(manifest),
         gaps=gap_lines(manifest),
         estimate=estimate,
         chosen=labels[verdict.recommended or table["model"].iloc[0]],
@@ -69,6 +71,7 @@ def ranking_fragment(results: Results, verdict: Verdict) -> str:
     return _template("summary").render(
         manifest=manifest,
         table=readable(standings(results, verdict), manifest, hub, verdict),
+        trained=trained_table(manifest),
         gaps=gap_lines(manifest),
     )
 

@@ -1,5 +1,6 @@
 """A ranking as plain values, for scripts. docs/ranking.md gives the keys."""
 
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -37,6 +38,7 @@ def ranking_as_dict(results: Results, verdict: Verdict) -> dict[str, Any]:
         "shortlist": verdict.shortlist,
         "verdict": verdict.sentences,
         "models": models,
+        "trained": manifest.trained and asdict(manifest.trained),
         "notes": manifest.notes,
         "not_measured": gap_lines(manifest),
     }

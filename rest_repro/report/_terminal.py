@@ -9,6 +9,7 @@ from rest_repro._records import MEASURED
 from rest_repro.report._formats import frame_as_text, wrapped
 from rest_repro.report._gaps import gap_lines
 from rest_repro.report._standings import readable, score_table, standings
+from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, Verdict, manifest_of
 
 _MOST_NAMED = 10
@@ -64,7 +65,15 @@ def _ranking(results: Results, verdict: Verdict, *, verbose: bool) -> list[str]:
         f"Models for {manifest.targets[0]}, best first under {lead} ({MEASURED})",
         frame_as_text(readable(table, manifest, hub, verdict, verbose=verbose)),
         describe_lines([*verdict.sentences, *(verdict.details if verbose else ())]),
+        *_trained(manifest),
     ]
+
+
+def _trained(manifest: Manifest) -> Iterator[str]:
+    if (table := trained_table(manifest)) is not None:
+        yield frame_as_text(table, left=("Model", "Trained"))
+    if manifest.trained:
+        yield describe_lines(manifest.trained.lines)
 
 
 def _rankings(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:

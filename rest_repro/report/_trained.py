@@ -2,11 +2,13 @@
 
 import pandas as pd
 
-from rest_repro.results import Manifest, Trained
+from rest_repro.results import Manifest
 
 
-def trained_table(trained: Trained, manifest: Manifest) -> pd.DataFrame:
-    """Has no rows where nothing was fine-tuned."""
+def trained_table(manifest: Manifest) -> pd.DataFrame | None:
+    trained = manifest.trained
+    if not trained or not trained.candidates:
+        return None
     (hub,) = manifest.hubs.values()
     rows = [
         (
@@ -16,4 +18,4 @@ def trained_table(trained: Trained, manifest: Manifest) -> pd.DataFrame:
         )
         for one in trained.candidates
     ]
-    return pd.DataFrame(rows, columns=["Model", "Trained", "Validation", "Test"])
+    return pd.DataFrame(rows, columns=["Model", "Trained", "Validation", f"Test {trained.measure}"])

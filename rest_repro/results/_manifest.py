@@ -94,6 +94,11 @@ class Estimate(_InMeasure):
     curve: list[tuple[int, float]]  # the value by the number of labelled images
     weakest: dict[str, float]  # the classes of least recall, or the tags of least average precision
 
+    def with_interval(self) -> str:
+        return f"{self.text(self.value)} ({self.text(self.low)} to {self.text(self.high)})".replace(
+            "% to", " to"
+        )
+
 
 @dataclass
 class Candidate:
@@ -115,10 +120,9 @@ class Trained(_InMeasure):
     saved: str | None = None  # the model's name
     problem: str | None = None  # why what was asked for could not be done
 
-    def with_interval(self) -> str:
-        return f"{self.text(self.value)} ({self.text(self.low)} to {self.text(self.high)})".replace(
-            "% to", " to"
-        )
+    @property
+    def lines(self) -> list[str]:
+        return [*self.sentences, *filter(None, [self.problem])]
 
 
 @dataclass

@@ -123,7 +123,7 @@ def crop_and_flip(image: Image.Image, geometry: Geometry, generator: np.random.G
 
 
 def jitter(image: Image.Image, geometry: Geometry, generator: np.random.Generator) -> Pixels:
-    """Most of what the network sees at test time. Never mirrored, since a user's labels may tell left from right."""
+    """Most of what the network sees at test time. Never mirrored: labels may tell left from right."""
     seen = Image.fromarray(fit(image, geometry))
     box = random_box(*seen.size, generator, _JITTER_AREAS)
     return np.asarray(seen.resize(seen.size, Image.Resampling.BICUBIC, box))

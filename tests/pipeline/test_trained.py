@@ -1,0 +1,211 @@
+"""`--save-model` and `--finetune`, as a user calls them. tests/train/test_export.py covers each library."""
+
+import json
+import logging
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.torch import load_file
+from toys import class_folders, picture, small_network
+
+import rest_repro
+from rest_repro import RestError, rank, read_results
+from rest_repro._presets import read_preset
+from rest_repro._store import clear_cache
+from rest_repro.cli import main
+from rest_repro.metrics import fit_head
+from rest_repro.train import _fitted
+from rest_repro.train._trainer import Trainer
+
+QUICK = {"metrics": "ridge", "source": "none", "resamples": 0}
+LABELS = {
+    "classification": ["red", "green", "blue"],
+    "multilabel": [["red", "warm"], ["green"], ["blue", "warm"]],
+    "regression": [1000.5, 1200.25, 1400.75],
+}
+
+
+@pytest.fixture(autouse=True)
+def few_steps(monkeypatch):
+    recipe = read_preset("truth", "short") | {"steps": 6, "checkpoint_seconds": 0}
+    monkeypatch.setattr(_fitted, "read_preset", lambda *_: recipe)
+
+
+@pytest.fixture
+def hub(checkpoints):
+    return [f"{name}#size=32" for name in checkpoints[:2]]
+
+
+@pytest.fixture
+def split(tmp_path):
+    class_folders(tmp_path / "split/train", each=10)
+    class_folders(tmp_path / "split/test", each=4, seed=1)
+    return tmp_path / "split"
+
+
+@pytest.fixture
+def trained_on(monkeypatch):
+    """The names of the images of each fine-tuning."""
+    seen, fit = [], Trainer.fit
+
+    def recording(self, run, train, *more):
+        seen.append({image.name for image in train.images})
+        return fit(self, run, train, *more)
+
+    monkeypatch.setattr(Trainer, "fit", recording)
+    return seen
+
+
+def predictor(folder):
+    """The README's own function, which here gives the scores too."""
+    lines = Path(folder, "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]
+    scope = {}
+    exec(lines.replace('"."', repr(str(folder))).replace("    return ", "    return scores, "), scope)
+    return scope["predict"]
+
+
+def tinted(folder, task, count=30):
+    folder.mkdir()
+    paths = [folder / f"{index}.png" for index in range(count)]
+    for index, path in enumerate(paths):
+        picture(index, index).save(path)
+    return paths, [LABELS[task][index % 3] for index in range(count)]
+
+
+@pytest.mark.parametrize("task", LABELS)
+def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, tmp_path, task):
+    paths, labels = tinted(tmp_path / "images", task)
+    answer = rank(paths, hub, labels=labels, task=task, save_model="model", **QUICK).to_dict()
+    assert answer["trained"]["saved"] == answer["recommended"] is not None
+    features = rest_repro.embed(paths, hub, source="none")[answer["recommended"]]
+    targets = {
+        "classification": [sorted(LABELS[task]).index(label) for label in labels],
+        "multilabel": [[tag in str(tags) for tag in ("blue", "green", "red", "warm")] for tags in labels],
+        "regression": labels,
+    }[task]
+    expected = fit_head(features, targets, task).outputs(features) - 0.5 * (task == "multilabel")
+    scores, answers = zip(*map(predictor("model"), paths), strict=True)
+    np.testing.assert_allclose(np.stack(scores), expected, atol=0.1 * np.std(expected))
+    assert task == "regression" or sum(a == b for a, b in zip(answers, labels, strict=True)) > 24
+    (estimate,) = (one["estimate"] for one in answer["models"] if one["name"] == answer["recommended"])
+    printed = f"{estimate['value']:.2f}" if task == "regression" else f"{estimate['value']:.1f}%"
+    assert f"{estimate['measure']} is {printed}" in Path("model/README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("task", LABELS)
+def test_without_a_test_split_one_is_set_aside_before_the_ranking(hub, tmp_path, trained_on, task):
+    paths, labels = tinted(tmp_path / "images", task)
+    ranking = rank(paths, hub, labels=labels, task=task, finetune=1, **QUICK)
+    ranked = set(ranking.results.manifest["images"]["data"])
+    assert len(ranked) == 24
+    assert trained_on[0] < ranked
+    assert "6 images are set aside" in str(ranking)
+    candidates = ranking.to_dict()["trained"]["candidates"]
+    assert [one["finetuned"] for one in candidates] == [False, True]
+    assert all(np.isfinite([one["validation"], one["test"]]).all() for one in candidates)
+
+
+def test_the_test_split_chooses_nothing(hub, split):
+    def candidates():
+        return rank(split, hub, finetune=9, **QUICK).to_dict()["trained"]["candidates"]
+
+    before = candidates()
+    for old, new in [("class0", "spare"), ("class1", "class0"), ("class2", "class1"), ("spare", "class2")]:
+        (split / "test" / old).rename(split / "test" / new)
+    after = candidates()
+    assert len(before) == 4
+    assert all(old.pop("test") > new.pop("test") for old, new in zip(before, after, strict=True))
+    assert before == after
+
+
+def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, monkeypatch):
+    monkeypatch.setattr(_fitted.LinearHead, "outputs", lambda _, features: np.zeros((len(features), 3)))
+    trained = rank(split, hub[:1], finetune=1, save_model="model", **QUICK).to_dict()["trained"]
+    (best,) = (one for one in trained["candidates"] if one["chosen"])
+    assert best["finetuned"]
+    predict, paths = predictor("model"), list(split.glob("test/*/*.png"))
+    assert 100 * np.mean([predict(path)[1] == path.parent.name for path in paths]) == pytest.approx(
+        best["test"]
+    )
+    old = load_file(hub[0].partition("@")[2].partition("#")[0])
+    first = next(key for key in sorted(old) if old[key].ndim == 4)
+    assert not old[first].equal(load_file("model/model.safetensors")[first])
+
+
+def test_a_stopped_fine_tuning_goes_on_and_a_finished_one_is_not_repeated(hub, split, monkeypatch, caplog):
+    steps, save = [], Trainer._save
+
+    def stopping(self, checkpoint, model, optimiser):
+        save(self, checkpoint, model, optimiser)
+        steps.extend([len(model.losses)] if optimiser else [])
+        if steps == [1, 2]:
+            raise KeyboardInterrupt
+
+    def run():
+        return rank(split, hub[:1], finetune=1, out="results", **QUICK).to_dict()["trained"]
+
+    monkeypatch.setattr(Trainer, "_save", stopping)
+    monkeypatch.setattr(logging.getLogger("rest_repro"), "propagate", True)
+    with caplog.at_level("INFO", "rest_repro"), pytest.raises(KeyboardInterrupt):
+        run()
+    assert "for 6 steps of 16 images: about" in caplog.text
+    assert len(read_results("results").scores)
+    resumed = run()
+    assert run() == resumed
+    assert steps == [1, 2, 3, 4, 5, 6]
+    clear_cache(downloads=False)
+    assert run() == resumed
+
+
+def test_the_command_shows_it_everywhere_and_may_keep_all_in_one_folder(hub, split, capsys):
+    (split / "test/class0/cut.png").write_bytes((split / "test/class0/0.png").read_bytes()[:300])
+    shutil.copy(split / "train/class1/0.png", split / "test/class1/copy.png")
+    arguments = [str(split), "--models", *hub, "--metrics", "ridge", "--finetune", "1", "--out", "all"]
+    arguments += ["--save-model", "all/model", "--save-embeddings", "all/features"]
+    main([*arguments, "--dry-run"])
+    assert "To fine-tune: the first 1 model." in capsys.readouterr().out
+    assert not Path("all").exists()
+    for _ in range(2):
+        main([*arguments, "--json"])
+        printed = capsys.readouterr()
+    assert json.loads(printed.out)["trained"] == read_results("all").manifest["trained"]
+    for text in (printed.err, Path("all/report.html").read_text(encoding="utf-8")):
+        for part in (
+            "Test accuracy",
+            "linear head",
+            "13 test images chose",
+            "copies of 1 test image",
+        ):
+            assert part in " ".join(text.split())
+    assert predictor("all/model")(split / "train/class2/0.png")[1] == "class2"
+    assert len(rest_repro.read_embeddings("all/features").models) == 2
+
+
+def test_nothing_is_saved_where_nothing_was_learnt(hub, tmp_path, capsys):
+    for index in range(24):
+        (folder := tmp_path / "noise" / f"class{index % 2}").mkdir(parents=True, exist_ok=True)
+        picture(index).save(folder / f"{index}.png")
+    with pytest.raises(SystemExit, match="1"):
+        main([str(tmp_path / "noise"), "--models", *hub, "--metrics", "ridge", "--save-model", "model"])
+    assert "recommends no model" in capsys.readouterr().out
+    assert not Path("model").exists()
+    assert len(list(Path("outputs").glob("*/report.html"))) == 1
+
+
+def test_what_cannot_be_done_is_refused_before_any_work(hub, labelled, flat, forwarded):
+    Path("mine").mkdir()
+    Path("mine/thesis.txt").touch()
+    arrays = rest_repro.Embeddings.from_arrays({"a": np.eye(6)}, labels=[0, 1] * 3)
+    for images, options, cause in [
+        (flat, {"models": hub, "finetune": 1}, "needs labels"),
+        (arrays, {"save_model": "model"}, "embeddings hold neither"),
+        (labelled, {"models": hub, "finetune": -1}, "finetune"),
+        (labelled, {"models": hub, "save_model": "mine"}, "holds other files"),
+        (labelled, {"models": hub, "save_model": "same", "out": "same"}, "folder of its own"),
+        (labelled, {"models": [small_network(0)], "save_model": "model"}, "module of your own"),
+    ]:
+        with pytest.raises(RestError, match=cause):
+            rank(images, **options)
+    assert not forwarded
