@@ -3,6 +3,8 @@
 import fnmatch
 import functools
 import importlib.metadata
+import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ from rest_repro._errors import InputError, unknown_name
 from rest_repro._store import cache_root, remembered
 
 CATALOG_VERSION = 2
+SHIPPED_RELEASES = Path(__file__).with_name("timm_releases.json")  # by experiments/build_catalogue.py
 WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")  # which torchvision may count, and we do not load
 
 
@@ -32,11 +35,18 @@ def library_version(distribution: str) -> str:
 
 def release_of(backend: str, name: str) -> Release:
     """The published weights of a full name."""
-    return Release(*_catalog(backend, cache_root())["releases"][name])
+    return Release(*(_shipped(backend).get(name) or _catalog(backend, cache_root())["releases"][name]))
+
+
+def is_published(backend: str, name: str) -> bool:
+    """Whether the installed library has weights under this full name."""
+    return name in _shipped(backend) or name in _catalog(backend, cache_root())["releases"]
 
 
 def full_name(backend: str, name: str, *, pretrained: bool) -> str:
     """The name as the library spells it; if `pretrained`, with the tag of its default weights."""
+    if name in _shipped(backend):
+        return name
     catalog = _catalog(backend, cache_root())
     defaults, releases = catalog["defaults"], catalog["releases"]
     spelling = {known.lower(): known for known in (*defaults, *releases)}
@@ -68,6 +78,20 @@ def matching_names(backend: str, pattern: str) -> list[str]:
     if not names:
         raise unknown_name(f"{backend} pattern", pattern, catalog["defaults"])
     return names
+
+
+@functools.cache
+def _shipped(backend: str) -> dict[str, Any]:
+    """The releases that are known without importing the library, which takes seconds."""
+    if backend != "timm":
+        return {}
+    shipped = json.loads(SHIPPED_RELEASES.read_bytes())
+    installed, listed = (
+        [int(part) for part in re.findall(r"\d+", version)[:3]]
+        for version in (library_version("timm"), shipped["timm"])
+    )
+    # timm keeps its names, but an older one lacks some.
+    return shipped["releases"] if installed >= listed else {}
 
 
 @functools.cache
