@@ -14,7 +14,7 @@ from rest_repro.features._embedded import Embedded, EmbeddedModel
 from rest_repro.features._execution import Execution, exact_float32
 from rest_repro.features._extractor import Extractor, ModelError, UnreadableImages
 from rest_repro.features._head import Head
-from rest_repro.features._pace import Pace, pace_of
+from rest_repro.features._pace import Pace, architecture_latency, pace_of
 from rest_repro.features._pixels import PIXEL_FILE_BYTES, PixelStore
 from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples, Sampling, resampled
 from rest_repro.features._saved import (

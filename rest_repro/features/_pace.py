@@ -39,6 +39,14 @@ def pace_of(spec: models.ModelSpec, preprocess: str, execution: Execution, *, tr
     return found and Pace(*found)
 
 
+def architecture_latency(spec: models.ModelSpec, execution: Execution) -> float:
+    """Seconds for one image, measured as for a model in a ranking, but without a download."""
+    from rest_repro.features._latency import latency
+
+    device, network = execution.torch_device(), models.load_for_timing(spec)
+    return latency(network.module, network.native.size, device)
+
+
 def _tried(spec: models.ModelSpec, preprocess: str, execution: Execution) -> Pace:
     from rest_repro.features._engine import Engine
 

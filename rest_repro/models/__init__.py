@@ -3,6 +3,7 @@
 `parse_models` reads names, `locate` finds the files and `load` builds the network. Only the last needs torch.
 """
 
+from rest_repro.models._catalog import is_published, library_version
 from rest_repro.models._facts import architecture_key, load_for_timing, parameter_count, torchvision_accuracy
 from rest_repro.models._locate import download_sizes, locate
 from rest_repro.models._network import Network, load
