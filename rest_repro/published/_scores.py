@@ -70,7 +70,7 @@ def _values(sheet: Sheet, targets: Sequence[str]) -> list[Value]:
     columns = sheet.number_columns(besides=keys.values())
     facts = [at for at in columns if role_of(sheet.header[at]) in ("accuracy", "parameters", "imagenet")]
     named = sheet.target_columns(targets)
-    if keys["model"] is None and score is not None:
+    if keys["model"] is None and (score is not None or facts):
         raise InputError(f"line {sheet.line} has no column named model. {_LAYOUTS}")
     if keys["model"] is None:
         across = "model"

@@ -29,6 +29,7 @@ SAME = {
     "gaps": TABLE + "new,birds,\nnew,cars,-inf\n",
 }
 REFUSED = {
+    "target,accuracy,mine\nbirds,81.2,0.4\ncars,70,0.5\n": "no column named model",
     TABLE.replace("12\n", "#NUM!\n"): "line 5, cars, mine: '#NUM!' is not a number",
     TABLE + "net,birds,0.3\n": "mine of net on birds is 0.25 on line 2 and 0.3 on line 6",
     'model,target,mine\nnet,birds,"1,234"\nvit,birds,900\n': "1,234 could be 1234 or 1.234",
