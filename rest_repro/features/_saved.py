@@ -95,10 +95,12 @@ def check_replaceable(folder: Path, models: Collection[str]) -> None:
 
 
 def is_saved(embedded: Embedded, folder: Path) -> bool:
-    """Whether the folder is intact, and holds these models' features of these images."""
+    """Whether the folder is intact and up to date, and holds these models' features of these images."""
     try:
         saved = _checked_manifest(folder)
     except InputError:
+        return False
+    if saved.format_version < EMBEDDINGS_FOLDER.version:
         return False
     stored, sets = {model.name: _identity(model) for model in saved.models}, saved.embedded_sets
     return all(stored.get(model.name) == _identity(model) for model in embedded.models) and all(
@@ -203,13 +205,15 @@ def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _Saved
     tensors = {_WEIGHTS[layer]: matrix for layer, matrix in model.matrices().items()}
     if head:
         tensors[_BIAS] = head.bias
-    arrays, first = [features.penultimate] if head and head.gives(features) else features.arrays().values(), 0
+    if head and head.gives(features):
+        features = Features(features.penultimate, None)
+    arrays, first = features.arrays().values(), 0
     for side, chosen in samples.sets.items():
         rows = slice(first, first := first + len(chosen.images))
         tensors |= {name: array[rows] for name, array in zip(_TENSORS[side], arrays, strict=False)}
     written = folder / "unnamed"
     try:
-        save_file(tensors, written)
+        save_file({name: np.ascontiguousarray(array) for name, array in tensors.items()}, written)
     except SafetensorError as error:  # how it reports a full disk
         raise OSError(str(error)) from error
     written.chmod(folder.stat().st_mode & 0o666)  # safetensors would keep it from the user's group

@@ -3,8 +3,10 @@
 import functools
 import inspect
 import json
+import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
@@ -177,7 +179,8 @@ class _Step:
         except _AbsentError:
             raise
         except Exception as error:
-            raise InputError(f"Your {self._name} failed with {type(error).__name__}: {error}") from error
+            cause = f"{type(error).__name__}: {str(error).strip().rstrip('.')}"
+            raise InputError(f"Your {self._name} failed with {cause}{_line_of(error)}.") from error
 
     def described(self) -> str:
         """The values of its own parameters, as text that tells any two apart."""
@@ -187,6 +190,13 @@ class _Step:
             raise InputError(
                 f"Your {self._name} cannot be cached: its parameters must be numbers, text or lists of them."
             ) from error
+
+
+def _line_of(error: Exception) -> str:
+    """The last line that ran in the file of the user's function, since they will see no traceback."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
 
 
 class _AbsentError(InputError, KeyError):

@@ -3,6 +3,7 @@
 import itertools
 import pkgutil
 import runpy
+import sys
 from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,11 @@ def _imported(reference: str) -> Function:
     place, _, name = reference.rpartition(":")
     try:
         if place.endswith(".py"):
-            function = runpy.run_path(str(Path(place).expanduser())).get(name)
+            path = Path(place).expanduser().absolute()
+            # So that it can import the files beside it. Last, so that none of them hides a package.
+            if str(path.parent) not in sys.path:
+                sys.path.append(str(path.parent))
+            function = runpy.run_path(str(path)).get(name)
         else:
             function = pkgutil.resolve_name(reference)
     except Exception as error:  # the user's module may raise anything while it is imported

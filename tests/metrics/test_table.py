@@ -120,7 +120,7 @@ def test_own_metric_keeps_its_scores_under_the_name_of_any_column(tmp_path):
     table = rest_repro.rank(images, models, metrics=list(functions.values()), resamples=0).to_dataframe()
     assert table["rank"].tolist() == [1, 2]
     for column in columns:
-        assert table.get(f"{column}_2", table[column]).equals(table["rank_2"])
+        assert table[f"{column}_2" if f"{column}_2" in table else column].equals(table["rank_2"])
 
 
 def test_no_metric_at_all_is_refused():

@@ -235,7 +235,32 @@ def test_the_files_open_without_this_package(saved):
     for model in manifest["models"]:
         tensors = load_file(saved / model["file"])
         np.testing.assert_array_equal(tensors["features"], read_embeddings(saved)[model["name"]])
-        assert (tensors["logits"].shape, len(tensors["source_features"])) == ((24, 6), 6)
+        assert len(tensors["source_features"]) == len(manifest["embedded_sets"]["source"]["names"])
+        head = networks(2)[model["name"]][-1]
+        np.testing.assert_array_equal(tensors["classifier_weight"], head.weight.detach())
+        np.testing.assert_array_equal(tensors["classifier_bias"], head.bias.detach())
+
+
+@pytest.mark.parametrize(("precision", "stored"), [("float32", False), ("bfloat16", True)])
+def test_logits_are_stored_only_where_the_head_does_not_give_them_back(labelled, precision, stored):
+    seen = []
+
+    def look(logits):
+        seen.append(logits)
+        return 0
+
+    embeddings = embed(labelled, networks(1), precision=precision)
+    folder = embeddings.save("saved")
+    tensors = load_file(next(folder.glob("*.safetensors")))
+    assert ("logits" in tensors, "source_logits" in tensors) == (stored, stored)
+    for one in (embeddings, folder):
+        rank(one, metrics=look, resamples=0)
+    np.testing.assert_allclose(*seen, atol=1e-6)
+
+
+def test_an_array_is_saved_whatever_its_order_in_memory():
+    array = np.arange(12, dtype="f4").reshape(3, 4).T
+    np.testing.assert_array_equal(read_embeddings(Embeddings.from_arrays({"a": array}).save("a"))["a"], array)
 
 
 def edit_manifest(change):

@@ -157,7 +157,7 @@ def counted(features, power=1):
 
 
 def test_the_cache_follows_code_imports_and_parameters(hydra_main, saved, monkeypatch):
-    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def run(*options, code=COUNTED.format(cache=True), scale=1):  # noqa: B008
@@ -188,6 +188,17 @@ def test_a_failure_is_not_cached(saved):
         scored(saved, "fragile.py:fragile")
     Path("number").write_text("3")
     assert set(scored(saved, "fragile.py:fragile")["fragile"]) == {3}
+
+
+def test_a_file_imports_its_neighbours_and_a_failure_names_its_line(saved, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("code").mkdir()
+    Path("code/plugin_neighbour.py").write_text("def product(rows):\n    return rows @ rows")
+    Path("code/broken.py").write_text(
+        "from plugin_neighbour import product\n\ndef broken(features):\n    return product(features)"
+    )
+    with pytest.raises(RestError, match=r"ValueError: matmul.*\(broken\.py, line 4\)"):
+        scored(saved, "code/broken.py:broken")
 
 
 def scaled(features, by=1):

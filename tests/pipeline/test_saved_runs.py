@@ -96,6 +96,13 @@ def test_a_second_save_adds_what_is_missing_and_replaces_nothing_else(hydra_main
     assert (saved / "custom/first/manifest.json").stat().st_mtime_ns == kept
 
 
+def test_a_second_save_renews_an_older_format(hydra_main, command, saved):
+    manifest = saved / "custom/first/manifest.json"
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 1'))
+    hydra_main(*command, "k=4", "repeats=2", "metrics=none", "save_embeddings=saved")
+    assert '"format_version": 2' in manifest.read_text()
+
+
 def test_a_sample_that_was_not_saved_costs_only_its_metric(hydra_main, saved):
     output = hydra_main("embeddings=saved", "seed=7", "resamples=0", "metrics.names=[rest,logme]", "out=out")
     assert set(scores("out")["metric"]) == {"logme"}

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rest_repro import rank, read_embeddings
+from rest_repro import RestError, rank, read_embeddings, read_results
 
 VERSION_1 = Path(__file__).parents[1] / "formats" / "embeddings" / "v1"
+VERSION_2 = VERSION_1.with_name("v2")
 
 
 def test_version_1_of_images_keeps_its_rows_and_its_scores():
@@ -34,3 +35,30 @@ def test_version_1_of_arrays_keeps_its_features_numbers_and_groups():
     np.testing.assert_array_equal(embeddings["b"], np.eye(6))
     assert embeddings.labels.tolist() == [0.5, 1, 1.5, 2, 2.5, 3]
     assert embeddings.groups.tolist() == list("xxyyzz")
+
+
+def test_version_1_says_that_it_holds_no_weights():
+    with pytest.raises(RestError, match="weights, which these embeddings do not hold"):
+        rank(VERSION_1 / "images", metrics=lambda weights: 0)
+
+
+def test_version_2_gives_the_scores_that_its_images_gave(hydra_main, tmp_path):
+    metrics = "metrics.names=[rest,leep,logme]"
+    hydra_main(f"embeddings={VERSION_2}", metrics, "repeats=2", "resamples=0", f"out={tmp_path / 'out'}")
+    scores = read_results(tmp_path / "out").scores
+    assert set(zip(scores["hub"], scores["target"], scores["source"], strict=True)) == {
+        ("toys", "shapes", "pile")
+    }
+    found = scores.groupby(["metric", "seed"])["score"].agg(list)
+    assert found["rest", 0] == pytest.approx([0.111683, -0.623425, 0.511742], abs=1e-4)
+    assert found["rest", 1] == pytest.approx([0.135, -0.647227, 0.512227], abs=1e-4)
+    assert found["leep", 0] == pytest.approx([-1.091679], abs=1e-5)
+    assert found["logme", 0] == pytest.approx([-0.405881, -0.485229, -0.043752], abs=1e-4)
+
+
+def test_version_2_keeps_the_layers_weights():
+    def numbers(weights):
+        return sum(matrix.size for matrix in weights.values())
+
+    table = rank(VERSION_2 / "toys" / "shapes", metrics=numbers).to_dataframe().set_index("model")
+    assert table["numbers"].to_dict() == {"linear": 4 * 18 + 6 * 4, "squashed": 6 * 6, "headless": 8 * 36}
