@@ -57,6 +57,8 @@ def numbers_in(cells: Collection[str]) -> dict[str, float]:
         found = {cell: match for cell in cells if (match := pattern.fullmatch(folded(cell)))}
         if len(found) > len(best):
             best = {cell: _number(match, mark) for cell, match in found.items()}
+        if len(best) == len(cells):
+            break
     return best
 
 

@@ -14,7 +14,7 @@ from rest_repro.inputs._walk import without_extension
 # Words for a table of labels, or for a folder that holds only such tables.
 _TABLE_WORDS = r"labels?|meta|metadata|anno|annotations?|lists?|splits?|csvs?|tables?|imagesets|main"
 _GENERIC = re.compile(
-    rf"{_TABLE_WORDS}|class(es)?|targets?|gt|ground|truth|index|manifest|data|(data)?set|images?|files?|all"
+    rf"{_TABLE_WORDS}|class(es)?|targets?|gt|ground|truth|index|manifest|data|(data)?set|images?|files?|paths?|all"
 )
 _SERIAL = re.compile(r"[\W_]*\d+\W*$")
 

@@ -4,7 +4,7 @@ import os
 import posixpath
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rest_repro._errors import InputError
@@ -42,7 +42,7 @@ def _file(base: Path, cell: str) -> str | None:
     """The file that a cell means, in either Unicode form and with or without its extension."""
     # pathlib raises on an overlong name and on one such as ~draft.jpg.
     cell = os.path.expanduser(cell)  # noqa: PTH111
-    for spelling in dict.fromkeys([cell, *(unicodedata.normalize(form, cell) for form in ("NFC", "NFD"))]):
+    for spelling in (cell, unicodedata.normalize("NFC", cell), unicodedata.normalize("NFD", cell)):
         for extension in ("",) if is_image_name(cell) else ("", *_IMPLIED_EXTENSIONS):
             if os.path.isfile(os.path.join(base, spelling + extension)):  # noqa: PTH113, PTH118
                 return spelling + extension
@@ -51,16 +51,19 @@ def _file(base: Path, cell: str) -> str | None:
 
 def match_tails(cells: Sequence[str], images: Sequence[str], clues: Sequence[str]) -> list[str | None]:
     """For each cell, the image whose path ends most like it. A clue is a name that its folder may have."""
-    by_tail = defaultdict(list)
+    present = set(images)
+    if present.issuperset(cells):
+        return list(cells)
+    tails_of = {cell: _tails(cell) for cell in cells}
+    by_tail, longest = defaultdict(list), max(map(len, tails_of.values()))
     for image in images:
-        for tail in _tails(image):
+        for tail in _tails(image, longest):
             by_tail[tail].append(image)
     # A tail that two cells share could hand one of them the other's file.
-    claims = Counter(tail for cell in set(cells) for tail in _tails(cell))
-    present = set(images)
+    claims = Counter(tail for tails in tails_of.values() for tail in tails)
 
     def match(cell: str, clue: str) -> str | None:
-        whole, *shorter = _tails(cell)
+        whole, *shorter = tails_of[cell]
         tails = [whole, *(tail for tail in shorter if claims[tail] == 1)]
         found = next((by_tail[tail] for tail in tails if tail in by_tail), [])
         if len(found) > 1:
@@ -73,9 +76,10 @@ def match_tails(cells: Sequence[str], images: Sequence[str], clues: Sequence[str
     return [cell if cell in present else match(cell, clue) for cell, clue in zip(cells, clues, strict=True)]
 
 
-def _tails(path: str) -> Iterator[str]:
-    parts = unicodedata.normalize("NFC", without_extension(path)).casefold().split("/")
-    return ("/".join(parts[start:]) for start in range(len(parts)))
+def _tails(path: str, longest: int = 0) -> list[str]:
+    """The ends of a path, from the whole of it, or that of `longest` names, down to the file's name."""
+    parts = unicodedata.normalize("NFC", without_extension(path)).casefold().split("/")[-longest:]
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _lies_in(image: str, clue: str) -> bool:
