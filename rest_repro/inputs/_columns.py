@@ -32,6 +32,7 @@ _GROUP_HEADINGS = (
     *_GROUPS,
 )
 _IDENTIFIER = re.compile(r"[\W_](?i:u?id)$|[a-z]I[dD]$")
+_RECORD = re.compile(r'(\[")?\{')  # such as the boxes of an image
 UNHEADED = "column "  # and its number
 _NAMED_COLUMNS = 12
 
@@ -104,7 +105,7 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
         values = set(filled)
         if _holds_flags(values):
             flags.append(heading)
-        elif len(values) == 1 or plain(heading) in ("id", "index"):
+        elif len(values) == 1 or plain(heading) in ("id", "index") or any(map(_RECORD.match, values)):
             continue
         elif 2 * len(found := numbers_in(values)) > len(values):
             if not _counts_rows(sorted(found.values()), len(filled)):

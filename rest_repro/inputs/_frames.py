@@ -56,7 +56,11 @@ def open_data_set(data: Any, name: str, hints: Hints) -> ImageSet:
     if not len(whole):
         raise InputError(f"{name} has no rows.")
     features = whole.features
-    held = [heading for heading, kind in features.items() if isinstance(kind, datasets.Image)]
+    held = [
+        heading
+        for heading, kind in features.items()
+        if isinstance(kind, datasets.Image) or _is_image(whole.data.column(heading)[0].as_py())
+    ]
     chosen = find_column(features, hints.path_column, "--path-column") if hints.path_column else None
     named = [
         heading for heading, kind in features.items() if hasattr(getattr(kind, "feature", kind), "names")
@@ -88,6 +92,8 @@ def load_data_set(given: str, *, download: bool) -> Any:
     except ImportError as error:
         raise UnavailableError(f"{given} needs the datasets library: pip install datasets.") from error
     name, _, configuration = given.removeprefix(HUB_PREFIX).partition("#")
+    if not name:
+        raise InputError(f"{HUB_PREFIX} needs the name of a data set, as in {HUB_PREFIX}owner/name.")
     folder = Path(name).expanduser()
     try:
         if (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file():
@@ -130,5 +136,7 @@ def _text(value: Any, feature: Any) -> str:
 def _annotated(
     images: ImageSet, texts: Mapping[str, Sequence[str]], held: Sequence[str], hints: Hints, **fields: Any
 ) -> ImageSet:
+    if hints.exclude:
+        raise InputError("--exclude goes by the names of files, and these images lie inside their table.")
     known, labels = read_columns(texts, held, hints, images.notes)
     return replace(images, annotations=known, label_columns=labels, **fields)

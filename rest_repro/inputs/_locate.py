@@ -79,6 +79,8 @@ def match_tails(cells: Sequence[str], images: Sequence[str], clues: Sequence[str
 def _tails(path: str, longest: int = 0) -> list[str]:
     """The ends of a path, from the whole of it, or that of `longest` names, down to the file's name."""
     parts = unicodedata.normalize("NFC", without_extension(path)).casefold().split("/")[-longest:]
+    if parts[-1].isdecimal():  # A spreadsheet drops leading zeros.
+        parts[-1] = parts[-1].lstrip("0")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 

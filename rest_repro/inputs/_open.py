@@ -237,5 +237,9 @@ def _existing(spec: DataSpec) -> Path:
     if path is None:
         raise InputError(f"`{spec.kind}` needs a path: add target.path=DIR or source.path=DIR.")
     if not os.path.exists(path):  # noqa: PTH110 (pathlib raises on an overlong or forbidden path)
+        if (spec.path or "").startswith(("http://", "https://")):
+            raise InputError(
+                f"{spec.path} is a web address. Give a path, or {HUB_PREFIX}NAME for a data set."
+            )
         raise InputError(f"{path} does not exist. Check the path.")
     return path

@@ -45,10 +45,11 @@ def read_own_tables(
         found = _joined(read, files, hints, own_notes, guess=guess) if read else found
     except InputError as error:
         read, faults = {}, dict.fromkeys(read, error) | faults
-    for error in list(faults.values())[:1]:
+    if fault := next(iter(faults.values()), None):
         if asked and not read:
-            raise error
-        notes.append(f"Did not use {some(faults)}. {error}")
+            raise fault
+        choose = " To use one alone, give it as the input." * (len(faults) > 1 and not read)
+        notes.append(f"Did not use {some(faults)}. {fault}{choose}")
     if not read:
         return found
     if found[0].task == "none" and not guess:

@@ -26,7 +26,7 @@ def is_disk_failure(error: BaseException | None) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _SYSTEM_NAMES
+    return name.startswith((".", "~$")) or name in _SYSTEM_NAMES
 
 
 def is_image_name(name: str) -> bool:

@@ -17,7 +17,7 @@ _ORIGIN_NOTES = {
 }
 _SCORED_ELSEWHERE = "replayed: computed from scores and accuracies that were measured elsewhere"
 _SOURCE_NOTES = {
-    "photos": "source photos (a stand-in for ImageNet)",
+    "photos": "the built-in source images (a stand-in for ImageNet)",
     "none": "no source (a variant of ReST: the target's rank alone)",
 }
 

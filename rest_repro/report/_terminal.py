@@ -47,6 +47,7 @@ def describe_ranking(results: Results, verdict: Verdict, *, verbose: bool, told:
     sections = [
         describe_lines(reading),
         *_ranking(results, verdict, verbose=verbose),
+        _agreement(results, manifest),
         _notes(manifest, [note for note in notes if note not in (*reading, *told)]),
         _gaps(manifest),
     ]
@@ -67,6 +68,17 @@ def _ranking(results: Results, verdict: Verdict, *, verbose: bool) -> list[str]:
         describe_lines([*verdict.sentences, *(verdict.details if verbose else ())]),
         *_trained(manifest),
     ]
+
+
+def _agreement(results: Results, manifest: Manifest) -> str:
+    """How well each metric ordered the accuracies that the user gave."""
+    rows = results.agreement[results.agreement["metric"].isin(list(manifest.metrics))]
+    if not len(rows):
+        return ""
+    table = rows[["tau_w", "tau", "regret"]].map("{:.2f}".format, na_action="ignore").fillna("-")
+    table.columns = pd.Index(["Weighted tau", "Kendall tau", "Points lost by its first model"])
+    table.insert(0, "Metric", [manifest.metrics[name].label for name in rows["metric"]])
+    return f"Agreement with the ground truth\n{frame_as_text(table, left=('Metric',))}"
 
 
 def _trained(manifest: Manifest) -> Iterator[str]:

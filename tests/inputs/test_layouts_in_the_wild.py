@@ -234,6 +234,12 @@ def test_lists_without_endings_or_with_too_few_headings(tmp_path, heading, row, 
     assert summary.classes == classes if classes else summary.label_columns == ["Bald"]
 
 
+def test_identifiers_that_lost_their_leading_zeros(tmp_path):
+    make_files(tmp_path, [f"{i:04}.png" for i in (0, 1, 10, 100)])
+    path = table(tmp_path / "labels.csv", "id,label", "0,a", "1,b", "10,a", "100,b")
+    assert labels_of(from_user(path)) == {"0000.png": 0, "0001.png": 1, "0010.png": 0, "0100.png": 1}
+
+
 def test_boxes_are_said_not_to_be_labels(tmp_path):
     make_files(tmp_path / "yolo", ["train/images/a.jpg", "train/images/b.jpg", "train/labels/a.txt"])
     make_files(tmp_path / "coco", ["a.jpg"])

@@ -118,6 +118,24 @@ def test_data_sets_as_objects_and_saved_to_disk(folder, datasets):
     check(f"hf:{folder}/saved")
 
 
+def test_a_data_set_of_plain_parquet_files_with_boxes(folder, datasets):
+    images = [{"bytes": (folder / file).read_bytes(), "path": None} for file in FRAME.path]
+    (folder / "set").mkdir()
+    boxes = [{"category": [i % 2]} for i in range(8)]
+    pd.DataFrame({"image": images, "objects": boxes}).to_parquet(folder / "set/train.parquet")
+    opened = from_user(f"hf:{folder}/set")
+    assert (len(opened), opened.annotations.task, opened.image(0).decode().size) == (8, "none", (16, 12))
+    with pytest.raises(InputError, match="--exclude goes by the names of files"):
+        from_user(f"hf:{folder}/set", exclude="*.png")
+
+
+def test_a_workbook_that_is_open_in_excel(folder):
+    workbook(folder / "labels.xlsx")
+    (folder / "~$labels.xlsx").write_text("owner")
+    check(folder)
+    assert not any("Did not" in note for note in from_user(folder).notes)
+
+
 def test_a_local_data_set_by_name_keeps_its_class_names_and_splits(tmp_path, datasets):
     names = [f"{split}/{c}/{i}.png" for split in ("train", "test") for c in ("cat", "dog") for i in range(3)]
     given = f"hf:{make_files(tmp_path / 'pets', names[:-1])}"
@@ -130,6 +148,9 @@ def test_a_local_data_set_by_name_keeps_its_class_names_and_splits(tmp_path, dat
 def test_a_data_set_that_cannot_be_had(datasets, monkeypatch):
     with pytest.raises(UnavailableError, match=r"Cannot load hf:someone/pets.*Downloads are off"):
         from_user("hf:someone/pets", download=False)
+    for given, cause in ("hf:", "needs the name"), ("https://example.invalid/pets", "is a web address"):
+        with pytest.raises(InputError, match=cause):
+            from_user(given, download=False)
     monkeypatch.setitem(sys.modules, "datasets", None)
     with pytest.raises(UnavailableError, match="needs the datasets library"):
         from_user("hf:someone/pets")

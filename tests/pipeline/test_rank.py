@@ -282,6 +282,7 @@ def test_ground_truth_is_joined_and_unmatched_names_are_listed(labelled, tmp_pat
         pytest.approx(1)
     ]
     assert "net9" in str(ranking)
+    assert ["width", "1.00", "1.00", "0.00"] in [line.split() for line in str(ranking).splitlines()]
 
 
 @pytest.mark.parametrize(
