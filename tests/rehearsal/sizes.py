@@ -40,7 +40,7 @@ def rehearse(scratch, *, every_cell):
         program = hosts.copy_program(scratch / "program")
         hosts.serve_weights(server, scratch / "cache")
         command = [sys.executable, "-m", __name__, scratch, str(int(every_cell))]
-        subprocess.run(command, cwd=program, env=hosts.environment(server, scratch), check=True)
+        run = subprocess.run(command, cwd=program, env=hosts.environment(server, scratch), check=False)
     found = json.loads((scratch / "measured.json").read_text())
     disk, planned = found["disk"], found["planned_disk"]
     share = found["planned_for_scored"] / found["planned_scoring"]
@@ -52,6 +52,7 @@ def rehearse(scratch, *, every_cell):
     )
     cells = len(SAMPLE) * (MODELS if every_cell else 1)
     return {
+        "the run ended with its tables": run.returncode == 0,
         f"every metric scored each of {cells} cells ({found['cells']})": found["cells"] == cells,
         f"peak disk {human_size(disk)}, with the images' downloads as the plan has them, is within 2% of the "
         f"plan's {human_size(planned)}": abs(disk - planned) <= 0.02 * planned,
@@ -122,7 +123,9 @@ class Run:
         scored = self.is_scored(extractor.spec.name)
         for start in range(0, len(images), _extractor._SHARD_IMAGES):
             part = images[start : start + _extractor._SHARD_IMAGES]
-            rows = made_up_features(part, width) if scored else np.zeros((len(part), width), np.float32)
+            # The source's rows serve later targets too.
+            read = scored or any(not image.name.startswith(f"{self.target}/") for image in part)
+            rows = made_up_features(part, width) if read else np.zeros((len(part), width), np.float32)
             extractor._shards.add([image.digest for image in part], Features(rows, None), 0.0, "made up")
 
     def main(self, scratch):
@@ -136,8 +139,8 @@ class Run:
         make_plan, close, measure = _jobs.make_plan, PixelStore.__exit__, _score.measure_model
         prepare = _image_sets.ImageSets.prepare
 
-        def planned(study):
-            plan = make_plan(study)
+        def planned(study, **options):
+            plan = make_plan(study, **options)
             self.found |= {"planned_disk": plan.peak_bytes, "planned_scoring": plan.scoring_seconds}
             return plan
 
