@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from rest_repro._errors import FatalError, RestError
+from rest_repro._errors import FatalError, RestError, UnavailableError
 from rest_repro._progress import log
 from rest_repro._records import Metric, Settings
+from rest_repro._retry import first_line
 from rest_repro.features import Samples, Sampling, recalled_data, recalled_pair
 from rest_repro.inputs import Annotations, ImageSet, Sampler, open_set
 from rest_repro.run._study import Hub, Images, Study
@@ -41,9 +42,7 @@ class ImageSets:
                 annotations = target.image_set.annotations
         if target and "source" in roles and self._study.source is not None:
             with _noting(causes, "source"):
-                source = self.sampler("source", self._study.source)
-                # A remote source fetches its rows when they are drawn, so only this shows that it can be had.
-                source.random(settings.sample_size(annotations.class_count), settings.seed)
+                source = self._source(self._study.source, [settings], annotations.class_count)
         self.causes |= dict.fromkeys(causes.values())
         held = _recalled(hub, roles, settings, causes) if hub.draws else None
         refusals = {}
@@ -58,10 +57,8 @@ class ImageSets:
         """The source, if it can give the samples of all these settings."""
         if self._study.source is not None:
             with _noting({}):
-                source = self.sampler("source", self._study.source)
-                for one in every:
-                    source.random(replace(one, gamma=1, k=one.k or 1).sample_size(classes), one.seed)
-                return source
+                widest = [replace(one, gamma=1, k=one.k or 1) for one in every]
+                return self._source(self._study.source, widest, classes)
         return None
 
     def sampler(self, side: str, images: Images) -> Sampler:
@@ -75,13 +72,28 @@ class ImageSets:
                 )
                 self._opened[side] = images, Sampler(opened)
             except RestError as error:
-                log.warning(
-                    "Cannot open the %s %s, so the metrics that read it are left out.", side, images.name
-                )
+                self._warn(side, images, error)
                 self._opened[side] = images, error
         if isinstance(outcome := self._opened[side][1], RestError):
             raise outcome
         return outcome
+
+    def _source(self, images: Images, every: Sequence[Settings], classes: int | None) -> Sampler:
+        """A remote source fetches its rows when they are drawn, so only that shows that it can be had."""
+        source = self.sampler("source", images)
+        try:
+            for settings in every:
+                source.random(settings.sample_size(classes), settings.seed)
+        except UnavailableError as error:
+            self._warn("source", images, error)
+            raise
+        return source
+
+    def _warn(self, side: str, images: Images, error: RestError) -> None:
+        """At once, since the list of gaps may be hours away."""
+        if str(error) not in self.causes:
+            words = "Cannot read the %s %s, so the metrics that need it are left out. %s"
+            log.warning(words, side, images.name, first_line(error))
 
 
 def _recalled(hub: Hub, roles: Collection[str], settings: Settings, causes: dict[str, str]) -> Samples:

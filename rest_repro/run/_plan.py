@@ -84,7 +84,8 @@ def make_plan(study: Study, *, trial: bool = True) -> Plan:
         lines += _wrapped(f"downloads: {known}.{_not_counted(unknown)}")
     disk = f"about {human_size(peak)} more at the peak, of {human_size(free)} free in {execution.cache}"
     lines += _wrapped(f"disk: {disk}.{_not_counted([*unknown, *uncounted])}{_freed(study, left)}")
-    lines += _wrapped(f"time: {_time(study, works, paces if timed else None, scoring, uncounted)}")
+    untimed = ["the downloads"] * bool(downloaded or unknown) + uncounted
+    lines += _wrapped(f"time: {_time(works, paces if timed else None, scoring, untimed)}")
     return Plan(lines, peak, free, downloaded, scoring)
 
 
@@ -203,7 +204,6 @@ def _hub_lines(hub: Hub, *, download: bool) -> list[str]:
 
 
 def _time(
-    study: Study,
     works: Sequence[Work],
     paces: Mapping[tuple[str, str], Pace | None] | None,
     scoring: float,

@@ -14,11 +14,13 @@ from tiny_sets import jpeg, parquet_of, serve_mirror, use_endpoint
 from toys import class_folders, shards_in
 
 from rest_repro import embed, read_results
+from rest_repro._errors import UnavailableError
 from rest_repro._presets import read_preset
-from rest_repro._progress import human_time
+from rest_repro._progress import human_time, log
 from rest_repro._store import cache_usage
 from rest_repro.features import Extractor, Head, Pace, PixelStore
 from rest_repro.inputs import DataSpec
+from rest_repro.inputs._mirror import Mirror
 from rest_repro.run import _plan
 
 WIDTHS = {"resnet34": 512, "densenet121": 1024, "densenet169": 1664, "densenet201": 1920, "googlenet": 1024}
@@ -62,6 +64,7 @@ def test_table1_names_every_download_and_counts_no_unknown_size_as_zero(table1):
         "timm/mini-imagenet (about 2.2 GB)",  # SUN's 794 images come from 200 of 500 row groups
         "downloads: about 14.6 GB. Not counted, since unknown: target cars, target sun397.",
         "about 13 hours for 4,835,866 passes",
+        "for scoring. Not counted, since unknown: the downloads.",
     ):
         assert part in plan
 
@@ -79,6 +82,22 @@ def test_a_mirror_s_size_is_asked_of_its_host(plan_of, hub_server, toy_hub):
     assert plan_of(*cars, "download=false").downloaded_bytes == len(hub_server.requests) == 0
     assert plan_of(*cars).downloaded_bytes == len(train)
     assert plan_of(*cars, "truth=probe").downloaded_bytes == len(train) + len(test)
+
+
+def test_a_source_whose_images_cannot_be_fetched_is_said_before_any_network_runs(
+    hydra_main, command, hub_server, forwarded, monkeypatch
+):
+    files = {"data/train-00000-of-00001.parquet": parquet_of([jpeg(n) for n in range(30)], [0] * 30)}
+    serve_mirror(hub_server, DataSpec(**read_preset("source", "mini_imagenet")), files)
+    said = []
+
+    def lost(*_):
+        raise UnavailableError("The host has gone.")
+
+    monkeypatch.setattr(Mirror, "_unpack", lost)
+    monkeypatch.setattr(log, "warning", lambda *text: said.append((text[-1], sum(forwarded))))
+    hydra_main(*command, "source=mini_imagenet", "metrics.names=[rest,logme]", "repeats=2")
+    assert said == [("The host has gone.", 0)]
 
 
 def test_the_planned_passes_and_peak_are_those_of_the_run(
