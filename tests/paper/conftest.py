@@ -18,13 +18,17 @@ from rest_repro.results import (
 )
 
 
+def _record(metric):
+    return MetricRecord(metric.label, metric.caveat, reads=tuple(sorted(metric.needs | metric.options)))
+
+
 def _results(rows, hubs, targets, metrics, variants, experiment, truth, sizes=None):
     manifest = Manifest(
         settings={"seed": 0},
         experiment=Experiment(**experiment),
         hubs={hub: HubRecord(labels) for hub, labels in hubs.items()},
         targets=list(targets),
-        metrics={name: MetricRecord(METRICS[name].label, METRICS[name].caveat) for name in metrics},
+        metrics={name: _record(METRICS[name]) for name in metrics},
         variants=variants,
     )
     tables = {name: make_table(name, rows.get(name, ())) for name in TABLE_COLUMNS}
