@@ -8,8 +8,8 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "rest_repro"
 # A part imports only from those before it.
 ORDER = (
-    *("agreement", "metrics", "results", "published", "inputs", "models", "features", "scoring", "analysis"),
-    *("report", "train", "run", "api", "cli", "__main__", "__init__"),
+    *("agreement", "metrics", "results", "published", "inputs", "models", "features", "catalogue", "scoring"),
+    *("analysis", "report", "train", "run", "api", "cli", "__main__", "__init__"),
 )
 CONFINED = {
     "hydra": {"__main__"},

@@ -1,0 +1,56 @@
+"""What `rest-rank --list-models` prints."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rest_repro._progress import human_size
+from rest_repro.catalogue._latency import estimated_latency
+from rest_repro.catalogue._table import Entry
+
+_HEADER = ("Model", "Pixels", "Parameters", "Download", "Latency", "ImageNet", "Pretraining", "Licence")
+_ALIGNMENT = "<>>>>><<"
+
+
+def listing_as_dict(chosen: Sequence[Entry], device: str) -> dict[str, Any]:
+    return {
+        "models": [
+            asdict(entry)
+            | {
+                "reported": entry.reported.split(),
+                "latency_ms": round(1000 * estimated_latency(entry, device=device), 3),
+                "latency_origin": "estimated",
+            }
+            for entry in chosen
+        ]
+    }
+
+
+def listing_as_text(chosen: Sequence[Entry], device: str) -> str:
+    if not chosen:
+        return "No model of the catalogue is within these limits. The units are as in 30M and 30ms."
+    rows = [_HEADER, *(_row(entry, device) for entry in chosen)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(_ALIGNMENT, widths, strict=True))
+    return "\n".join(
+        [
+            f"Models: {len(chosen):,}, in the order in which a search would try them.",
+            "Latency is an estimate for one image on this machine. ImageNet is the top-1 that timm reports.",
+            "",
+            *(layout.format(*row).rstrip() for row in rows),
+        ]
+    )
+
+
+def _row(entry: Entry, device: str) -> tuple[str, ...]:
+    milliseconds = float(f"{1000 * estimated_latency(entry, device=device):.2g}")
+    return (
+        entry.name,
+        str(entry.size),
+        f"{entry.parameters / 1e6:,.1f} M",
+        human_size(entry.download_bytes),
+        f"~{milliseconds:,g} ms",
+        "-" if entry.accuracy is None else f"{entry.accuracy:.1f}",
+        entry.pretraining,
+        entry.licence,
+    )

@@ -1,0 +1,41 @@
+"""The shipped table, which experiments/build_catalogue.py writes."""
+
+import csv
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+TABLE = Path(__file__).with_name("models.csv")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One checkpoint. Nothing here was measured by running its weights."""
+
+    name: str  # as `rest-rank --models` takes it
+    family: str
+    pretraining: str  # the largest data that its name tells of
+    licence: str
+    parameters: int
+    download_bytes: int  # as float32
+    size: int  # the side of its input, in pixels
+    resizable: bool  # whether its weights load and run at another size
+    gmacs: float  # billions of multiply-accumulates for one image of `size`
+    cpu_ms: float  # for one image of `size`, on the processor of timm's benchmark
+    accuracy: float | None  # ImageNet top-1 at `size`, in percent
+    promise: float  # the prior's guess at its quality, in points; no forecast for any data set
+    reported: str  # the columns that are published figures, with spaces between; other numbers are derived
+
+
+@functools.cache
+def entries() -> dict[str, Entry]:
+    with TABLE.open(encoding="utf-8", newline="") as file:
+        rows = [row | {"accuracy": row["accuracy"] or None} for row in csv.DictReader(file)]
+    return {entry.name: entry for entry in msgspec.convert(rows, list[Entry], strict=False)}
+
+
+def entry_of(name: str) -> Entry | None:
+    """The entry of a full name, as `ModelSpec.name` spells it."""
+    return entries().get(name)
