@@ -1,0 +1,74 @@
+"""Fetch each candidate's weights while the one before it runs, and keep the disk that they take bounded."""
+
+import math
+import queue
+import threading
+import time
+from collections.abc import Collection, Sequence
+
+from rest_repro import models
+from rest_repro._errors import FatalError
+from rest_repro.features import Located, locate_hub
+
+_MOST_BYTES = 5 * 10**9
+
+
+class Downloads:
+    def __init__(self, specs: Sequence[models.ModelSpec], *, download: bool) -> None:
+        self.failures: dict[str, str] = {}
+        self._specs, self._download = specs, download
+        self._fetched: dict[str, models.Weights] = {}
+        self._ready: queue.SimpleQueue[Located | FatalError] = queue.SimpleQueue()
+        self._turn, self._stopped = threading.Semaphore(), False
+        # A daemon, so that a download which outlasts the budget does not hold the program up.
+        threading.Thread(target=self._fetch_each, daemon=True).start()
+
+    def next(self, until: float) -> Located:
+        """One model; or none, if there are no more or the next is not here by then."""
+        try:
+            found = self._ready.get(timeout=None if until == math.inf else max(0, until - time.monotonic()))
+        except queue.Empty:
+            return ()
+        if isinstance(found, FatalError):
+            raise found
+        self._turn.release() if found else self._ready.put(())
+        return found
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._turn.release()
+
+    def trim(self, losers: Collection[str]) -> None:
+        """Past the limit, delete the weights of these, last first. Only those that this search fetched."""
+        fetched = dict(self._fetched)
+        sizes = {name: sum(file.stat().st_size for file in one.files) for name, one in fetched.items()}
+        spare = [name for name in losers if name in sizes]
+        while spare and sum(sizes.values()) > _MOST_BYTES:
+            del sizes[name := spare.pop()]
+            for file in self._fetched.pop(name).files:
+                for path in {file.resolve(), file}:  # Hugging Face's cache links to its files
+                    path.unlink(missing_ok=True)
+
+    def _fetch_each(self) -> None:
+        """Those that are here already come first, so a second search soon stands where the first ended."""
+        try:
+            absent = [spec for spec in self._specs if not self._offer(spec, download=False)]
+            for spec in absent if self._download else ():
+                self._offer(spec, download=True)
+        except FatalError as error:
+            self._ready.put(error)
+        finally:
+            self._ready.put(())
+
+    def _offer(self, spec: models.ModelSpec, *, download: bool) -> bool:
+        self._turn.acquire()
+        located, failures = ((), {}) if self._stopped else locate_hub([spec], download=download)
+        if not located:
+            self.failures |= failures if download == self._download else {}
+            self._turn.release()
+            return False
+        weights = located[0][1]
+        if download:
+            self._fetched[spec.name] = weights
+        self._ready.put(located)
+        return True

@@ -1,0 +1,25 @@
+"""The images that are most worth a label, where none has one."""
+
+import numpy as np
+
+from rest_repro.features import Embedded
+
+_IMAGES = 40
+
+
+def varied_images(embedded: Embedded) -> list[str]:
+    """The image nearest the middle of each cluster that the models' features make together."""
+    from sklearn.cluster import AgglomerativeClustering
+
+    samples = embedded.samples
+    target = samples.sets["target"].images
+    likeness = np.zeros((len(target), len(target)))
+    for model in embedded.models:
+        features = model.load().penultimate[: len(target)].astype(np.float64)
+        features -= features.mean(axis=0)
+        features /= np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-30)
+        likeness += features @ features.T
+    clustering = AgglomerativeClustering(min(_IMAGES, len(target)), metric="precomputed", linkage="complete")
+    clusters = clustering.fit_predict(likeness.max() - likeness)
+    members = (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters))
+    return sorted(target[rows[likeness[np.ix_(rows, rows)].sum(axis=1).argmax()]].name for rows in members)
