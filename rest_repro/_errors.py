@@ -24,6 +24,10 @@ class FatalInputError(FatalError, InputError):
     """An unusable input that shows only once a model is running, and is no fault of that model."""
 
 
+class OutOfTimeError(FatalError):
+    """A deadline passed while a network ran. What it had finished is in the cache."""
+
+
 class UnreadableImageError(RestError):
     """One image that cannot be decoded. A sample replaces it and goes on."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -112,6 +113,7 @@ class LazyImage:
     digest: str  # SHA-256 of the content, in hex
     # Gives 8-bit upright RGB or raises UnreadableImageError. Safe to call from several threads.
     decode: Callable[[], Image] = field(compare=False, repr=False)
+    path: Path | None = field(default=None, compare=False)  # where it is a file of its own
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "rest_repro"
 # A part imports only from those before it.
 ORDER = (
     *("agreement", "metrics", "results", "published", "inputs", "models", "features", "catalogue", "scoring"),
-    *("analysis", "report", "train", "run", "api", "cli", "__main__", "__init__"),
+    *("analysis", "report", "train", "run", "search", "api", "cli", "__main__", "__init__"),
 )
 CONFINED = {
     "hydra": {"__main__"},

@@ -1,20 +1,22 @@
 """Turn the arguments of `rank` and `embed` into the parts of a study."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rest_repro import inputs
+from rest_repro import catalogue, inputs
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import read_preset
-from rest_repro._records import Settings
+from rest_repro._records import Settings, whole_number
 from rest_repro.api._embeddings import Embeddings
 from rest_repro.features import Embedded, holds_embeddings, read_embedded
-from rest_repro.models import ModelSpec, parse_models
+from rest_repro.models import LARGEST_SIZE, ModelSpec, parse_models
+from rest_repro.search import Limits
 
 _BUILT_IN_SOURCES = ("photos", "mini_imagenet")
+_CATALOGUE_BUDGET = "10m"
 
 
 class DefaultNumber(int):
@@ -77,6 +79,29 @@ def model_specs(models: Any) -> Sequence[ModelSpec]:
     return parse_models(
         [models] if isinstance(models, str | os.PathLike) or callable(models) else list(models)
     )
+
+
+def limits_of(search: bool, budget: Any, latency: Any, parameters: Any, *, named: bool) -> Limits | None:
+    """None without a search."""
+    if not search:
+        if (budget, latency, parameters) != (None, None, None):
+            raise InputError("A budget, and limits on latency and parameters, are for a search. Add --search.")
+        return None
+    budget = _CATALOGUE_BUDGET if budget is None and not named else budget
+    return Limits(
+        None if budget is None else catalogue.parse_duration(budget),
+        None if latency is None else catalogue.parse_latency(latency),
+        None if parameters is None else catalogue.parse_parameters(parameters),
+        whole_catalogue=not named,
+    )
+
+
+def sizes_of(sizes: Any) -> list[int]:
+    listed = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
+    checked = [] if sizes is None else [whole_number("sizes", size, 1) for size in listed]
+    if max(checked, default=0) > LARGEST_SIZE:
+        raise InputError(f"An input size may be {LARGEST_SIZE} pixels at most; got {max(checked)}.")
+    return checked
 
 
 def chosen_models(embedded: Embedded, models: Any) -> Embedded:

@@ -10,6 +10,7 @@ from rest_repro.inputs import Annotations, DataSummary, counted, some
 from rest_repro.report import describe_lines
 from rest_repro.run import Study, describe_downloads
 from rest_repro.scoring import roles_of, why_not
+from rest_repro.search import Limits, describe_search
 
 _NAMED_MODELS = 20
 
@@ -22,6 +23,7 @@ class Plan:
     _annotations: Annotations
     _study: Study
     _training: Request
+    _limits: Limits | None
     run: Callable[[], Ranking]
 
     def to_dict(self) -> dict[str, Any]:
@@ -36,7 +38,10 @@ class Plan:
         study, known = self._study, self._annotations
         (hub,), images = study.hubs, self._reading.images
         usable = [metric for metric in study.metrics if not why_not(metric, known, arrays=hub.is_arrays)]
-        models = describe_downloads(hub.specs, download=study.download) if hub.specs else "saved embeddings"
+        if self._limits:
+            models = describe_search(study, self._limits)
+        else:
+            models = describe_downloads(hub.specs, download=study.download) if hub.specs else "saved embeddings"
         yield f"Plan: {models}: {some(hub.model_labels.values(), _NAMED_MODELS)}."
         yield f"Metrics: {', '.join(metric.label for metric in usable)}."
         (settings,) = hub.variants

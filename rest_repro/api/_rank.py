@@ -1,6 +1,7 @@
 """`rank` and `embed`: each builds a study of one hub on one target."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -26,13 +27,17 @@ from rest_repro.api._plan import Plan
 from rest_repro.api._ranking import Ranking
 from rest_repro.features import EMBEDDINGS_FOLDER, Embedded, Execution, check_replaceable, save_embedded
 from rest_repro.metrics import resolve_metrics
+from rest_repro.models import ModelSpec
 from rest_repro.published import read_ground_truth
 from rest_repro.report import describe_lines
 from rest_repro.results import RESULT_FOLDER
 from rest_repro.run import Hub, Study, describe_downloads, embed_study, run_study
 from rest_repro.scoring import why_not
+from rest_repro.search import catalogue_specs, with_sizes
+from rest_repro.search import search as finalists_of
 
 _HUB = "custom"
+_SEARCH_SAMPLES = 100  # without labels, where every candidate sees them all
 _MODELS, _SOURCE = DefaultText("small"), DefaultText(Settings.source)
 _PREPROCESS, _PRECISION = DefaultText(Settings.preprocess), DefaultText(Execution.precision)
 _LABELLED_SAMPLES, _SEED = DefaultNumber(DEFAULT_LABELLED_SAMPLES), DefaultNumber(Settings.seed)
@@ -69,6 +74,11 @@ def rank(
     save_embeddings: Folder | None = None,
     save_model: Folder | None = None,
     finetune: int = 0,
+    search: bool = False,
+    budget: str | float | None = None,
+    max_latency: str | float | None = None,
+    max_parameters: str | float | None = None,
+    sizes: Sequence[int] = (),
     verbose: bool = False,
     dry_run: bool = False,
 ) -> Any:
@@ -109,12 +119,20 @@ def rank(
         save_embeddings: Where to save the features of the images drawn, for any metric to rank later.
         save_model: Where to save the recommended model with its fitted head, for its own library to load.
         finetune: How many of the first models to fine-tune briefly. `save_model` then keeps the best.
+        search: Races the models on growing samples, and ranks the finalists. Where none were named, it
+            takes them from the catalogue.
+        budget: The time of a search, as "90s" or "10m". By default 10m for the catalogue, else unlimited.
+        max_latency: The most that a search's model may take for one image, as "30ms".
+        max_parameters: Its largest size, as "30M".
+        sizes: Makes each of these input sizes a candidate, where the model takes it.
         verbose: Makes the printed ranking show every metric and note.
         dry_run: Loads no model, and returns a plan: print it, take its `to_dict()`, or `run()` it.
 
     Raises:
         RestError: With the cause and the remedy, for any input that cannot be used.
     """
+    started, sizes = time.monotonic(), _options.sizes_of(sizes)
+    limits = _options.limits_of(search, budget, max_latency, max_parameters, named=is_given(models))
     chosen, resamples = resolve_metrics(metrics), whole_number("resamples", resamples, 0)
     result_folder, embeddings_folder = _destinations(out, save_embeddings)
     execution = Execution(device, **given(precision=precision))
@@ -122,14 +140,18 @@ def rank(
     options |= {} if samples is None else {"samples": samples}
     reading = _options.Reading(labels, groups, path_column, label_column, group_column, split, exclude, task)
     if embedded := _options.embedded_in(images):
+        if search or sizes:
+            raise InputError("A search and its sizes need the images. Embeddings are ranked as they are.")
         settings = replace(_options.settings_of(embedded, reading, source, preprocess, precision), **options)
         study = _study_of_embeddings(_options.chosen_models(embedded, models), settings, device)
         summary, annotations = embedded.samples.sets["target"].summary(), embedded.samples.annotations
     else:
         target = reading.open(images, download)
-        study = _study_of_images(
-            target, models, source, options | given(preprocess=preprocess), execution, download
-        )
+        specs = catalogue_specs(limits) if limits and limits.whole_catalogue else _options.model_specs(models)
+        options |= given(preprocess=preprocess)
+        if limits and target.annotations.task == "none":
+            options.setdefault("samples", _SEARCH_SAMPLES)
+        study = _study_of_images(target, with_sizes(specs, sizes), source, options, execution, download)
         summary, annotations = inputs.summarise(target), target.annotations
     _refuse_hopeless(study, chosen, annotations)
     (hub,) = study.hubs
@@ -145,8 +167,11 @@ def rank(
     if embeddings_folder:
         check_replaceable(embeddings_folder, hub.model_labels)
     training = _trained.request_of(save_model, finetune, study, [result_folder, embeddings_folder])
-    run = partial(_run_and_write, study, result_folder, embeddings_folder, training, verbose)
-    plan = Plan(summary, annotations, study, training, run)
+    narrow = limits and partial(
+        finalists_of, limits=limits, spent=time.monotonic() - started, every_role=bool(embeddings_folder)
+    )
+    run = partial(_run_and_write, study, narrow, result_folder, embeddings_folder, training, verbose)
+    plan = Plan(summary, annotations, study, training, limits, run)
     if dry_run:
         return plan
     log.info("%s", describe_lines(summary.lines()))
@@ -193,7 +218,7 @@ def embed(
         labels, groups, path_column, label_column, group_column, split, exclude, task
     ).open(images, download)
     log.info("%s", describe_lines(inputs.summarise(target).lines()))
-    study = _started(_study_of_images(target, models, source, options, execution, download))
+    study = _started(_study_of_images(target, _options.model_specs(models), source, options, execution, download))
     embedded = embed_study(study, every_image=labelled_samples is None or not is_given(labelled_samples))
     for cause in embedded.failures.values():
         log.warning("Left out: %s", cause)
@@ -202,7 +227,7 @@ def embed(
 
 def _study_of_images(
     target: inputs.ImageSet,
-    models: Any,
+    specs: Sequence[ModelSpec],
     source: Any,
     options: dict[str, Any],
     execution: Execution,
@@ -218,7 +243,7 @@ def _study_of_images(
         and replace(settings, gamma=1).sample_size(target.class_count) < FEWEST_SAMPLES
     ):
         settings = replace(settings, samples=min(FEWEST_SAMPLES, len(target)))
-    hub = Hub(_HUB, [settings], _options.model_specs(models))
+    hub = Hub(_HUB, [settings], specs)
     return Study([hub], [target], source_set, execution, download=download)
 
 
@@ -251,9 +276,9 @@ def _destinations(out: Folder | None, save_embeddings: Folder | None) -> tuple[P
     return results, embeddings
 
 
-def _started(study: Study) -> Study:
+def _started(study: Study, *, searching: bool = False) -> Study:
     """With its source open. A plan leaves that undone, since it may mean a download."""
-    if specs := study.hubs[0].specs:
+    if (specs := study.hubs[0].specs) and not searching:
         log.info("%s.", describe_downloads(specs, download=study.download))
     if isinstance(study.source, inputs.DataSpec):
         return replace(study, source=inputs.open_set(study.source, download=study.download))
@@ -261,11 +286,11 @@ def _started(study: Study) -> Study:
 
 
 def _run_and_write(
-    study: Study, results: Path | None, embeddings: Path | None, training: _trained.Request, verbose: bool
+    study: Study, narrow: Callable[[Study], Study] | None, results: Path | None, embeddings: Path | None, training: _trained.Request, verbose: bool
 ) -> Ranking:
     """The ranking is written before any training, which may be stopped."""
-    study = _started(_trained.with_test_split(study) if training.finetune else study)
-    ranking = _rank_and_write(study, results, embeddings, verbose)
+    study = _started(_trained.with_test_split(study) if training.finetune else study, searching=bool(narrow))
+    ranking = _rank_and_write(narrow(study) if narrow else study, results, embeddings, verbose)
     if training:
         ranking = Ranking(_trained.train_and_save(study, ranking.results, training), verbose=verbose)
         if results:

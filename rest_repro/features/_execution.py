@@ -1,5 +1,6 @@
 """Where and how networks run, as opposed to what is measured."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ class Execution:
     precision: str = "float32"
     cache: Path = field(default_factory=cache_root)
     keep_features: int | None = None  # those of a target with more images leave the cache once it is scored
+    deadline: float = math.inf  # on the monotonic clock
+    times_latency: bool = True  # False gives only the latencies that the cache has
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):

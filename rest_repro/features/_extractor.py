@@ -11,13 +11,14 @@ from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import PIL
 from numpy.typing import NDArray
 
 from rest_repro import models
-from rest_repro._errors import FatalInputError, InputError, RestError, UnreadableImageError
+from rest_repro._errors import FatalInputError, InputError, OutOfTimeError, RestError, UnreadableImageError
 from rest_repro._files import digest_of
 from rest_repro._progress import log, progress
 from rest_repro._records import Features, Geometry, LazyImage, ModelCard, Preprocessing
@@ -38,6 +39,8 @@ _SHARD_SECONDS = 10
 MOST_DECODERS = 16
 _DECODE_AHEAD = 256
 _OVERFLOW_REMEDY = "Use precision float32, or bfloat16, which has the same range"
+# Features that no later run could find stay out of the lasting cache, and last as long as their weights.
+_SCRATCH: WeakKeyDictionary[models.Weights, tempfile.TemporaryDirectory[str]] = WeakKeyDictionary()
 
 
 class ModelError(RestError):
@@ -67,8 +70,9 @@ class Extractor:
         self._preprocess = preprocess
         self._execution = execution
         self._pixels = pixels
-        # Features that no later run could find stay out of the lasting cache.
-        self._scratch = None if weights.reusable else tempfile.TemporaryDirectory(prefix="rest_repro-")
+        if not weights.reusable and weights not in _SCRATCH:
+            _SCRATCH[weights] = tempfile.TemporaryDirectory(prefix="rest_repro-")
+        self._scratch = _SCRATCH.get(weights)
 
     @property
     def card(self) -> ModelCard:
@@ -118,6 +122,8 @@ class Extractor:
         key = f"latency-{self._execution.hardware()}"
         if entry := self._shards.beside.read(key):
             return entry.header
+        if not self._execution.times_latency:
+            return None
         from rest_repro.features._latency import latency
 
         try:
@@ -222,9 +228,12 @@ class Extractor:
                 batches.append((features, seconds))
                 rows += len(features.penultimate)
                 bar.update(len(features.penultimate))
-                if rows >= _SHARD_IMAGES or time.monotonic() > due:
+                late = time.monotonic() > self._execution.deadline
+                if rows >= _SHARD_IMAGES or time.monotonic() > due or late:
                     self._save(batches, waiting)
                     batches, rows, due = [], 0, time.monotonic() + _SHARD_SECONDS
+                if late and waiting:
+                    raise OutOfTimeError(f"{self.spec.name} did not finish in time.")
         if batches:
             self._save(batches, waiting)
 

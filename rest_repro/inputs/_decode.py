@@ -67,7 +67,7 @@ def file_image(path: Path, name: str) -> LazyImage:
         if _HEIC_SIGNATURE.match(head) and not reads_heif():
             raise UnreadableImageError("HEIC needs the plug-in pillow-heif")
         digest = _file_digest(file)
-    return LazyImage(name, digest, functools.partial(_decode_unchanged, path, digest))
+    return LazyImage(name, digest, functools.partial(_decode_unchanged, path, digest), path)
 
 
 def _decode_unchanged(path: Path, digest: str) -> Image.Image:

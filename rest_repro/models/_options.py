@@ -9,6 +9,7 @@ from typing import Any
 from rest_repro._errors import InputError, unknown_name
 from rest_repro.models._spec import NO_CLASSIFIER, SUFFIX_KEYS, Triple
 
+LARGEST_SIZE = 4096
 SUFFIX = re.compile(r"(.*)#(\w+=[^,#]*(?:,\s*\w+=[^,#]*)*)", re.DOTALL)
 
 
@@ -71,7 +72,7 @@ def _classifier(value: Any) -> str:
 
 
 def _size(value: Any) -> int:
-    if not 1 <= int(_text(value)) <= 4096:
+    if not 1 <= int(_text(value)) <= LARGEST_SIZE:
         raise ValueError
     return int(value)
 
@@ -101,5 +102,5 @@ READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "arguments": (lambda value: dict(**value), "a mapping of constructor arguments"),
     "mean": (_mean, "one number or three"),
     "std": (_std, "one positive number or three"),
-    "size": (_size, "a number of pixels, up to 4096"),
+    "size": (_size, f"a number of pixels, up to {LARGEST_SIZE}"),
 }

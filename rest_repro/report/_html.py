@@ -1,7 +1,7 @@
 """A ranking as one HTML page that needs no other file and runs no script."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
@@ -11,6 +11,7 @@ import pandas as pd
 from rest_repro._records import MEASURED, REPORTED
 from rest_repro.analysis import Analysis, rest_z_scores
 from rest_repro.report._gaps import gap_lines
+from rest_repro.report._search import dropped_lines
 from rest_repro.report._standings import readable, standings
 from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, Verdict, manifest_of
@@ -33,6 +34,7 @@ class _Plot:
     points: list[tuple[float, float, str, str]]  # x, y, place, model
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
+    line: list[tuple[float, float]]  # through the points that no cheaper one beats
 
 
 def ranking_page(results: Results, verdict: Verdict) -> str:
@@ -53,6 +55,8 @@ def ranking_page(results: Results, verdict: Verdict) -> str:
         estimate=estimate,
         chosen=labels[verdict.recommended or table["model"].iloc[0]],
         curve=curve,
+        first_round=_first_round(manifest),
+        dropped=dropped_lines(manifest, verbose=True),
         settings=results.scores[results.scores["origin"] == MEASURED].iloc[0].to_dict(),
         lead=manifest.metrics[verdict.metric].label,
         plots=cost_plots,
@@ -137,9 +141,16 @@ def _plots(
     curve = pd.DataFrame(points, columns=["cost", "score"]).assign(
         place="", label=[f"{images:,} images: {value:.3g}" for images, value in points]
     )
-    return [plot for plot in plots if plot], _plot("Labelled images", title, curve) if len(
-        points
-    ) > 1 else None
+    learning = _plot("Labelled images", title, curve) if len(points) > 1 else None
+    return [plot for plot in plots if plot], learning and replace(learning, line=[one[:2] for one in learning.points])
+
+
+def _first_round(manifest: Manifest) -> _Plot | None:
+    """The one round in which every candidate of a search saw the same images."""
+    entrants = [one for one in (manifest.search.entrants if manifest.search else ()) if one.scores]
+    dots = [(place, one.name, one.scores[0], one.batched_ms) for place, one in enumerate(entrants, 1)]
+    table = pd.DataFrame(dots, columns=["place", "label", "score", "cost"])
+    return _plot("Milliseconds an image, in batches", "Ridge", table)
 
 
 def _plot(x_title: str, y_title: str, dots: pd.DataFrame) -> _Plot | None:
@@ -154,12 +165,15 @@ def _plot(x_title: str, y_title: str, dots: pd.DataFrame) -> _Plot | None:
     def y(value: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
 
+    rising = shown.sort_values(["cost", "score"], ascending=[True, False])
+    frontier = rising[rising["score"] == rising["score"].cummax()]
     return _Plot(
         x_title,
         y_title,
         [(x(row.cost), y(row.score), row.place, row.label) for row in shown[::-1].itertuples()],
         [(x(tick), f"{tick:.4g}") for tick in x_ticks],
         [(y(tick), f"{tick:.4g}") for tick in y_ticks],
+        [(x(row.cost), y(row.score)) for row in frontier.itertuples()],
     )
 
 

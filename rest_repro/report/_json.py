@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rest_repro.report._gaps import gap_lines
+from rest_repro.report._search import dropped
 from rest_repro.report._standings import standings
 from rest_repro.results import Results, Verdict, manifest_of
 
@@ -30,6 +31,11 @@ def ranking_as_dict(results: Results, verdict: Verdict) -> dict[str, Any]:
                 "images_seen": seen.get("data", seen.get("target", 0)),
             }
         )
+    models += [
+        dict.fromkeys(models[0])
+        | {"name": one.name, "rank": rank, "scores": {"ridge": one.scores[-1]}, "images_seen": one.images}
+        for rank, one in enumerate(dropped(manifest), len(models) + 1)
+    ]
     return {
         "data": manifest.reading and manifest.reading.as_json(),
         "metric": verdict.metric,

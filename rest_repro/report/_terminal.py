@@ -8,6 +8,7 @@ import pandas as pd
 from rest_repro._records import MEASURED
 from rest_repro.report._formats import frame_as_text, wrapped
 from rest_repro.report._gaps import gap_lines
+from rest_repro.report._search import dropped_lines
 from rest_repro.report._standings import readable, score_table, standings
 from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, Verdict, manifest_of
@@ -62,9 +63,11 @@ def _ranking(results: Results, verdict: Verdict, *, verbose: bool) -> list[str]:
     manifest = manifest_of(results)
     (hub,), table = manifest.hubs, standings(results, verdict)
     lead = manifest.metrics[verdict.metric].label
+    models = f"Finalists on {manifest.search.entrants[0].images:,} images of" if manifest.search else "Models for"
     return [
-        f"Models for {manifest.targets[0]}, best first under {lead} ({MEASURED})",
+        f"{models} {manifest.targets[0]}, best first under {lead} ({MEASURED})",
         frame_as_text(readable(table, manifest, hub, verdict, verbose=verbose)),
+        describe_lines(dropped_lines(manifest, verbose=verbose)),
         describe_lines([*verdict.sentences, *(verdict.details if verbose else ())]),
         *_trained(manifest),
     ]

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import pandas as pd
+
 from rest_repro._errors import unknown_name
 from rest_repro._progress import progress
 from rest_repro._records import MEASURED
@@ -16,7 +18,7 @@ from rest_repro.report._report import Report
 from rest_repro.report._runtime_table import runtime_table
 from rest_repro.report._scatter_figure import score_accuracy
 from rest_repro.report._weight_figures import weight_curves, weight_grid
-from rest_repro.results import Results, manifest_of, result_folder, write_csv
+from rest_repro.results import TO_LABEL, Results, manifest_of, result_folder, write_csv
 
 TABLES = {
     "agreement": _agreement_tables.agreement_table,
@@ -103,6 +105,8 @@ def publish(results: Results, folder: Path) -> str:
         if manifest.verdict:
             page = ranking_page(results, manifest.verdict)
             (staging / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
+        if manifest.search and manifest.search.to_label:
+            write_csv(pd.DataFrame({"path": manifest.search.to_label, "label": ""}), staging / TO_LABEL)
         return (
             write_report(results, staging)
             if manifest.experiment.tables or manifest.experiment.figures

@@ -2,7 +2,9 @@
 
 from rest_repro.results._folder import RESULT_FOLDER, Results, manifest_of, read_results, result_folder
 from rest_repro.results._manifest import (
+    TO_LABEL,
     Candidate,
+    Entrant,
     Estimate,
     Experiment,
     Gap,
@@ -11,6 +13,7 @@ from rest_repro.results._manifest import (
     MetricRecord,
     ModelRecord,
     SampleRecord,
+    Search,
     Trained,
     Verdict,
 )

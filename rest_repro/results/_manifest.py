@@ -9,6 +9,7 @@ from rest_repro._records import LayerRank, Preprocessing
 from rest_repro.inputs import DataSummary
 
 FORMAT_VERSION = 1
+TO_LABEL = "to_label.csv"  # in the result folder of a search without labels
 
 
 @dataclass
@@ -145,6 +146,28 @@ class Verdict:
 
 
 @dataclass
+class Entrant:
+    """A candidate that finished a round of a search."""
+
+    name: str
+    images: int  # in the last round that it finished
+    scores: list[float]  # ridge's, in each round. Only those of one round can be compared
+    finalist: bool
+    behind: bool  # shown to be behind the leader of its last round
+    batched_ms: float  # for an image
+
+
+@dataclass
+class Search:
+    candidates: int
+    rounds: list[int]  # the images that each was to have
+    entrants: list[Entrant]  # those that came furthest first
+    luck: float  # how far the finalists' estimates were lowered, in their standard deviations
+    stopped: bool = False  # by the user
+    to_label: list[str] = field(default_factory=list)  # the paths of varied images, where none has a label
+
+
+@dataclass
 class Manifest:
     format_version: int = FORMAT_VERSION
     created: str = ""
@@ -173,6 +196,7 @@ class Manifest:
     reading: DataSummary | None = None  # what was understood of that ranking's images
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
     previews: dict[str, list[str]] | None = None  # a few of those images for each class: JPEG files in base64
+    search: Search | None = None  # that led to that ranking
     trained: Trained | None = None  # after that ranking
     verdicts: list[Verdict] | None = None  # where it holds several
     files: list[str] | None = None  # all that this program wrote into the folder

@@ -76,8 +76,8 @@ class Recorder:
             _extend(self._manifest.notes, cell["notes"])
 
     def add_scores(self, hub: Hub, target: str, scores: HubScores, verdict: Verdict | None) -> None:
-        for model, reason in scores.failures.items():
-            self.add_gap(hub, target, f"model {model}", reason)
+        failed = (Gap(hub.name, target, f"model {model}", why) for model, why in scores.failures.items())
+        _extend(self._manifest.not_measured, failed)
         self.add_refusals(hub, target, scores.refusals)
         if verdict is None:
             return
@@ -108,6 +108,7 @@ class Recorder:
             manifest.ground_truth = train.describe(study.truth) | {"cells": self._trained}
         if study.rankings == 1 and self._last_samples and not study.experiment.name:
             (manifest.verdict,), samples = self._verdicts, self._last_samples
+            manifest.search = study.hubs[0].search
             manifest.images = {role: [one.name for one in samples.images_of(role)] for role in samples.rows}
             if target := samples.sets.get("target"):
                 manifest.reading, manifest.previews = target.summary(), dict(target.previews)
@@ -183,7 +184,7 @@ class Recorder:
 
 
 def _extend(values: list[Any], more: Iterable[Any]) -> None:
-    values += [value for value in dict.fromkeys(more) if value not in values]
+    values[:] = dict.fromkeys([*values, *more])
 
 
 def _versions() -> dict[str, str]:

@@ -42,7 +42,7 @@ def run_study(study: Study) -> Results:
                     log.info("Measuring hub %s on %s. %s", hub.name, target.name, settings.variant)
                 with _target_boundary(recorder, hub, target.name):
                     scores = _measure(study, hub, located, prepared, settings)
-                    scores.failures = failures | scores.failures
+                    scores.failures, scores.search = failures | scores.failures, hub.search
                     if scores.models and not (study.whole_hubs and scores.failures):
                         score_hub(scores, prepared.metrics)
                     recorder.add_scores(hub, target.name, scores, judge(scores) if scores.by_metric else None)

@@ -12,7 +12,7 @@ from rest_repro._records import DEFAULT_LABELLED_SAMPLES, DEFAULT_RESAMPLES, Met
 from rest_repro.features import Draw, Embedded, Execution, Samples
 from rest_repro.inputs import DataSpec, ImageSet
 from rest_repro.models import ModelSpec
-from rest_repro.results import Experiment
+from rest_repro.results import Experiment, Search
 from rest_repro.run._config import HubConfig
 from rest_repro.train import TruthConfig
 
@@ -34,6 +34,7 @@ class Hub:
     # For `embeddings=DIR`: the folder of each target. `embedded` and `draws` are read from one at a time.
     folders: Mapping[str, Path] = field(default_factory=dict)
     draws: Sequence[Draw] = ()
+    search: Search | None = None  # where these models are the finalists of one
 
     @property
     def model_labels(self) -> dict[str, str]:

@@ -31,12 +31,13 @@ def compare(hub: HubScores) -> Comparison | None:
         return None
     measure, names = measure_for(labels, samples.annotations.task), list(hub.estimates)
     baseline = measure.guessing(labels)
-    estimates = {name: _estimate(hub, parts, measure, baseline) for name, parts in hub.estimates.items()}
+    luck, tried = (hub.search.luck, len(hub.search.entrants)) if hub.search else (0.0, len(names))
+    estimates = {name: _estimate(hub, parts, measure, baseline, luck) for name, parts in hub.estimates.items()}
     # The best of many models has had many chances to be lucky.
-    lows = {name: interval(hub.estimates[name], measure, _LEVEL / len(names))[0] for name in names}
+    lows = {name: interval(hub.estimates[name], measure, _LEVEL / tried)[0] for name in names}
     losses = np.array([hub.losses[name] for name in names])
     order = np.argsort(places(-losses.mean(axis=1)), kind="stable")
-    behind = shown_to_be_behind(losses, order[0], samples.units.numbers)
+    behind = shown_to_be_behind(losses, order[0], samples.units.numbers, tried)
     # A model whose estimate is no lower is never called worse.
     behind &= (rank := places([estimates[name].value for name in names])) > rank[order[0]]
     return Comparison(
@@ -46,8 +47,13 @@ def compare(hub: HubScores) -> Comparison | None:
     )
 
 
-def shown_to_be_behind(losses: NDArray[np.float64], first: int, units: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """For losses (models, images): whose are above `first`'s, by a paired t-test over the units."""
+def shown_to_be_behind(
+    losses: NDArray[np.float64], first: int, units: NDArray[np.intp], tried: int
+) -> NDArray[np.bool_]:
+    """For losses (models, images): whose are above `first`'s, by a paired t-test over the units.
+
+    `first` was picked among `tried` models.
+    """
     from scipy.special import stdtrit
 
     gaps, count = losses - losses[first], units.max() + 1
@@ -55,7 +61,7 @@ def shown_to_be_behind(losses: NDArray[np.float64], first: int, units: NDArray[n
     sums = np.array([np.bincount(units, row) for row in gaps - mean[:, None]])
     error = np.sqrt(_SHARED_VARIANCE * np.square(sums).sum(axis=1) * count / (count - 1)) / len(units)
     # Two-sided, since the first was picked by these same losses; and Bonferroni's rule for its rivals.
-    return mean > error * stdtrit(count - 1, 1 - _LEVEL / 2 / max(1, len(losses) - 1))
+    return mean > error * stdtrit(count - 1, 1 - _LEVEL / 2 / max(1, tried - 1))
 
 
 def interval(parts: Parts, measure: Measure, level: float = _LEVEL) -> tuple[float, float]:
@@ -74,10 +80,12 @@ def interval(parts: Parts, measure: Measure, level: float = _LEVEL) -> tuple[flo
     return max(0.0, min(value, scale * (centre - half))), min(100.0, max(value, scale * (centre + half)))
 
 
-def _estimate(hub: HubScores, parts: Parts, measure: Measure, baseline: float) -> Estimate:
+def _estimate(hub: HubScores, parts: Parts, measure: Measure, baseline: float, luck: float) -> Estimate:
     labels, names = np.asarray(hub.samples.labels), hub.samples.annotations.target_names
     occurring = np.flatnonzero(labels.any(axis=0)) if labels.ndim > 1 else np.unique(labels)
     weakest = np.argsort(parts["by_target"], kind="stable")[:_WEAKEST]
+    flattery = luck * parts["deviation"]
+    parts = {**parts, "value": max(parts["value"] - flattery, 0 if measure.percent else -np.inf)}
     low, high = interval(parts, measure)
     return Estimate(
         measure=measure.name,
@@ -85,6 +93,6 @@ def _estimate(hub: HubScores, parts: Parts, measure: Measure, baseline: float) -
         low=float(low),
         high=float(high),
         baseline=baseline,
-        curve=[(int(images), float(value)) for images, value in parts["curve"]],
+        curve=[(int(images), float(value - flattery)) for images, value in parts["curve"]],
         weakest={names[occurring[place]]: float(parts["by_target"][place]) for place in weakest},
     )

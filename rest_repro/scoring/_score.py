@@ -14,6 +14,7 @@ from rest_repro._store import Store
 from rest_repro._ties import places
 from rest_repro.features import Embedded, EmbeddedModel, Samples, model_boundary
 from rest_repro.metrics import ESTIMATE, METRICS
+from rest_repro.results import Search
 from rest_repro.scoring._measure import Measurement, measure_model, score_warnings
 
 RIDGE = METRICS["ridge"]
@@ -47,6 +48,7 @@ class HubScores:
     estimates: dict[str, Parts] = field(default_factory=dict)
     losses: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     no_estimate: str = ""  # why the labels give none
+    search: Search | None = None  # that picked these models
 
 
 def measure_hub(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rest_repro._records import DEFAULT_METRICS, HEADLESS_NOTE
-from rest_repro.results import Estimate, Verdict
+from rest_repro.results import TO_LABEL, Estimate, Verdict
 from rest_repro.scoring._compare import Comparison, compare
 from rest_repro.scoring._halves import best_of, contenders_of, first_share
 from rest_repro.scoring._measure import score_warnings
@@ -31,9 +31,7 @@ def judge(hub: HubScores) -> Verdict:
     choices = worthy if comparison else [] if void else contenders
     recommended = _cheapest(hub, choices) if choices else None
     sentences = [
-        f"The ranking is partial: {len(hub.failures)} model(s) could not be measured."
-        if hub.failures
-        else "",
+        _coverage(hub),
         void or _headline(hub, lead, contenders, comparison),
         _weights_alone(hub, lead),
     ]
@@ -44,9 +42,14 @@ def judge(hub: HubScores) -> Verdict:
         curve = "" if _few_labels(hub) else _more_labels(estimate)
     elif not comparison:
         sentences.append(_SCORES_ONLY if hub.samples.annotations.task == "none" else "")
+        if hub.search and (count := len(hub.search.to_label)):
+            sentences.append(
+                f"Without labels a search knows little more than the models' reputations. Fill in {TO_LABEL} "
+                f"in the result folder, which lists {count} varied images, and give it to rest-rank."
+            )
     return Verdict(
         metric=lead.metric.name,
-        winner=contenders[0] if len(contenders) == 1 and not void else None,
+        winner=contenders[0] if len(contenders) == 1 and not (void or _unrefuted(hub)) else None,
         shortlist=list(dict.fromkeys([*contenders, *filter(None, [recommended])])),
         first_share={name: first_share(one) for name, one in hub.by_metric.items() if len(one.resampled)},
         sentences=[sentence for sentence in sentences if sentence],
@@ -55,6 +58,21 @@ def judge(hub: HubScores) -> Verdict:
         details=[*_other_metrics(hub, lead), *filter(None, [curve])],
         asides=_asides(hub, lead),
     )
+
+
+def _coverage(hub: HubScores) -> str:
+    if not (search := hub.search):
+        return f"The ranking is partial: {len(hub.failures)} model(s) could not be measured." if hub.failures else ""
+    reached, planned = search.entrants[0].images, search.rounds[-1]
+    cut = f", and ended after {reached:,} of {planned:,} images" if reached < planned else ""
+    luck = " The estimates are lowered for the luck of being picked." if search.luck and hub.estimates else ""
+    tried = f"{len(search.entrants):,} of {search.candidates:,} candidates"
+    return f"The search {'was stopped when it had ' if search.stopped else ''}tried {tried}{cut}.{luck}"
+
+
+def _unrefuted(hub: HubScores) -> int:
+    """How many candidates a search dropped for their place alone, without showing them to be worse."""
+    return sum(not (one.finalist or one.behind) for one in hub.search.entrants) if hub.search else 0
 
 
 def _contenders(lead: MetricScores, comparison: Comparison | None) -> list[str]:
@@ -95,7 +113,7 @@ def _why_void(hub: HubScores, lead: MetricScores, comparison: Comparison | None)
             f"No winner: no model is shown to beat guessing, whose {best.measure} is "
             f"{best.text(best.baseline)}. Check the labels, or label more images."
         )
-    if len(lead.models) == 1:
+    if len(lead.models) == 1 and not (comparison and hub.search and len(hub.search.entrants) > 1):
         return f"Only {_listed(hub, list(lead.models))} was scored, so there is nothing to rank it against."
     if lead.saturated:
         return f"No winner: with this few images {lead.metric.label} cannot tell the models apart."
@@ -117,6 +135,10 @@ def _headline(
         images = f"{len(hub.samples.rows['data']):,} labelled images"
         if len(contenders) > 1:
             return f"No clear winner: these {images} cannot tell {names} apart."
+        if dropped := _unrefuted(hub):
+            return f"{names} comes first, but {dropped:,} other(s) were dropped without being shown to be worse."
+        if hub.search:
+            return f"{names} is the best of those tried: its lead over each of them is more than luck."
         return f"{names} is the best: on these {images}, its lead over every other model is more than luck."
     if not len(lead.resampled):
         return f"{names} comes first under {metric}; the images were not resampled."

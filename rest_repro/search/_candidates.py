@@ -13,7 +13,8 @@ from rest_repro.models import ModelSpec, parse_models
 class Limits:
     seconds: float | None = None
     latency_seconds: float | None = None
-    parameters: float | None = None
+    parameters: int | None = None
+    whole_catalogue: bool = False  # the candidates were not named
 
     def broken_by(self, model: EmbeddedModel) -> str:
         """The limit that a measured model exceeds, or ""."""
@@ -39,21 +40,22 @@ def _sized(spec: ModelSpec, sizes: Sequence[int]) -> Iterator[ModelSpec]:
         yield spec if entry and entry.size == size else sized
 
 
-def catalogue_specs(limits: Limits, sizes: Sequence[int], device: str) -> list[ModelSpec]:
-    """In the prior's order. A model that is too slow at its own size may enter at a smaller one."""
-    entries = catalogue.candidates(limits.parameters, None, device)
-    specs = [
-        sized
-        for entry, spec in zip(entries, parse_models(entry.name for entry in entries) if entries else (), strict=True)
-        for sized in _sized(spec, sizes)
-        if not limits.latency_seconds
-        or catalogue.estimated_latency(entry, sized.size, device) <= limits.latency_seconds
-    ]
-    if not specs:
-        raise InputError("No model of the catalogue is within these limits. See rest-rank --list-models.")
-    return specs
+def catalogue_specs(limits: Limits) -> Sequence[ModelSpec]:
+    """In the prior's order."""
+    if not (names := [entry.name for entry in catalogue.candidates(limits.parameters)]):
+        raise InputError("No model of the catalogue has so few parameters. See rest-rank --list-models.")
+    return parse_models(names)
 
 
-def estimated_latency(spec: ModelSpec, device: str) -> float | None:
-    entry = catalogue.entry_of(spec.name.partition("#")[0])
-    return entry and catalogue.estimated_latency(entry, spec.size, device)
+def fast_enough(specs: Sequence[ModelSpec], limits: Limits, device: str) -> Sequence[ModelSpec]:
+    """Of the catalogue's models, by their estimated latency. One may pass only at a smaller size."""
+
+    def seconds(spec: ModelSpec) -> float:
+        entry = catalogue.entry_of(spec.name.partition("#")[0])
+        return catalogue.estimated_latency(entry, spec.size, device) if entry else 0
+
+    if not (limits.latency_seconds and limits.whole_catalogue):
+        return specs
+    if not (kept := [spec for spec in specs if seconds(spec) <= limits.latency_seconds]):
+        raise InputError("No model of the catalogue is that fast here. See rest-rank --list-models.")
+    return kept

@@ -66,7 +66,9 @@ class Race:
         """Those that the verdict's own test puts behind this round's leader."""
         names, trials = self.order(images), self.rounds[images]
         losses, units = np.array([trials[name].losses for name in names]), trials[names[0]].units
-        return set(np.compress(shown_to_be_behind(losses, 0, units), names).tolist()) if units.any() else set()
+        if not units.any():
+            return set()
+        return set(np.compress(shown_to_be_behind(losses, 0, units, len(names)), names).tolist())
 
     def survivors(self, images: int) -> list[str]:
         names, behind = self.order(images), self.behind(images)

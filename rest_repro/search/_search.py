@@ -16,7 +16,7 @@ from rest_repro.features import ROLES, Embedded, Located, Sampling, embed_hub
 from rest_repro.results import Entrant, Search
 from rest_repro.run import Study
 from rest_repro.scoring import RIDGE, measure_hub, roles_of
-from rest_repro.search._candidates import Limits, estimated_latency
+from rest_repro.search._candidates import Limits, fast_enough
 from rest_repro.search._downloads import Downloads
 from rest_repro.search._race import MOST_KEPT, Race, Trial, round_sizes
 from rest_repro.search._to_label import varied_images
@@ -32,9 +32,11 @@ def describe_search(study: Study, limits: Limits) -> str:
     return f"a search of {candidates}{within}, in rounds of {sizes} images"
 
 
-def search(study: Study, limits: Limits, started: float, *, every_role: bool) -> Study:
-    """The budget counts from `started`. With `every_role`, the finalists' embeddings serve any metric."""
-    track = _Track(study, limits)
+def search(study: Study, limits: Limits, spent: float, *, every_role: bool) -> Study:
+    """`spent` seconds of the budget are gone. With `every_role`, the finalists' embeddings serve any metric."""
+    (hub,), started = study.hubs, time.monotonic() - spent
+    hub = replace(hub, specs=fast_enough(hub.specs, limits, study.execution.device))
+    track = _Track(replace(study, hubs=[hub]), limits)
     deadline = started + _RACING_SHARE * limits.seconds if limits.seconds else math.inf
     race, stopped = Race(track.sizes, track, deadline), False
     track.race = race
@@ -62,11 +64,11 @@ class _Track:
         assert isinstance(target, inputs.ImageSet)
         assert not isinstance(source, inputs.DataSpec)
         self._study, self._limits, self.sizes = study, limits, self.sizes_of(study)
-        self._labelled, self._folder = _is_labelled(target), target.folder
+        self._labelled = _is_labelled(target)
         self._sampling = Sampling(inputs.Sampler(target), source and inputs.Sampler(source))
         self._located: dict[str, Located] = {}
         self._failures: dict[str, str] = {}
-        self._latencies: dict[str, float | None] = {}
+        self._seconds: dict[str, float] = {}  # for an image
         self.downloads = Downloads(self._hub.specs, download=study.download)
 
     @staticmethod
@@ -96,10 +98,8 @@ class _Track:
         if name in self._failures:
             return None
         timed = images > self.sizes[0] or len(self.sizes) == 1 or bool(self._limits.latency_seconds)
-        roles = roles_of(self._study.metrics, self._settings(images)) if images == self.sizes[-1] else set()
         with suppress(OutOfTimeError):
-            roles |= {"data"} if self._labelled else set()
-            embedded = self._embed([name], roles, self._settings(images), deadline=until, timed=timed)
+            embedded = self._embed([name], self._roles(images), self._settings(images), deadline=until, timed=timed)
             return self._judge(name, images, embedded)
         if images == self.sizes[0]:
             self._failures[name] = f"{name} did not finish its first round within the budget."
@@ -110,7 +110,7 @@ class _Track:
         if cause := hub.failures.get(name) or self._limits.broken_by(hub.models[0]):
             self._failures[name] = cause
             return None
-        self._latencies[name] = hub.models[0].latency_seconds
+        self._seconds[name] = hub.models[0].seconds_per_image or 0
         if not self._labelled:
             log.info("%s is embedded.", name)
             return Trial(np.zeros(1), np.zeros(1, np.intp))
@@ -124,6 +124,11 @@ class _Track:
         leader = min(rivals, key=lambda one: rivals[one].losses.mean())
         log.info("%s saw %s. The leader on these: %s.", name, inputs.counted(images, "image"), leader)
         return trial
+
+    def _roles(self, images: int) -> set[str]:
+        """The last round embeds for every metric, and the others only for the race."""
+        roles = roles_of(self._study.metrics, self._settings(images)) if images == self.sizes[-1] else set()
+        return roles | {"data"} if self._labelled else roles
 
     def _settings(self, images: int) -> Settings:
         (settings,) = self._hub.variants
@@ -140,11 +145,9 @@ class _Track:
         images = max(race.rounds)
         finalists, settings = race.order(images), self._settings(images)
         finalists = finalists[:_MOST_FINALISTS] if self._labelled else finalists
-        if images < self.sizes[-1] and not every_role:  # no time is left for ReST's own images
+        roles = ROLES if every_role else self._roles(images)
+        if "target" not in roles:  # no time was left for ReST's own images
             settings = replace(settings, gamma=0)
-        roles = ROLES if every_role else roles_of(self._study.metrics, settings)
-        if images < self.sizes[-1] and not every_role:
-            roles = {"data"}
         timed = not stopped and time.monotonic() < race.deadline
         embedded = self._embed(finalists, roles, settings, deadline=math.inf, timed=timed)
         embedded = replace(embedded, failures=self.failures | dict(embedded.failures))
@@ -155,8 +158,8 @@ class _Track:
             luck=race.luck() if self._labelled else 0.0,
             stopped=stopped,
         )
-        if not self._labelled and self._folder and embedded.samples.sets:
-            record.to_label = [str(self._folder / name) for name in varied_images(embedded)]
+        if not self._labelled and embedded.samples.sets:
+            record.to_label = varied_images(embedded)
         specs = [self._located[name][0][0] for name in finalists]
         hub = replace(self._hub, variants=[settings], specs=specs, embedded=embedded, search=record)
         # Halves of the images could take longer than the time that is left.
@@ -169,8 +172,6 @@ class _Track:
         for images in sorted(race.rounds, reverse=True):
             behind = race.behind(images)
             for name in (name for name in race.order(images) if name not in entrants):
-                measured = self._latencies[name]
-                latency = measured or estimated_latency(self._located[name][0][0], self._study.execution.device)
                 entrants[name] = Entrant(
                     name,
                     images,
@@ -181,8 +182,7 @@ class _Track:
                         for size in sorted(race.rounds)
                         if self._labelled and name in race.rounds[size]
                     ],
-                    latency_ms=latency and 1000 * latency,
-                    latency_measured=measured is not None,
+                    batched_ms=1000 * self._seconds[name],
                 )
         return list(entrants.values())
 

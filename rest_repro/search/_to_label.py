@@ -8,7 +8,7 @@ _IMAGES = 40
 
 
 def varied_images(embedded: Embedded) -> list[str]:
-    """The image nearest the middle of each cluster that the models' features make together."""
+    """The file nearest the middle of each cluster that the models' features make together."""
     from sklearn.cluster import AgglomerativeClustering
 
     samples = embedded.samples
@@ -22,4 +22,5 @@ def varied_images(embedded: Embedded) -> list[str]:
     clustering = AgglomerativeClustering(min(_IMAGES, len(target)), metric="precomputed", linkage="complete")
     clusters = clustering.fit_predict(likeness.max() - likeness)
     members = (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters))
-    return sorted(target[rows[likeness[np.ix_(rows, rows)].sum(axis=1).argmax()]].name for rows in members)
+    middles = (target[rows[likeness[np.ix_(rows, rows)].sum(axis=1).argmax()]] for rows in members)
+    return sorted(str(image.path.absolute()) for image in middles if image.path)
