@@ -24,10 +24,20 @@ TASKS = {"solar-cells": "regression"}
 Row = dict[str, Any]
 
 
+def sets_in(images: Path) -> list[Path]:
+    return sorted(path for path in images.iterdir() if path.is_dir() and path.name != "imagenet")
+
+
+def images_in(folder: Path) -> tuple[Path, dict[str, Any]]:
+    """What to give `rank`, and how to read it."""
+    table = folder / "labels.csv"
+    return table if table.exists() else folder, {"task": TASKS.get(folder.name, "auto")}
+
+
 class Split:
     def __init__(self, folder: Path, name: str) -> None:
-        images = table if (table := folder / "labels.csv").exists() else folder
-        reading: dict[str, Any] = {"split": name, "task": TASKS.get(folder.name, "auto")}
+        images, reading = images_in(folder)
+        reading["split"] = name
         self.embeddings = rest_repro.embed(images, "benchmark", source="none", **reading)
         known = from_user(images, **reading).annotations
         self.task, self.targets = known.task, known.targets(range(len(self.embeddings.paths)))
@@ -96,7 +106,7 @@ def plain_leads(train: Split, test: Split) -> Iterator[Row]:
 
 def main(images: Path, folder: Path) -> None:
     checked, trials = [], []
-    for one in sorted(path for path in images.iterdir() if path.is_dir() and path.name != "imagenet"):
+    for one in sets_in(images):
         train, test = Split(one, "train"), Split(one, "test")
         place = {"target": one.name, "origin": "measured"}
         checked += [place | row for row in estimates(train, test)]

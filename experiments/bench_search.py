@@ -1,0 +1,97 @@
+"""What does the race save, and what does it lose? See docs/search.md.
+
+python experiments/bench_search.py [IMAGES]
+"""
+
+import sys
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from answer_study import images_in, sets_in
+
+import rest_repro
+from rest_repro.inputs import from_user
+from rest_repro.metrics import fit_head, measure_for
+from rest_repro.models import ModelSpec, parse_models
+from rest_repro.search import with_sizes
+from rest_repro.search._race import Race, Trial, round_sizes
+
+SMALLER_SIZES = (112, 160)  # beside each model's own 224
+SIMULATED, SIMULATED_IMAGES = 1000, 2000
+
+
+def reached(spec: ModelSpec, folder: Path) -> float:
+    """What the model's head gets on the test split, in points."""
+    images, reading = images_in(folder)
+    sides = []
+    for split in ("train", "test"):
+        known = from_user(images, split=split, **reading).annotations
+        features = rest_repro.embed(images, [spec], source="none", split=split, **reading)[spec.name]
+        sides.append((features, known.targets(range(len(features)))))
+    (features, targets), (unseen, truth) = sides
+    measure = measure_for(targets, known.task)
+    value = measure.value(fit_head(features, targets, known.task).outputs(unseen), truth)
+    return value if measure.percent else 100 * value
+
+
+def race_on(folder: Path) -> dict[str, object]:
+    hub = parse_models(["benchmark"])
+    specs = {spec.name: spec for spec in (*hub, *with_sizes(hub, SMALLER_SIZES))}
+    images, reading = images_in(folder)
+    options = {"metrics": "ridge", "source": "none", **reading}
+    every = rest_repro.rank(images, specs.values(), **options).to_dataframe().set_index("model")
+    raced = rest_repro.rank(images, specs.values(), search=True, **options).to_dict()["models"]
+    seconds = 1 / every["images_per_second"]
+    seen = pd.Series({model["name"]: model["images_seen"] for model in raced})
+    pick, full_pick = raced[0]["name"], every.index[0]
+    lost = 0 if pick == full_pick else reached(specs[full_pick], folder) - reached(specs[pick], folder)
+    return {
+        "target": folder.name,
+        "pick": pick,
+        "pick_of_all": full_pick,
+        "share_of_time": (seen * seconds).sum() / (seen.max() * seconds.sum()),
+        "points_lost": lost,
+    }
+
+
+class SimulatedTrack:
+    def __init__(self) -> None:
+        self._names = map(str, range(SIMULATED))
+
+    def next_candidate(self, until: float) -> str | None:
+        return next(self._names, None)
+
+    def trial(self, name: str, images: int, until: float) -> Trial:
+        generator = np.random.default_rng(int(name))
+        return Trial(generator.random() + generator.normal(size=images), np.arange(images))
+
+
+def simulate() -> None:
+    tracemalloc.start()
+    start, race = time.process_time(), Race(round_sizes(SIMULATED_IMAGES, 10), SimulatedTrack())
+    race.run()
+    race.luck()
+    seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(f"SIMULATION with made-up losses, {SIMULATED:,} candidates: {seconds:.1f} s, {peak / 1e6:.0f} MB")
+
+
+def main(images: Path | None = None) -> None:
+    simulate()
+    if images is None:
+        print("The race was not run on real images: give IMAGES, as docs/benchmark.md describes them.")
+        return
+    rows = []
+    for folder in sets_in(images):
+        rows.append(race_on(folder))
+        print(*rows[-1].values(), flush=True)
+    share, lost = pd.DataFrame(rows)[["share_of_time", "points_lost"]].mean()
+    print(f"Network time: {share:.0%} of scoring all; at most 40% is {'met' if share <= 0.4 else 'NOT MET'}")
+    print(f"Points lost: {lost:.2f}; at most 0.3 is {'met' if lost <= 0.3 else 'NOT MET'}")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
