@@ -110,7 +110,9 @@ def judge_latency() -> None:
             entry, size = entries()[f"{spec.backend}:{spec.model}"], network.native.size[0]
             measured, estimate = 1000 * seconds(network), 1000 * predicted(weights, entry, size)
             errors.append(estimate / measured - 1)
-            print(f"{entry.name:<48}{size:>5}{measured:8.1f} ms, estimated{estimate:8.1f} ms{errors[-1]:+7.0%}")
+            print(
+                f"{entry.name:<48}{size:>5}{measured:8.1f} ms, estimated{estimate:8.1f} ms{errors[-1]:+7.0%}"
+            )
     print(f"Median error {np.median(np.abs(errors)):.0%}, from {min(errors):+.0%} to {max(errors):+.0%}")
 
 

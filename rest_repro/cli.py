@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _EXAMPLES = """examples:
   rest-rank ~/photos
   rest-rank ~/photos --finetune 2 --save-model model/
+  rest-rank ~/photos --search --budget 10m --max-latency 30ms
   rest-rank labels.xlsx --label-column grade --group-column patient --dry-run
   rest-rank labels.csv --models 'timm:convnext_t*' facebook/dinov2-small
   rest-rank ~/photos --models small timm:resnet18@runs/epoch=3.ckpt --metrics logme rest
@@ -102,6 +103,14 @@ def _parser() -> _Parser:
     add("--exclude", metavar="GLOB", nargs="+", action="extend", help="files and folders to leave out")
     add("--task", metavar="T", help="auto (default), classification, multilabel, regression or none")
 
+    add = parser.add_argument_group("searching").add_argument
+    add("--search", action="store_true", help="race the named models, or else those of the catalogue")
+    add("--budget", metavar="T", help="the time of a search, such as 90s (default: 10m for the catalogue)")
+    add("--max-latency", metavar="T", help="the most for one image on this machine, such as 30ms")
+    add("--max-parameters", metavar="N", help="the largest model, such as 30M")
+    add("--sizes", metavar="N", type=int, nargs="+", action="extend", help="make each input size a candidate")
+    add("--list-models", action="store_true", help="show the catalogue within those limits, and stop")
+
     add = parser.add_argument_group("showing").add_argument
     add("--dry-run", action="store_true", help="say what was read and what would run, and stop")
     add("--json", action="store_true", help="print one JSON object, and nothing else")
@@ -159,6 +168,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     with short_errors(traceback=options.pop("traceback", False)):
         if "cache_info" in options or "clear_cache" in options:
             _manage_cache(options.get("clear_cache"))
+        elif "list_models" in options:
+            _list_models(options)
         elif "images" in options:
             _rank(options)
         else:
@@ -201,6 +212,22 @@ def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:
     if answer["trained"] and answer["trained"]["saved"]:
         print(f"Model: {Path(options['save_model'], 'README.md')} says how to load it")
     return answer | {"data": answer["data"] or plan.to_dict()["data"], "result_folder": str(out)}
+
+
+def _list_models(options: dict[str, Any]) -> None:
+    from rest_repro import catalogue
+
+    parameters, latency = options.get("max_parameters"), options.get("max_latency")
+    device = options.get("device", "auto")
+    chosen = catalogue.candidates(
+        None if parameters is None else catalogue.parse_parameters(parameters),
+        None if latency is None else catalogue.parse_latency(latency),
+        device,
+    )
+    if "json" in options:
+        print(json.dumps(catalogue.listing_as_dict(chosen, device), indent=1))
+    else:
+        print(catalogue.listing_as_text(chosen, device))
 
 
 def _manage_cache(clear: str | None) -> None:

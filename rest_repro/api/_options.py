@@ -85,7 +85,9 @@ def limits_of(search: bool, budget: Any, latency: Any, parameters: Any, *, named
     """None without a search."""
     if not search:
         if (budget, latency, parameters) != (None, None, None):
-            raise InputError("A budget, and limits on latency and parameters, are for a search. Add --search.")
+            raise InputError(
+                "A budget, and limits on latency and parameters, are for a search. Add --search."
+            )
         return None
     budget = _CATALOGUE_BUDGET if budget is None and not named else budget
     return Limits(

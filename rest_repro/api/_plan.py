@@ -41,7 +41,9 @@ class Plan:
         if self._limits:
             models = describe_search(study, self._limits)
         else:
-            models = describe_downloads(hub.specs, download=study.download) if hub.specs else "saved embeddings"
+            models = (
+                describe_downloads(hub.specs, download=study.download) if hub.specs else "saved embeddings"
+            )
         yield f"Plan: {models}: {some(hub.model_labels.values(), _NAMED_MODELS)}."
         yield f"Metrics: {', '.join(metric.label for metric in usable)}."
         (settings,) = hub.variants

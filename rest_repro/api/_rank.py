@@ -218,7 +218,9 @@ def embed(
         labels, groups, path_column, label_column, group_column, split, exclude, task
     ).open(images, download)
     log.info("%s", describe_lines(inputs.summarise(target).lines()))
-    study = _started(_study_of_images(target, _options.model_specs(models), source, options, execution, download))
+    study = _started(
+        _study_of_images(target, _options.model_specs(models), source, options, execution, download)
+    )
     embedded = embed_study(study, every_image=labelled_samples is None or not is_given(labelled_samples))
     for cause in embedded.failures.values():
         log.warning("Left out: %s", cause)
@@ -286,7 +288,12 @@ def _started(study: Study, *, searching: bool = False) -> Study:
 
 
 def _run_and_write(
-    study: Study, narrow: Callable[[Study], Study] | None, results: Path | None, embeddings: Path | None, training: _trained.Request, verbose: bool
+    study: Study,
+    narrow: Callable[[Study], Study] | None,
+    results: Path | None,
+    embeddings: Path | None,
+    training: _trained.Request,
+    verbose: bool,
 ) -> Ranking:
     """The ranking is written before any training, which may be stopped."""
     study = _started(_trained.with_test_split(study) if training.finetune else study, searching=bool(narrow))

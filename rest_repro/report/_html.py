@@ -142,7 +142,9 @@ def _plots(
         place="", label=[f"{images:,} images: {value:.3g}" for images, value in points]
     )
     learning = _plot("Labelled images", title, curve) if len(points) > 1 else None
-    return [plot for plot in plots if plot], learning and replace(learning, line=[one[:2] for one in learning.points])
+    return [plot for plot in plots if plot], learning and replace(
+        learning, line=[one[:2] for one in learning.points]
+    )
 
 
 def _first_round(manifest: Manifest) -> _Plot | None:

@@ -63,7 +63,9 @@ def _ranking(results: Results, verdict: Verdict, *, verbose: bool) -> list[str]:
     manifest = manifest_of(results)
     (hub,), table = manifest.hubs, standings(results, verdict)
     lead = manifest.metrics[verdict.metric].label
-    models = f"Finalists on {manifest.search.entrants[0].images:,} images of" if manifest.search else "Models for"
+    models = (
+        f"Finalists on {manifest.search.entrants[0].images:,} images of" if manifest.search else "Models for"
+    )
     return [
         f"{models} {manifest.targets[0]}, best first under {lead} ({MEASURED})",
         frame_as_text(readable(table, manifest, hub, verdict, verbose=verbose)),

@@ -32,7 +32,9 @@ def compare(hub: HubScores) -> Comparison | None:
     measure, names = measure_for(labels, samples.annotations.task), list(hub.estimates)
     baseline = measure.guessing(labels)
     luck, tried = (hub.search.luck, len(hub.search.entrants)) if hub.search else (0.0, len(names))
-    estimates = {name: _estimate(hub, parts, measure, baseline, luck) for name, parts in hub.estimates.items()}
+    estimates = {
+        name: _estimate(hub, parts, measure, baseline, luck) for name, parts in hub.estimates.items()
+    }
     # The best of many models has had many chances to be lucky.
     lows = {name: interval(hub.estimates[name], measure, _LEVEL / tried)[0] for name in names}
     losses = np.array([hub.losses[name] for name in names])

@@ -62,7 +62,11 @@ def judge(hub: HubScores) -> Verdict:
 
 def _coverage(hub: HubScores) -> str:
     if not (search := hub.search):
-        return f"The ranking is partial: {len(hub.failures)} model(s) could not be measured." if hub.failures else ""
+        return (
+            f"The ranking is partial: {len(hub.failures)} model(s) could not be measured."
+            if hub.failures
+            else ""
+        )
     reached, planned = search.entrants[0].images, search.rounds[-1]
     cut = f", and ended after {reached:,} of {planned:,} images" if reached < planned else ""
     luck = " The estimates are lowered for the luck of being picked." if search.luck and hub.estimates else ""
@@ -136,7 +140,9 @@ def _headline(
         if len(contenders) > 1:
             return f"No clear winner: these {images} cannot tell {names} apart."
         if dropped := _unrefuted(hub):
-            return f"{names} comes first, but {dropped:,} other(s) were dropped without being shown to be worse."
+            return (
+                f"{names} comes first, but {dropped:,} other(s) were dropped without being shown to be worse."
+            )
         if hub.search:
             return f"{names} is the best of those tried: its lead over each of them is more than luck."
         return f"{names} is the best: on these {images}, its lead over every other model is more than luck."

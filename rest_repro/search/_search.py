@@ -99,7 +99,9 @@ class _Track:
             return None
         timed = images > self.sizes[0] or len(self.sizes) == 1 or bool(self._limits.latency_seconds)
         with suppress(OutOfTimeError):
-            embedded = self._embed([name], self._roles(images), self._settings(images), deadline=until, timed=timed)
+            embedded = self._embed(
+                [name], self._roles(images), self._settings(images), deadline=until, timed=timed
+            )
             return self._judge(name, images, embedded)
         if images == self.sizes[0]:
             self._failures[name] = f"{name} did not finish its first round within the budget."

@@ -46,7 +46,9 @@ def test_no_image_is_embedded_twice_and_the_finalists_score_as_in_a_plain_run(im
     assert len(read_results(folder).manifest["search"]["entrants"]) == 5
 
 
-def test_ctrl_c_gives_the_best_so_far_and_a_second_search_goes_on(images, checkpoints, forwarded, monkeypatch):
+def test_ctrl_c_gives_the_best_so_far_and_a_second_search_goes_on(
+    images, checkpoints, forwarded, monkeypatch
+):
     counting = Engine._forward
 
     def interrupted(*arguments):
