@@ -56,9 +56,11 @@ rehearsal: $(INSTALLED)
 rehearsal-sizes: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python -m rehearsal sizes $(if $(EVERY_CELL),--every-cell)
 
+# make bench IMAGES=DIR also races real models, on the images of docs/benchmark.md.
 bench: $(INSTALLED) $(PEER)
 	$(BIN)/python experiments/bench_extraction.py
 	PYTHONPATH=$(PEER) $(BIN)/python experiments/bench_metrics.py
+	$(BIN)/python experiments/bench_search.py $(IMAGES)
 
 # Only its estimators are timed, so it stays out of the environment and leaves its text libraries behind.
 $(PEER): | $(INSTALLED)
@@ -71,5 +73,6 @@ benchmark: $(INSTALLED)
 		out=results/benchmark
 	$(BIN)/python -m rest_repro -m hub=benchmark target=folders "target.path=$(IMAGES)" truth=probe \
 		source=folder,photos,none "source.path=$(IMAGES)/imagenet" 'metrics.names=[rest]' samples=200 \
-		'experiment.tables=[summary,paired,agreement]' out=results/sources
+		'target.exclude=[coffee-leaves,solar-cells]' 'experiment.tables=[summary,paired,agreement]' out=results/sources
+	$(BIN)/python experiments/answer_study.py "$(IMAGES)" results/benchmark
 	$(BIN)/python experiments/label_free_study.py "$(IMAGES)" results/benchmark

@@ -149,11 +149,11 @@ def line_through(terms: pd.DataFrame, values: pd.Series) -> pd.Series:
 
 
 def promise(table: pd.DataFrame, probes: pd.DataFrame) -> pd.Series:
-    """The mean accuracy on ImageNet and three shifted test sets, or a guess at it. `probes` is MIEB's table."""
+    """The mean accuracy on ImageNet and three shifted sets, or a guess at it. `probes` is MIEB's table."""
     scale = table["scale"].replace("other", "1k")  # hardly any has an accuracy to fit to
     terms = np.log(table[["parameters", "gmacs"]]).join(pd.get_dummies(scale, dtype=float))
     guess = line_through(terms, table["mean_accuracy"])
-    # The two benchmarks are not on one scale, so probes only reorder the guesses of the models that they cover.
+    # The two benchmarks are not on one scale, so probes only reorder the guesses of the models in them.
     probed = probes.groupby("timm_name")["accuracy"].mean()
     ranked = table["name"].str.removeprefix("timm:").map(probed).dropna().sort_values().index
     cautious = guess - (table["mean_accuracy"] - guess).std()

@@ -42,7 +42,7 @@ UNTRAINED = (
 
 
 def measures(order: list[Entry], accuracy: dict[str, float]) -> dict[str, float]:
-    """Points lost by the best of the first few, and by the best of those that fit a share of the whole cost."""
+    """Points lost by the best of the first few, and of those that fit a share of the whole cost."""
     found = np.array([accuracy[entry.name] for entry in order])
     scores, cost = -np.arange(len(order)), np.array([entry.cpu_ms for entry in order])
     row = {"weighted tau": agreement.weighted_tau(scores, found)}

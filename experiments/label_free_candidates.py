@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.stats import rankdata, zscore
+from scipy.stats import entropy, rankdata, zscore
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import silhouette_score
 
-from rest_repro.metrics import logme
+from rest_repro import metrics
 
 NEIGHBOURS = 10
 Hub = Sequence[np.ndarray]
@@ -63,7 +63,8 @@ def kernel_alignment(hub: Hub) -> np.ndarray:
 def pseudo_label_logme(hub: Hub) -> np.ndarray:
     """LogME on clusters that the other models find together."""
     return against_the_others(
-        hub, lambda own, others: logme(own, clusters(np.hstack([directions(other) for other in others])))
+        hub,
+        lambda own, others: metrics.logme(own, clusters(np.hstack([directions(other) for other in others]))),
     )
 
 
@@ -73,9 +74,7 @@ def mutual_neighbours(hub: Hub) -> np.ndarray:
 
 
 def closed_triangles(hub: Hub) -> np.ndarray:
-    """How often a neighbour's neighbour is a neighbour too."""
-    graphs = [graph(similarity(features)).astype(float) for features in hub]
-    return np.array([(own @ own * own).sum() / (own @ own).sum() for own in graphs])
+    return np.array([metrics.closed_triangles(features) for features in hub])
 
 
 def silhouette(hub: Hub) -> np.ndarray:
@@ -88,7 +87,37 @@ def agreement_and_structure(hub: Hub) -> np.ndarray:
     return zscore(pooled_neighbours(hub)) + zscore(closed_triangles(hub))
 
 
-CANDIDATES = (
+def view_retrieval(views: Hub) -> np.ndarray:
+    """The mean reciprocal rank of a view's twin among all other views. Rows 2n and 2n + 1 are twins."""
+
+    def score(features: np.ndarray) -> float:
+        likeness, rows = similarity(features), np.arange(len(features))
+        np.fill_diagonal(likeness, -np.inf)
+        return np.mean(1 / (likeness >= likeness[rows, rows ^ 1, None]).sum(axis=1))
+
+    return np.array([score(features) for features in views])
+
+
+def lidar(views: Hub) -> np.ndarray:
+    """The effective rank of the discriminant that tells the images apart (Thilak et al., arXiv 2312.04000).
+
+    Two views give a singular scatter within images, so a tenth of its mean variance is added to its diagonal.
+    """
+
+    def score(features: np.ndarray) -> float:
+        first, second = features[::2].astype(np.float64), features[1::2].astype(np.float64)
+        means, halves = (first + second) / 2, (first - second) / 2
+        means -= means.mean(axis=0)
+        within = halves.T @ halves
+        within += 0.1 * np.trace(within) / len(within) * np.eye(len(within))
+        values = np.linalg.eigvalsh(means @ np.linalg.solve(within, means.T)).clip(0)
+        return np.exp(entropy(values))
+
+    return np.array([score(features) for features in views])
+
+
+OF_VIEWS = (view_retrieval, lidar)
+OF_IMAGES = (
     shared_neighbours,
     pooled_neighbours,
     kernel_alignment,

@@ -1,4 +1,4 @@
-"""Can a score without labels beat both ReST and the fixed ranking? See docs/benchmark.md.
+"""Can a score without labels beat ReST? See docs/benchmark.md.
 
 python experiments/label_free_study.py IMAGES RESULT_FOLDER
 """
@@ -8,54 +8,87 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from label_free_candidates import CANDIDATES
+import torch
+from answer_study import images_in, sets_in
+from label_free_candidates import OF_IMAGES, OF_VIEWS
+from PIL import Image
+from scipy.stats import zscore
+from torchvision import transforms
 
 import rest_repro
 from rest_repro.agreement import fixed_ranking, mean_interval, regret, weighted_tau
-from rest_repro.inputs import from_user
+from rest_repro.catalogue import entry_of
 
-IMAGES = 200
+IMAGES, VIEWED_IMAGES = 200, 100
 SEEDS = range(5)
 CHOSEN = "chosen leave-one-target-out"
+RIVALS = ("rest", "fixed_ranking", "prior")
+WITH_THE_PRIOR = ("closed_triangles", "view_retrieval", "lidar")
+# The catalogue has no detector. DETR's backbone began as this network.
+DETR_START = "timm:resnet50.tv_in1k"
+AUGMENT = transforms.Compose(
+    [
+        transforms.RandomResizedCrop(224, scale=(0.2, 1.0)),
+        transforms.RandomHorizontalFlip(),
+        transforms.RandomApply([transforms.ColorJitter(0.4, 0.4, 0.2, 0.1)], p=0.8),
+        transforms.RandomGrayscale(0.2),
+    ]
+)
 
 
-def features_of(folder: Path) -> dict[str, np.ndarray]:
-    """Each model's features of the train split, in the order of the benchmark's first seed."""
-    order = from_user(folder).order(seed=0)
-    embeddings = rest_repro.embed(folder, "benchmark", source="none")
-    return {model: features[order] for model, features in embeddings.items()}
+def views_of(paths: list[str]) -> rest_repro.Embeddings:
+    torch.manual_seed(0)
+    drawn = np.random.default_rng(0).permutation(paths)[:VIEWED_IMAGES]
+    views = [AUGMENT(Image.open(path).convert("RGB")) for path in drawn for _ in range(2)]
+    return rest_repro.embed(views, "benchmark", source="none")
 
 
-def judged(scores: np.ndarray, accuracies: pd.Series) -> dict[str, float]:
-    return {"tau_w": float(weighted_tau(scores, accuracies)), "regret": regret(scores, accuracies)}
+def scores_on(folder: Path, models: list[str]) -> list[dict[str, np.ndarray]]:
+    """For each seed. The views are drawn once, since each draw costs a pass through every network."""
+    images, reading = images_in(folder)
+    options = {"source": folder.parent / "imagenet", "samples": IMAGES, **reading}
+    embeddings = rest_repro.embed(images, "benchmark", **options)
+    views = views_of(list(map(str, embeddings.paths)))
+    steady = {one.__name__: one([views[model] for model in models]) for one in OF_VIEWS}
+    steady["prior"] = np.array([(entry_of(model) or entry_of(DETR_START)).promise for model in models])
+    found = []
+    for seed in SEEDS:
+        drawn = np.random.default_rng(seed).permutation(len(embeddings.paths))[:IMAGES]
+        hub = [embeddings[model][drawn] for model in models]
+        scores = {one.__name__: one(hub) for one in OF_IMAGES} | steady
+        scores |= {
+            f"{name}_and_prior": zscore(scores[name]) + zscore(scores["prior"]) for name in WITH_THE_PRIOR
+        }
+        rest = rest_repro.rank(images, "benchmark", metrics="rest", seed=seed, resamples=0, **options)
+        found.append(scores | {"rest": rest.to_dataframe().set_index("model")["rest"][models].to_numpy()})
+    return found
+
+
+def ground_truth(folder: Path) -> pd.DataFrame:
+    """The probe's test accuracy. For tags and numbers, what the fitted head reaches on the test split."""
+    probe = rest_repro.read_results(folder).ground_truth.pivot(
+        index="model", columns="target", values="accuracy"
+    )
+    heads = pd.read_csv(folder / "estimates.csv").pivot(index="model", columns="target", values="test")
+    return probe.combine_first(heads)
 
 
 def main(images: Path, folder: Path) -> None:
-    results = rest_repro.read_results(folder)
-    accuracy = results.ground_truth.pivot(index="model", columns="target", values="accuracy")
-    fixed = pd.DataFrame(fixed_ranking(accuracy.to_numpy()), accuracy.index, accuracy.columns)
-    rest = results.scores.query("metric == 'rest' and variant == 'all labels'").set_index(
-        ["target", "seed", "model"]
-    )
-    rows = []
-    for target in accuracy:
-        features = features_of(images / target)
-        for seed in SEEDS:
-            drawn = np.random.default_rng(seed).permutation(len(features[accuracy.index[0]]))[:IMAGES]
-            hub = [features[model][drawn] for model in accuracy.index]
-            scores = {candidate.__name__: candidate(hub) for candidate in CANDIDATES}
-            scores["rest"] = rest["score"].loc[[(target, seed, model) for model in accuracy.index]].to_numpy()
-            scores["fixed_ranking"] = fixed[target].to_numpy()
-            rows += [
-                {
-                    "score": name,
-                    "target": target,
-                    "seed": seed,
-                    "origin": "measured",
-                    **judged(values, accuracy[target]),
-                }
-                for name, values in scores.items()
-            ]
+    truth = ground_truth(folder)
+    fixed = pd.DataFrame(fixed_ranking(truth.to_numpy()), truth.index, truth.columns)
+    rows = [
+        {
+            "score": name,
+            "target": one.name,
+            "seed": seed,
+            "origin": "measured",
+            "tau_w": float(weighted_tau(values, truth[one.name])),
+            "regret": regret(values, truth[one.name]),
+        }
+        for one in sets_in(images)
+        for seed, scores in zip(SEEDS, scores_on(one, list(truth.index)), strict=True)
+        for name, values in (scores | {"fixed_ranking": fixed[one.name].to_numpy()}).items()
+    ]
     pd.DataFrame(rows).to_csv(folder / "label_free.csv", index=False, lineterminator="\n")
     summarise(pd.DataFrame(rows))
 
@@ -63,14 +96,13 @@ def main(images: Path, folder: Path) -> None:
 def summarise(rows: pd.DataFrame) -> None:
     means = rows.groupby(["score", "target"], sort=False)[["tau_w", "regret"]].mean()
     tau, lost = means["tau_w"].unstack(sort=False), means["regret"].unstack(sort=False)
-    names = [candidate.__name__ for candidate in CANDIDATES]
-    picks = {target: tau.loc[names].drop(columns=target).mean(axis=1).idxmax() for target in tau}
+    picks = {target: tau.drop(index=list(RIVALS), columns=target).mean(axis=1).idxmax() for target in tau}
     for table in (tau, lost):
         table.loc[CHOSEN] = [table.loc[name, target] for target, name in picks.items()]
     print("| Score | Weighted tau | Regret |\n|---|--:|--:|")
     for name in tau.index:
         print(f"| {name} | {interval(tau.loc[name])} | {interval(lost.loc[name])} |")
-    for rival in ("rest", "fixed_ranking"):
+    for rival in RIVALS:
         gains = (interval(table.loc[CHOSEN] - table.loc[rival]) for table in (tau, lost))
         print(f"| chosen minus {rival} | {' | '.join(gains)} |")
     print(f"\nChosen for each held-out target: {picks}")

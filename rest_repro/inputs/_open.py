@@ -58,7 +58,10 @@ def expand(spec: DataSpec) -> list[DataSpec]:
         found = [child for child in children if not is_hidden(child.name) and holds_images(child)]
         if not found:
             raise InputError(f"{root} has no subfolder with images. For a single set, use target=folder.")
-        return [replace(spec, kind="folder", name=printable(c.name), path=os.fspath(c)) for c in found]
+        names = without_unwanted([child.name for child in found], root, as_texts(spec.exclude), [])
+        return [
+            replace(spec, kind="folder", name=printable(one), path=os.fspath(root / one)) for one in names
+        ]
     return [spec]
 
 

@@ -13,6 +13,7 @@ Only the names in `__all__` are promised to users. The others here serve the res
 """
 
 from rest_repro.metrics._checks import as_array, check_matrix
+from rest_repro.metrics._closed_triangles import closed_triangles
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._head import Head, fit_head
@@ -39,6 +40,7 @@ from rest_repro.metrics._transrate import transrate
 from rest_repro.metrics._version import code_version
 
 __all__ = [
+    "closed_triangles",
     "etran",
     "etran_cls",
     "etran_energy",

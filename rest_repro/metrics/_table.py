@@ -2,6 +2,7 @@
 
 from rest_repro._records import Metric
 from rest_repro.metrics._adapters import built_in
+from rest_repro.metrics._closed_triangles import closed_triangles
 from rest_repro.metrics._estimate import estimate, estimated_values
 from rest_repro.metrics._etran import combine_etran, etran_cls, etran_energy, measure_etran
 from rest_repro.metrics._gbc import gbc
@@ -61,6 +62,7 @@ METRICS: dict[str, Metric] = {
             "sfda_com", "SFDA-com", measure_sfda_com, combine_sfda_com, caveat=SFDA_COM_CAVEAT, slow=True
         ),
         built_in("ridge", "Ridge", ridge_losses, combine_ridge, tasks=TASKS, slow=True),
+        built_in("closed_triangles", "Closed triangles", closed_triangles),
     )
 }
 # Measured and cached as a metric is, though it gives no score.

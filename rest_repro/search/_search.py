@@ -33,7 +33,7 @@ def describe_search(study: Study, limits: Limits) -> str:
 
 
 def search(study: Study, limits: Limits, spent: float, *, every_role: bool) -> Study:
-    """`spent` seconds of the budget are gone. With `every_role`, the finalists' embeddings serve any metric."""
+    """`spent` seconds of the budget are gone. With `every_role`, the embeddings serve any metric."""
     (hub,), started = study.hubs, time.monotonic() - spent
     hub = replace(hub, specs=fast_enough(hub.specs, limits, study.execution.device))
     track = _Track(replace(study, hubs=[hub]), limits)

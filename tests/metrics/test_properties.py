@@ -238,3 +238,14 @@ def test_importing_loads_no_heavy_library():
         "print(sorted({'torch', 'sklearn', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_closed_triangles_is_its_formula_on_dense_matrices():
+    features = np.random.default_rng(0).normal(3, 1, (60, 8))
+    centred = features - features.mean(axis=0)
+    cosines = centred @ centred.T / np.linalg.norm(centred, axis=1)
+    np.fill_diagonal(cosines, -np.inf)
+    graph = (cosines >= np.sort(cosines, axis=1)[:, [-10]]).astype(float)
+    assert metrics.closed_triangles(features) == pytest.approx((graph @ graph * graph).sum() / 6000)
+    with pytest.warns(ScoreWarning, match="Closed triangles"):
+        assert metrics.closed_triangles(features[:11]) == 0
