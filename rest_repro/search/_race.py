@@ -90,7 +90,8 @@ class Race:
         means = weights @ losses.T / weights.sum(axis=1, keepdims=True)
         shifts = means - means.mean(axis=0)
         gain = -shifts[np.arange(_WEIGHTINGS), means.argmin(axis=1)].mean()
-        return float(gain / spread) if (spread := shifts[:, 0].std()) else 0.0
+        # What half of the images would see and the other half would not: twice the shift, in a half's spread.
+        return float(math.sqrt(2) * gain / spread) if (spread := shifts[:, 0].std()) else 0.0
 
     def _admit(self, *, wait: bool) -> bool:
         """Whether any candidate came. With `wait`, the first two may take all the time."""

@@ -69,5 +69,5 @@ def test_luck_is_what_picking_among_equals_gains_and_nothing_for_a_plain_leader(
         gains.append(-track.losses[race.order(IMAGES)[0]].mean() * IMAGES**0.5)
         allowed.append(race.luck())
     assert np.mean(gains) > 1.2
-    assert np.mean(allowed) == pytest.approx(np.mean(gains), abs=0.5)
+    assert np.mean(allowed) == pytest.approx(np.mean(gains), abs=0.3)
     assert abs(raced([5, 0, 5])[0].luck()) < 0.01
