@@ -20,7 +20,6 @@ PREPROCESS = ("native", "crop", "squash")
 SHIFTS = ("absolute", "signed")
 MEASURED, REPLAYED, REPORTED = ORIGINS = ("measured", "replayed", "reported")
 DEFAULT_SAMPLES = 200
-FEWEST_SAMPLES = 20  # that the paper's main results rest on
 DEFAULT_LABELLED_SAMPLES = 2000  # of `rank`; Hydra reads the whole split, as the paper does
 DEFAULT_RESAMPLES = 30
 # Ridge leads where there are labels, and ReST where there are none: docs/benchmark.md says why.

@@ -121,7 +121,7 @@ def _parser() -> _Parser:
         "--samples",
         metavar="N",
         type=int,
-        help="images for ReST (default: 2 a class and at least 20, or 200)",
+        help="images for ReST (default: 2 a class, or 200)",
     )
     add(
         "--labelled-samples",

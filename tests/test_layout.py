@@ -8,7 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "rest_repro"
 # A part imports only from those before it.
 ORDER = (
-    *("agreement", "metrics", "results", "published", "inputs", "models", "features", "catalogue", "scoring"),
+    *("agreement", "metrics", "inputs", "results", "published", "models", "features", "catalogue", "scoring"),
     *("analysis", "report", "train", "run", "search", "api", "cli", "__main__", "__init__"),
 )
 CONFINED = {

@@ -15,7 +15,6 @@ from rest_repro._records import (
     DEFAULT_LABELLED_SAMPLES,
     DEFAULT_METRICS,
     DEFAULT_RESAMPLES,
-    FEWEST_SAMPLES,
     Metric,
     Settings,
     whole_number,
@@ -239,13 +238,7 @@ def _study_of_images(
     defaults = Settings(
         source="none" if source_set is None else source_set.name, labelled_samples=DEFAULT_LABELLED_SAMPLES
     )
-    settings = replace(defaults, **options)
-    if (
-        settings.samples is None
-        and replace(settings, gamma=1).sample_size(target.class_count) < FEWEST_SAMPLES
-    ):
-        settings = replace(settings, samples=min(FEWEST_SAMPLES, len(target)))
-    hub = Hub(_HUB, [settings], specs)
+    hub = Hub(_HUB, [replace(defaults, **options)], specs)
     return Study([hub], [target], source_set, execution, download=download)
 
 

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
-from rest_repro._records import DEFAULT_SAMPLES, FEWEST_SAMPLES, LazyImage, Sample, Settings
+from rest_repro._records import DEFAULT_SAMPLES, LazyImage, Sample, Settings
 from rest_repro.features._copies import Units, find_units
 from rest_repro.inputs import Annotations, DataSummary, ImageSet, Sampler, counted
 
 # The samples: ReST's of the target and of the source; the one that the other metrics read; and, in a partly
 # labelled set, the images without a label that the label-free ones read beside it.
 ROLES = ("target", "source", "data", "unlabelled")
+_FEWEST_SAMPLES = 20  # that the paper's main results rest on
 # The settings that decide which images are drawn.
 SAMPLING_SETTINGS = ("source", "k", "samples", "labelled_samples", "labelled_per_class", "seed")
 
@@ -126,10 +127,10 @@ class Samples:
         drawn, wanted = len(self.rows["target"]), self.settings.sample_size(self.annotations.class_count)
         if drawn < wanted:
             notes.append(f"ReST used {drawn} images a side, not {wanted}: there are no more to draw.")
-        elif drawn < FEWEST_SAMPLES:
+        elif drawn < _FEWEST_SAMPLES and self.settings.samples:
             notes.append(
                 f"ReST read only {drawn} images a side, where the paper's main results rest on "
-                f"{FEWEST_SAMPLES} or more. Raise samples for a steadier score."
+                f"{_FEWEST_SAMPLES} or more. Raise samples for a steadier score."
             )
         if "source" not in self.rows:
             notes.append(
@@ -252,7 +253,8 @@ def resampled(held: Samples, roles: Collection[str], settings: Settings) -> Samp
     )
     places = {side: {one.name: row for row, one in enumerate(held.sets[side].images)} for side in held.sets}
     rows = {role: [places[set_of(role)][one.name] for one in drawn.images_of(role)] for role in drawn.rows}
-    return Samples(settings, {side: _noted(one) for side, one in held.sets.items()}, rows, drawn.data_seed)
+    sets = {side: _noted(one) for side, one in held.sets.items() if side == "target" or source}
+    return Samples(settings, sets, rows, drawn.data_seed)
 
 
 def _sampler(chosen: ImageRows) -> Sampler:

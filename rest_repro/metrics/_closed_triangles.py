@@ -11,7 +11,8 @@ NEIGHBOURS = 10
 def closed_triangles(features: ArrayLike) -> float:
     """How often a neighbour's neighbour is a neighbour too. It needs no labels, and favours tight clusters.
 
-    Paper: none; it is the transitivity (Newman, SIAM Review 2003) of the directed graph of neighbours.
+    Paper: Newman, "The structure and function of complex networks", SIAM Review 2003, defines a graph's
+        transitivity. Scoring models by it is our own idea.
     Formula: sum((A A) * A) / sum(A A), where A_nj is 1 if x_j is among the 10 nearest to x_n, by the cosine
         of the centred features.
     Shapes: features (N, D) -> a float from 0 to 0.9.

@@ -56,7 +56,7 @@ def parse_models(entries: Iterable[Any], *, folder: Path | None = None) -> tuple
 
 def _is_module(value: object) -> bool:
     # Whoever holds a module has imported torch already.
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.nn.Module)
 
 
 def _expand(entry: Any) -> Iterator[ModelSpec]:

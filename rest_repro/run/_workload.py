@@ -13,6 +13,7 @@ from rest_repro.run._saving import is_target_saved
 from rest_repro.run._study import Hub, Images, Study
 from rest_repro.scoring import HubScores, roles_of
 
+_SAMPLE = "sample of "  # marks an embedded role among the names of finished metrics
 _FLOAT_BYTES = 4
 _DIGEST_BYTES = 70  # that names each row in the cache
 # One core's seconds for N images, D features and C classes: a for each 1e9 of N D D, and b of N D C.
@@ -81,10 +82,11 @@ def note_finished(study: Study, target: Images, finished: Sequence[HubScores]) -
     for scores in finished:
         sets, settings = scores.samples.sets, scores.samples.settings
         size = sets["target"].description["images"] if sets else 0
+        roles = [_SAMPLE + role for role in scores.samples.rows]
         for model in scores.models:
             if model.key:
                 key = _key(study, target, size, settings, model.name, model.weights_sha256)
-                store.offer(key, sorted({*_finished(store, key), *scores.measurements[model.name]}))
+                store.offer(key, sorted({*_finished(store, key), *scores.measurements[model.name], *roles}))
         drop_features(scores.models, scores.samples, study.execution)
 
 
@@ -96,10 +98,10 @@ def _work_of_hub(study: Study, hub: Hub, target: Images, size: int, classes: int
         wanted: dict[tuple[str, int], int] = {}  # by role and seed
         for settings in study.settings(hub):
             names = _finished(store, _key(study, target, size, settings, spec.name, weights))
-            done = [metric for metric in study.metrics if metric.name in names]
-            todo = [metric for metric in study.metrics if metric not in done or not metric.is_cached]
+            todo = [metric for metric in study.metrics if metric.name not in names or not metric.is_cached]
             drawn = _drawn(settings, size, classes)
-            held = roles_of(done, settings) if study.execution.keeps(max(drawn.values())) else set()
+            kept = study.execution.keeps(max(drawn.values()))
+            held = {role for role in ROLES if kept and _SAMPLE + role in names}
             roles: Iterable[str] = ROLES if saving else () if study.save_to else roles_of(todo, settings)
             for role in set(roles) - held:
                 wanted[role, settings.seed] = max(wanted.get((role, settings.seed), 0), drawn[role])

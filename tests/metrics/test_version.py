@@ -72,4 +72,4 @@ def test_an_edit_changes_the_metrics_that_use_the_code(sources, file, old, new, 
 def test_a_new_scikit_learn_changes_the_metrics_that_use_it(sources, monkeypatch):
     before = versions()
     monkeypatch.setattr(_version, "version", lambda package: "0.1")
-    assert changed_since(before) == {"nleep", "lead"}
+    assert changed_since(before) == {"nleep", "lead", "closed_triangles"}

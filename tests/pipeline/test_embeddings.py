@@ -35,9 +35,8 @@ def assert_same(found, expected):
     for table in ("scores", "components"):
         pd.testing.assert_frame_equal(getattr(found, table), getattr(expected, table), rtol=1e-4, atol=1e-6)
     for key in ("verdict", "samples", "models", "images", "data"):
-        texts = [
-            re.sub(r'"latency_ms": [^,}]+', "", json.dumps(one.manifest[key])) for one in (found, expected)
-        ]
+        unlike = r'"latency_ms": [^,}]+|"Of the [^"]+ could be drawn[^"]+", '
+        texts = [re.sub(unlike, "", json.dumps(one.manifest[key])) for one in (found, expected)]
         assert texts[0] == texts[1]
 
 

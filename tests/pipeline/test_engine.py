@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -152,10 +153,10 @@ def test_a_gpu_that_the_user_hid_is_no_trouble(monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="came with torch 2.9")
-def test_tf32_is_off_whichever_way_the_caller_turned_it_on(monkeypatch):
+def test_tf32_is_off_whichever_way_the_caller_turned_it_on(monkeypatch, request):
     switches = torch.backends.cudnn.conv, torch.backends.cuda.matmul
     for switch in switches:
-        monkeypatch.setattr(switch, "fp32_precision", switch.fp32_precision)
+        request.addfinalizer(partial(setattr, switch, "fp32_precision", switch.fp32_precision))
     monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
     with exact_float32(deterministic=True):
         assert torch.backends.cudnn.deterministic

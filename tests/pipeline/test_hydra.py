@@ -77,7 +77,7 @@ def test_a_missing_source_costs_only_rest_and_is_said_before_any_network_runs(
         logging.getLogger("rest_repro"), "warning", lambda *text: said.append((text, sum(forwarded)))
     )
     output = hydra_main(*study, "source=mini_imagenet", "download=false", "out=out")
-    assert set(read_results("out").scores["metric"]) == {"knn", "leep", "logme", "sfda"}
+    assert set(read_results("out").scores["metric"]) == {"ridge", "knn", "leep", "logme"}
     assert "ReST on every target" in output
     assert [("mini_imagenet" in text, images_run) for text, images_run in said] == [(True, 0)]
 
@@ -155,7 +155,7 @@ def test_k_and_repeats_set_the_draws(hydra_main, study):
 
 def test_repeats_of_a_whole_split_are_scored_once_and_capped_ones_are_not(hydra_main, study, private_cache):
     hydra_main(*study, "repeats=3", "metrics.names=[logme]", "out=whole")
-    assert len(list(private_cache.glob("*/measurements/*"))) == 3 * 2
+    assert len(list(private_cache.glob("*/measurements/*"))) == 3 * 2 * 3  # LogME, ridge, the estimate
     hydra_main(*study, "repeats=3", "metrics.names=[logme]", "labelled_per_class=3", "out=capped")
     assert read_results("capped").scores["score"].is_unique
 
@@ -268,7 +268,7 @@ def test_hydra_and_rank_give_one_ranking_and_one_verdict(hydra_main, toy_hub, ch
     output = hydra_main(*toy_hub, "target=folder", f"target.path={labelled}", "out=out")
     ours, theirs = Ranking(read_results("out")), rank(labelled, checkpoints)
     assert ours.results.manifest["verdict"] == theirs.results.manifest["verdict"]
-    assert ours.results.manifest["verdict"]["metric"] == "knn"
+    assert ours.results.manifest["verdict"]["metric"] == "ridge"
     pd.testing.assert_frame_equal(ours.to_dataframe(), theirs.to_dataframe())
     assert output.startswith(str(theirs))
     assert Path("out/report.html").is_file()

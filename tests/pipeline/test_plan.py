@@ -70,7 +70,7 @@ def test_table1_names_every_download_and_counts_no_unknown_size_as_zero(table1):
 
 
 def test_table1_leaves_room_under_35_gb_for_the_two_sets_of_unknown_size(table1):
-    assert 26e9 < table1().peak_bytes < 27e9
+    assert table1().downloaded_bytes < table1().peak_bytes < 27e9
     assert table1("keep_features=null").peak_bytes > table1().peak_bytes + 18e9
 
 
@@ -87,7 +87,7 @@ def test_a_mirror_s_size_is_asked_of_its_host(plan_of, hub_server, toy_hub):
 def test_a_source_whose_images_cannot_be_fetched_is_said_before_any_network_runs(
     hydra_main, command, hub_server, forwarded, monkeypatch
 ):
-    files = {"data/train-00000-of-00001.parquet": parquet_of([jpeg(n) for n in range(30)], [0] * 30)}
+    files = {"data/train-00000-of-00001.parquet": parquet_of([jpeg(n % 12) for n in range(30)], [0] * 30)}
     serve_mirror(hub_server, DataSpec(**read_preset("source", "mini_imagenet")), files)
     said = []
 

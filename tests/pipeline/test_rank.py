@@ -25,7 +25,7 @@ def gaps(ranking):
 
 
 def details(ranking):
-    return ranking.results.manifest["verdict"]["details"]
+    return [one for one in ranking.results.manifest["verdict"]["details"] if "more labels" not in one]
 
 
 def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(flat, checkpoints):

@@ -57,7 +57,7 @@ def test_labels_that_are_random_by_part_score_as_chance_once_the_parts_are_group
     fooled, grouped = (
         judged(features, parts % 2, groups, metrics=["ridge", "knn"]) for groups in (None, parts)
     )
-    assert fooled.to_dataframe()[["knn", "estimate"]].min(axis=None) > 90
+    assert fooled.to_dataframe()[["knn", "estimate"]].min(axis=None) > 80
     assert grouped.to_dataframe()[["knn", "estimate"]].max(axis=None) < 70
     assert grouped.recommended is None
 

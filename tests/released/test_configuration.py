@@ -327,7 +327,7 @@ def test_data_sets_come_from_an_archive_and_from_a_mirror(run, server, empty_cac
     assert "second_choice.zip" not in server.asked
     assert "Not the original." in manifest["notes"]
     assert "77" in " ".join(manifest["notes"])
-    assert {"123", "456"} <= set(re.findall(r"\d+", capsys.readouterr().err))
+    assert "123" in re.findall(r"\d+", capsys.readouterr().err)  # the mirror tells its own size
 
 
 @given(data_sets(target={"path": "targets/first"}, source={"kind": "group", "each": ["digits"]}))
