@@ -246,14 +246,15 @@ def resampled(held: Samples, roles: Collection[str], settings: Settings) -> Samp
     """Samples from rows that are already embedded: their own, unless `settings` ask for others."""
     if all(getattr(settings, name) == getattr(held.settings, name) for name in SAMPLING_SETTINGS):
         rows = {role: sample for role, sample in held.rows.items() if role in roles}
-        return replace(held, settings=settings, rows=rows)
+        sets = {side: one for side, one in held.sets.items() if side == "target" or side in rows}
+        return replace(held, settings=settings, sets=sets, rows=rows)
     source = held.sets.get("source") if settings.source != "none" else None
     drawn = Sampling(_sampler(held.sets["target"]), _sampler(source) if source else None).draw(
         roles, settings
     )
     places = {side: {one.name: row for row, one in enumerate(held.sets[side].images)} for side in held.sets}
     rows = {role: [places[set_of(role)][one.name] for one in drawn.images_of(role)] for role in drawn.rows}
-    sets = {side: _noted(one) for side, one in held.sets.items() if side == "target" or source}
+    sets = {side: _noted(one) for side, one in held.sets.items() if side == "target" or side in rows}
     return Samples(settings, sets, rows, drawn.data_seed)
 
 

@@ -1,3 +1,4 @@
+import json
 import logging
 import socket
 import subprocess
@@ -267,7 +268,7 @@ def test_a_parallel_sweep_leaves_one_table(study):
 def test_hydra_and_rank_give_one_ranking_and_one_verdict(hydra_main, toy_hub, checkpoints, labelled):
     output = hydra_main(*toy_hub, "target=folder", f"target.path={labelled}", "out=out")
     ours, theirs = Ranking(read_results("out")), rank(labelled, checkpoints)
-    assert ours.results.manifest["verdict"] == theirs.results.manifest["verdict"]
+    assert json.dumps(ours.results.manifest["verdict"]) == json.dumps(theirs.results.manifest["verdict"])
     assert ours.results.manifest["verdict"]["metric"] == "ridge"
     pd.testing.assert_frame_equal(ours.to_dataframe(), theirs.to_dataframe())
     assert output.startswith(str(theirs))

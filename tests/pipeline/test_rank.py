@@ -13,6 +13,7 @@ from toys import class_folders, flat_folder, picture, small_network
 import rest_repro
 from rest_repro import RestError, rank
 from rest_repro.features import imagenet_accuracy
+from rest_repro.inputs import _decode
 from rest_repro.models import parse_models
 
 
@@ -252,8 +253,8 @@ def test_only_drawn_images_and_their_replacements_are_decoded_and_bad_ones_are_n
     folder = flat_folder(tmp_path / "many", count=60)
     for index in range(30):
         (folder / f"cut{index}.png").write_bytes((folder / f"{index}.png").read_bytes()[:300])
-    opened, open_image = [], Image.open
-    monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(1) or open_image(*a, **k))
+    opened, to_rgb = [], _decode.to_rgb
+    monkeypatch.setattr(_decode, "to_rgb", lambda image: opened.append(1) or to_rgb(image))
     ranking = rank(folder, networks(), samples=20, source="none")
     skipped = ranking.results.manifest["skipped_images"]["many"]
     assert skipped
