@@ -108,7 +108,7 @@ def _json_rows(path: Path, text: str) -> list[Row]:
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    cells = {}
+    cells: dict[str, Any] = {}
     for key, value in record.items():
         cells |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return cells

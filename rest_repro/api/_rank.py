@@ -166,9 +166,8 @@ def rank(
     if embeddings_folder:
         check_replaceable(embeddings_folder, hub.model_labels)
     training = _trained.request_of(save_model, finetune, study, [result_folder, embeddings_folder])
-    narrow = limits and partial(
-        finalists_of, limits=limits, spent=time.monotonic() - started, every_role=bool(embeddings_folder)
-    )
+    spent, saving = time.monotonic() - started, bool(embeddings_folder)
+    narrow = partial(finalists_of, limits=limits, spent=spent, every_role=saving) if limits else None
     run = partial(_run_and_write, study, narrow, result_folder, embeddings_folder, training, verbose)
     plan = Plan(summary, annotations, study, training, limits, run)
     if dry_run:

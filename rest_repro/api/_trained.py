@@ -143,10 +143,10 @@ class _Training:
             start = LinearHead.fit(features[kept], train, self._task)
             whole = LinearHead.fit(features, self._examples, self._task)
             linear = start.outputs(features[held]), whole.outputs(_features(tested, name))
-            candidates.append(Candidate(name, False, *map(self._value, linear, judged_on)))
+            candidates.append(self._candidate(name, linear, judged_on, finetuned=False))
             with model_boundary(name, failures):
                 outputs = fitting.finetuned_outputs(train, start, judged_on)
-                candidates.append(Candidate(name, True, *map(self._value, outputs, judged_on)))
+                candidates.append(self._candidate(name, outputs, judged_on, finetuned=True))
         # Among equals, a linear head, which gets to learn from more images; and then the higher rank.
         best = max(candidates, key=lambda one: (round(one.validation or 0, 9), not one.finetuned))
         best.chosen = True
@@ -189,6 +189,12 @@ class _Training:
                 run.batch_size,
                 counted(int(np.ceil(seconds / 60)), "minute"),
             )
+
+    def _candidate(
+        self, name: str, outputs: Sequence[np.ndarray], judged_on: Sequence[Examples], *, finetuned: bool
+    ) -> Candidate:
+        validation, test = map(self._value, outputs, judged_on)
+        return Candidate(name, finetuned, validation, test)
 
     def _value(self, outputs: np.ndarray, examples: Examples) -> float | None:
         """None where the labels leave the measure undefined: all numbers alike, or no tag present."""

@@ -53,7 +53,8 @@ def _tried(spec: models.ModelSpec, preprocess: str, execution: Execution) -> Pac
     device, network = execution.torch_device(), models.load_for_timing(spec)
     geometry = network.geometry(preprocess)
     image = np.random.default_rng(0).integers(0, 256, (*geometry.size, 3), np.uint8)
-    each, spent = [], 0.0
+    each: list[float] = []
+    spent = 0.0
     with closing(Engine(network, geometry, device, execution.dtype).run(repeat(image))) as batches:
         next(batches)  # warms up
         while len(each) < _FEWEST_BATCHES or spent < _TRIAL_SECONDS:

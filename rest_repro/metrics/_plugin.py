@@ -22,7 +22,8 @@ from rest_repro.metrics._plugin_version import source_version
 from rest_repro.metrics._targets import TASKS
 
 Function = Callable[..., Any]
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _NEEDS: dict[str, Need] = {need: need for need in (*ARRAYS, "groups", "weights")}
 _NEEDS |= {"source": "pair", "target": "pair"}

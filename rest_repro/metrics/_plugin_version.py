@@ -58,7 +58,7 @@ def _own_modules(name: str) -> Iterator[ModuleSpec]:
         spec = None
         with suppress(ImportError, ValueError):
             spec = find_spec(".".join(parts[:depth]))
-        if spec is None or any(Path(spec.origin or "").is_relative_to(root) for root in _INSTALLED):
+        if spec is None or any(Path(spec.origin or "").is_relative_to(str(root)) for root in _INSTALLED):
             return
         if str(spec.origin).endswith(".py"):
             yield spec

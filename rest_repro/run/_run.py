@@ -77,7 +77,7 @@ def embed_study(study: Study, *, every_image: bool) -> Embedded:
 def run_shard(study: Study, shard: int, shards: int) -> None:
     """Fill the cache for this job's share of the (model, target) pairs. Scores need them all."""
     pairs = [(target, hub, spec) for target in study.targets for hub in study.hubs for spec in hub.specs]
-    recorder, sets, causes = Recorder(study), ImageSets(study), []
+    recorder, sets, causes = Recorder(study), ImageSets(study), list[str]()
     for target, hub, spec in pairs[shard::shards]:
         located, failures = locate_hub([spec], download=study.download)
         causes += failures.values()

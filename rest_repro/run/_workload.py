@@ -69,8 +69,11 @@ def is_timed(metric: Metric) -> bool:
 
 def work_left(study: Study, hubs: Sequence[Hub], target: Images) -> list[Work] | None:
     """None where the number of the target's images cannot be known yet."""
-    is_open = isinstance(target, inputs.ImageSet)
-    size, classes = (len(target), target.class_count) if is_open else inputs.expected_size(target)
+    size, classes = (
+        (len(target), target.class_count)
+        if isinstance(target, inputs.ImageSet)
+        else inputs.expected_size(target)
+    )
     if size is None:
         return None
     return [work for hub in hubs for work in _work_of_hub(study, hub, target, size, classes)]

@@ -65,7 +65,7 @@ class _Track:
         assert not isinstance(source, inputs.DataSpec)
         self._study, self._limits, self.sizes = study, limits, self.sizes_of(study)
         self._labelled = _is_labelled(target)
-        self._sampling = Sampling(inputs.Sampler(target), source and inputs.Sampler(source))
+        self._sampling = Sampling(inputs.Sampler(target), inputs.Sampler(source) if source else None)
         self._located: dict[str, Located] = {}
         self._failures: dict[str, str] = {}
         self._seconds: dict[str, float] = {}  # for an image

@@ -58,7 +58,7 @@ class LinearHead:
         if task == "regression":
             return cls(head.weight, head.bias, 1.0)
         seen = targets.any(0) | (task == "multilabel")
-        weight, bias = np.zeros((len(seen), features.shape[1])), np.full(len(seen), -1.0)
+        weight, bias = np.zeros((seen.size, features.shape[1])), np.full(seen.size, -1.0)
         threshold = 0.5 if task == "multilabel" else 0.0
         weight[seen], bias[seen] = head.weight, head.bias - threshold
         held_out = head.held_out - threshold
@@ -105,7 +105,7 @@ class Fitting:
                 raise ModelError(f"{self.spec.name} gives NaN or infinite outputs once fine-tuned.")
             if self.weights.reusable:
                 self._store.write(key, None, {"outputs": np.concatenate(outputs)})
-            return outputs
+            return list(outputs)
 
     def save(
         self, folder: Path, head: LinearHead, finetuned_on: Examples | None, names: Sequence[str], about: str
