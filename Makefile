@@ -8,7 +8,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 RESULTS := $(patsubst results/%/manifest.json,%,$(wildcard results/*/manifest.json))
 
-.PHONY: demo setup test test-slow check figures replay promote bench benchmark rehearsal rehearsal-sizes
+.PHONY: demo setup test test-slow check figures replay promote bench benchmark benchmark-finetuned rehearsal rehearsal-sizes
 
 demo: $(INSTALLED)
 	$(BIN)/python -m rest_repro hub=small target=digits samples=200 labelled_samples=200
@@ -76,3 +76,10 @@ benchmark: $(INSTALLED)
 		'target.exclude=[coffee-leaves,solar-cells]' 'experiment.tables=[summary,paired,agreement]' out=results/sources
 	$(BIN)/python experiments/answer_study.py "$(IMAGES)" results/benchmark
 	$(BIN)/python experiments/label_free_study.py "$(IMAGES)" results/benchmark
+
+# make benchmark-finetuned IMAGES=DIR: results/finetuned, which judges every metric by real training on four sets.
+NOT_FINETUNED := caltech101,cifar10,cifar100,coffee-leaves,dtd,flowers102,neu-surface-defects,pacs-sketch,solar-cells
+benchmark-finetuned: $(INSTALLED)
+	$(BIN)/python -m rest_repro hub=benchmark target=folders "target.path=$(IMAGES)" 'target.exclude=[$(NOT_FINETUNED)]' \
+		source=folder "source.path=$(IMAGES)/imagenet" samples=200 metrics=all truth=short resamples=0 \
+		'experiment.tables=[summary,paired,agreement,regret]' out=results/finetuned
