@@ -183,6 +183,10 @@ def _rank(options: dict[str, Any]) -> None:
     # With --json, the text goes with the status lines, as does whatever a library or a user's metric prints.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         plan = rank(**options, dry_run=True)
+        if not dry_run and "out" not in options and plan._training:
+            # So that the ranking is on disk before a training that may be stopped.
+            options["out"] = new_output_folder("ranking")
+            plan = rank(**options, dry_run=True)
         if dry_run and not as_json:
             print(plan)
         answer = plan.to_dict() if dry_run else _run(plan, options)

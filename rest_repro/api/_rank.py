@@ -153,6 +153,8 @@ def rank(
         study = _study_of_images(target, with_sizes(specs, sizes), source, options, execution, download)
         summary, annotations = inputs.summarise(target), target.annotations
     _refuse_hopeless(study, chosen, annotations)
+    if (save_model or finetune) and not any("labels" in metric.needs for metric in chosen):
+        chosen += resolve_metrics("ridge")  # the labels choose the model that is to learn them
     (hub,) = study.hubs
     truth = None if ground_truth is None else read_ground_truth(ground_truth, [study.targets[0].name])
     recorded = {"resamples": resamples, "device": device, "precision": study.execution.precision}

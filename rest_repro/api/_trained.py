@@ -92,11 +92,11 @@ def train_and_save(study: Study, results: Results, request: Request) -> Results:
     verdict = manifest_of(results).verdict
     assert verdict is not None
     trained = Trained(next((estimate.measure for estimate in verdict.estimates.values()), ""))
-    names = list(standings(results, verdict)["model"][: request.finetune]) or [verdict.recommended]
+    first = list(standings(results, verdict)["model"][: request.finetune])
+    # Where the recommended model cannot be saved, one that cannot be told from it may be.
+    equals = [verdict.recommended, *verdict.shortlist] if verdict.recommended else []
     failures: dict[str, str] = {}
-    if names[0] is None:
-        trained.problem = "The ranking recommends no model, so none was saved."
-    else:
+    for names in [first] if first else [[name] for name in dict.fromkeys(equals)]:
         with model_boundary(names[0], failures):
             training = _Training(study, names)
             if request.finetune:
@@ -105,10 +105,15 @@ def train_and_save(study: Study, results: Results, request: Request) -> Results:
                 name, finetuned, quality = best.model, best.finetuned, trained.sentences[-1]
             else:
                 name, finetuned, quality = names[0], False, _expectation(verdict, names[0])
-            if request.folder:
-                trained.sentences.append(f"Saved {training.save(request.folder, name, finetuned, quality)}.")
+            if request.folder and verdict.recommended:
+                what = training.save(request.folder, name, finetuned, quality)
+                trained.sentences += [*failures.values(), f"Saved {what}."]
                 trained.saved = name
-        trained.problem = failures.get(names[0])
+                break
+    if request.folder and not verdict.recommended:
+        trained.problem = "The ranking recommends no model, so none was saved."
+    elif not trained.saved:
+        trained.problem = next(iter(failures.values()), None)
     if trained.problem:
         log.warning("%s", trained.problem)
     return replace(results, manifest=results.manifest | {"trained": asdict(trained)})
@@ -226,7 +231,8 @@ def _expectation(verdict: Verdict, name: str) -> str:
     if not (estimate := verdict.estimates.get(name)):
         return ""
     value, low, high = map(estimate.text, (estimate.value, estimate.low, estimate.high))
-    return f"Its cross-validated {estimate.measure} is {value} (95% interval {low} to {high})."
+    images = f" on {counted(estimate.curve[-1][0], 'image')}" if estimate.curve else ""
+    return f"Its cross-validated {estimate.measure}{images} is {value} (95% interval {low} to {high})."
 
 
 def _target(study: Study) -> ImageSet:

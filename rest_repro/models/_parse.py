@@ -85,7 +85,8 @@ def _expand(entry: Any) -> Iterator[ModelSpec]:
 
 def _spec(default_name: str, options: dict[str, Any], **fields: Any) -> ModelSpec:
     name = options.get("name", default_name)
-    return ModelSpec(**{"name": name, "label": name, **options, **fields})
+    label = f"{name}#size={options['size']}" if options.get("size") and "name" not in options else name
+    return ModelSpec(**{"name": name, "label": label, **options, **fields})
 
 
 def _from_module(module: Any, options: dict[str, Any]) -> ModelSpec:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._folders import MANIFEST, FolderKind, files_under, without_home
-from rest_repro.results._manifest import FORMAT_VERSION, Manifest
+from rest_repro.results._manifest import FORMAT_VERSION, TO_LABEL, Manifest
 from rest_repro.results._tables import TABLE_COLUMNS, read_table, write_csv
 
 
@@ -57,6 +57,8 @@ def result_folder(results: Results, folder: Path) -> Iterator[Path]:
         for name in TABLE_COLUMNS:
             write_csv(getattr(results, name), staging / f"{name}.csv")
         yield staging
-        manifest = without_home(results.manifest | {"files": files_under(staging)})
+        # The user fills that one in, so the next run must not take it for ours and delete it.
+        files = [name for name in files_under(staging) if name != TO_LABEL]
+        manifest = without_home(results.manifest | {"files": files})
         text = json.dumps(manifest, indent=1, ensure_ascii=False, default=str)
         (staging / MANIFEST).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

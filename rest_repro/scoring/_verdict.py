@@ -27,6 +27,7 @@ def judge(hub: HubScores) -> Verdict:
     lead, comparison = (sound or list(hub.by_metric.values()))[0], compare(hub)
     void = _why_void(hub, lead, comparison)
     contenders = _contenders(lead, comparison)
+    refuted = _refuted(lead, comparison)
     worthy = [name for name in comparison.contenders if name in comparison.learners] if comparison else []
     choices = worthy if comparison else [] if void else contenders
     recommended = _cheapest(hub, choices) if choices else None
@@ -50,7 +51,9 @@ def judge(hub: HubScores) -> Verdict:
     return Verdict(
         metric=lead.metric.name,
         winner=contenders[0] if len(contenders) == 1 and not (void or _unrefuted(hub)) else None,
-        shortlist=list(dict.fromkeys([*contenders, *filter(None, [recommended])])),
+        shortlist=[
+            name for name in dict.fromkeys([*contenders, recommended]) if name and name not in refuted
+        ],
         first_share={name: first_share(one) for name, one in hub.by_metric.items() if len(one.resampled)},
         sentences=[sentence for sentence in sentences if sentence],
         recommended=recommended,
@@ -84,6 +87,13 @@ def _contenders(lead: MetricScores, comparison: Comparison | None) -> list[str]:
     if comparison and "labels" in lead.metric.needs:
         return list(dict.fromkeys([*best_of(lead.models, lead.values), *comparison.contenders]))
     return contenders_of(lead)
+
+
+def _refuted(lead: MetricScores, comparison: Comparison | None) -> list[str]:
+    """Those that a metric which reads the labels puts first, though the labels show them to be behind."""
+    if comparison and "labels" in lead.metric.needs:
+        return [name for name in best_of(lead.models, lead.values) if name not in comparison.contenders]
+    return []
 
 
 def _cheapest(hub: HubScores, names: list[str]) -> str:
@@ -137,6 +147,11 @@ def _headline(
         return f"No winner: {_listed(hub, best)} tie under {metric}."
     if comparison and "labels" in lead.metric.needs:
         images = f"{len(hub.samples.rows['data']):,} labelled images"
+        if _refuted(lead, comparison):
+            return (
+                f"No winner: {_listed(hub, best)} comes first under {metric}, but these {images} show it to "
+                f"be behind {_listed(hub, comparison.contenders[:1])}."
+            )
         if len(contenders) > 1:
             return f"No clear winner: these {images} cannot tell {names} apart."
         if dropped := _unrefuted(hub):

@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from rest_repro import models
 from rest_repro._errors import FatalError
@@ -17,7 +18,8 @@ class Downloads:
     def __init__(self, specs: Sequence[models.ModelSpec], *, download: bool) -> None:
         self.failures: dict[str, str] = {}
         self._specs, self._download = specs, download
-        self._fetched: dict[str, models.Weights] = {}
+        self._files: dict[str, Sequence[Path]] = {}  # of each candidate's weights
+        self._fetched: dict[Path, int] = {}  # in bytes
         self._ready: queue.SimpleQueue[Located | FatalError] = queue.SimpleQueue()
         self._turn, self._stopped = threading.Semaphore(), False
         # A daemon, so that a download which outlasts the budget does not hold the program up.
@@ -40,12 +42,13 @@ class Downloads:
 
     def trim(self, losers: Collection[str]) -> None:
         """Past the limit, delete the weights of these, last first. Only those that this search fetched."""
-        fetched = dict(self._fetched)
-        sizes = {name: sum(file.stat().st_size for file in one.files) for name, one in fetched.items()}
-        spare = [name for name in losers if name in sizes]
+        files, sizes = dict(self._files), dict(self._fetched)
+        # One model at several sizes is several candidates.
+        needed = {file for name in files.keys() - set(losers) for file in files[name]}
+        spare = [file for name in losers for file in files.get(name, ()) if file not in needed]
         while spare and sum(sizes.values()) > _MOST_BYTES:
-            del sizes[name := spare.pop()]
-            for file in self._fetched.pop(name).files:
+            if sizes.pop(file := spare.pop(), None) is not None:
+                del self._fetched[file]
                 for path in {file.resolve(), file}:  # Hugging Face's cache links to its files
                     path.unlink(missing_ok=True)
 
@@ -62,13 +65,15 @@ class Downloads:
 
     def _offer(self, spec: models.ModelSpec, *, download: bool) -> bool:
         self._turn.acquire()
+        # A user's own checkpoint may lack only its config.
+        absent = download and not self._stopped and models.download_sizes([spec], download=False) != [0]
         located, failures = ((), {}) if self._stopped else locate_hub([spec], download=download)
         if not located:
             self.failures |= failures if download == self._download else {}
             self._turn.release()
             return False
-        weights = located[0][1]
-        if download:
-            self._fetched[spec.name] = weights
+        self._files[spec.name] = files = located[0][1].files
+        if absent:
+            self._fetched |= {file: file.stat().st_size for file in files}
         self._ready.put(located)
         return True

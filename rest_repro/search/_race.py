@@ -72,6 +72,8 @@ class Race:
 
     def survivors(self, images: int) -> list[str]:
         names, behind = self.order(images), self.behind(images)
+        if not any(trial.losses.any() for trial in self.rounds[images].values()):
+            return names  # these images hold one class or one number, and say nothing
         kept = min(MOST_KEPT, max(_FEWEST_KEPT, math.ceil(_KEPT_SHARE * len(names))))
         return [name for name in names[:kept] if name not in behind]
 

@@ -29,6 +29,7 @@ def describe_search(study: Study, limits: Limits) -> str:
     candidates = inputs.counted(len(study.hubs[0].specs), "candidate")
     within = f" within {human_time(limits.seconds)}" if limits.seconds else ""
     sizes = ", ".join(f"{size:,}" for size in _Track.sizes_of(study))
+    candidates += ", less those over --max-latency," if limits.latency_seconds else ""
     return f"a search of {candidates}{within}, in rounds of {sizes} images"
 
 
@@ -87,6 +88,7 @@ class _Track:
     def next_candidate(self, until: float) -> str | None:
         if self._labelled and self.sizes[0] in self.race.rounds:
             further = {name for size in self.sizes[1:] for name in self.race.rounds.get(size, ())}
+            further |= set(self.race.survivors(self.sizes[0]))
             ranked = self.race.order(self.sizes[0])[MOST_KEPT:]
             self.downloads.trim([name for name in (*ranked, *self._failures) if name not in further])
         if not (located := self.downloads.next(until)):

@@ -71,3 +71,13 @@ def test_luck_is_what_picking_among_equals_gains_and_nothing_for_a_plain_leader(
     assert np.mean(gains) > 1.2
     assert np.mean(allowed) == pytest.approx(np.mean(gains), abs=0.3)
     assert abs(raced([5, 0, 5])[0].luck()) < 0.01
+
+
+def test_a_round_that_says_nothing_drops_nobody():
+    track = MadeUpTrack(range(9, 0, -1))
+    for losses in track.losses.values():
+        losses[:25] = 0
+    race = Race(round_sizes(IMAGES, 4), track)
+    race.run()
+    assert len(race.rounds[50]) == 9
+    assert race.order(max(race.rounds))[0] == "m8"

@@ -107,7 +107,8 @@ def test_without_labels_it_lists_images_to_label_and_reads_the_list_back(tmp_pat
     assert table["path"].nunique() == 40
     table["label"] = [f"tint {int(path.split('/')[-1].removesuffix('.png')) % 3}" for path in table["path"]]
     table.to_csv("out/to_label.csv", index=False)
-    assert rank("out/to_label.csv", networks(3)).recommended
+    assert rank("out/to_label.csv", networks(3), out="out").recommended
+    pd.testing.assert_frame_equal(pd.read_csv("out/to_label.csv"), table)
 
 
 @pytest.mark.parametrize(
@@ -145,6 +146,7 @@ def test_weights_are_fetched_one_ahead_and_only_fetched_ones_are_deleted(tmp_pat
         return ([(spec, Weights("", "", (file,)))], {}) if file.exists() else ([], {spec: "not there"})
 
     monkeypatch.setattr(_downloads, "locate_hub", locate_hub)
+    monkeypatch.setattr(_downloads.models, "download_sizes", lambda *_, **__: [None])
     monkeypatch.setattr(_downloads, "_MOST_BYTES", 8)
     (tmp_path / "own").write_bytes(b"1234")
     downloads = _downloads.Downloads(list(map(Spec, ["a", "gone", "own", "b", "c", "d"])), download=True)
@@ -155,3 +157,27 @@ def test_weights_are_fetched_one_ahead_and_only_fetched_ones_are_deleted(tmp_pat
     assert (downloads.next(float("inf")), downloads.failures) == ((), {"gone": "not there"})
     downloads.trim(["a", "b", "c", "own"])
     assert sorted(path.name for path in tmp_path.iterdir() if path.is_file()) == ["a", "d", "own"]
+
+
+def test_a_users_checkpoint_and_weights_that_another_size_needs_are_never_deleted(tmp_path, monkeypatch):
+    def file_of(spec):
+        return tmp_path / spec.partition("#")[0]
+
+    def locate_hub(specs, *, download):
+        if not download:  # even the user's checkpoint lacks its config
+            return [], {}
+        file_of(specs[0]).write_bytes(b"1234")
+        return [(specs[0], Weights("", "", (file_of(specs[0]),)))], {}
+
+    monkeypatch.setattr(_downloads, "locate_hub", locate_hub)
+    monkeypatch.setattr(
+        _downloads.models, "download_sizes", lambda specs, **_: [0 if file_of(specs[0]).exists() else 4]
+    )
+    monkeypatch.setattr(_downloads, "_MOST_BYTES", 0)
+    (tmp_path / "own").write_bytes(b"1234")
+    downloads = _downloads.Downloads(list(map(Spec, ["own", "a#32", "a#64", "b#32", "b#64"])), download=True)
+    while downloads.next(float("inf")):
+        pass
+    for _ in range(2):
+        downloads.trim(["own", "a#32", "b#32", "b#64"])
+    assert sorted(path.name for path in tmp_path.iterdir() if path.is_file()) == ["a", "own"]

@@ -91,7 +91,7 @@ def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, tmp_path, task
     assert task == "regression" or sum(a == b for a, b in zip(answers, labels, strict=True)) > 24
     (estimate,) = (one["estimate"] for one in answer["models"] if one["name"] == answer["recommended"])
     printed = f"{estimate['value']:.2f}" if task == "regression" else f"{estimate['value']:.1f}%"
-    assert f"{estimate['measure']} is {printed}" in Path("model/README.md").read_text(encoding="utf-8")
+    assert f"{estimate['measure']} on 30 images is {printed}" in Path("model/README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("task", LABELS)
@@ -183,12 +183,13 @@ def test_the_command_shows_it_everywhere_and_may_keep_all_in_one_folder(hub, spl
     assert len(rest_repro.read_embeddings("all/features").models) == 2
 
 
-def test_nothing_is_saved_where_nothing_was_learnt(hub, tmp_path, capsys):
+@pytest.mark.parametrize("options", ["--metrics ridge", "--metrics ridge --finetune 1", "--metrics rest"])
+def test_nothing_is_saved_where_nothing_was_learnt(hub, tmp_path, capsys, options):
     for index in range(24):
         (folder := tmp_path / "noise" / f"class{index % 2}").mkdir(parents=True, exist_ok=True)
         picture(index).save(folder / f"{index}.png")
     with pytest.raises(SystemExit, match="1"):
-        main([str(tmp_path / "noise"), "--models", *hub, "--metrics", "ridge", "--save-model", "model"])
+        main([str(tmp_path / "noise"), "--models", *hub, *options.split(), "--save-model", "model"])
     assert "recommends no model" in capsys.readouterr().out
     assert not Path("model").exists()
     assert len(list(Path("outputs").glob("*/report.html"))) == 1
@@ -209,3 +210,29 @@ def test_what_cannot_be_done_is_refused_before_any_work(hub, labelled, flat, for
         with pytest.raises(RestError, match=cause):
             rank(images, **options)
     assert not forwarded
+
+
+def test_the_ranking_is_on_disk_when_fine_tuning_is_stopped(hub, split, monkeypatch):
+    def stopped(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "fit", stopped)
+    with pytest.raises(SystemExit):
+        main([str(split), "--models", *hub, "--metrics", "ridge", "--finetune", "1"])
+    (report,) = Path("outputs").glob("*/report.html")
+    assert "#size=32" in report.read_text(encoding="utf-8")
+
+
+def test_a_model_that_cannot_be_saved_gives_way_to_its_equal(hub, split, monkeypatch):
+    twins = [f"{hub[0]},name={name}" for name in "ab"]
+    recommended, save = rank(split, twins, **QUICK).recommended, _fitted.Fitting.save
+
+    def refusing(self, *arguments):
+        if self.spec.name == recommended:
+            raise RestError("It has two heads.")
+        save(self, *arguments)
+
+    monkeypatch.setattr(_fitted.Fitting, "save", refusing)
+    trained = rank(split, twins, save_model="model", **QUICK).to_dict()["trained"]
+    assert ({trained["saved"], recommended}, trained["problem"]) == ({"a", "b"}, None)
+    assert "two heads" in trained["sentences"][0]

@@ -165,3 +165,14 @@ def test_an_untrained_network_loses_on_photographs_with_near_copies_or_two_a_cla
     assert estimates(copied)["untrained"]["value"] < 45
     two_a_class = rank(shared_images / "caltech101", models, labelled_samples=80, source="none")
     assert two_a_class.winner == "trained"
+
+
+def test_a_metrics_first_model_is_called_behind_where_the_labels_show_it():
+    def width(features, labels):
+        return features.shape[1]
+
+    labels = np.arange(150) % 3
+    features = {"good": features_of(labels, 4, 0), "wide": features_of(labels, 1, 1, 64)}
+    ranking = judged(features, labels, metrics=[width], resamples=0)
+    assert "show it to be behind good" in ranking.verdict
+    assert (ranking.winner, ranking.recommended, ranking.to_dict()["shortlist"]) == (None, "good", ["good"])
