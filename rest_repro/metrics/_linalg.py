@@ -156,6 +156,13 @@ def principal_components(
 
     Components beyond the matrix's rank are columns of zeros.
     """
+    return project(matrix, principal_axes(matrix, count, share)[0], centring(matrix))
+
+
+def principal_axes(
+    matrix: NDArray[Any], count: int | None = None, share: float | None = None
+) -> tuple[Floats, Floats]:
+    """The directions (D, k) of `principal_components`, and the sum of squares along each."""
     from scipy.linalg import eigh
 
     centre, size = centring(matrix), min(matrix.shape)
@@ -170,4 +177,4 @@ def principal_components(
         values, vectors = values[:kept], vectors[:, :kept]
     if len(matrix) < matrix.shape[1]:
         vectors = as_float64(matrix, centre).T @ vectors / np.sqrt(np.where(values > 0, values, 1))
-    return project(matrix, with_fixed_signs(vectors * (values > 0)), centre)
+    return with_fixed_signs(vectors * (values > 0)), values

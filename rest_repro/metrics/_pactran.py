@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rest_repro._progress import progress
 from rest_repro.metrics._checks import Labelled, check_labelled, warn
-from rest_repro.metrics._linalg import Floats, principal_components, squared_lengths
+from rest_repro.metrics._linalg import Floats, blocks, centring, principal_axes, squared_lengths
 
 PRIOR_VARIANCE = 100  # summed over the feature columns
 MOST_STEPS = 200
@@ -29,27 +29,31 @@ def pactran(features: ArrayLike, labels: ArrayLike) -> float:
     -7.103
     """
     data = check_labelled(features, labels, "PACTran")
-    # The penalty is the same in every direction, so the principal axes serve as well as the columns.
-    points = principal_components(data.matrix)
-    risk, probabilities = _fit(points, data)
-    curvature = (1 + squared_lengths(points)) @ (probabilities * (1 - probabilities)).sum(axis=0)
+    risk, probabilities = _fit(data)
+    squares = [squared_lengths(block) for _, block in blocks(data.matrix, centring(data.matrix))]
+    curvature = (1 + np.concatenate(squares)) @ (probabilities * (1 - probabilities)).sum(axis=0)
     flatness = np.log(1 + data.rows * curvature / (data.columns * data.classes) + 1e-10)
     return float(-risk - PRIOR_VARIANCE * data.classes / (2 * data.rows) * flatness)
 
 
-def _fit(points: Floats, data: Labelled) -> tuple[float, Floats]:
+def _fit(data: Labelled) -> tuple[float, Floats]:
     """The least penalised risk of a softmax regression, and its probabilities (C, N), by Newton's method."""
     from scipy.special import log_softmax
 
-    truth = data.labels, np.arange(data.rows)
+    truth, centre = (data.labels, np.arange(data.rows)), centring(data.matrix)
+    # The penalty is the same in every direction, so the principal axes serve as well as the columns.
+    axes, squares = principal_axes(data.matrix)
     # Only the choice of a direction uses this float32 copy, so its round-off does not move the minimum.
-    lengths = np.sqrt(np.append(squared_lengths(points.T) + 1, data.rows))  # the last is the bias's
+    lengths = np.sqrt(np.append(squares + 1, data.rows))  # the last is the bias's
     units = np.full((data.rows, len(lengths)), 1 / lengths[-1], np.float32)
-    np.divide(points, lengths[:-1], out=units[:, :-1])
-    penalties = np.append(np.ones(points.shape[1]), 0)
+    for rows, block in blocks(data.matrix, centre):
+        units[rows, :-1] = block @ (axes / lengths[:-1])
+    penalties = np.append(np.ones(len(squares)), 0)
 
     def evaluate(parameters: Floats) -> tuple[float, Floats]:
-        logs = log_softmax(parameters[:, :-1] @ points.T + parameters[:, -1:], axis=0)
+        weights = parameters[:, :-1] @ axes.T
+        logits = np.hstack([weights @ block.T for _, block in blocks(data.matrix, centre)])
+        logs = log_softmax(logits + parameters[:, -1:], axis=0)
         return np.sum(penalties * parameters**2) / 2 - logs[truth].sum(), np.exp(logs)
 
     parameters = np.zeros((data.classes, len(lengths)))
@@ -58,7 +62,8 @@ def _fit(points: Floats, data: Labelled) -> tuple[float, Floats]:
         for _ in range(MOST_STEPS):
             errors = probabilities.copy()
             errors[truth] -= 1
-            gradient = np.column_stack([errors @ points, errors.sum(axis=1)]) + penalties * parameters
+            pull = sum(errors[:, rows] @ block for rows, block in blocks(data.matrix, centre))
+            gradient = np.column_stack([pull @ axes, errors.sum(axis=1)]) + penalties * parameters
             step = _newton_step(units, probabilities, penalties / lengths**2, gradient / lengths) / lengths
             gain = -np.vdot(gradient, step)
             while (trial := evaluate(parameters + step))[0] > loss - gain / 4 and gain > TOLERANCE * loss:

@@ -91,7 +91,9 @@ def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, tmp_path, task
     assert task == "regression" or sum(a == b for a, b in zip(answers, labels, strict=True)) > 24
     (estimate,) = (one["estimate"] for one in answer["models"] if one["name"] == answer["recommended"])
     printed = f"{estimate['value']:.2f}" if task == "regression" else f"{estimate['value']:.1f}%"
-    assert f"{estimate['measure']} on 30 images is {printed}" in Path("model/README.md").read_text(encoding="utf-8")
+    assert f"{estimate['measure']} on 30 images is {printed}" in Path("model/README.md").read_text(
+        encoding="utf-8"
+    )
 
 
 @pytest.mark.parametrize("task", LABELS)
