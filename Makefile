@@ -67,18 +67,19 @@ $(PEER): | $(INSTALLED)
 	$(BIN)/python -m pip install --no-deps --target $@ 'transformer-ranker==0.2.*' torchmetrics lightning-utilities
 
 # make benchmark IMAGES=DIR: results/benchmark and results/sources, from the images of docs/benchmark.md.
+WITHOUT_CLASSES := coffee-leaves,solar-cells
 benchmark: $(INSTALLED)
 	$(BIN)/python experiments/image_list.py check "$(IMAGES)" results/benchmark/images.csv
 	$(BIN)/python -m rest_repro +experiment=benchmark "target.path=$(IMAGES)" "source.path=$(IMAGES)/imagenet" \
-		out=results/benchmark
+		'target.exclude=[$(WITHOUT_CLASSES)]' out=results/benchmark
 	$(BIN)/python -m rest_repro -m hub=benchmark target=folders "target.path=$(IMAGES)" truth=probe \
 		source=folder,photos,none "source.path=$(IMAGES)/imagenet" 'metrics.names=[rest]' samples=200 \
-		'target.exclude=[coffee-leaves,solar-cells]' 'experiment.tables=[summary,paired,agreement]' out=results/sources
+		'target.exclude=[$(WITHOUT_CLASSES)]' 'experiment.tables=[summary,paired,agreement]' out=results/sources
 	$(BIN)/python experiments/answer_study.py "$(IMAGES)" results/benchmark
 	$(BIN)/python experiments/label_free_study.py "$(IMAGES)" results/benchmark
 
 # make benchmark-finetuned IMAGES=DIR: results/finetuned, which judges every metric by real training on four sets.
-NOT_FINETUNED := caltech101,cifar10,cifar100,coffee-leaves,dtd,flowers102,neu-surface-defects,pacs-sketch,solar-cells
+NOT_FINETUNED := caltech101,cifar10,cifar100,dtd,flowers102,neu-surface-defects,pacs-sketch,$(WITHOUT_CLASSES)
 benchmark-finetuned: $(INSTALLED)
 	$(BIN)/python -m rest_repro hub=benchmark target=folders "target.path=$(IMAGES)" 'target.exclude=[$(NOT_FINETUNED)]' \
 		source=folder "source.path=$(IMAGES)/imagenet" samples=200 metrics=all truth=short resamples=0 \

@@ -13,9 +13,6 @@ experiment:
   tables: [summary, paired, tuning, leave_out, leave_out_rest, stability, agreement, regret]
   figures: [score_accuracy, weight_curves, rank_difference, weight_grid]
 
-target:
-  exclude: [coffee-leaves, solar-cells]  # tags and numbers, which experiments/answer_study.py judges
-
 repeats: 5
 variants:
   - {label: "2 labels a class", k: 2, labelled_per_class: 2}
