@@ -50,10 +50,12 @@ def run_job(
     if config.shard is not None and (study.save_to or not all(one.is_cached for one in study.metrics)):
         # The last step will read the features again.
         study = replace(study, execution=replace(study.execution, keep_features=None))
+    if is_last_step := config.shard is None and config.shards > 1:
+        # It runs on the launching machine, which should load no network.
+        study = replace(study, execution=replace(study.execution, times_latency=False))
     if config.embeddings:
         log.info("%s", describe_saved(study))
     elif not config.shard:  # of a cluster's jobs, the first speaks for all
-        is_last_step = config.shard is None and config.shards > 1
         log.info("%s", plan := make_plan(study, trial=not is_last_step))
         if config.check_disk and not is_last_step:
             plan.check_disk()

@@ -20,16 +20,17 @@ _DIGEST_BYTES = 70  # that names each row in the cache
 # Fitted to `make rehearsal-sizes`: docs/data.md. Other metrics are not timed.
 _SCORING_COST = {
     "rest": (0.0, 0.0),
-    "leep": (0.0, 0.1),
-    "nleep": (0.2, 4.0),
-    "logme": (0.03, 0.0),
-    "pactran": (0.0, 9.0),
-    "rankme": (0.03, 0.0),
-    "sfda": (0.05, 0.0),
-    "etran_energy": (0.0, 0.0),
+    "leep": (0.0, 0.3),
+    "nleep": (0.45, 7.0),
+    "logme": (0.045, 0.0),
+    "pactran": (0.1, 10.0),
+    "rankme": (0.14, 0.0),
+    "sfda": (0.085, 0.0),
+    "etran_energy": (0.02, 0.0),
     "etran": (0.03, 0.0),
-    "lead": (0.0, 5.0),
+    "lead": (0.3, 36.0),
 }
+_MOST_ROWS = {"lead": 5000}  # it draws a subset
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class Work:
         return min(PIXEL_FILE_BYTES, self.passes * pace.pixel_bytes) if len(self.hub.specs) > 1 else 0
 
     def scoring_seconds(self, pace: Pace) -> float:
-        costs = ((_SCORING_COST[one.name], rows) for one, rows in self.scored if is_timed(one))
+        timed = ((one.name, rows) for one, rows in self.scored if is_timed(one))
+        costs = ((_SCORING_COST[name], min(rows, _MOST_ROWS.get(name, rows))) for name, rows in timed)
         return sum(n * pace.width * (a * pace.width + b * (self.classes or 1)) for (a, b), n in costs) / 1e9
 
 
