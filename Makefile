@@ -11,7 +11,7 @@ RESULTS := $(patsubst results/%/manifest.json,%,$(wildcard results/*/manifest.js
 .PHONY: demo setup test test-slow check figures replay promote bench benchmark benchmark-finetuned rehearsal rehearsal-sizes
 
 demo: $(INSTALLED)
-	$(BIN)/python -m rest_repro hub=small target=digits samples=200 labelled_samples=200
+	$(BIN)/python -m rest_repro hub=small target=digits labelled_samples=120
 
 setup: $(INSTALLED)
 
