@@ -13,6 +13,7 @@ from rest_repro.metrics._linalg import Floats, as_float64, squared_lengths, stan
 FOLDS = 3
 HIDDEN_WIDTHS = (1024, 2048)
 KERNEL_ROWS_PER_CLASS = 64
+KERNEL_BATCH = 512
 # The support vector machines hold a matrix of all pairs of rows.
 MOST_ROWS = 5000
 # The reading's own solver stops just short of the minimum, which shows in a score's fifth decimal. It is kept
@@ -82,20 +83,21 @@ def _kernel_sizes(data: Labelled, seed: int) -> Floats:
     generator, chooser = np.random.default_rng(seed), np.random.default_rng(seed + 1)
     shapes = pairwise((data.columns, *HIDDEN_WIDTHS, data.classes))
     first, second, last = (generator.standard_normal(shape) * np.sqrt(2 / shape[0]) for shape in shapes)
-    sizes = []
-    for rows in data.members():
-        if len(rows) > KERNEL_ROWS_PER_CLASS:
-            rows = chooser.choice(rows, KERNEL_ROWS_PER_CLASS, replace=False)
+    most = KERNEL_ROWS_PER_CLASS
+    drawn = [
+        chooser.choice(rows, most, replace=False) if len(rows) > most else rows for rows in data.members()
+    ]
+    chosen, gradients = np.concatenate(drawn), []
+    for rows in np.array_split(chosen, -(-len(chosen) // KERNEL_BATCH)):
         inputs = as_float64(data.matrix[rows])
         lower = np.maximum(inputs @ first, 0)
         upper = np.maximum(lower @ second, 0)
         upper_slopes = last.sum(axis=1) * (upper > 0)
         lower_slopes = upper_slopes @ second.T * (lower > 0)
         # A layer's gradient is an outer product, so its squared norm is a product of two.
-        gradients = (
+        gradients.append(
             squared_lengths(inputs) * squared_lengths(lower_slopes)
             + squared_lengths(lower) * squared_lengths(upper_slopes)
             + squared_lengths(upper) * data.classes
         )
-        sizes.append(gradients.mean())
-    return np.array(sizes)
+    return np.bincount(data.labels[chosen], np.concatenate(gradients)) / [len(rows) for rows in drawn]

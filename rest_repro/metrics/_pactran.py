@@ -8,10 +8,12 @@ from rest_repro.metrics._checks import Labelled, check_labelled, warn
 from rest_repro.metrics._linalg import Floats, blocks, centring, principal_axes, squared_lengths
 
 PRIOR_VARIANCE = 100  # summed over the feature columns
-MOST_STEPS = 200
-MOST_PRODUCTS = 250  # with the Hessian, in one step
-# The fit ends when a step promises less than this share of the loss.
-TOLERANCE = 1e-10
+MOST_STEPS = 5000
+# The fit ends when the last tenth of its steps gained less than this share of the loss for each row.
+# The more rows, the more the errors in their probabilities cancel.
+TOLERANCE = 1e-13
+# Of the mean error, as a guess at the curvature. It changes the number of steps, not the minimum.
+CURVATURE_SHARE = 1 / 8
 
 
 def pactran(features: ArrayLike, labels: ArrayLike) -> float:
@@ -37,67 +39,72 @@ def pactran(features: ArrayLike, labels: ArrayLike) -> float:
 
 
 def _fit(data: Labelled) -> tuple[float, Floats]:
-    """The least penalised risk of a softmax regression, and its probabilities (C, N), by Newton's method."""
-    from scipy.special import log_softmax
+    """The least penalised risk of a softmax regression, and its probabilities (C, N).
 
-    truth, centre = (data.labels, np.arange(data.rows)), centring(data.matrix)
-    # The penalty is the same in every direction, so the principal axes serve as well as the columns.
-    axes, squares = principal_axes(data.matrix)
-    # Only the choice of a direction uses this float32 copy, so its round-off does not move the minimum.
-    lengths = np.sqrt(np.append(squares + 1, data.rows))  # the last is the bias's
-    units = np.full((data.rows, len(lengths)), 1 / lengths[-1], np.float32)
-    for rows, block in blocks(data.matrix, centre):
-        units[rows, :-1] = block @ (axes / lengths[:-1])
-    penalties = np.append(np.ones(len(squares)), 0)
-
-    def evaluate(parameters: Floats) -> tuple[float, Floats]:
-        weights = parameters[:, :-1] @ axes.T
-        logits = np.hstack([weights @ block.T for _, block in blocks(data.matrix, centre)])
-        logs = log_softmax(logits + parameters[:, -1:], axis=0)
-        return np.sum(penalties * parameters**2) / 2 - logs[truth].sum(), np.exp(logs)
-
-    parameters = np.zeros((data.classes, len(lengths)))
-    loss, probabilities = evaluate(parameters)
+    By Polak and Ribiere's conjugate gradients. A step costs two float32 products, and its line search none.
+    """
+    points, penalties = _whitened(data)
+    truth = data.labels, np.arange(data.rows)
+    weights, direction = np.zeros((2, data.classes, points.shape[1]))
+    margins = np.zeros((data.classes, data.rows))  # each logit less that of the row's own class
+    loss, probabilities = _log_loss(margins, truth)
+    before, slope, gains = direction, np.inf, []
     with progress("PACTran", None, "step") as bar:
         for _ in range(MOST_STEPS):
-            errors = probabilities.copy()
-            errors[truth] -= 1
-            pull = sum(errors[:, rows] @ block for rows, block in blocks(data.matrix, centre))
-            gradient = np.column_stack([pull @ axes, errors.sum(axis=1)]) + penalties * parameters
-            step = _newton_step(units, probabilities, penalties / lengths**2, gradient / lengths) / lengths
-            gain = -np.vdot(gradient, step)
-            while (trial := evaluate(parameters + step))[0] > loss - gain / 4 and gain > TOLERANCE * loss:
-                step, gain = step / 2, gain / 2
-            if trial[0] < loss:
-                parameters, (loss, probabilities) = parameters + step, trial
-            if gain <= TOLERANCE * loss:
+            # Subnormal numbers are slow on some processors.
+            errors = np.where(probabilities > 1e-20, probabilities, 0).astype(np.float32)
+            errors[truth] = 0
+            errors[truth] = -errors.sum(axis=0)  # as p - 1 would cancel where p is nearly 1
+            gradient = errors @ points + penalties * weights
+            gradient -= gradient.mean(axis=0)  # moving all classes alike changes no probability
+            scaled = gradient / (CURVATURE_SHARE * np.abs(errors).mean(dtype=float) + penalties)
+            direction = max(0, np.vdot(scaled, gradient - before) / slope) * direction - scaled
+            before, slope = gradient, np.vdot(scaled, gradient)
+            if not slope:
+                return loss / data.rows, probabilities
+
+            changes = direction.astype(np.float32) @ points.T
+            changes -= changes[truth]
+            expected = probabilities * changes
+            variance = np.einsum("cn,cn->", expected, changes) - np.sum(expected.sum(axis=0) ** 2)
+            descent = -np.vdot(gradient, direction)
+            length = descent / (max(variance, 0) + np.sum(penalties * direction**2))
+            negligible = TOLERANCE * data.rows * loss
+            while True:
+                moved = margins + length * changes
+                trial, probabilities = _log_loss(moved, truth)
+                trial += np.sum(penalties * (weights + length * direction) ** 2) / 2
+                if trial <= loss - length * descent / 4 or length * descent <= negligible:
+                    break
+                length /= 2
+            weights, margins, loss = weights + length * direction, moved, trial
+            gains.append(length * descent / 2)
+            if sum(gains[-2 - len(gains) // 10 :]) <= negligible:
                 return loss / data.rows, probabilities
             bar.update()
     warn(f"PACTran's classifier had not converged after {MOST_STEPS} steps, so its score is approximate.")
     return loss / data.rows, probabilities
 
 
-def _newton_step(
-    points: NDArray[np.float32], probabilities: Floats, penalties: Floats, gradient: Floats
-) -> Floats:
-    """Roughly -gradient / Hessian, by conjugate gradients. The columns of `points` have length 1 or less."""
-    from scipy.sparse.linalg import LinearOperator, cg
+def _whitened(data: Labelled) -> tuple[NDArray[np.float32], Floats]:
+    """The principal components and a bias, as columns of length 1 or less, and the penalty on each.
 
-    # Each axis is scaled by a guess at its curvature, which cuts the number of products.
-    scales = 1 / np.sqrt(np.mean(probabilities * (1 - probabilities)) + penalties)
-    # Subnormal numbers are slow on some processors.
-    shares = np.where(probabilities > 1e-20, probabilities, 0).astype(np.float32)
-    likeliest = shares.argmax(axis=0), np.arange(len(points))
+    The penalty is the same in every direction, so the principal axes serve as well as the features.
+    """
+    axes, squares = principal_axes(data.matrix)
+    lengths = np.sqrt(np.append(squares + 1, data.rows))
+    points = np.full((data.rows, len(lengths)), 1 / lengths[-1], np.float32)
+    for rows, block in blocks(data.matrix, centring(data.matrix)):
+        points[rows, :-1] = block @ (axes / lengths[:-1])
+    return points, np.append(1 / lengths[:-1] ** 2, 0)
 
-    def hessian_times(scaled: Floats) -> Floats:
-        direction = scaled.reshape(gradient.shape) * scales
-        changes = direction.astype(np.float32) @ points.T
-        changes -= changes[likeliest]  # or the next line would cancel where a probability is nearly 1
-        changes -= np.einsum("cn,cn->n", shares, changes)
-        return (((shares * changes) @ points + penalties * direction) * scales).ravel()
 
-    hessian = LinearOperator((gradient.size, gradient.size), hessian_times, dtype=float)
-    # Moving all classes alike changes no probability, so the gradient in that direction is round-off.
-    downhill = (gradient.mean(axis=0) - gradient) * scales
-    scaled, _ = cg(hessian, downhill.ravel(), rtol=0.2, maxiter=MOST_PRODUCTS)
-    return scaled.reshape(gradient.shape) * scales
+def _log_loss(margins: Floats, truth: tuple[np.ndarray, np.ndarray]) -> tuple[float, Floats]:
+    """The summed log-loss, accurate even where it is tiny, and the probabilities."""
+    largest = margins.max(axis=0)
+    odds = margins - largest
+    np.exp(odds, out=odds)
+    own, odds[truth] = odds[truth], 0
+    others, odds[truth] = odds.sum(axis=0), own
+    odds /= own + others
+    return np.sum(largest + np.log1p(others + np.expm1(-largest))), odds

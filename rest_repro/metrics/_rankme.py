@@ -1,10 +1,15 @@
 """RankMe, the effective rank."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rest_repro.metrics._checks import check_matrix, rows_are_copies, warn
-from rest_repro.metrics._linalg import Floats, blocks, triangular_factor
+from rest_repro.metrics._linalg import Floats, blocks, smaller_gram
+
+# Below this share of the largest, round-off shows in the root of a Gram matrix's eigenvalue.
+SMALL_EIGENVALUE = 1e-8
 
 
 def rankme(features: ArrayLike) -> float:
@@ -22,11 +27,17 @@ def rankme(features: ArrayLike) -> float:
     if rows_are_copies(matrix):
         warn("RankMe is 1 for every model when all samples are the same. Use different images.")
         return 1.0
-    # Not from a Gram matrix, which loses the small singular values that the entropy is sensitive to.
-    tall = matrix if len(matrix) >= matrix.shape[1] else matrix.T
-    triangle: Floats = np.empty((0, tall.shape[1]))
-    for _, block in blocks(tall):
-        triangle = triangular_factor(np.vstack([triangle, block]))
-    values = np.linalg.svd(triangle, compute_uv=False)
+    values = _singular_values(matrix if len(matrix) >= matrix.shape[1] else matrix.T)
     shares = values / values.sum() + 1e-7
     return float(np.exp(-shares @ np.log(shares)))
+
+
+def _singular_values(tall: NDArray[Any]) -> Floats:
+    gram = smaller_gram(tall)
+    squares = np.linalg.eigvalsh(gram)
+    # The entropy is sensitive to the small ones, so they are measured again without the large.
+    if small := np.count_nonzero(squares < SMALL_EIGENVALUE * squares[-1]):
+        axes = np.linalg.eigh(gram)[1][:, :small]
+        parts = (block @ axes for _, block in blocks(tall))
+        squares[:small] = np.linalg.eigvalsh(sum(part.T @ part for part in parts))
+    return np.sqrt(np.maximum(squares, 0))

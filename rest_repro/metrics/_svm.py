@@ -7,16 +7,19 @@ those that are slow to reach it.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, inv
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg.lapack import spotri
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from rest_repro.metrics._linalg import Floats
 
-ADMM_STEPS = 100
-TOLERANCE = 1e-10
+ADMM_STEPS = 200
+TOLERANCE = 2e-5  # of a margin: a little above the round-off of float32
 # These two change the number of steps, not the minimum. The penalty is a share of a row's squared length.
-PENALTY, RELAXATION = 0.1, 1.7
+PENALTY, RELAXATION = 0.09, 1.7
 NEWTON_STEPS = 200
 SHORTEST_STEP = 1e-9
 
@@ -30,10 +33,10 @@ class SquaredHingeSVM(ClassifierMixin, BaseEstimator):
         kernel = points @ points.T
         positives = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
         signs = np.where(positives[:, None] == labels, 1.0, -1.0)
-        duals, settled = _minimise_together(points, kernel, signs)
-        weights = duals @ points
-        for machine in np.flatnonzero(~settled):
-            weights[machine] = _minimise(points, kernel, signs[machine], duals[machine] != 0)
+        weights, unsettled = _minimise_together(points, kernel, signs)
+        for machine in unsettled:
+            inside = signs[machine] * (points @ weights[machine]) < 1
+            weights[machine] = _minimise(points, kernel, signs[machine], inside)
         self.weights_ = weights.T
         return self
 
@@ -47,26 +50,35 @@ class SquaredHingeSVM(ClassifierMixin, BaseEstimator):
 
 
 def _minimise_together(points: Floats, kernel: Floats, signs: Floats) -> tuple[Floats, np.ndarray]:
-    """Each machine's dual variables after some steps of ADMM, and whether they have settled.
+    """Each machine's weights after some steps of ADMM, and the machines that have not settled.
 
     The dual is to minimise a'(kernel + I/2)a / 2 - signs'a, where a has the given signs. Only the signs
-    differ between machines, so one inverse serves them all and a step is a matrix product.
+    differ between machines, so one inverse serves them all and a step is a float32 matrix product.
     """
     rows, columns = points.shape
-    penalty = PENALTY * np.trace(kernel) / rows
+    penalty = float(PENALTY * np.sqrt(max(1, rows / columns)) * np.trace(kernel) / rows)
     ridge = penalty + 0.5
     tall = rows > 2 * columns  # then Woodbury's identity is cheaper
-    inverse = inv(points.T @ points + ridge * np.eye(columns) if tall else kernel + ridge * np.eye(rows))
-    state = np.zeros_like(signs)
+    factor = _factor(points.T @ points if tall else kernel.copy(), ridge)
+    coarse = factor.astype(np.float32)
+    if tall:
+        axes = solve_triangular(coarse, points.T.astype(np.float32), trans="T", check_finite=False)
+    else:
+        upper = spotri(coarse, overwrite_c=True)[0]
+        inverse = upper + np.triu(upper, 1).T
+    rights, unsettled = np.zeros_like(signs), np.arange(len(signs))
+    sides, state = signs.astype(np.float32), np.zeros(signs.shape, np.float32)
     for _ in range(ADMM_STEPS):
-        duals = state * (signs * state > 0)
-        right = signs + penalty * (2 * duals - state)
-        gaps = ((right - right @ points @ inverse @ points.T) / ridge if tall else right @ inverse) - duals
-        settled = np.abs(gaps).max(axis=1) < TOLERANCE * np.abs(duals).max(axis=1)
-        if settled.all():
+        duals = state * (sides * state > 0)
+        rights[unsettled] = right = sides + penalty * (2 * duals - state)
+        gaps = ((right - right @ axes.T @ axes) / ridge if tall else right @ inverse) - duals
+        moving = penalty * np.abs(gaps).max(axis=1) >= TOLERANCE
+        unsettled, sides, state = unsettled[moving], sides[moving], (state + RELAXATION * gaps)[moving]
+        if not len(unsettled):
             break
-        state += RELAXATION * gaps
-    return duals, settled
+    # The last solve is redone in float64, as the kernel's largest eigenvalues would magnify its round-off.
+    solve = partial(cho_solve, (factor, False), check_finite=False)
+    return solve(points.T @ rights.T).T if tall else solve(rights.T).T @ points, unsettled
 
 
 def _minimise(points: Floats, kernel: Floats, signs: Floats, active: np.ndarray) -> Floats:
@@ -103,5 +115,10 @@ def _ridge(points: Floats, kernel: Floats, signs: Floats, active: np.ndarray) ->
 
 
 def _solve(product: Floats, right: Floats) -> Floats:
-    product[np.diag_indices_from(product)] += 0.5
-    return cho_solve(cho_factor(product.T, overwrite_a=True, check_finite=False), right, check_finite=False)
+    return cho_solve((_factor(product, 0.5), False), right, check_finite=False)
+
+
+def _factor(product: Floats, ridge: float) -> Floats:
+    """The upper Cholesky factor of product + ridge I, in its place."""
+    product[np.diag_indices_from(product)] += ridge
+    return cholesky(product.T, overwrite_a=True, check_finite=False)

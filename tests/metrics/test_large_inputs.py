@@ -71,7 +71,8 @@ def test_sfda_com_subset_follows_the_seed_and_not_the_row_order(blobs, monkeypat
 
 
 @pytest.mark.parametrize(("rows", "columns", "classes"), [(200, 3, 2), (90, 30, 4), (30, 80, 3)])
-def test_our_svm_finds_the_minimum_that_scikit_learn_converges_to(blobs, rows, columns, classes):
+def test_our_svm_finds_the_minimum_that_scikit_learn_converges_to(blobs, monkeypatch, rows, columns, classes):
+    monkeypatch.setattr("rest_repro.metrics._svm.TOLERANCE", 0)
     features, labels = blobs(rows, columns, classes)
     theirs = LinearSVC(tol=1e-9, max_iter=10**6, dual=True, random_state=0).fit(features, labels)
     ours = SquaredHingeSVM().fit(features, labels)
@@ -79,6 +80,14 @@ def test_our_svm_finds_the_minimum_that_scikit_learn_converges_to(blobs, rows, c
         ours.decision_function(features), theirs.decision_function(features), atol=1e-6
     )
     np.testing.assert_array_equal(ours.predict(features), theirs.predict(features))
+
+
+@pytest.mark.parametrize("shape", [(300, 20, 5), (200, 150, 4), (90, 200, 6)])
+def test_lead_hardly_depends_on_stopping_short_of_that_minimum(blobs, monkeypatch, shape):
+    monkeypatch.setattr(_lead, "MOST_LIBLINEAR_VALUES", 0)
+    score = metrics.lead(*blobs(*shape))
+    monkeypatch.setattr("rest_repro.metrics._svm.TOLERANCE", 0)
+    assert score == pytest.approx(metrics.lead(*blobs(*shape)), abs=1e-6)
 
 
 def test_lead_hardly_depends_on_the_solver(cases, expected, monkeypatch):

@@ -56,7 +56,7 @@ def test_comments_docstrings_and_formatting_change_nothing(sources):
         ("_etran.py", "KEPT_ENERGY = 200", "KEPT_ENERGY = 100", {"etran", "etran_energy"}),
         ("_svm.py", "step *= 0.7", "step *= 0.5", {"lead"}),  # imported inside a function
         ("_rest.py", "+ 1e-8", "+ 1e-9", {"rest"}),
-        ("_blas.py", "dgemm(1.0", "dgemm(2.0", {"sfda", "sfda_com", "ncti", "nleep"}),
+        ("_blas.py", "dgemm(1.0", "dgemm(2.0", {"sfda", "sfda_com", "ncti"}),
         ("_checks.py", "matrix.ndim != 2", "matrix.ndim != 3", set(METRICS)),
         ("_plugin.py", "must return one number", "must give one number", set()),
         ("_linalg.py", "def row_slices", "def unused(): ...\ndef row_slices", set()),
