@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -181,12 +181,12 @@ def _rank(options: dict[str, Any]) -> None:
 
     as_json, dry_run = options.pop("json", False), options.pop("dry_run", False)
     # With --json, the text goes with the status lines, as does whatever a library or a user's metric prints.
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        plan = rank(**options, dry_run=True)
-        if not dry_run and "out" not in options and plan._training:
+    with redirect_stdout(sys.stderr if as_json else sys.stdout), ExitStack() as stack:
+        if not dry_run and "out" not in options and (options.get("finetune") or "save_model" in options):
             # So that the ranking is on disk before a training that may be stopped.
             options["out"] = new_output_folder("ranking")
-            plan = rank(**options, dry_run=True)
+            stack.callback(_remove_if_empty, options["out"])
+        plan = rank(**options, dry_run=True)
         if dry_run and not as_json:
             print(plan)
         answer = plan.to_dict() if dry_run else _run(plan, options)
@@ -194,6 +194,11 @@ def _rank(options: dict[str, Any]) -> None:
         print(json.dumps(answer, indent=1))
     if (answer.get("trained") or {}).get("problem"):
         raise SystemExit(1)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:

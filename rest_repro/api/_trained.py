@@ -101,11 +101,8 @@ def train_and_save(study: Study, results: Results, request: Request) -> Results:
             training = _Training(study, names)
             if request.finetune:
                 trained = training.compare()
-                (best,) = (one for one in trained.candidates if one.chosen)
-                name, finetuned, quality = best.model, best.finetuned, trained.sentences[-1]
-            else:
-                name, finetuned, quality = names[0], False, _expectation(verdict, names[0])
             if request.folder and verdict.recommended:
+                name, finetuned, quality = _to_save(trained, verdict, names[0])
                 what = training.save(request.folder, name, finetuned, quality)
                 trained.sentences += [*failures.values(), f"Saved {what}."]
                 trained.saved = name
@@ -117,6 +114,13 @@ def train_and_save(study: Study, results: Results, request: Request) -> Results:
     if trained.problem:
         log.warning("%s", trained.problem)
     return replace(results, manifest=results.manifest | {"trained": asdict(trained)})
+
+
+def _to_save(trained: Trained, verdict: Verdict, name: str) -> tuple[str, bool, str]:
+    """The model, whether it is fine-tuned, and how good it is: the best candidate if any, or else `name`."""
+    if best := next((one for one in trained.candidates if one.chosen), None):
+        return best.model, best.finetuned, trained.sentences[-1]
+    return name, False, _expectation(verdict, name)
 
 
 class _Training:

@@ -15,7 +15,7 @@ HIDDEN_WIDTHS = (1024, 2048)
 KERNEL_ROWS_PER_CLASS = 64
 KERNEL_BATCH = 512
 # The support vector machines hold a matrix of all pairs of rows.
-MOST_ROWS = 5000
+LEAD_ROWS = 5000
 # The reading's own solver stops just short of the minimum, which shows in a score's fifth decimal. It is kept
 # where it is quick, so that its reference values hold.
 MOST_LIBLINEAR_VALUES = 250_000
@@ -43,7 +43,7 @@ def lead(features: ArrayLike, labels: ArrayLike, *, seed: int = 0) -> float:
             "LEAD calibrates its classifier on held-out samples, so it needs at least two of every class; "
             f"{np.count_nonzero(data.counts < 2)} of {data.classes} classes have one."
         )
-    if data.rows > MOST_ROWS:
+    if data.rows > LEAD_ROWS:
         data = _stratified_subset(data, seed)
     kernel = _kernel_sizes(data, seed)
     remaining = np.exp(-kernel / (kernel.mean() or 1))[data.labels]
@@ -52,7 +52,7 @@ def lead(features: ArrayLike, labels: ArrayLike, *, seed: int = 0) -> float:
 
 def _stratified_subset(data: Labelled, seed: int) -> Labelled:
     generator = np.random.default_rng(seed)
-    counts = np.maximum(data.counts * MOST_ROWS // data.rows, np.minimum(data.counts, FOLDS))
+    counts = np.maximum(data.counts * LEAD_ROWS // data.rows, np.minimum(data.counts, FOLDS))
     drawn = [generator.choice(rows, n, replace=False) for rows, n in zip(data.members(), counts, strict=True)]
     chosen = np.sort(np.concatenate(drawn))
     return Labelled(data.matrix[chosen], data.labels[chosen], counts)

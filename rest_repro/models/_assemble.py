@@ -43,7 +43,7 @@ def assemble(spec: ModelSpec, weights: Weights) -> Network:
         notes.append(
             "It does not state its preprocessing, so ImageNet's is used; its mean and std can be set."
         )
-    if size != BENCHMARK_SIZE:
+    if size != BENCHMARK_SIZE and not spec.size:
         notes.append(f"It takes only {size[0]}x{size[1]} images, so crop and squash use that size.")
     classifier = layers.tapped if layers.classifies else None
     card = ModelCard(

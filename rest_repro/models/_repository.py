@@ -62,6 +62,8 @@ class Repository:
 
         # A download by commit leaves no record of `main`.
         commits = [path.name for path in _cache().glob(f"models--{self.name.replace('/', '--')}/snapshots/*")]
+        if not commits:
+            return None
         revision = self.revision or (commits[0] if len(commits) == 1 else None)
         # Each is a path, a marker that the repository lacks the file, or None if it was never asked for.
         files = {

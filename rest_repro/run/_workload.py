@@ -9,6 +9,7 @@ from rest_repro._files import digest_of
 from rest_repro._records import Metric, Settings
 from rest_repro._store import Store
 from rest_repro.features import PIXEL_FILE_BYTES, ROLES, SAMPLING_SETTINGS, Pace, drop_features
+from rest_repro.metrics import LEAD_ROWS
 from rest_repro.run._saving import is_target_saved
 from rest_repro.run._study import Hub, Images, Study
 from rest_repro.scoring import HubScores, roles_of
@@ -30,7 +31,7 @@ _SCORING_COST = {
     "etran": (0.03, 0.0),
     "lead": (0.3, 36.0),
 }
-_MOST_ROWS = {"lead": 5000}  # it draws a subset
+_MOST_ROWS = {"lead": LEAD_ROWS}  # it draws a subset
 
 
 @dataclass(frozen=True)

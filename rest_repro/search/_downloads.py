@@ -40,15 +40,17 @@ class Downloads:
         self._stopped = True
         self._turn.release()
 
+    def is_full(self) -> bool:
+        return sum(dict(self._fetched).values()) > _MOST_BYTES
+
     def trim(self, losers: Collection[str]) -> None:
         """Past the limit, delete the weights of these, last first. Only those that this search fetched."""
-        files, sizes = dict(self._files), dict(self._fetched)
+        files = dict(self._files)  # the fetching thread adds to it
         # One model at several sizes is several candidates.
         needed = {file for name in files.keys() - set(losers) for file in files[name]}
         spare = [file for name in losers for file in files.get(name, ()) if file not in needed]
-        while spare and sum(sizes.values()) > _MOST_BYTES:
-            if sizes.pop(file := spare.pop(), None) is not None:
-                del self._fetched[file]
+        while spare and self.is_full():
+            if self._fetched.pop(file := spare.pop(), None) is not None:
                 for path in {file.resolve(), file}:  # Hugging Face's cache links to its files
                     path.unlink(missing_ok=True)
 

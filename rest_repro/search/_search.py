@@ -86,7 +86,7 @@ class _Track:
         return self._failures | dict(self.downloads.failures)
 
     def next_candidate(self, until: float) -> str | None:
-        if self._labelled and self.sizes[0] in self.race.rounds:
+        if self._labelled and self.sizes[0] in self.race.rounds and self.downloads.is_full():
             further = {name for size in self.sizes[1:] for name in self.race.rounds.get(size, ())}
             further |= set(self.race.survivors(self.sizes[0]))
             ranked = self.race.order(self.sizes[0])[MOST_KEPT:]

@@ -87,7 +87,7 @@ def test_lead_hardly_depends_on_stopping_short_of_that_minimum(blobs, monkeypatc
     monkeypatch.setattr(_lead, "MOST_LIBLINEAR_VALUES", 0)
     score = metrics.lead(*blobs(*shape))
     monkeypatch.setattr("rest_repro.metrics._svm.TOLERANCE", 0)
-    assert score == pytest.approx(metrics.lead(*blobs(*shape)), abs=1e-6)
+    assert score == pytest.approx(metrics.lead(*blobs(*shape)), abs=1e-5)
 
 
 def test_lead_hardly_depends_on_the_solver(cases, expected, monkeypatch):
@@ -99,7 +99,7 @@ def test_lead_hardly_depends_on_the_solver(cases, expected, monkeypatch):
 def test_lead_subset_keeps_rare_classes_and_stays_near_the_whole(blobs, monkeypatch):
     features, labels = blobs(900)
     whole = metrics.lead(features, labels)
-    monkeypatch.setattr(_lead, "MOST_ROWS", 300)
+    monkeypatch.setattr(_lead, "LEAD_ROWS", 300)
     subset = metrics.lead(features, labels)
     assert subset != whole
     assert subset == pytest.approx(whole, abs=0.03)

@@ -94,7 +94,9 @@ def test_a_module_of_another_size_says_how_to_give_it():
     model = nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.ReLU(), nn.Flatten(), nn.Linear(64, 3))
     with pytest.raises(InputError, match="size: PIXELS"):
         loaded(model)
-    assert loaded({"model": model, "size": 32}).geometry("crop").size == (32, 32)
+    network = loaded({"model": model, "size": 32})
+    assert network.geometry("crop").size == (32, 32)
+    assert "takes only" not in " ".join(network.card.notes)
 
 
 def test_modules_that_cannot_be_used_are_refused():

@@ -241,6 +241,7 @@ def test_a_model_of_another_fixed_size_keeps_it(tmp_path):
     network = loaded(folder_of(made("ViT", "Model", image_size=96), tmp_path, {"size": 96}))
     assert network.geometry("squash") == Geometry((96, 96), (96, 96), "bilinear")
     assert network.geometry("crop") == Geometry((96, 96), 96, "bicubic")
+    assert "takes only 96x96" in " ".join(network.card.notes)
 
 
 def test_a_changed_config_changes_the_fingerprint(tmp_path):

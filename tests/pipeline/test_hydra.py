@@ -307,6 +307,14 @@ def test_swept_folders_of_one_name_are_separate_targets(hydra_main, toy_hub, tar
     assert results.scores.groupby("target")["score"].nunique().to_dict() == dict.fromkeys(names, 3)
 
 
+def test_excluded_folders_are_no_targets(hydra_main, toy_hub):
+    for seed, name in enumerate(["birds", "cars", "drafts"]):
+        class_folders(Path("sets", name), each=3, seed=seed)
+    options = ["target.exclude=[dr*]", "metrics.names=[logme]", "resamples=0", "out=out"]
+    hydra_main(*toy_hub, "target=folders", "target.path=sets", *options)
+    assert read_results("out").manifest["targets"] == ["birds", "cars"]
+
+
 def test_a_source_with_the_targets_name_is_recorded_apart(hydra_main, toy_hub):
     class_folders(Path("A/images"), each=3)
     class_folders(Path("B/images"), each=4)

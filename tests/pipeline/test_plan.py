@@ -70,7 +70,7 @@ def test_table1_names_every_download_and_counts_no_unknown_size_as_zero(table1):
 
 
 def test_table1_leaves_room_under_35_gb_for_the_two_sets_of_unknown_size(table1):
-    assert table1().downloaded_bytes < table1().peak_bytes < 27e9
+    assert table1().peak_bytes == pytest.approx(23.6e9, rel=0.02)  # as `make rehearsal-sizes` measures it
     assert table1("keep_features=null").peak_bytes > table1().peak_bytes + 18e9
 
 

@@ -185,7 +185,8 @@ def test_tags_and_numbers_are_learnt_in_their_usual_measures(cell, target, confi
     kind = "multilabel" if task == "tags" else "regression"
     result = cell(config, data=DataSpec(kind="folder", path=str(target / "labels.csv"), task=kind))
     assert (result["measure"], result["images"]["test"]) == (measure, 15)
-    assert result["accuracy"] > (80 if task == "tags" else 30)  # guessing gets 42, and 0
+    # Guessing gets 42, and 0. The pictures' noise hides part of their tint from an untrained network.
+    assert result["accuracy"] > (80 if task == "tags" else 60 if config is PROBE else 35)
 
 
 def test_the_probe_of_numbers_is_ridge_regression():
