@@ -21,15 +21,15 @@ _DIGEST_BYTES = 70  # that names each row in the cache
 # Fitted to `make rehearsal-sizes`: docs/data.md. Other metrics are not timed.
 _SCORING_COST = {
     "rest": (0.0, 0.0),
-    "leep": (0.0, 0.3),
-    "nleep": (0.45, 7.0),
-    "logme": (0.045, 0.0),
-    "pactran": (0.1, 10.0),
-    "rankme": (0.14, 0.0),
-    "sfda": (0.085, 0.0),
-    "etran_energy": (0.02, 0.0),
-    "etran": (0.03, 0.0),
-    "lead": (0.3, 36.0),
+    "leep": (0.018, 0.0),
+    "nleep": (0.39, 0.87),
+    "logme": (0.045, 0.12),
+    "pactran": (0.082, 5.7),
+    "rankme": (0.039, 0.05),
+    "sfda": (0.07, 0.21),
+    "etran_energy": (0.024, 0.05),
+    "etran": (0.032, 0.05),
+    "lead": (0.36, 8.3),
 }
 _MOST_ROWS = {"lead": LEAD_ROWS}  # it draws a subset
 
