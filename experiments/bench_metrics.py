@@ -32,6 +32,7 @@ from rest_repro import agreement, metrics
 ROWS, MANY_ROWS, COLUMNS, CLASSES = 10_000, 100_000, 2048, 100
 GRID_STEPS, TARGETS, MODELS = 101, 11, 11
 RELEASE, RELEASE_ROWS, RELEASE_TURNS = "74e96b1", 2500, 2
+VERDICT_ROWS = 2000  # the default cap on labelled images
 REPOSITORY = Path(__file__).resolve().parents[1]
 # Prints a metric's time and its score. The first call takes the late imports out of the timing.
 TIMED_SCORE = """
@@ -258,11 +259,10 @@ def release(timer: Timer) -> None:
 
 
 def verdict(timer: Timer) -> None:
-    """All that a default `rank` does once it has the features."""
+    """All that a default `rank` does once it has the features. With few images, that is lost in the noise."""
     with released_code() as code:
-        for rows in (200, 2000):
-            (ours,), (theirs,) = beside_release(timer, code, TIMED_VERDICT, rows, COLUMNS)
-            show_speed_up(f"Scores and verdict, {rows:,} images", ours, theirs, 3)
+        (ours,), (theirs,) = beside_release(timer, code, TIMED_VERDICT, VERDICT_ROWS, COLUMNS)
+    show_speed_up(f"Scores and verdict, {VERDICT_ROWS:,} images", ours, theirs, 3)
 
 
 def peer(timer: Timer) -> None:

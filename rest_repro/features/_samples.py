@@ -244,17 +244,20 @@ class Sampling:
 
 def resampled(held: Samples, roles: Collection[str], settings: Settings) -> Samples:
     """Samples from rows that are already embedded: their own, unless `settings` ask for others."""
+
+    def sets_for(rows: Collection[str]) -> dict[str, ImageRows]:
+        return {side: one for side, one in held.sets.items() if side == "target" or side in rows}
+
     if all(getattr(settings, name) == getattr(held.settings, name) for name in SAMPLING_SETTINGS):
         rows = {role: sample for role, sample in held.rows.items() if role in roles}
-        sets = {side: one for side, one in held.sets.items() if side == "target" or side in rows}
-        return replace(held, settings=settings, sets=sets, rows=rows)
+        return replace(held, settings=settings, sets=sets_for(rows), rows=rows)
     source = held.sets.get("source") if settings.source != "none" else None
     drawn = Sampling(_sampler(held.sets["target"]), _sampler(source) if source else None).draw(
         roles, settings
     )
     places = {side: {one.name: row for row, one in enumerate(held.sets[side].images)} for side in held.sets}
     rows = {role: [places[set_of(role)][one.name] for one in drawn.images_of(role)] for role in drawn.rows}
-    sets = {side: _noted(one) for side, one in held.sets.items() if side == "target" or side in rows}
+    sets = {side: _noted(one) for side, one in sets_for(rows).items()}
     return Samples(settings, sets, rows, drawn.data_seed)
 
 

@@ -50,10 +50,10 @@ def combine_ridge(hub: Sequence[dict[str, Floats]]) -> Floats:
 
 
 def _hat_factor(design: Floats) -> Floats:
-    """B with BB' = X (X'X + penalty I)^-1 X', and no more columns than rows. It overwrites `design`."""
+    """B with BB' = X (X'X + penalty I)^-1 X'. It overwrites `design`."""
     from scipy import linalg
 
-    if len(design) < design.shape[1]:
+    if 2 * len(design) < design.shape[1]:  # nearer to a square, the rotation costs more than it saves
         design = np.asarray(np.linalg.qr(design.T, mode="r")).T
     gram = design.T @ design
     gram[np.diag_indices_from(gram)] += PENALTY

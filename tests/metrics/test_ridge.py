@@ -24,7 +24,7 @@ def problem(task, rows=48, width=9):
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("width", [9, 90])
+@pytest.mark.parametrize("width", [9, 90, 200])
 @pytest.mark.parametrize("group_size", [1, 3, 16])
 def test_ridge_equals_fitting_again_without_each_group(task, width, group_size):
     features, labels, targets = problem(task, width=width)
