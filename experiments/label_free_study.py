@@ -48,7 +48,7 @@ def scores_on(folder: Path, models: list[str]) -> list[dict[str, np.ndarray]]:
     images, reading = images_in(folder)
     options = {"source": folder.parent / "imagenet", "samples": IMAGES, **reading}
     embeddings = rest_repro.embed(images, "benchmark", **options)
-    views = views_of(list(map(str, embeddings.paths)))
+    views = views_of([str(folder / path) for path in embeddings.paths])
     steady = {one.__name__: one([views[model] for model in models]) for one in OF_VIEWS}
     steady["prior"] = np.array([(entry_of(model) or entry_of(DETR_START)).promise for model in models])
     found = []
