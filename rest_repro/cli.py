@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout, suppress
@@ -198,7 +199,7 @@ def _rank(options: dict[str, Any]) -> None:
 
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
-        folder.rmdir()
+        os.removedirs(folder)
 
 
 def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:

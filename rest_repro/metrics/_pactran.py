@@ -8,10 +8,13 @@ from rest_repro.metrics._checks import Labelled, check_labelled, warn
 from rest_repro.metrics._linalg import Floats, blocks, centring, principal_axes, squared_lengths
 
 PRIOR_VARIANCE = 100  # summed over the feature columns
-MOST_STEPS = 5000
+QUICK_STEPS, MOST_STEPS = 300, 500
+MOST_PRODUCTS = 250  # with the Hessian, in one of Newton's steps
 # The fit ends when the last tenth of its steps gained less than this share of the loss for each row.
 # The more rows, the more the errors in their probabilities cancel.
 TOLERANCE = 1e-13
+# Subnormal numbers are slow on some processors.
+LEAST_PROBABILITY = 1e-20
 # Of the mean error, as a guess at the curvature. It changes the number of steps, not the minimum.
 CURVATURE_SHARE = 1 / 8
 
@@ -42,6 +45,7 @@ def _fit(data: Labelled) -> tuple[float, Floats]:
     """The least penalised risk of a softmax regression, and its probabilities (C, N).
 
     By Polak and Ribiere's conjugate gradients. A step costs two float32 products, and its line search none.
+    Large features of classes that barely touch slow them to a crawl, so Newton's method finishes such a fit.
     """
     points, penalties = _whitened(data)
     truth = data.labels, np.arange(data.rows)
@@ -50,15 +54,20 @@ def _fit(data: Labelled) -> tuple[float, Floats]:
     loss, probabilities = _log_loss(margins, truth)
     before, slope, gains = direction, np.inf, []
     with progress("PACTran", None, "step") as bar:
-        for _ in range(MOST_STEPS):
-            # Subnormal numbers are slow on some processors.
-            errors = np.where(probabilities > 1e-20, probabilities, 0).astype(np.float32)
+        for step in range(MOST_STEPS):
+            errors = _as_float32(probabilities)
             errors[truth] = 0
             errors[truth] = -errors.sum(axis=0)  # as p - 1 would cancel where p is nearly 1
             gradient = errors @ points + penalties * weights
             gradient -= gradient.mean(axis=0)  # moving all classes alike changes no probability
-            scaled = gradient / (CURVATURE_SHARE * np.abs(errors).mean(dtype=float) + penalties)
-            direction = max(0, np.vdot(scaled, gradient - before) / slope) * direction - scaled
+            curvatures = CURVATURE_SHARE * np.abs(errors).mean(dtype=float) + LEAST_PROBABILITY + penalties
+            scaled = gradient / curvatures
+            if step < QUICK_STEPS:
+                direction = max(0, np.vdot(scaled, gradient - before) / slope) * direction - scaled
+            else:
+                direction, gains = _newton_step(points, probabilities, penalties, curvatures, gradient), []
+            if not np.vdot(gradient, direction) < 0:
+                direction = -scaled
             before, slope = gradient, np.vdot(scaled, gradient)
             if not slope:
                 return loss / data.rows, probabilities
@@ -74,7 +83,7 @@ def _fit(data: Labelled) -> tuple[float, Floats]:
                 moved = margins + length * changes
                 trial, probabilities = _log_loss(moved, truth)
                 trial += np.sum(penalties * (weights + length * direction) ** 2) / 2
-                if trial <= loss - length * descent / 4 or length * descent <= negligible:
+                if trial <= loss - length * descent / 4 or not length * descent > negligible:
                     break
                 length /= 2
             weights, margins, loss = weights + length * direction, moved, trial
@@ -84,6 +93,35 @@ def _fit(data: Labelled) -> tuple[float, Floats]:
             bar.update()
     warn(f"PACTran's classifier had not converged after {MOST_STEPS} steps, so its score is approximate.")
     return loss / data.rows, probabilities
+
+
+def _newton_step(
+    points: NDArray[np.float32],
+    probabilities: Floats,
+    penalties: Floats,
+    curvatures: Floats,
+    gradient: Floats,
+) -> Floats:
+    """Roughly -gradient / Hessian. Each axis is scaled by a guess at its curvature, for fewer products."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    scales, shares = curvatures**-0.5, _as_float32(probabilities)
+    likeliest = shares.argmax(axis=0), np.arange(len(points))
+
+    def hessian_times(scaled: Floats) -> Floats:
+        direction = scaled.reshape(gradient.shape) * scales
+        changes = direction.astype(np.float32) @ points.T
+        changes -= changes[likeliest]  # or the next line would cancel where a probability is nearly 1
+        changes -= np.einsum("cn,cn->n", shares, changes)
+        return (((shares * changes) @ points + penalties * direction) * scales).ravel()
+
+    hessian = LinearOperator((gradient.size, gradient.size), hessian_times, dtype=float)
+    scaled, _ = cg(hessian, -(gradient * scales).ravel(), rtol=0.2, maxiter=MOST_PRODUCTS)
+    return scaled.reshape(gradient.shape) * scales
+
+
+def _as_float32(probabilities: Floats) -> NDArray[np.float32]:
+    return np.where(probabilities > LEAST_PROBABILITY, probabilities, 0).astype(np.float32)
 
 
 def _whitened(data: Labelled) -> tuple[NDArray[np.float32], Floats]:

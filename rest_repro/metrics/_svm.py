@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from rest_repro.metrics._linalg import Floats
 
 ADMM_STEPS = 200
-TOLERANCE = 2e-5  # of a margin: a little above the round-off of float32
+TOLERANCE = 2e-5  # of the last step's change in a margin: a little above the round-off of float32
 # These two change the number of steps, not the minimum. The penalty is a share of a row's squared length.
 PENALTY, RELAXATION = 0.09, 1.7
 NEWTON_STEPS = 200

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
 
@@ -72,6 +73,19 @@ def test_pactran_reaches_the_minimum_on_large_separable_features(blobs):
     scores = [metrics.pactran(scale * features, labels) for scale in (1e2, 1e4, 1e6)]
     # At the minimum, the curvature grows only as the logarithm of the scale.
     assert scores[0] > scores[1] > scores[2] > 2 * scores[1] - scores[0]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("scale", "by_newtons_method"), [(1e3, -18.354882), (1e6, -32.170293)])
+def test_pactran_converges_on_large_features_of_classes_that_touch(scale, by_newtons_method):
+    features, labels = load_iris(return_X_y=True)
+    assert metrics.pactran(scale * features, labels) == pytest.approx(by_newtons_method, rel=1e-6)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_pactran_ends_where_every_error_underflows():
+    features = 1e11 * np.random.default_rng(0).normal(size=(20, 50))
+    assert -np.inf < metrics.pactran(features, np.arange(20) % 2) < 0
 
 
 def test_pactran_warns_when_it_runs_out_of_steps(blobs, monkeypatch):

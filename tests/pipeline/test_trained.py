@@ -164,7 +164,7 @@ def test_a_stopped_fine_tuning_goes_on_and_a_finished_one_is_not_repeated(hub, s
 def test_a_refused_training_leaves_no_result_folder(hub, split):
     with pytest.raises(SystemExit):
         main([str(split), "--models", *hub, "--task", "none", "--save-model", "model"])
-    assert not list(Path().glob("outputs/*"))
+    assert not Path("outputs").exists()
 
 
 def test_the_command_shows_it_everywhere_and_may_keep_all_in_one_folder(hub, split, capsys):
