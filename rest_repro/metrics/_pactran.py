@@ -52,7 +52,8 @@ def _fit(data: Labelled) -> tuple[float, Floats]:
     weights, direction = np.zeros((2, data.classes, points.shape[1]))
     margins = np.zeros((data.classes, data.rows))  # each logit less that of the row's own class
     loss, probabilities = _log_loss(margins, truth)
-    before, slope, gains = direction, np.inf, []
+    before, slope = direction, np.inf
+    gains: list[float] = []
     with progress("PACTran", None, "step") as bar:
         for step in range(MOST_STEPS):
             errors = _as_float32(probabilities)
