@@ -28,11 +28,11 @@ import numpy as np
 from scipy.stats import weightedtau
 
 from rest_repro import agreement, metrics
+from rest_repro._records import DEFAULT_LABELLED_SAMPLES
 
 ROWS, MANY_ROWS, COLUMNS, CLASSES = 10_000, 100_000, 2048, 100
 GRID_STEPS, TARGETS, MODELS = 101, 11, 11
 RELEASE, RELEASE_ROWS, RELEASE_TURNS = "74e96b1", 2500, 2
-VERDICT_ROWS = 2000  # the default cap on labelled images
 REPOSITORY = Path(__file__).resolve().parents[1]
 # Prints a metric's time and its score. The first call takes the late imports out of the timing.
 TIMED_SCORE = """
@@ -261,8 +261,8 @@ def release(timer: Timer) -> None:
 def verdict(timer: Timer) -> None:
     """All that a default `rank` does once it has the features. With few images, that is lost in the noise."""
     with released_code() as code:
-        (ours,), (theirs,) = beside_release(timer, code, TIMED_VERDICT, VERDICT_ROWS, COLUMNS)
-    show_speed_up(f"Scores and verdict, {VERDICT_ROWS:,} images", ours, theirs, 3)
+        (ours,), (theirs,) = beside_release(timer, code, TIMED_VERDICT, DEFAULT_LABELLED_SAMPLES, COLUMNS)
+    show_speed_up(f"Scores and verdict, {DEFAULT_LABELLED_SAMPLES:,} images", ours, theirs, 3)
 
 
 def peer(timer: Timer) -> None:
