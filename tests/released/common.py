@@ -1,5 +1,6 @@
 """Seeded inputs, and the checks that several of these tests share."""
 
+import copy
 import json
 from pathlib import Path
 
@@ -11,11 +12,66 @@ from released.surface import COLUMNS, MANIFEST_KEYS
 MODELS = [f"timm:test_resnet@{name}.safetensors" for name in "abc"]
 # What release 0.1.0 gave on these inputs. Never write this file again from a later version.
 SCORES = json.loads(Path(__file__).with_name("scores.json").read_text(encoding="utf-8"))
+# What commit 134075a gave. Never write this one again either.
+ANSWERS = json.loads(Path(__file__).with_name("answers.json").read_text(encoding="utf-8"))
+SMALL = [f"{model}#size=32" for model in MODELS]
+COLOURS = ("red", "green", "blue")
 
 
 def assert_released(name, found, relative=1e-3, absolute=2e-4):
     """The default tolerance allows for float32 convolutions on another CPU."""
     assert found == pytest.approx(SCORES[name], rel=relative, abs=absolute, nan_ok=True)
+
+
+def assert_answer(name, found):
+    assert_holds(json.loads(json.dumps(found)), ANSWERS[name], name)
+
+
+def assert_holds(found, released, place):
+    """The same types and values. A later release may add keys."""
+    assert type(found) is type(released), place
+    if isinstance(released, dict):
+        assert set(released) <= set(found), place
+        for key, value in released.items():
+            assert_holds(found[key], value, f"{place}.{key}")
+    elif isinstance(released, list):
+        assert len(found) == len(released), place
+        for index, value in enumerate(released):
+            assert_holds(found[index], value, f"{place}[{index}]")
+    elif isinstance(released, float):
+        assert found == pytest.approx(released, rel=1e-3, abs=1e-3), place
+    else:
+        assert found == released, place
+
+
+def facts(answer):
+    """A ranking's JSON without its sentences and what depends on the clock, whose types are checked here."""
+    answer = copy.deepcopy(answer)
+    sentences = [answer["data"].pop("notes"), *map(answer.pop, ("verdict", "notes", "not_measured"))]
+    sentences += [answer["trained"].pop("sentences")] if answer["trained"] else []
+    for some in sentences:
+        assert isinstance(some, list)
+        assert all(isinstance(sentence, str) for sentence in some)
+    for model in answer["models"]:
+        latency = model.pop("latency_ms")
+        assert latency > 0 if model["parameters"] else latency is None
+    if len(answer["shortlist"]) > 1 and answer["recommended"]:  # the fastest of them
+        assert answer.pop("recommended") in answer["shortlist"]
+    answer.pop("result_folder", None)
+    return answer
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def predictor(folder):
+    """The `predict` of a saved model's README, made to return (scores, answer)."""
+    code = (folder / "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]
+    assert "rest_repro" not in code
+    scope = {}
+    exec(code.replace('"."', repr(str(folder))).replace("    return ", "    return scores.tolist(), "), scope)
+    return scope["predict"]
 
 
 def scores_of(results):
@@ -48,6 +104,25 @@ def image(seed, label=0):
     pixels = np.random.RandomState(seed).randint(0, 200, (4, 4, 3))
     pixels[..., label] += 25
     return Image.fromarray(pixels.astype(np.uint8)).resize((32, 32), Image.Resampling.NEAREST)
+
+
+def tinted(seed, label, share):
+    colour = Image.new("RGB", (32, 32), tuple(255 * (channel == label) for channel in range(3)))
+    return Image.blend(image(seed, label), colour, share)
+
+
+def write_colours(root):
+    """Class folders with a test split, and tables of their train images. A head learns them, but not all."""
+    rows = []
+    for split, seeds in (("train", range(96)), ("test", range(100, 118))):
+        for seed in seeds:
+            label, share = seed % 3, (0.0, 0.125, 0.25, 0.375)[seed % 4]
+            path = Path("colours", split, COLOURS[label], f"{seed}.png")
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            tinted(seed, label, share).save(root / path)
+            redness = 50 + 100 * share * (1 if label == 0 else -1) + seed / 100
+            rows.append(f"{path.as_posix()},{redness},{label == 0:d},{label != 1:d},p{seed // 2}")
+    (root / "colours.csv").write_text("\n".join(["file,redness,red,purple,patient", *rows[:48]]))
 
 
 def write_images(folder, seeds, label=0):

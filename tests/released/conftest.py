@@ -9,7 +9,7 @@ from huggingface_hub import constants
 
 pytest.register_assert_rewrite("released.common")
 
-from released.common import write_workspace  # noqa: E402
+from released.common import write_colours, write_workspace  # noqa: E402
 from released.server import Handler  # noqa: E402
 
 
@@ -17,6 +17,7 @@ from released.server import Handler  # noqa: E402
 def workspace(tmp_path_factory):
     root = tmp_path_factory.mktemp("workspace")
     write_workspace(root)
+    write_colours(root)
     return root
 
 
@@ -53,6 +54,19 @@ def server(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def rest_rank(capsys):
+    """`rest-rank`, in this process. Returns its standard output."""
+    from rest_repro.cli import main
+
+    def run(command, *paths):
+        capsys.readouterr()
+        main([*command.split(), *map(str, paths)])
+        return capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture

@@ -56,6 +56,24 @@ FLAGS = """
     --help --models --metrics --source --ground-truth --out --samples --labelled-samples --resamples --seed
     --preprocess --alpha --gamma --device --precision --no-download --traceback --cache-info --clear-cache
 """
+
+# As of commit 134075a.
+_READING = """labels=None, groups=None, path_column=None, label_column=None, group_column=None, split=None,
+    exclude=None, task='auto', source='photos', samples=None, labelled_samples=2000, seed=0,
+    preprocess='native', device='auto', precision='float32', download=True"""
+LATER_FUNCTIONS = {
+    "embed": f"images, models='small', *, {_READING}",
+    "rank": f"""images, models='small', *, {_READING}, metrics=('ridge', 'rest', 'knn', 'leep', 'logme'),
+        resamples=30, alpha=0.51, gamma=0.21, ground_truth=None, out=None, save_embeddings=None,
+        save_model=None, finetune=0, search=False, budget=None, max_latency=None, max_parameters=None,
+        sizes=(), verbose=False, dry_run=False""",
+}
+LATER_FLAGS = """
+    --path-column --label-column --group-column --split --exclude --task --save-embeddings --save-model
+    --finetune --search --budget --max-latency --max-parameters --sizes --list-models --dry-run --json
+    --verbose
+"""
+
 MODEL_OPTIONS = "name penultimate classifier prefix mean std size revision"  # after the # of a model's name
 
 _DATA_KEYS = """
