@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rest_repro import models
@@ -49,10 +50,11 @@ class Downloads:
         # One model at several sizes is several candidates.
         needed = {file for name in files.keys() - set(losers) for file in files[name]}
         spare = [file for name in losers for file in files.get(name, ()) if file not in needed]
+        unwanted = []
         while spare and self.is_full():
             if self._fetched.pop(file := spare.pop(), None) is not None:
-                for path in {file.resolve(), file}:  # Hugging Face's cache links to its files
-                    path.unlink(missing_ok=True)
+                unwanted.append(file)
+        _delete_weights(unwanted)
 
     def _fetch_each(self) -> None:
         """Those that are here already come first, so a second search soon stands where the first ended."""
@@ -69,6 +71,8 @@ class Downloads:
         self._turn.acquire()
         # A user's own checkpoint may lack only its config.
         absent = download and not self._stopped and models.download_sizes([spec], download=False) != [0]
+        # A repository in Hugging Face's cache may lack only its config, or some of its shards.
+        had = set(_hub_cache().glob("models--*/snapshots/**/*")) if absent else set()
         located, failures = ((), {}) if self._stopped else locate_hub([spec], download=download)
         if not located:
             self.failures |= failures if download == self._download else {}
@@ -76,6 +80,30 @@ class Downloads:
             return False
         self._files[spec.name] = files = located[0][1].files
         if absent:
-            self._fetched |= {file: file.stat().st_size for file in files}
+            new = (file for file in files if file.parent.resolve() / file.name not in had)
+            self._fetched |= {file: file.stat().st_size for file in new}
         self._ready.put(located)
         return True
+
+
+def _hub_cache() -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE).expanduser().resolve()
+
+
+def _delete_weights(files: Sequence[Path]) -> None:
+    """Repositories and revisions share blobs in Hugging Face's cache, so its own client deletes there."""
+    from huggingface_hub import CacheNotFound, scan_cache_dir
+
+    cache, in_cache = _hub_cache(), set()
+    for file in files:
+        if (path := file.parent.resolve() / file.name).is_relative_to(cache):
+            in_cache.add(path)
+        else:
+            file.unlink(missing_ok=True)
+    if in_cache:
+        with suppress(OSError, CacheNotFound):  # weights that stay cost only room
+            scan = scan_cache_dir(cache)
+            known = (file for repo in scan.repos for revision in repo.revisions for file in revision.files)
+            scan.delete_files(*(file for file in known if file.file_path in in_cache)).execute()
