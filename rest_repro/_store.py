@@ -35,6 +35,14 @@ def downloads_folder(part: str) -> Path:
     return cache_root() / _DOWNLOADS / part
 
 
+def is_cleared_with_cache(path: Path) -> bool:
+    """Whether `--clear-cache all` would delete this path, or a link on the way to it."""
+    cleared = [os.path.realpath(cache_root() / name) for name in (_STORE, _DOWNLOADS)]
+    named = Path(os.path.normpath(path.absolute()))
+    steps = [Path(os.path.realpath(step)) for step in (path, *named.parents)]
+    return any(step.is_relative_to(folder) for step in steps for folder in cleared)
+
+
 class Entry(NamedTuple):
     header: Any  # JSON
     arrays: dict[str, np.ndarray]

@@ -1,11 +1,14 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from toys import small_network
 
-from rest_repro import RestError, rank, read_results
+from rest_repro import Embeddings, RestError, rank, read_results
 from rest_repro.report import _write
 from rest_repro.results import TABLE_COLUMNS
 
@@ -46,7 +49,7 @@ def test_a_failure_while_writing_leaves_the_old_folder_whole(rankings, monkeypat
     assert [path.name for path in Path().iterdir()] == ["out"]
 
 
-def test_a_kill_between_the_two_renames_loses_nothing(rankings):
+def test_the_only_copy_that_an_earlier_release_swapped_out_is_restored(rankings):
     rankings[0].save("out")
     Path("out/my notes.txt").write_text("mine")
     Path("out").rename(".out.replaced")
@@ -54,11 +57,11 @@ def test_a_kill_between_the_two_renames_loses_nothing(rankings):
     assert Path("out/my notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("place", ["images", "file", "here"])
+@pytest.mark.parametrize("place", ["images", "file", "above"])
 def test_a_place_that_holds_something_else_is_refused_before_any_work(
     labelled, checkpoints, forwarded, place
 ):
-    out = {"images": labelled, "file": labelled / "class0" / "0.png", "here": "."}[place]
+    out = {"images": labelled, "file": labelled / "class0" / "0.png", "above": ".."}[place]
     with pytest.raises(RestError, match="Name a"):
         rank(labelled, checkpoints, out=out)
     assert not forwarded
@@ -69,3 +72,37 @@ def test_a_newer_format_is_refused_and_not_misread(rankings):
     manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"format_version": 2}))
     with pytest.raises(RestError, match="Upgrade"):
         read_results("out")
+
+
+def test_the_working_directory_can_be_the_folder(rankings):
+    for ranking in rankings:
+        ranking.save(".")
+    assert set(read_results(".").scores["alpha"]) == {0.9}
+
+
+def test_an_answer_redirected_into_the_folder_arrives():
+    Embeddings.from_arrays({"a": np.tile(np.eye(3), (4, 1))}, labels=[0, 1, 2] * 4).save("saved")
+    Path("out").mkdir()
+    command = [sys.executable, "-c", "from rest_repro.cli import main; main()", "saved", "--out", "out"]
+    with Path("out/answer.json").open("w") as answer:
+        subprocess.run([*command, "--json", "--no-download"], stdout=answer, check=True)
+    assert json.loads(Path("out/answer.json").read_bytes())["result_folder"] == "out"
+
+
+def test_a_filled_list_of_images_to_label_stays_and_a_blank_one_goes(flat, rankings):
+    search = rank(flat, [small_network(seed) for seed in range(2)], search=True, source="none")
+    table = search.save("out") / "to_label.csv"
+    filled = table.read_text().replace(".png,", ".png,cat")
+    rankings[0].save("out")
+    assert not table.exists()
+    search.save("out")
+    table.write_text(filled)
+    for ranking in (search, search, rankings[0]):
+        ranking.save("out")
+        assert {path.name: path.read_text() for path in Path("out").glob("to_label*")} == {table.name: filled}
+    assert ",cat" in filled
+
+
+def test_embeddings_are_not_saved_where_clearing_the_cache_deletes_them(private_cache):
+    with pytest.raises(RestError, match="--clear-cache would delete it"):
+        Embeddings.from_arrays({"a": np.eye(3)}).save(private_cache / "rest_repro-store" / "new")
