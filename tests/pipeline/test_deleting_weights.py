@@ -56,15 +56,15 @@ def fetch_and_drop(cache, monkeypatch):
         downloads = _downloads.Downloads(specs, download=True)
         assert downloads.next(math.inf), downloads.failures
         downloads.trim([specs[0].name])
-        assert scan_cache_dir().warnings == []
+        assert scan_cache_dir(cache).warnings == []
         return sorted(path.name for path in cache.glob(f"*loser/snapshots/{COMMIT}/*"))
 
     return run
 
 
-def test_a_losers_weights_free_their_room(fetch_and_drop):
+def test_a_losers_weights_free_their_room(cache, fetch_and_drop):
     assert fetch_and_drop({WEIGHTS: b"weights"}) == []
-    assert scan_cache_dir().size_on_disk == 0
+    assert scan_cache_dir(cache).size_on_disk == 0
 
 
 @pytest.mark.parametrize(("repository", "commit"), [("other", COMMIT), ("loser", OTHER_COMMIT)])

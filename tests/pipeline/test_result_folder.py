@@ -92,6 +92,7 @@ def test_an_answer_redirected_into_the_folder_arrives():
 def test_a_filled_list_of_images_to_label_stays_and_a_blank_one_goes(flat, rankings):
     search = rank(flat, [small_network(seed) for seed in range(2)], search=True, source="none")
     table = search.save("out") / "to_label.csv"
+    assert list(read_results("out").manifest["templates"]) == [table.name]
     filled = table.read_text().replace(".png,", ".png,cat")
     rankings[0].save("out")
     assert not table.exists()
