@@ -18,8 +18,8 @@ from rest_repro._records import Evidence, Features, Metric, Need, Parts, Setting
 from rest_repro.metrics._adapters import ARRAYS, arrays_of, read_only, scores_of
 from rest_repro.metrics._checks import as_array
 from rest_repro.metrics._linalg import Floats
-from rest_repro.metrics._plugin_version import source_version
 from rest_repro.metrics._targets import TASKS
+from rest_repro.metrics._version import source_version
 
 Function = Callable[..., Any]
 Arguments = ParamSpec("Arguments")
@@ -169,7 +169,7 @@ class _Step:
             elif each.name in params or each.default is not each.empty:
                 self.own[each.name] = params.get(each.name, each.default)
             else:
-                raise InputError(f"Your {name} asks for '{each.name}', which is not on offer. {self.remedy}")
+                raise InputError(f"Your {name} asks for '{each.name}', which is not one of the inputs. {self.remedy}")
 
     def call(self, offered: Mapping[str, Any], *leading: Any) -> Any:
         call = self._signature.bind_partial()

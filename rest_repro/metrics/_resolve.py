@@ -16,8 +16,6 @@ from rest_repro.metrics._table import GROUPS, METRICS
 
 # `Ranking.to_dataframe()` has these beside a column for each metric.
 RESERVED_COLUMNS = ("rank", "model", "first_share", "parameters", "images_per_second")
-# Not kept for the built-in metric unless that is asked for too: a user's function may have had it first.
-_SHARED_NAMES = {"ridge"}
 
 
 def resolve_metrics(
@@ -32,8 +30,6 @@ def resolve_metrics(
     functions: list[Function] = []
     entries = [wanted] if isinstance(wanted, str) or callable(wanted) else wanted
     items = [_imported(entry) if isinstance(entry, str) and ":" in entry else entry for entry in entries]
-    asked = {name for item in items for name in _built_in(item)}
-    taken = {*METRICS, *GROUPS, *RESERVED_COLUMNS} - (_SHARED_NAMES - asked)
     for item in items:
         if names := _built_in(item):
             found |= {name: METRICS[name] for name in names}
@@ -41,7 +37,7 @@ def resolve_metrics(
             raise InputError(f"A metric is a name or a function; got {item!r}.")
         elif item not in functions:
             functions.append(item)
-            name = _free_name(item, {*taken, *found})
+            name = _free_name(item, {*METRICS, *GROUPS, *RESERVED_COLUMNS, *found})
             found[name] = users_own(name, item, params or {})
     if not found:
         raise InputError("No metric was given. Name at least one, such as rest.")

@@ -81,8 +81,11 @@ def test_own_metrics_never_take_another_metrics_name():
         def __call__(self, features):
             return features.shape[1]
 
-    wanted = [logme, "logme", lambda features: 1, lambda features: 2, Width()]
-    assert names(wanted) == ["logme_2", "logme", "custom", "custom_2", "Width"]
+    def ridge(features):
+        return 0
+
+    wanted = [logme, "logme", ridge, lambda features: 1, lambda features: 2, Width()]
+    assert names(wanted) == ["logme_2", "logme", "ridge_2", "custom", "custom_2", "Width"]
 
 
 @pytest.mark.parametrize(

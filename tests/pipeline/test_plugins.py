@@ -171,12 +171,26 @@ def test_the_cache_follows_code_imports_and_parameters(hydra_main, saved, monkey
 
     calls, first = run()
     assert calls == 4
-    assert run(code=f"# a comment\n{COUNTED.format(cache=True)}") == (0, first)
+    assert run() == (0, first)
+    assert run(code=f"# a comment\n{COUNTED.format(cache=True)}") == (4, first)
     assert run("params.offset=1") == (0, pytest.approx([score + 1 for score in first]))
     assert run(scale=2) == (4, pytest.approx([2 * score for score in first]))
     assert run("params.power=2")[0] == 4
     assert run(code=COUNTED.format(cache=True).replace("mean(", "max("))[0] == 4
     assert [run(code=COUNTED.format(cache=False)) for _ in range(2)] == [(4, first)] * 2
+
+
+def test_a_helper_that_is_edited_while_loaded_leaves_no_old_value_under_its_new_code(saved, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    sys.modules.pop("plugin_helper", None)
+    Path("counted.py").write_text(COUNTED.format(cache=True))
+    Path("plugin_helper.py").write_text("SCALE = 1")
+    first = scored(saved, "counted.py:counted")
+    Path("plugin_helper.py").write_text("SCALE = 2")
+    assert scored(saved, "counted.py:counted").equals(first)
+    del sys.modules["plugin_helper"]
+    np.testing.assert_allclose(scored(saved, "counted.py:counted"), 2 * first)
 
 
 def test_a_failure_is_not_cached(saved):
