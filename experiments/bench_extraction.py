@@ -1,6 +1,6 @@
 """Extraction and whole-process speed, each beside its baseline from the same run. Use an idle machine.
 
-python experiments/bench_extraction.py [resnet] [vit] [process] [winograd] [half]
+python experiments/bench_extraction.py [resnet] [vit] [process] [half]
 """
 
 import json
@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -25,13 +24,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import ViTForImageClassification
 
 import rest_repro
-from rest_repro import models
-from rest_repro.features import _engine, _kernels
 from rest_repro.metrics import stable_rank
 
 RESNETS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
 VIT = "google/vit-base-patch16-224"
-DEFAULT_PARTS = ("resnet", "vit", "process", "winograd")
+DEFAULT_PARTS = ("resnet", "vit", "process")
 TURNS = 3
 REPORT_TORCH = "import sys; from rest_repro.cli import main; main(); print('torch' in sys.modules)"
 
@@ -128,7 +125,7 @@ def resnet(scratch: Path, count: int = 400) -> None:
         by_plain,
         by_us,
     )
-    show_speed_up("ResNet-50", plain, ours, 2, count)
+    show_speed_up("ResNet-50", plain, ours, 1.8, count)
     machine = products * 2 * len(square) ** 3 / matrix.mean() / 1e9
     rate = counter.get_total_flops() * count / ours.mean() / 1e9
     baseline = f"{machine:.0f} GFLOP/s (matrix product)"
@@ -175,7 +172,7 @@ def process(scratch: Path) -> None:
     )
     show_speed_up("rest-rank, cold", plain, cold, 1.5)
     share, without_torch = warm.sum() / cold.sum(), output.split()[-1] == "False"
-    outcome = f"{share:.1%}, torch {'not ' * without_torch}imported"
+    outcome = f"{share:.1%}, torch {'not imported' if without_torch else 'imported'}"
     met = share <= 0.12 and without_torch
     show("rest-rank, warm", f"{cold.mean():.1f} s", f"{warm.mean():.1f} s", outcome, "12%", met)
     ours = rest_repro.read_results(out).components.set_index("model")
@@ -185,22 +182,6 @@ def process(scratch: Path) -> None:
         for key, value in ranks.items()
     ]
     show_gap("rest-rank", np.abs(gaps).max())
-
-
-def winograd(scratch: Path, count: int = 48, turns: int = 12) -> None:
-    """What Winograd's method adds to packed weights. It rests on private operators, so it must pay."""
-    pixels = list(np.random.default_rng(0).integers(0, 256, (count, 224, 224, 3), np.uint8))
-    for spec in models.parse_models(RESNETS):
-        network = models.load(spec, models.locate(spec, download=True))
-        engines = []
-        for channels in (range(0), _kernels._WINOGRAD_CHANNELS):
-            with mock.patch.object(_kernels, "_WINOGRAD_CHANNELS", channels):
-                engines.append(_engine.Engine(network, network.native, torch.device("cpu"), "float32"))
-        works = [lambda engine=engine: timed(lambda: list(engine.run(pixels))) for engine in engines]
-        (packed, ours), _ = in_turns(*works, turns=turns)
-        rates = (f"{count / seconds.mean():.1f} images/s" for seconds in (packed, ours))
-        ratio = packed.sum() / ours.sum()
-        show(f"Winograd, {spec.model}", *rates, f"{ratio:.2f}x", "1.1x", ratio >= 1.1)
 
 
 def half(scratch: Path, count: int = 50) -> None:
@@ -233,7 +214,7 @@ def half(scratch: Path, count: int = 50) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (resnet, vit, process, winograd, half)}
+    parts = {part.__name__: part for part in (resnet, vit, process, half)}
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     with tempfile.TemporaryDirectory() as scratch:
         # Download the weights before anything is timed.

@@ -6,19 +6,6 @@ They call the oneDNN operators that torch.compile emits. Those are private, so c
 import torch
 from torch import Tensor, nn
 
-# F(4, 3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (CVPR 2016).
-_INPUT = [
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-]
-_FILTER_TIMES_24 = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]
-_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
-# Below this, the transforms cost more than they save. Above it, the doubled weights take too much memory.
-_WINOGRAD_CHANNELS = range(128, 513)
 _LINEAR_ROWS = 1024  # a hint for the packing: a few images' tokens
 # By name, because importing a library that the model does not use would cost a second.
 _BLOCKS = {
@@ -36,16 +23,6 @@ def has_hooks(layer: nn.Module) -> bool:
     return bool(layer._forward_hooks or layer._forward_pre_hooks)
 
 
-def suits_winograd(layer: nn.Module) -> bool:
-    return (
-        isinstance(layer, nn.Conv2d)
-        and (layer.kernel_size, layer.groups) == ((3, 3), 1)
-        and layer.stride == layer.padding == layer.dilation == (1, 1)
-        and layer.in_channels in _WINOGRAD_CHANNELS
-        and layer.out_channels in _WINOGRAD_CHANNELS
-    )
-
-
 def suits_packing(layer: nn.Module) -> bool:
     return type(layer) is nn.Linear and min(layer.weight.shape) >= 64 and not has_hooks(layer)
 
@@ -56,8 +33,6 @@ def faster_on_cpu(layer: nn.Module, input_shape: tuple[int, ...]) -> nn.Module |
         return None
     if isinstance(layer.padding, str) or layer.padding_mode != "zeros":
         return None
-    if suits_winograd(layer):
-        return Winograd(layer, input_shape)
     options = layer.padding, layer.stride, layer.dilation, layer.groups
     return Prepacked(layer.weight, layer.bias, options, input_shape)
 
@@ -96,42 +71,6 @@ class PrepackedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
 
 
-class Winograd(nn.Module):
-    """A 3x3 convolution with half the multiplications: six 1x3 ones give four rows of output.
-
-    Tiling both axes would halve them again, but its fourfold weights and extra copies cost as much.
-    """
-
-    def __init__(self, layer: nn.Conv2d, shape: tuple[int, ...]) -> None:
-        super().__init__()
-        images, channels, height, width = shape
-        filters = torch.einsum("pr,oirc->poic", torch.tensor(_FILTER_TIMES_24) / 24, layer.weight)
-        options, bands = ((0, 1), (1, 1), (1, 1), 1), (images, channels, -(-height // 4), width)
-        # The second of the six enters every output row with weight 1, so it carries the bias.
-        self.parts = nn.ModuleList(
-            Prepacked(taps[:, :, None].contiguous(), layer.bias if number == 1 else None, options, bands)
-            for number, taps in enumerate(filters)
-        )
-        self.spread, self.gather = (torch.tensor(rows, dtype=torch.float32) for rows in (_INPUT, _OUTPUT))
-
-    def forward(self, maps: Tensor, *, relu: bool = False) -> Tensor:
-        images, channels, height, width = maps.shape
-        bands = -(-height // 4)
-        rows = nn.functional.pad(maps.permute(0, 2, 3, 1).flatten(2), (0, 0, 1, 4 * bands + 1 - height))
-        mixed = maps.new_empty(6, images, bands, width, channels)
-        for image, out in zip(rows, mixed.flatten(3).permute(1, 2, 0, 3), strict=True):
-            torch.bmm(self.spread.expand(bands, 6, 6), image.unfold(0, 6, 4).mT, out=out)
-        products = [part(one.permute(0, 3, 1, 2)) for part, one in zip(self.parts, mixed, strict=True)]
-        stacked = torch.stack([one.permute(0, 2, 3, 1).reshape(images * bands, -1) for one in products], 1)
-        output = self.gather.expand(images * bands, 4, 6).bmm(stacked).view(images, 4 * bands, width, -1)
-        output = output[:, :height].contiguous().permute(0, 3, 1, 2)
-        return output.relu_() if relu else output
-
-    def onto(self, shortcut: Tensor, maps: Tensor) -> Tensor:
-        """relu(shortcut + self(maps))."""
-        return self(maps).add_(shortcut).relu_()
-
-
 def fused(block: nn.Module) -> nn.Module | None:
     """A ResNet block whose ReLUs and sum are done by the convolution before each; or None.
 
@@ -142,14 +81,14 @@ def fused(block: nn.Module) -> nn.Module | None:
     if kind not in _BLOCKS or any(map(has_hooks, block.modules())):
         return None
     layers = [layer for name, layer in block.named_children() if name != "downsample"]
-    convolutions = [layer for layer in layers if isinstance(layer, Prepacked | Winograd)]
+    convolutions = [layer for layer in layers if isinstance(layer, Prepacked)]
     if any(type(layer) not in (nn.ReLU, nn.Identity) for layer in layers if layer not in convolutions):
         return None
     return _FusedBlock(convolutions, dict(block.named_children()).get("downsample", nn.Identity()))
 
 
 class _FusedBlock(nn.Module):
-    def __init__(self, convolutions: list[Prepacked | Winograd], downsample: nn.Module) -> None:
+    def __init__(self, convolutions: list[Prepacked], downsample: nn.Module) -> None:
         super().__init__()
         self.inner = nn.ModuleList(convolutions[:-1])
         self.last = convolutions[-1]

@@ -9,19 +9,13 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from rest_repro._progress import log
-from rest_repro.features._kernels import (
-    PrepackedLinear,
-    faster_on_cpu,
-    fused,
-    has_onednn,
-    suits_packing,
-    suits_winograd,
-)
+from rest_repro.features._kernels import PrepackedLinear, faster_on_cpu, fused, has_onednn, suits_packing
 
 # Relative to the output's norm; ten times tighter than the promise on stable ranks.
 _TOLERANCE = 1e-5
 # A transformer's patch embedding is a convolution, but gains nothing.
 _FEWEST_CONVOLUTIONS = 2
+_SMALL_NETWORK_PARAMETERS = 15_000_000
 
 
 @dataclass(frozen=True)
@@ -34,8 +28,8 @@ class _PlainPass:
 
 
 def cpu_batch_size(module: nn.Module) -> int:
-    """Small, so that maps stay in the processor's cache; larger where fetching weights costs more."""
-    return 8 if any(map(suits_winograd, module.modules())) else 4
+    """Few images, so that maps stay in the processor's cache. More where the calls themselves cost most."""
+    return 8 if sum(weight.numel() for weight in module.parameters()) < _SMALL_NETWORK_PARAMETERS else 4
 
 
 @torch.no_grad()

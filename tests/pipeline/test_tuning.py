@@ -9,7 +9,7 @@ import torchvision
 from torch import nn
 from toys import load, save_checkpoint, with_trained_norms
 
-from rest_repro.features._kernels import Prepacked, PrepackedLinear, Winograd, faster_on_cpu, has_onednn
+from rest_repro.features._kernels import PrepackedLinear, faster_on_cpu, has_onednn
 from rest_repro.features._tuning import cpu_batch_size, tuned
 
 
@@ -67,23 +67,9 @@ def test_other_convolutions_are_left_alone(options):
     assert faster_on_cpu(nn.Conv2d(8, 8, 3, **options), (4, 8, 5, 5)) is None
 
 
-@needs_onednn
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 7, 7), (2, 8, 12), (2, 13, 1)])
-@pytest.mark.parametrize("bias", [True, False])
-def test_winograd_equals_torchs_convolution_at_any_shape(bias, shape):
-    torch.manual_seed(0)
-    layer = nn.Conv2d(128, 130, 3, padding=1, bias=bias).requires_grad_(False)
-    faster, maps = faster_on_cpu(layer, (8, 128, 7, 7)), torch.randn(shape[0], 128, *shape[1:])
-    assert isinstance(faster, Winograd)
-    torch.testing.assert_close(faster(maps), layer(maps), atol=2e-5, rtol=0)
-
-
-@needs_onednn
-@pytest.mark.parametrize("options", [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding": 0}])
-def test_winograd_is_only_for_dense_convolutions(options):
-    layer = nn.Conv2d(128, 128, 3, **{"padding": 1} | options).requires_grad_(False)
-    assert isinstance(faster_on_cpu(layer, (4, 128, 9, 9)), Prepacked)
-    assert (cpu_batch_size(layer), cpu_batch_size(nn.Conv2d(128, 128, 3, padding=1))) == (4, 8)
+def test_small_networks_take_larger_batches():
+    with torch.device("meta"):
+        assert [cpu_batch_size(timm.create_model(name)) for name in ("resnet18", "resnet50")] == [8, 4]
 
 
 class Whole(nn.Module):
