@@ -24,7 +24,7 @@ class Scatter:
     dimension: int  # of the features, which exceeds that of `within` where they were rotated to fewer columns
 
     def shrunk(self, shrinkage: float) -> Floats:
-        """The within-class scatter, drawn toward a multiple of the identity."""
+        """The within-class scatter, shrunk toward a multiple of the identity."""
         # Classes without any spread (one sample each, say) must still give a matrix that can be inverted.
         variance = max(np.trace(self.within) / self.dimension, 1e-20 * np.mean(self.means**2), 1e-200)
         return _shrink(self.within, shrinkage, variance)

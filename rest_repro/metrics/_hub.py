@@ -26,7 +26,8 @@ def check_rescalable(models: int, metric: str) -> None:
     require_several(models, metric)
     if models == 2:
         warn(
-            f"With only two models, {metric} shows which leads on each part but not by how much. Add a third."
+            f"With only two models, {metric} shows which is ahead on each component, "
+            "but not by how much. Add a third."
         )
 
 

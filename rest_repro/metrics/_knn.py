@@ -20,19 +20,19 @@ def knn(
     Paper: Bolya et al., "Scalable Diverse Model Selection for Accessible Transfer Learning", NeurIPS 2021, as
         a baseline.
     Formula: 100 mean_n [y_j = y_n], for the j outside n's group with the least |x_j - x_n|. The first wins a
-        tie. For tags it is the F1 of the neighbour's tags, in percent, and for numbers the R² of its number.
+        tie. For multi-label tasks it is the micro-F1 in percent, and for regression R².
     Shapes: features (N, D), labels (N,) or (N, T), read as `ridge` reads them, groups (N,) -> a float.
 
     >>> knn([[0], [1], [5], [9]], ["cat", "cat", "dog", "dog"])
     75.0
     """
     data = check_supervised(features, labels, groups, task, "k-NN")
-    truth, guess = data.labels, data.labels[_nearest(data)]
+    truth, predicted = data.labels, data.labels[_nearest(data)]
     if data.task == "regression":
-        return float(1 - np.square(guess - truth).mean() / truth.var(axis=0).mean())
+        return float(1 - np.square(predicted - truth).mean() / truth.var(axis=0).mean())
     if data.task == "multilabel":
-        return float(200 * (guess * truth).sum() / (guess + truth).sum())
-    return float(100 * np.mean(guess == truth))
+        return float(200 * (predicted * truth).sum() / (predicted + truth).sum())
+    return float(100 * np.mean(predicted == truth))
 
 
 def _nearest(data: Supervised) -> NDArray[np.intp]:

@@ -16,13 +16,13 @@ KERNEL_ROWS_PER_CLASS = 64
 KERNEL_BATCH = 512
 # The support vector machines hold a matrix of all pairs of rows.
 LEAD_ROWS = 5000
-# The reading's own solver stops just short of the minimum, which shows in a score's fifth decimal. It is kept
-# where it is quick, so that its reference values hold.
+# The reference implementation's solver stops just short of the minimum, which moves a score by up to 2e-4 of
+# itself. It is used where it is quick, so that scores agree with the reference's.
 MOST_LIBLINEAR_VALUES = 250_000
 
 
 def lead(features: ArrayLike, labels: ArrayLike, *, seed: int = 0) -> float:
-    """The log-likelihood of the labels after a modelled spell of fine-tuning.
+    """The log-likelihood of the labels after simulated fine-tuning.
 
     This is one reading of the paper, and cannot claim to reproduce its numbers. It depends on `seed` and on
     the order of the rows. Above 5,000 samples it uses a stratified subset of about that size.
@@ -53,8 +53,10 @@ def lead(features: ArrayLike, labels: ArrayLike, *, seed: int = 0) -> float:
 def _stratified_subset(data: Labelled, seed: int) -> Labelled:
     generator = np.random.default_rng(seed)
     counts = np.maximum(data.counts * LEAD_ROWS // data.rows, np.minimum(data.counts, FOLDS))
-    drawn = [generator.choice(rows, n, replace=False) for rows, n in zip(data.members(), counts, strict=True)]
-    chosen = np.sort(np.concatenate(drawn))
+    sampled = [
+        generator.choice(rows, n, replace=False) for rows, n in zip(data.members(), counts, strict=True)
+    ]
+    chosen = np.sort(np.concatenate(sampled))
     return Labelled(data.matrix[chosen], data.labels[chosen], counts)
 
 
@@ -84,10 +86,10 @@ def _kernel_sizes(data: Labelled, seed: int) -> Floats:
     shapes = pairwise((data.columns, *HIDDEN_WIDTHS, data.classes))
     first, second, last = (generator.standard_normal(shape) * np.sqrt(2 / shape[0]) for shape in shapes)
     most = KERNEL_ROWS_PER_CLASS
-    drawn = [
+    sampled = [
         chooser.choice(rows, most, replace=False) if len(rows) > most else rows for rows in data.members()
     ]
-    chosen, gradients = np.concatenate(drawn), []
+    chosen, gradients = np.concatenate(sampled), []
     for rows in np.array_split(chosen, -(-len(chosen) // KERNEL_BATCH)):
         inputs = as_float64(data.matrix[rows])
         lower = np.maximum(inputs @ first, 0)
@@ -100,4 +102,4 @@ def _kernel_sizes(data: Labelled, seed: int) -> Floats:
             + squared_lengths(lower) * squared_lengths(upper_slopes)
             + squared_lengths(upper) * data.classes
         )
-    return np.bincount(data.labels[chosen], np.concatenate(gradients)) / [len(rows) for rows in drawn]
+    return np.bincount(data.labels[chosen], np.concatenate(gradients)) / [len(rows) for rows in sampled]

@@ -13,13 +13,13 @@ EPSILON = 1e-5
 
 
 def logme(features: ArrayLike, labels: ArrayLike, *, task: str = "auto") -> float:
-    """The log evidence of a Bayesian linear regression from the features to each class, tag or number.
+    """The log evidence of a Bayesian linear regression from the features to each column of the labels.
 
     Paper: You et al., "LogME: Practical Assessment of Pre-trained Models for Transfer Learning", ICML 2021.
-    Formula: the mean over classes of max log p(v | X, a, b) / N, where v = Xw + noise marks the class's or
-        the tag's rows or holds the numbers, and a and b are the precisions of w and of the noise, found in at
-        most 11 fixed-point rounds. Unlike the released code it counts the whole determinant, so wide models
-        get no bonus at N < D.
+    Formula: the mean over label columns v of max log p(v | X, a, b) / N, where v = Xw + noise is a one-hot or
+        multi-label column or the regression target, and a and b are the precisions of w and of the noise,
+        found in at most 11 fixed-point rounds. Unlike the released code it counts the whole determinant, so
+        wide models get no bonus at N < D.
     Shapes: features (N, D), labels (N,) or (N, T), read as `ridge` reads them -> a float.
 
     >>> from sklearn.datasets import load_iris
@@ -33,7 +33,7 @@ def logme(features: ArrayLike, labels: ArrayLike, *, task: str = "auto") -> floa
     else:
         lengths = np.square(data.labels).sum(axis=0)
         values, projections = _target_spectrum(data)
-    # A tag that no image has would be explained without limit.
+    # A label that no image has would be explained without limit.
     targets = [(squares, length) for squares, length in zip(projections, lengths, strict=True) if length]
     return float(np.mean([_evidence(values, *target, len(data.matrix)) for target in targets]))
 

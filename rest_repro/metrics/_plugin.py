@@ -169,7 +169,9 @@ class _Step:
             elif each.name in params or each.default is not each.empty:
                 self.own[each.name] = params.get(each.name, each.default)
             else:
-                raise InputError(f"Your {name} asks for '{each.name}', which is not one of the inputs. {self.remedy}")
+                raise InputError(
+                    f"Your {name} asks for '{each.name}', which is not one of the inputs. {self.remedy}"
+                )
 
     def call(self, offered: Mapping[str, Any], *leading: Any) -> Any:
         call = self._signature.bind_partial()

@@ -62,7 +62,7 @@ def combine_sfda_com(hub: Sequence[Parts], seed: int) -> Floats:
 
 
 def _subset(embeddings: Sequence[Floats], seed: int) -> np.ndarray:
-    """Rows drawn from an order that their content sets, so that the order given does not matter."""
+    """A sample of rows that depends on their content, and not on the order in which they are given."""
     by_length = np.argsort(sum(np.linalg.norm(embedding, axis=1) for embedding in embeddings))
     return np.random.default_rng(seed).permutation(by_length)[:SAMPLES]
 
