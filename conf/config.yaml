@@ -1,4 +1,4 @@
-# docs/configuration.md explains every key. A null leaves the choice to the hub.
+# The keys and their defaults are those of `Config` in rest_repro/grid/_config.py. docs/configuration.md explains them.
 defaults:
   - schema
   - _self_
@@ -11,32 +11,6 @@ defaults:
   - truth: none
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
-
-params: {}
-samples: null
-labelled_samples: null
-labelled_per_class: null
-preprocess: null
-shift: null
-logarithm: true
-seed: 0
-repeats: 1
-resamples: null
-
-device: auto
-precision: float32
-download: true
-keep_features: null
-check_disk: true
-strict: false
-ground_truth: null
-scores: null
-out: null
-redraw: null
-save_embeddings: null
-embeddings: null
-shards: 1
-shard: null
 
 hydra:
   output_subdir: null

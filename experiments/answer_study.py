@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 import rest_repro
-from rest_repro.inputs import from_user
+from rest_repro._options import ReadOptions
+from rest_repro.inputs import read_images
 from rest_repro.metrics import fit_head, measure_for
 
 TRIALS = 20  # for each set and kind of luck
@@ -39,7 +40,7 @@ class Split:
         images, reading = images_in(folder)
         reading["split"] = name
         self.embeddings = rest_repro.embed(images, "benchmark", source="none", **reading)
-        known = from_user(images, **reading).annotations
+        known = read_images(images, ReadOptions(**reading)).annotations
         self.task, self.targets = known.task, known.targets(range(len(self.embeddings.paths)))
 
 

@@ -28,7 +28,7 @@ import numpy as np
 from scipy.stats import weightedtau
 
 from rest_repro import agreement, metrics
-from rest_repro._records import DEFAULT_LABELLED_SAMPLES
+from rest_repro._options import DEFAULT_LABELLED_SAMPLES
 
 ROWS, MANY_ROWS, COLUMNS, CLASSES = 10_000, 100_000, 2048, 100
 GRID_STEPS, TARGETS, MODELS = 101, 11, 11

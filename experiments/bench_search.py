@@ -13,7 +13,8 @@ import pandas as pd
 from answer_study import images_in, sets_in
 
 import rest_repro
-from rest_repro.inputs import from_user
+from rest_repro._options import ReadOptions
+from rest_repro.inputs import read_images
 from rest_repro.metrics import fit_head, measure_for
 from rest_repro.models import ModelSpec, parse_models
 from rest_repro.search import with_sizes
@@ -28,7 +29,7 @@ def reached(spec: ModelSpec, folder: Path) -> float:
     images, reading = images_in(folder)
     sides = []
     for split in ("train", "test"):
-        known = from_user(images, split=split, **reading).annotations
+        known = read_images(images, ReadOptions(split=split, **reading)).annotations
         features = rest_repro.embed(images, [spec], source="none", split=split, **reading)[spec.name]
         sides.append((features, known.targets(range(len(features)))))
     (features, targets), (unseen, truth) = sides
@@ -57,7 +58,7 @@ def race_on(folder: Path) -> dict[str, object]:
     }
 
 
-class SimulatedTrack:
+class SimulatedRunner:
     def __init__(self) -> None:
         self._names = map(str, range(SIMULATED))
 
@@ -71,9 +72,9 @@ class SimulatedTrack:
 
 def simulate() -> None:
     tracemalloc.start()
-    start, race = time.process_time(), Race(round_sizes(SIMULATED_IMAGES, 10), SimulatedTrack())
+    start, race = time.process_time(), Race(round_sizes(SIMULATED_IMAGES, 10), SimulatedRunner())
     race.run()
-    race.luck()
+    race.selection_bias()
     seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print(f"SIMULATION with made-up losses, {SIMULATED:,} candidates: {seconds:.1f} s, {peak / 1e6:.0f} MB")

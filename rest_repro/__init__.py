@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rest_repro._errors import RestError, ScoreWarning
 
 if TYPE_CHECKING:
-    from rest_repro.api import Embeddings, Ranking, embed, rank, read_embeddings
+    from rest_repro.api import Ranking, embed, rank
+    from rest_repro.features import Embeddings, read_embeddings
     from rest_repro.metrics import metric
     from rest_repro.results import Results, read_results
 
@@ -25,13 +26,18 @@ __all__ = [
     "read_embeddings",
     "read_results",
 ]
+_HOMES = {
+    **dict.fromkeys(("Ranking", "embed", "rank"), "api"),
+    **dict.fromkeys(("Embeddings", "read_embeddings"), "features"),
+    **dict.fromkeys(("Results", "read_results"), "results"),
+    "metric": "metrics",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `rest-rank --help` does not wait for pandas."""
-    if name in __all__:
-        home = {"Results": "results", "read_results": "results", "metric": "metrics"}.get(name, "api")
-        return getattr(import_module(f"{__name__}.{home}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     if name in ("metrics", "agreement"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -22,7 +22,7 @@ from rest_repro._console import short_errors, show_status
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import CONF, preset_names, read_preset
 from rest_repro._records import Settings
-from rest_repro.run import OPTIONS, Config, finish_sweep, run_job
+from rest_repro.grid import OPTIONS, Config, finish_sweep, run_job
 
 _GROUPS = ("sampling", "weighting", "cluster", "hydra")
 # Hydra reads 2024_01 as the number 202401, which would name another folder.
@@ -86,11 +86,11 @@ class _LastStep(Callback):
         # Hydra turns a callback's exception into a warning, but lets SystemExit through.
         with short_errors(Exception):
             typed = _typed(config)
-            typed.out = typed.out or str(sweep / "combined")
+            typed.out = typed.out or sweep / "combined"
             if typed.shards > 1 or "shard" in _swept(config):
                 run_job(typed, list(config.hydra.overrides.task))
             else:
-                finish_sweep(sweep / self._jobs, Path(typed.out).expanduser(), strict=typed.strict)
+                finish_sweep(sweep / self._jobs, typed.out, strict=typed.strict)
 
 
 def _check_key(key: str) -> None:

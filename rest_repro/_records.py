@@ -1,76 +1,36 @@
-"""The frozen types that the other modules hand to each other."""
+"""The types that the other modules hand to each other."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from rest_repro._errors import InputError, unknown_name
+from rest_repro._option import at_least, one_of, option
+from rest_repro._options import SampleOptions, ScoreOptions, Task
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from PIL.Image import Image
 
-PREPROCESS = ("native", "crop", "squash")
 SHIFTS = ("absolute", "signed")
 MEASURED, REPLAYED, REPORTED = ORIGINS = ("measured", "replayed", "reported")
 DEFAULT_SAMPLES = 200
-DEFAULT_LABELLED_SAMPLES = 2000  # of `rank`; Hydra reads the whole split, as the paper does
-DEFAULT_RESAMPLES = 30
-# Ridge leads where there are labels, and ReST where there are none: docs/benchmark.md says why.
-DEFAULT_METRICS = ("ridge", "rest", "knn", "leep", "logme")
-HEADLESS_NOTE = "It has no trained classifier, so it is scored without one."
-
-# What is to be predicted for an image: its class, its tags, a number, or nothing.
-Task = Literal["classification", "multilabel", "regression", "none"]
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
-    """An option's value as a plain int, from any type of number."""
-    if not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())):
-        raise InputError(f"{name} must be a whole number; got {value!r}.")
-    if int(value) < least:
-        raise InputError(f"{name} must be at least {least}; got {value}.")
-    return int(value)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What tells one row of results from another, besides hub, target, model and metric."""
+@dataclass(kw_only=True, unsafe_hash=True)
+class Settings(SampleOptions, ScoreOptions):
+    """The options of sampling and scoring: what tells one row of results from another."""
 
     variant: str = ""  # the row's label where an experiment or a sweep has several settings
-    source: str = "photos"
-    preprocess: str = "native"
-    k: int = 2
-    samples: int | None = None  # ReST's unlabelled sample; None means k for each class
-    labelled_samples: int | None = None  # cap on the labelled sample; None means the whole split
-    labelled_per_class: int | None = None
-    alpha: float = 0.51
-    gamma: float = 0.21
-    shift: str = "absolute"
+    source: str = "photos"  # the source's name
+    k: int = option(2, "ReST's images for each class, unless `samples` is set.", check=at_least(0))
+    labelled_per_class: int | None = option(None, "The most labelled images of a class.", check=at_least(1))
+    shift: str = option("absolute", "Whether ReST keeps the sign of the shift.", check=one_of(SHIFTS))
     logarithm: bool = True  # of LEEP and NLEEP
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        # Kept as plain numbers, since they go into cache keys and manifests.
-        for name in ("alpha", "gamma"):
-            value = getattr(self, name)
-            if not 0 <= value <= 1:
-                raise InputError(f"{name} is a weight, so it must lie in 0..1; got {value}.")
-            object.__setattr__(self, name, float(value))
-        lowest = {"k": 0, "seed": 0, "samples": 2, "labelled_samples": 2, "labelled_per_class": 1}
-        for name, least in lowest.items():
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
-        if self.preprocess not in PREPROCESS:
-            raise unknown_name("preprocess", self.preprocess, PREPROCESS)
-        if self.shift not in SHIFTS:
-            raise unknown_name("shift", self.shift, SHIFTS)
 
     @property
     def zero_shot(self) -> bool:
@@ -78,12 +38,18 @@ class Settings:
         return self.gamma == 0 or (self.k == 0 and self.samples is None)
 
     def sample_size(self, classes: int | None) -> int:
-        """How many images ReST draws from a target with this many classes."""
-        if self.zero_shot:
-            return 0
+        """The size of the unlabelled sample, which other metrics need even where ReST is zero-shot."""
         if self.samples is not None:
             return self.samples
-        return self.k * classes if classes and classes > 1 else DEFAULT_SAMPLES
+        return max(self.k, 1) * classes if classes and classes > 1 else DEFAULT_SAMPLES
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that a reader of the results should know."""
+
+    text: str
+    minor: bool = False  # it does not bear on the answer, so only a verbose report shows it
 
 
 @dataclass(frozen=True)
@@ -116,14 +82,6 @@ class LazyImage:
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Images in a seeded order, with their class numbers where they were drawn by class."""
-
-    images: tuple[LazyImage, ...]
-    labels: tuple[int, ...] | None = None
-
-
-@dataclass(frozen=True)
 class LayerRank:
     """A chosen layer, and the raw stable rank of its weight as a (rows, columns) matrix."""
 
@@ -135,12 +93,29 @@ class LayerRank:
 
 @dataclass(frozen=True)
 class ModelCard:
-    """What is known of a model before it sees an image."""
+    """What is known of a model. Features that a user brings as arrays have an empty card."""
 
-    parameters: int
-    penultimate: LayerRank
-    classifier: LayerRank | None  # None without a trained head
+    parameters: int | None = None
+    penultimate: LayerRank | None = None
+    classifier: LayerRank | None = None  # None without a trained head
     notes: tuple[str, ...] = ()  # what a reader should know, such as an overridden layer
+    sha256: str | None = None  # of the weights
+    preprocessing: Preprocessing | None = None
+    latency_ms: float | None = None  # of one image alone, through the plain network, on the run's device
+    imagenet_accuracy: float | None = None  # top-1, as the model's library publishes it
+
+
+@dataclass(frozen=True)
+class LinearHead:
+    """One linear layer on a model's features: its own classifier, or one fitted to a user's labels."""
+
+    weight: NDArray[Any]  # (outputs, width)
+    bias: NDArray[Any]
+
+    def outputs(self, features: NDArray[Any]) -> NDArray[Any]:
+        outputs = features @ self.weight.T
+        outputs += self.bias
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -170,7 +145,7 @@ class Features:
 class Evidence:
     """What a metric may look at for one model. Only what the metric `needs` is sure to be there."""
 
-    card: ModelCard | None  # None for features that a user brought as arrays
+    card: ModelCard
     target: Features | None = None  # ReST's unlabelled sample; None when zero-shot
     source: Features | None = None  # as many rows as `target`; None when zero-shot or source=none
     data: Features | None = None  # the other metrics' sample: the labelled one, or else the unlabelled one

@@ -4,13 +4,23 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from rest_repro._console import new_output_folder, short_errors, show_status
-from rest_repro._errors import unknown_name
+from rest_repro._errors import InputError, unknown_name
+from rest_repro._option import Option, Options, declared
+from rest_repro._options import (
+    EmbedOptions,
+    JudgeOptions,
+    RankRequest,
+    ReadOptions,
+    SampleOptions,
+    ScoreOptions,
+    SearchOptions,
+)
 
 if TYPE_CHECKING:
     from rest_repro.api import Plan
@@ -33,13 +43,17 @@ class _Parser(argparse.ArgumentParser):
         )
 
 
-def _count_or_all(text: str) -> int | None:
-    if text != "all" and not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a number or 'all', got '{text}'")
-    return None if text == "all" else int(text)
+_AFTER_RANKING = ("finetune", "save_model", "save_embeddings")
+# The options that are about one stage, under its heading in --help. The others come first.
+_SECTIONS: dict[str, list[type[Options]]] = {
+    "reading": [ReadOptions],
+    "searching": [SearchOptions],
+    "sampling and scoring": [SampleOptions, ScoreOptions, JudgeOptions],
+    "running": [EmbedOptions],
+}
 
 
-def _parser() -> _Parser:
+def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="rest-rank",
         usage="rest-rank IMAGES [options]",
@@ -48,117 +62,60 @@ def _parser() -> _Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         # An abbreviation that works today would break when a flag is added.
         allow_abbrev=False,
-        # Only what the user gave is passed on, so the defaults are those of `rank`.
+        # Only what the user gave is passed on, as by a caller of `rank`.
         argument_default=argparse.SUPPRESS,
     )
+    sections: dict[str, argparse._ActionsContainer] = {}
+    for title, groups in _SECTIONS.items():
+        section = parser.add_argument_group(title)
+        sections |= {name: section for group in groups for name, _, _ in declared(group)}
+    for name, default, option in declared(RankRequest):
+        _add_option(sections.get(name, parser).add_argument, name, default, option)
+
     add = parser.add_argument
-    add(
-        "images",
-        metavar="IMAGES",
-        nargs="?",
-        help="a folder, flat or by class; a table of paths and labels; hf:NAME; or saved embeddings",
-    )
-    add(
-        "--models",
-        metavar="M",
-        nargs="+",
-        action="extend",
-        help="names, patterns, timm:ARCH@FILE, or a hub (default: small)",
-    )
-    add(
-        "--metrics",
-        metavar="NAME",
-        nargs="+",
-        action="extend",
-        help="names, core, all, or FILE.py:FUNCTION; the first leads (default: ridge and four more)",
-    )
-    add(
-        "--source",
-        metavar="DIR",
-        help="images like the models' training data, or photos (default), mini_imagenet, none",
-    )
-    add("--ground-truth", metavar="CSV", help="fine-tuned accuracies to check the scores against")
-    add("--out", metavar="DIR", help="the result folder (default: a new one under outputs/)")
-    add(
-        "--save-embeddings",
-        metavar="DIR",
-        help="keep the features, to rank them again without models or images",
-    )
-
-    add("--save-model", metavar="DIR", help="keep the recommended model, with a head fitted to your labels")
-    add(
-        "--finetune", metavar="N", type=int, help="fine-tune the first N briefly; --save-model keeps the best"
-    )
-
-    add = parser.add_argument_group("reading").add_argument
-    add("--path-column", metavar="C", help="the column of a table that names the images")
-    add(
-        "--label-column",
-        metavar="C",
-        nargs="+",
-        action="extend",
-        help="the labels, or several columns of tags",
-    )
-    add("--group-column", metavar="C", help="the patient, part or video: a group is never split")
-    add("--split", metavar="NAME", help="the split to draw from, or all (default: train)")
-    add("--exclude", metavar="GLOB", nargs="+", action="extend", help="files and folders to leave out")
-    add("--task", metavar="T", help="auto (default), classification, multilabel, regression or none")
-
-    add = parser.add_argument_group("searching").add_argument
-    add("--search", action="store_true", help="race the named models, or else those of the catalogue")
-    add("--budget", metavar="T", help="the time of a search, such as 90s (default: 10m for the catalogue)")
-    add("--max-latency", metavar="T", help="the most for one image on this machine, such as 30ms")
-    add("--max-parameters", metavar="N", help="the largest model, such as 30M")
-    add("--sizes", metavar="N", type=int, nargs="+", action="extend", help="make each input size a candidate")
-    add("--list-models", action="store_true", help="show the catalogue within those limits, and stop")
-
-    add = parser.add_argument_group("showing").add_argument
-    add("--dry-run", action="store_true", help="say what was read and what would run, and stop")
-    add("--json", action="store_true", help="print one JSON object, and nothing else")
-    add("--verbose", action="store_true", help="show every metric and note")
-
-    add = parser.add_argument_group("sampling and scoring").add_argument
-    add(
-        "--samples",
-        metavar="N",
-        type=int,
-        help="images for ReST (default: 2 a class, or 200)",
-    )
-    add(
-        "--labelled-samples",
-        metavar="N",
-        type=_count_or_all,
-        help="most images for the labelled metrics, or all (default: 2000)",
-    )
-    add(
-        "--resamples",
-        metavar="N",
-        type=int,
-        help="halves of the images on which first place is counted (default: 30)",
-    )
-    add("--seed", metavar="N", type=int, help="fixes every sample (default: 0)")
-    add("--preprocess", metavar="P", help="native (default), crop or squash")
-    add("--alpha", metavar="A", type=float, help="ReST's weight on the penultimate layer (default: 0.51)")
-    add("--gamma", metavar="G", type=float, help="ReST's weight on the activations (default: 0.21)")
-
-    add = parser.add_argument_group("running").add_argument
-    add("--device", metavar="D", help="auto (default), cpu, cuda, cuda:N or mps")
-    add("--precision", metavar="P", help="float32 (default), half, float16 or bfloat16")
-    add("--no-download", dest="download", action="store_false", help="open no connection")
-    add("--traceback", action="store_true", help="show the whole traceback of an error")
-    add("--cache-info", action="store_true", help="show the cache's place and size, and stop")
+    add("--json", action="store_true", help="Print one JSON object, and nothing else.")
+    add("--traceback", action="store_true", help="Show the whole traceback of an error.")
+    add = parser.add_argument_group("instead of ranking").add_argument
+    add("--list-models", action="store_true", help="Show the catalogue, within the limits of a search.")
+    add("--cache-info", action="store_true", help="Show the cache's place and size.")
     add(
         "--clear-cache",
         nargs="?",
         const="features",
         choices=["features", "all"],
-        help="delete cached features, or downloads too, and stop",
+        help="Delete the cached features, or the downloads too.",
     )
     return parser
 
 
+def _add_option(add: Callable[..., object], name: str, default: object, option: Option) -> None:
+    def parse(word: str) -> object:
+        try:
+            return option.parse(word)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(error) from error
+
+    parse.__name__ = option.parse.__name__  # argparse says "invalid int value"
+    flag = name.replace("_", "-")
+    if name == "images":
+        add(name, metavar="IMAGES", nargs="?", help=option.help)
+    elif default is True:
+        add(
+            f"--no-{flag}",
+            dest=name,
+            action="store_false",
+            help=f"Do not {option.help[0].lower()}{option.help[1:]}",
+        )
+    elif default is False:
+        add(f"--{flag}", action="store_true", help=option.help)
+    elif option.many:
+        add(f"--{flag}", metavar=option.metavar, type=parse, nargs="+", action="extend", help=option.help)
+    elif option.metavar:
+        add(f"--{flag}", metavar=option.metavar, type=parse, help=option.help)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = _parser()
+    parser = make_parser()
     known, unknown = parser.parse_known_args(argv)
     options = vars(known)
     if unknown and unknown[0].startswith("-"):
@@ -183,8 +140,8 @@ def _rank(options: dict[str, Any]) -> None:
     as_json, dry_run = options.pop("json", False), options.pop("dry_run", False)
     # With --json, the text goes with the status lines, as does whatever a library or a user's metric prints.
     with redirect_stdout(sys.stderr if as_json else sys.stdout), ExitStack() as stack:
-        if not dry_run and "out" not in options and (options.get("finetune") or "save_model" in options):
-            # So that the ranking is on disk before a training that may be stopped.
+        if not dry_run and "out" not in options and (any(map(options.get, _AFTER_RANKING))):
+            # So that the ranking is on disk before a step that may fail or be stopped.
             options["out"] = new_output_folder("ranking")
             stack.callback(_remove_if_empty, options["out"])
         plan = rank(**options, dry_run=True)
@@ -203,15 +160,17 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:
-    from rest_repro.report import describe_lines
+    from rest_repro.report import describe_lines, describe_ranking
     from rest_repro.results import RESULT_FOLDER
 
     if "out" not in options:
         RESULT_FOLDER.check_destination(Path("outputs", "ranking", "new"))
-    reading = plan._reading.lines()
+    reading = plan.reading.lines()
     print(describe_lines(reading), end="\n\n", flush=True)
     ranking = plan.run()
-    print(ranking._describe(told=reading))
+    verdict = ranking.results.record.verdict
+    assert verdict
+    print(describe_ranking(ranking.results, verdict, verbose="verbose" in options, shown=reading))
     out = (
         Path(options["out"]).expanduser() if "out" in options else ranking.save(new_output_folder("ranking"))
     )
@@ -221,7 +180,7 @@ def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:
     answer = ranking.to_dict()
     if answer["trained"] and answer["trained"]["saved"]:
         print(f"Model: {Path(options['save_model'], 'README.md')} says how to load it")
-    return answer | {"data": answer["data"] or plan.to_dict()["data"], "result_folder": str(out)}
+    return answer | {"result_folder": str(out)}
 
 
 def _list_models(options: dict[str, Any]) -> None:

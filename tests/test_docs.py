@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from rest_repro.cli import _parser
-from rest_repro.run import Config
+from rest_repro.cli import make_parser
+from rest_repro.grid import Config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("experiments/*.md"))]
@@ -21,6 +21,6 @@ def test_every_flag_and_key_is_documented():
     ranking, configuration = (
         (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("ranking.md", "configuration.md")
     )
-    flags = set(_parser()._option_string_actions) - {"-h", "--help"}
+    flags = set(make_parser()._option_string_actions) - {"-h", "--help"}
     assert [flag for flag in flags if f"`{flag}" not in ranking] == []
     assert [field.name for field in fields(Config) if f"`{field.name}`" not in configuration] == []

@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "rest_repro"
 # A part imports only from those before it.
 ORDER = (
     *("agreement", "metrics", "inputs", "results", "published", "models", "features", "catalogue", "scoring"),
-    *("analysis", "report", "train", "run", "search", "api", "cli", "__main__", "__init__"),
+    *("analysis", "report", "train", "search", "recording", "api", "cli", "grid", "__main__", "__init__"),
 )
 CONFINED = {
     "hydra": {"__main__"},
@@ -49,3 +49,14 @@ def test_a_part_imports_only_what_earlier_parts_export(part):
             if top == "rest_repro" and rest and rest[0] != part and level(rest[0]) >= 0:
                 assert level(rest[0]) < level(part), f"{path.name} imports {rest[0]}"
                 assert not any(name.startswith("_") for name in rest), f"{path.name} imports {'.'.join(rest)}"
+
+
+def test_only_hydra_imports_the_grid():
+    importers = {
+        part
+        for part in PARTS
+        for path in files_of(part)
+        for name in imported_by(path)
+        if name[:2] == ["rest_repro", "grid"]
+    }
+    assert importers == {"grid", "__main__"}

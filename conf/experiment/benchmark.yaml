@@ -15,5 +15,5 @@ experiment:
 
 repeats: 5
 variants:
-  - {label: "2 labels a class", k: 2, labelled_per_class: 2}
-  - {label: "all labels", samples: 200}
+  - {label: "2 labels a class", k: 2, labelled_per_class: 2, named_for: [labelled_per_class]}
+  - {label: "all labels", samples: 200, named_for: [labelled_per_class]}

@@ -18,4 +18,4 @@ metrics:
 # The authors' records cover two targets with images, and all eleven without.
 variants:
   - {label: "with images"}
-  - {label: "zero-shot", alpha: 0.43, gamma: 0}
+  - {label: "zero-shot", alpha: 0.43, gamma: 0, named_for: [gamma]}

@@ -17,5 +17,5 @@ experiment:
 metrics:
   names: [rest]
 variants:
-  - {label: "alpha = 0.51", alpha: 0.51, gamma: 0}
-  - {label: "alpha = 0.43", alpha: 0.43, gamma: 0}
+  - {label: "alpha = 0.51", alpha: 0.51, gamma: 0, named_for: [alpha]}
+  - {label: "alpha = 0.43", alpha: 0.43, gamma: 0, named_for: [alpha]}

@@ -20,7 +20,7 @@ from rest_repro.analysis._printed import printed_means
 from rest_repro.analysis._rest import RestMethod
 from rest_repro.analysis._sweeps import SweptMethod, as_sweep, unswept
 from rest_repro.metrics import METRICS
-from rest_repro.results import Results, manifest_of
+from rest_repro.results import Results
 
 
 class Provenance(NamedTuple):
@@ -48,9 +48,9 @@ class Comparison:
 
 class Analysis:
     def __init__(self, results: Results) -> None:
-        self.choice = Choice(manifest_of(results))
+        self.choice = Choice(results.record)
         self.results = self.choice.applied(results)
-        self.manifest = manifest_of(self.results)
+        self.manifest = self.results.record
         self.targets = self.manifest.targets
         self.variants = self.manifest.variants or [""]
         self.metrics = [name for name, record in self.manifest.metrics.items() if not record.baseline]

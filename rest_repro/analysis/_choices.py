@@ -10,7 +10,7 @@ from rest_repro import published
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._records import ORIGINS, REPORTED
 from rest_repro.analysis._baselines import BASELINES
-from rest_repro.results import TABLE_COLUMNS, Manifest, Results, manifest_of
+from rest_repro.results import TABLE_COLUMNS, Manifest, Results
 
 _SUMMARY_COLUMNS = ("mean", "regret")
 
@@ -60,7 +60,7 @@ class Choice:
         for name, table in tables.items():
             table = table[table["target"].isin(self.targets)]
             tables[name] = table[self._is_chosen(table)] if "metric" in table else table
-        manifest = replace(manifest_of(results), targets=self.targets)
+        manifest = replace(results.record, targets=self.targets)
         left = pd.concat([tables[name][["hub", "metric"]] for name in ("scores", "agreement")])
         if self.rows and len(left):
             named = [name for row in self.rows for name in manifest.metrics if name in row]

@@ -1,19 +1,20 @@
 """Set a run's scores against accuracies, once everything is measured."""
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from rest_repro import published
-from rest_repro._records import MEASURED, REPLAYED
+from rest_repro._records import MEASURED, REPLAYED, ModelCard
 from rest_repro.analysis import _baselines as baselines
 from rest_repro.analysis._agreement import Record, agreement_row
-from rest_repro.results import Manifest, MetricRecord, Results, make_table, manifest_of
+from rest_repro.results import Manifest, MetricRecord, Results, make_table
 
-# Takes a hub and a model's name. Gives the parameter count and the ImageNet accuracy, or None for either.
-Facts = Callable[[str, str], tuple[float | None, float | None]]
+# Takes a hub and a model's name.
+CardOf = Callable[[str, str], ModelCard]
 
 
 class Elsewhere(NamedTuple):
@@ -27,20 +28,20 @@ def join_ground_truth(
     results: Results,
     tables: Mapping[str, pd.DataFrame],
     *,
-    facts: Facts,
+    card_of: CardOf,
     explain: bool = True,
     elsewhere: Elsewhere | None = None,
 ) -> Results:
     """`results` with the accuracies, the agreement of each measured ranking, and the free baselines.
 
     `tables` holds rows of model, target and accuracy for each hub that has any, under the names that their
-    author used. With `explain`, names that match nothing are listed in the notes. `facts` is asked only
+    author used. With `explain`, names that match nothing are listed in the notes. `card_of` is asked only
     about hubs in which two models have an accuracy on one target.
 
     Agreement rows that `results` holds already, the published ones, go between the measured rows and the
     baselines'. With `elsewhere`, the replayed scores are judged in place of the measured ones.
     """
-    manifest = manifest_of(results)
+    manifest = deepcopy(results.record)
     truth: list[Record] = []
     free: list[Record] = []
     notes: list[str] = []
@@ -49,7 +50,7 @@ def join_ground_truth(
         truth += matched.assign(hub=hub).to_dict("records")
         notes += unmatched if explain else []
         if matched["target"].duplicated().any():
-            free += _add_baselines(manifest, hub, table, matched, facts, elsewhere)
+            free += _add_baselines(manifest, hub, table, matched, card_of, elsewhere)
     manifest.notes = list(dict.fromkeys([*notes, *manifest.notes]))
     ground_truth = make_table("ground_truth", truth)
     scores = results.scores[results.scores["origin"] == (REPLAYED if elsewhere else MEASURED)]
@@ -76,7 +77,7 @@ def _add_baselines(
     hub: str,
     table: pd.DataFrame,
     matched: pd.DataFrame,
-    facts: Facts,
+    card_of: CardOf,
     elsewhere: Elsewhere | None,
 ) -> Iterator[Record]:
     """Records the baselines' scores and labels in the manifest, and yields their agreement rows."""
@@ -89,9 +90,12 @@ def _add_baselines(
     targets = [target for target in manifest.targets if target in accuracy]
 
     stored: dict[str, dict[str, Any]] = {baselines.FIXED_RANKING: baselines.fixed_scores(accuracy, targets)}
-    known = {model: facts(hub, model) for model in models}
-    for at, name in enumerate([baselines.PARAMETER_COUNT, baselines.IMAGENET_ACCURACY]):
-        stored[name] = {model: fact[at] for model, fact in known.items() if fact[at] is not None}
+    cards = {model: card_of(hub, model) for model in models}
+    for name, values in (
+        (baselines.PARAMETER_COUNT, {model: card.parameters for model, card in cards.items()}),
+        (baselines.IMAGENET_ACCURACY, {model: card.imagenet_accuracy for model, card in cards.items()}),
+    ):
+        stored[name] = {model: value for model, value in values.items() if value is not None}
     manifest.baselines[hub] = stored
     source = baselines.SFDA_ACCURACIES if shipped else elsewhere.accuracies if elsewhere else ""
     for row in baselines.agreement_rows(stored, accuracy[targets], source):

@@ -1,7 +1,6 @@
 """The answer of `rank`."""
 
 import os
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from rest_repro.report import (
     ranking_fragment,
     standings,
 )
-from rest_repro.results import Results, Verdict, manifest_of
+from rest_repro.results import Results, VerdictRecord
 
 
 class Ranking:
@@ -60,19 +59,16 @@ class Ranking:
         return folder
 
     def __repr__(self) -> str:
-        return self._describe()
-
-    def _describe(self, told: Collection[str] = ()) -> str:
-        if verdict := manifest_of(self._results).verdict:
-            return describe_ranking(self._results, verdict, verbose=self._verbose, told=told)
+        if verdict := self._results.record.verdict:
+            return describe_ranking(self._results, verdict, verbose=self._verbose)
         return describe_results(self._results)
 
     def _repr_html_(self) -> str | None:
-        verdict = manifest_of(self._results).verdict
+        verdict = self._results.record.verdict
         return ranking_fragment(self._results, verdict) if verdict else None
 
-    def _verdict(self) -> Verdict:
-        verdict = manifest_of(self._results).verdict
+    def _verdict(self) -> VerdictRecord:
+        verdict = self._results.record.verdict
         if verdict is None:
             raise InputError(
                 "These results are a study's, not one ranking's. Print them, or read `.results.scores`."

@@ -47,7 +47,7 @@ def _calibration(device: str, cache: Path) -> list[float]:
     # `cache` gets the entry written to each cache, in a process that uses several.
     from rest_repro import features, models
 
-    execution = features.Execution(device)
+    execution = features.Execution(device=device)
 
     def calibrate() -> list[float]:
         log.info("Timing %d small networks, once for this machine.", len(CALIBRATION))

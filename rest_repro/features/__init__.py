@@ -1,29 +1,16 @@
-"""From models and images to features: draw the samples, embed them with each model, save them."""
+"""The sample and embed stages: from images and models to `Embeddings`, which can be saved and resampled."""
 
-from rest_repro.features._arrays import embed_arrays
-from rest_repro.features._draws import Draw, JointSampling, recalled_data, recalled_pair
-from rest_repro.features._embed import (
-    Located,
-    drop_features,
-    embed_hub,
-    imagenet_accuracy,
-    locate_hub,
-    model_boundary,
-)
-from rest_repro.features._embedded import Embedded, EmbeddedModel
+from rest_repro.features._architecture import FeatureShape, architecture_latency, feature_shape
+from rest_repro.features._embed import embed, evict
+from rest_repro.features._embeddings import Embeddings, read_embeddings, read_saved
 from rest_repro.features._execution import Execution, exact_float32
-from rest_repro.features._extractor import Extractor, ModelError, UnreadableImages
-from rest_repro.features._head import Head
-from rest_repro.features._pace import Pace, architecture_latency, pace_of
+from rest_repro.features._extractor import Extractor, FeaturesMissingError, ModelError, UnreadableImagesError
+from rest_repro.features._locate import Failure, Located, locate_models, model_boundary, published_card
+from rest_repro.features._model import EmbeddedModel
 from rest_repro.features._pixels import PIXEL_FILE_BYTES, PixelStore
-from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples, Sampling, resampled
-from rest_repro.features._saved import (
-    EMBEDDINGS_FOLDER,
-    check_replaceable,
-    holds_embeddings,
-    is_saved,
-    read_embedded,
-    read_saved,
-    save_embedded,
-)
+from rest_repro.features._replacing import check_replaceable, saved_models
+from rest_repro.features._resample import resample
+from rest_repro.features._sample import sample, sample_jointly
+from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples
+from rest_repro.features._saved import EMBEDDINGS_FOLDER, holds_embeddings
 from rest_repro.features._threads import map_ahead, usable_cores

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
 from rest_repro._records import Features, Settings
-from rest_repro.features._embedded import Embedded, EmbeddedModel, held
-from rest_repro.features._samples import Sampling, without_pixels
+from rest_repro.features._model import EmbeddedModel, held
+from rest_repro.features._sample import sample
+from rest_repro.features._samples import Samples, without_pixels
 from rest_repro.features._thumbnails import thumbnails_of_arrays
 from rest_repro.inputs import ImageSet, Sampler, annotations_of
 from rest_repro.metrics import check_matrix
@@ -22,8 +23,7 @@ def embed_arrays(
     labels: Iterable[Any] | None,
     groups: Iterable[Any] | None,
     task: str,
-    settings: Settings,
-) -> Embedded:
+) -> tuple[Samples, list[EmbeddedModel]]:
     if not isinstance(arrays, Mapping) or not arrays or not all(isinstance(n, str) and n for n in arrays):
         raise InputError('Give a dictionary from names to feature arrays, such as {"mine": features}.')
     matrices = {str(name): _matrix(name, array) for name, array in arrays.items()}
@@ -32,14 +32,13 @@ def embed_arrays(
         found = ", ".join(f"{name} has {count:,}" for name, count in counts.items())
         raise InputError(f"Every model needs one row for each of the same images, but {found}.")
     images = _image_set(list(matrices.values()), labels, groups, task)
-    samples = Sampling(Sampler(images), None).draw(["data", "unlabelled"], settings, every_image=True)
+    samples = sample(Sampler(images), None, Settings(source="none"), ["data", "unlabelled"], every_image=True)
     thumbnails = thumbnails_of_arrays(list(matrices.values()))
-    samples = replace(samples, sets={"target": replace(samples.sets["target"], thumbnails=thumbnails)})
     models = [
         EmbeddedModel(name=name, label=name, load=held(Features(matrix, None)))
         for name, matrix in matrices.items()
     ]
-    return Embedded(samples, models, {})
+    return replace(samples, thumbnails=thumbnails, without=None), models
 
 
 def _matrix(name: str, array: Any) -> NDArray[np.float32]:

@@ -19,18 +19,20 @@ _BLOCK_VALUES = 2**24
 
 
 @dataclass(frozen=True)
-class Units:
+class Groups:
+    """Cross-validation groups: the user's own, joined wherever images are near-copies."""
+
     numbers: NDArray[np.intp]  # for each image, from 0
     copies: int  # how many images repeat another
     classes_are_copies: bool  # most classes are one picture each, which cannot be held out
 
 
-def find_units(
+def find_groups(
     digests: Sequence[str],
     thumbnails: Sequence[bytes] | None,
     groups: Sequence[str] | None,
     classes: NDArray[np.int64] | None,
-) -> Units:
+) -> Groups:
     count = len(digests)
     exact, near = _sharing(digests), _near_pairs(thumbnails) if thumbnails else np.empty((0, 2), np.intp)
     copies = _joined(count, exact, near)
@@ -38,7 +40,7 @@ def find_units(
     if alike:
         copies = _joined(count, exact)
     numbers = _joined(count, _sharing(copies), _sharing(groups)) if groups else copies
-    return Units(numbers, int(count - copies.max() - 1), alike)
+    return Groups(numbers, int(count - copies.max() - 1), alike)
 
 
 def _sharing(values: Sequence[str] | NDArray[np.intp]) -> NDArray[np.intp]:
@@ -56,10 +58,10 @@ def _joined(count: int, *pairs: NDArray[np.intp]) -> NDArray[np.intp]:
     return connected_components(graph, directed=False)[1].astype(np.intp)
 
 
-def _fill_most_classes(units: NDArray[np.intp], classes: NDArray[np.int64]) -> bool:
-    units_in_class = np.bincount(np.unique(np.column_stack([classes, units]), axis=0)[:, 0])
+def _fill_most_classes(copies: NDArray[np.intp], classes: NDArray[np.int64]) -> bool:
+    groups_in_class = np.bincount(np.unique(np.column_stack([classes, copies]), axis=0)[:, 0])
     several = np.bincount(classes) > 1
-    return bool(several.any() and (units_in_class[several] == 1).mean() > 0.5)
+    return bool(several.any() and (groups_in_class[several] == 1).mean() > 0.5)
 
 
 def _near_pairs(thumbnails: Sequence[bytes]) -> NDArray[np.intp]:

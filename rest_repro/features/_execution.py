@@ -2,16 +2,15 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rest_repro._errors import unknown_name
 from rest_repro._files import digest_of
-from rest_repro._records import whole_number
+from rest_repro._option import at_least, option
+from rest_repro._options import EmbedOptions
 from rest_repro._store import cache_root
 from rest_repro.features._hardware import nvidia_gpus, processor
 from rest_repro.features._threads import usable_cores
@@ -19,25 +18,17 @@ from rest_repro.features._threads import usable_cores
 if TYPE_CHECKING:
     import torch
 
-PRECISIONS = ("float32", "half", "float16", "bfloat16")
 
-
-@dataclass(frozen=True)
-class Execution:
-    device: str = "auto"
-    precision: str = "float32"
+@dataclass(kw_only=True)
+class Execution(EmbedOptions):
     cache: Path = field(default_factory=cache_root)
-    keep_features: int | None = None  # those of a target with more images leave the cache once it is scored
+    keep_features: int | None = option(
+        None,
+        "The features of a target with more images leave the cache once it is scored.",
+        check=at_least(0),
+    )
     deadline: float = math.inf  # on the monotonic clock
     times_latency: bool = True  # False gives only the latencies that the cache has
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
-            raise unknown_name("device", self.device, ("auto", "cpu", "cuda", "cuda:0", "mps"))
-        if self.precision not in PRECISIONS:
-            raise unknown_name("precision", self.precision, PRECISIONS)
-        if self.keep_features is not None:
-            whole_number("keep_features", self.keep_features, 0)
 
     def keeps(self, images: int) -> bool:
         """Whether the features of so many images of one target stay in the cache."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,15 +16,21 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import PIL
-from numpy.typing import NDArray
 
 from rest_repro import models
-from rest_repro._errors import FatalInputError, InputError, OutOfTimeError, RestError, UnreadableImageError
+from rest_repro._errors import (
+    FatalError,
+    FatalInputError,
+    InputError,
+    OutOfTimeError,
+    RestError,
+    UnreadableImageError,
+)
 from rest_repro._files import digest_of
 from rest_repro._progress import log, progress
 from rest_repro._records import Features, Geometry, LazyImage, ModelCard, Preprocessing
 from rest_repro.features._execution import Execution
-from rest_repro.features._head import Head
+from rest_repro.features._model import EmbeddedModel, Layers, head_of, to_store
 from rest_repro.features._pixels import PixelStore
 from rest_repro.features._shards import FeatureShards
 from rest_repro.features._threads import map_ahead, usable_cores
@@ -32,11 +39,11 @@ if TYPE_CHECKING:
     from rest_repro.features._engine import Engine, Pixels
 
 # Raise this whenever the same weights and pixels would give other features, or shards change their form.
-_VERSION = 2
+_VERSION = 3
 # A kill loses at most one shard: this many images, or this many seconds of work.
 _SHARD_IMAGES = 512
 _SHARD_SECONDS = 10
-MOST_DECODERS = 16
+_MOST_DECODERS = 16
 _DECODE_AHEAD = 256
 _OVERFLOW_REMEDY = "Use precision float32, or bfloat16, which has the same range"
 # Features that no later run could find stay out of the lasting cache, and last as long as their weights.
@@ -47,12 +54,44 @@ class ModelError(RestError):
     """One model cannot be loaded or run. Others may still work."""
 
 
-class UnreadableImages(InputError):
+class UnreadableImagesError(InputError):
     """Some of the images asked for cannot be decoded. The features of the others are cached."""
 
     def __init__(self, reasons: dict[str, str]) -> None:
         super().__init__(f"{len(reasons)} image(s) cannot be decoded: {next(iter(reasons.values()))}")
         self.reasons = reasons  # by digest
+
+
+class FeaturesMissingError(FatalError):
+    """Features that were embedded are no longer in the cache. Embedding again restores them."""
+
+
+@dataclass(frozen=True)
+class _CachedFeatures:
+    """Reads what an extractor has left in the cache. It never runs a network."""
+
+    name: str
+    cache: Path
+    key: str
+    digests: list[str]
+    scratch: object  # keeps a temporary cache alive
+
+    def load(self) -> Features:
+        shards = FeatureShards(self.cache, self.key)
+        shards.missing(())
+        features = shards.read(self.digests, cache(lambda: head_of(self.layers())))
+        if features is None:
+            raise self._missing()
+        return features
+
+    def layers(self) -> Layers:
+        entry = FeatureShards(self.cache, self.key).beside.read("layers")
+        if entry is None:
+            raise self._missing()
+        return entry.arrays
+
+    def _missing(self) -> FeaturesMissingError:
+        return FeaturesMissingError(f"The features of {self.name} left the cache during the run. Run again.")
 
 
 class Extractor:
@@ -73,49 +112,70 @@ class Extractor:
         if not weights.reusable and weights not in _SCRATCH:
             _SCRATCH[weights] = tempfile.TemporaryDirectory(prefix="rest_repro-")
         self._scratch = _SCRATCH.get(weights)
+        self._cache = Path(self._scratch.name) if self._scratch else execution.cache
 
-    @property
+    @cached_property
     def card(self) -> ModelCard:
-        return self._description[0]
+        card = self._shards.read_card()
+        if card is None:
+            network = self._network
+            preprocessing = Preprocessing(network.geometry(self._preprocess), network.mean, network.std)
+            card = replace(network.card, preprocessing=preprocessing)
+            self._shards.write_card(card)
+        return card
 
     @property
-    def preprocessing(self) -> Preprocessing:
-        return self._description[1]
+    def geometry(self) -> Geometry:
+        assert self.card.preprocessing
+        return self.card.preprocessing.geometry
 
     def extract(
-        self, images: Sequence[LazyImage], later: Sequence[Extractor] = (), *, or_dropped: bool = False
+        self, images: Sequence[LazyImage], later: Sequence[Extractor] = (), *, verify: bool = False
     ) -> None:
         """See that `images` have been through the network, keeping pixels that a `later` model will read.
 
-        With `or_dropped`, features that have left the cache since are made again.
+        With `verify`, features that are damaged or have left the cache since are made again.
         """
         distinct = {image.digest: image for image in images}
-        if self._shards.missing(list(distinct), or_dropped=or_dropped):
-            with self._shards.claim(list(distinct)):
-                missing = self._shards.missing(list(distinct), or_dropped=or_dropped)
-                geometry = self.preprocessing.geometry
-                self._pixels.keeping = any(other._may_read(list(missing), geometry) for other in later)
-                self._run([distinct[digest] for digest in distinct if digest in missing])
+        digests = list(distinct)
+        while True:
+            if self._shards.missing(digests, or_evicted=verify):
+                with self._shards.claim(digests):
+                    missing = self._shards.missing(digests, or_evicted=verify)
+                    self._pixels.keeping = any(one._may_read(list(missing), self.geometry) for one in later)
+                    self._run([distinct[digest] for digest in digests if digest in missing])
+            # A damaged shard shows only when it is read, and the next round replaces it.
+            if not verify or self._shards.verify(digests):
+                return
 
     def features(self, images: Sequence[LazyImage]) -> Features:
-        while True:  # a damaged shard shows only when it is read, and the next round replaces it
-            self.extract(images, or_dropped=True)
-            if features := self._shards.read([image.digest for image in images], self.head):
+        while True:  # another run may evict them in between
+            self.extract(images, verify=True)
+            if features := self._shards.read([one.digest for one in images], lambda: head_of(self._layers)):
                 return features
 
-    def drop(self, images: Sequence[LazyImage]) -> None:
-        self._shards.drop([image.digest for image in images])
-
-    def matrices(self) -> dict[str, NDArray[np.float32]]:
-        """The weights of the `penultimate` layer and, where there is one, of the `classifier`."""
-        return {name: array for name, array in self._arrays.items() if name != "bias"}
-
-    def head(self) -> Head | None:
-        return Head(self._arrays["classifier"], self._arrays["bias"]) if self.card.classifier else None
-
-    def cost(self, images: Sequence[LazyImage]) -> tuple[float, list[str]]:
-        """The network's seconds on these images when they were extracted, and on which devices."""
-        return self._shards.cost([image.digest for image in images])
+    def embedded(self, images: Sequence[LazyImage], imagenet_accuracy: float | None) -> EmbeddedModel:
+        """The extracted features of `images`, as a value that no longer needs this extractor."""
+        digests = [image.digest for image in images]
+        seconds, devices = self._shards.cost(digests)
+        latency, layers = self.latency(), self._layers
+        cached = _CachedFeatures(self.spec.name, self._cache, self.key, digests, self._scratch)
+        return EmbeddedModel(
+            name=self.spec.name,
+            label=self.spec.label,
+            load=cached.load,
+            # A read-only cache has not taken them.
+            layers=cached.layers if "layers" in self._shards.beside.stored_keys() else partial(dict, layers),
+            card=replace(
+                self.card,
+                sha256=self.weights.sha256,
+                latency_ms=latency and 1000 * latency,
+                imagenet_accuracy=imagenet_accuracy,
+            ),
+            key=self.key if self.weights.reusable else None,
+            seconds_per_image=seconds / len(images) if images else 0.0,
+            devices=devices,
+        )
 
     def latency(self) -> float | None:
         """The seconds for one image on this machine's device, or None where it lacks that device."""
@@ -130,18 +190,18 @@ class Extractor:
             device = self._execution.torch_device()
         except FatalInputError:  # the features were made elsewhere, as by a cluster's jobs
             return None
-        seconds = latency(self._network.module, self.preprocessing.geometry.size, device)
+        seconds = latency(self._network.module, self.geometry.size, device)
         self._shards.beside.offer(key, seconds)
         return seconds
 
     def release(self) -> None:
         """Free the network and the cache's index, so that one model is in memory at a time."""
-        for name in ("_engine", "_network", "_arrays", "_shards"):
+        for name in ("_engine", "_network", "_layers", "_shards"):
             vars(self).pop(name, None)
 
     @cached_property
     def _shards(self) -> FeatureShards:
-        return FeatureShards(Path(self._scratch.name) if self._scratch else self._execution.cache, self.key)
+        return FeatureShards(self._cache, self.key)
 
     @cached_property
     def _network(self) -> models.Network:
@@ -153,20 +213,7 @@ class Extractor:
         return network
 
     @cached_property
-    def _description(self) -> tuple[ModelCard, Preprocessing]:
-        description = self._shards.read_card()
-        if description is None:
-            network = self._network
-            description = (
-                network.card,
-                Preprocessing(network.geometry(self._preprocess), network.mean, network.std),
-            )
-            self._shards.write_card(*description)
-            self._shards.beside.offer("layers", None, network.arrays)
-        return description
-
-    @cached_property
-    def _arrays(self) -> Mapping[str, NDArray[np.float32]]:
+    def _layers(self) -> Layers:
         if entry := self._shards.beside.read("layers"):
             return entry.arrays
         self._shards.beside.offer("layers", None, self._network.arrays)
@@ -179,17 +226,18 @@ class Extractor:
         device = self._execution.torch_device()
         if trouble := self._execution.unused_gpu():
             _warn_once(f"The networks run on the {device.type}. {trouble}")
-        return Engine(self._network, self.preprocessing.geometry, device, self._execution.dtype)
+        return Engine(self._network, self.geometry, device, self._execution.dtype)
 
     def _may_read(self, digests: Sequence[str], geometry: Geometry) -> bool:
         """Whether this model has some of these images to do, at this geometry or at one not yet known."""
-        known = self._shards.read_card()
-        reads = (known is None or known[1].geometry == geometry) and bool(self._shards.missing(digests))
+        card = self._shards.read_card()
+        alike = card is None or card.preprocessing is None or card.preprocessing.geometry == geometry
+        reads = alike and bool(self._shards.missing(digests))
         self.release()
         return reads
 
     def _run(self, images: list[LazyImage]) -> None:
-        geometry = self.preprocessing.geometry
+        geometry = self.geometry
         waiting: deque[str] = deque()  # the digests of images that are decoded, and not yet in a shard
         unreadable: dict[str, str] = {}
 
@@ -208,7 +256,7 @@ class Extractor:
                     waiting.append(digest)
                     yield pixels
 
-        decoders = min(usable_cores(), MOST_DECODERS)
+        decoders = min(usable_cores(), _MOST_DECODERS)
         with closing(map_ahead(decode, images, decoders, _DECODE_AHEAD)) as decoded:
             stream = readable(decoded)
             # If only broken files were missing, the model need not be loaded.
@@ -216,7 +264,7 @@ class Extractor:
             if first is not None:
                 self._forward(chain([first], stream), waiting, len(images))
         if unreadable:
-            raise UnreadableImages(unreadable)
+            raise UnreadableImagesError(unreadable)
 
     def _forward(self, stream: Iterator[Pixels], waiting: deque[str], total: int) -> None:
         engine = self._engine
@@ -240,8 +288,7 @@ class Extractor:
     def _save(self, batches: list[tuple[Features, float]], waiting: deque[str]) -> None:
         features = Features.join([features for features, _ in batches])
         digests = [waiting.popleft() for _ in features.penultimate]
-        if (head := self.head()) and head.gives(features):
-            features = Features(features.penultimate, None)
+        features = to_store(features, head_of(self._layers))
         self._shards.add(digests, features, sum(seconds for _, seconds in batches), self._engine.device_name)
 
     def _check_finite(self, features: Features) -> None:

@@ -1,6 +1,6 @@
-"""Draw the images that a run embeds, and say which of them each metric reads."""
+"""The images that a run embeds, and which of them each metric reads."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn, Self
@@ -9,16 +9,17 @@ from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
-from rest_repro._records import DEFAULT_SAMPLES, LazyImage, Sample, Settings
-from rest_repro.features._copies import Units, find_units
-from rest_repro.inputs import Annotations, DataSummary, ImageSet, Sampler, counted
+from rest_repro._records import LazyImage, Note, Settings
+from rest_repro.features._copies import Groups, find_groups
+from rest_repro.inputs import Annotations, ImageSet
 
 # The samples: ReST's of the target and of the source; the one that the other metrics read; and, in a partly
 # labelled set, the images without a label that the label-free ones read beside it.
 ROLES = ("target", "source", "data", "unlabelled")
-_FEWEST_SAMPLES = 20  # that the paper's main results rest on
-# The settings that decide which images are drawn.
+PAIR = ("target", "source")
+# The settings that decide which images are sampled.
 SAMPLING_SETTINGS = ("source", "k", "samples", "labelled_samples", "labelled_per_class", "seed")
+_FEWEST_SAMPLES = 20  # that the paper's main results rest on
 
 
 def set_of(role: str) -> str:
@@ -36,37 +37,30 @@ def _no_pixels() -> NoReturn:
 
 
 @dataclass(frozen=True)
-class ImageRows:
-    """The chosen images of one set, in the set's own order."""
+class Selection:
+    """The rows that one variant and seed sampled. It is part of the format of saved embeddings."""
 
-    name: str
-    description: dict[str, Any]  # of the whole set
-    images: Sequence[LazyImage]
-    keys: Sequence[str]  # what a seed orders the images by
-    annotations: Annotations
-    skipped: dict[str, str]  # the names passed over, and why
-    notes: list[str]
-    thumbnails: Sequence[bytes] | None = None  # to find near-copies by
-    previews: Mapping[str, list[str]] = field(
-        default_factory=dict
-    )  # a few JPEG files of each class, in base64
-
-    def summary(self) -> DataSummary:
-        return DataSummary.of(self.name, self.description, self.annotations, self.notes)
-
-    def detached(self) -> Self:
-        """The same rows, with no hold on files or on the caller's objects."""
-        return replace(self, images=[without_pixels(image.name, image.digest) for image in self.images])
+    settings: Settings
+    rows: dict[str, list[int]]
+    data_seed: int
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Every model sees these same images."""
+    """Row numbers by role. Every model sees these same images."""
 
     settings: Settings
-    sets: Mapping[str, ImageRows]  # "target", then "source"; both are absent where no image is read
-    rows: Mapping[str, Sequence[int]]  # by role: places in its set, in the order drawn
+    sets: Mapping[str, ImageSet]  # the sampled images of the "target", then of the "source"
+    rows: Mapping[str, Sequence[int]]  # by role: places in its set, in the order sampled
     data_seed: int  # of the role "data", which repeats of a whole split share
+    unavailable: Mapping[str, str] = field(default_factory=dict)  # the roles that could not be had, and why
+    selections: Sequence[Selection] = ()  # where `sets` holds the samples of several variants and seeds
+    # Takes the digests of undecodable images with the reasons, and samples again without them.
+    without: Callable[[Mapping[str, str]], "Samples"] | None = field(default=None, repr=False)
+    # Of the target, made while it is embedded: one to find near-copies by for each image, and a few JPEG
+    # files in base64 for each class.
+    thumbnails: Sequence[bytes] | None = field(default=None, repr=False)
+    previews: Mapping[str, list[str]] = field(default_factory=dict, repr=False)
 
     @property
     def images(self) -> list[LazyImage]:
@@ -80,203 +74,68 @@ class Samples:
     @cached_property
     def labels(self) -> NDArray[Any] | None:
         """The targets of the role "data", where there is something to learn."""
-        if "data" not in self.rows or not _can_be_learnt(self.annotations):
+        if "data" not in self.rows or not self.annotations.can_be_learnt:
             return None
         return self.annotations.targets(self.rows["data"])
 
     @cached_property
-    def units(self) -> Units:
-        """Which images of the role "data" must stay on one side of every split."""
+    def groups(self) -> Groups:
+        """The cross-validation groups of the role "data"."""
         target, rows = self.sets["target"], self.rows["data"]
-        return find_units(
+        return find_groups(
             [target.images[row].digest for row in rows],
-            target.thumbnails and [target.thumbnails[row] for row in rows],
+            self.thumbnails and [self.thumbnails[row] for row in rows],
             target.annotations.take(rows).groups,
             self.labels if target.annotations.task == "classification" else None,
         )
 
     @property
-    def used_sets(self) -> dict[str, ImageRows]:
+    def used_sets(self) -> dict[str, ImageSet]:
         return {side: chosen for side, chosen in self.sets.items() if side in map(set_of, self.rows)}
+
+    def only(self, roles: Collection[str]) -> Self:
+        if set(self.rows) <= set(roles):
+            return self
+        return replace(self, rows={role: rows for role, rows in self.rows.items() if role in roles})
+
+    def detached(self) -> Self:
+        """The same rows, with no hold on files or on the caller's objects."""
+        sets = {
+            side: replace(
+                chosen, image=[without_pixels(one.name, one.digest) for one in chosen.images].__getitem__
+            )
+            for side, chosen in self.sets.items()
+        }
+        return replace(self, sets=sets, without=None)
 
     def images_of(self, role: str) -> list[LazyImage]:
         images = self.sets[set_of(role)].images
         return [images[row] for row in self.rows[role]]
 
     def feature_rows(self, role: str) -> list[int]:
-        first = len(self.sets["target"].images) if role == "source" else 0
+        first = len(self.sets["target"]) if role == "source" else 0
         return [first + row for row in self.rows[role]]
 
     def fingerprint(self, role: str) -> str:
         digests = [image.digest for image in self.images_of(role)]
-        return digest_of(
-            digests, self.labels.tolist() if role == "data" and self.labels is not None else None
-        )
+        labels = self.labels.tolist() if role == "data" and self.labels is not None else None
+        return digest_of(digests, labels)
 
-    def copies_note(self) -> list[str]:
-        """Costs a search for copies, so ask only where a metric reads the groups."""
-        if self.labels is None or not (count := self.units.copies):
-            return []
-        copies = counted(count, "is a copy or near-copy", "are copies or near-copies")
-        return [f"Of the labelled images, {copies} of others. They stay on one side of every split."]
-
-    def notes(self) -> list[str]:
-        notes = [note for chosen in self.used_sets.values() for note in chosen.notes]
+    def notes(self) -> list[Note]:
+        notes = [
+            Note(text, minor=side == "source")
+            for side, chosen in self.used_sets.items()
+            for text in chosen.notes
+        ]
         if "target" not in self.rows:
             return notes
-        drawn, wanted = len(self.rows["target"]), self.settings.sample_size(self.annotations.class_count)
-        if drawn < wanted:
-            notes.append(f"ReST used {drawn} images a side, not {wanted}: there are no more to draw.")
-        elif drawn < _FEWEST_SAMPLES and self.settings.samples:
-            notes.append(
-                f"ReST read only {drawn} images a side, where the paper's main results rest on "
-                f"{_FEWEST_SAMPLES} or more. Raise samples for a steadier score."
-            )
+        size, wanted = len(self.rows["target"]), self.settings.sample_size(self.annotations.class_count)
+        if size < wanted:
+            notes.append(Note(f"ReST used {size} images a side, not {wanted}: there are no more."))
+        elif size < _FEWEST_SAMPLES and self.settings.samples:
+            advice = f"the paper's main results rest on {_FEWEST_SAMPLES} or more. Raise samples"
+            notes.append(Note(f"ReST read only {size} images a side, where {advice} for a steadier score."))
         if "source" not in self.rows:
-            notes.append(
-                "With no source, ReST scores the target's stable rank alone: a variant of the paper's."
-            )
+            variant = "With no source, ReST scores the target's stable rank alone: a variant of the paper's."
+            notes.append(Note(variant))
         return notes
-
-
-def _can_be_learnt(annotations: Annotations) -> bool:
-    return annotations.task != "none" and annotations.class_count != 1
-
-
-class Sampling:
-    """Remembers the files that it has hashed and those that proved unreadable, so keep it between seeds."""
-
-    def __init__(self, target: Sampler | None, source: Sampler | None, first_seed: int | None = None) -> None:
-        self._first_seed = first_seed
-        self._samplers = {side: one for side, one in (("target", target), ("source", source)) if one}
-
-    def draw(self, roles: Collection[str], settings: Settings, *, every_image: bool = False) -> Samples:
-        """The samples of these roles. With `every_image`, the rows hold all of the target as well."""
-        drawn: dict[str, Sample] = {}
-        data_seed = self._data_seed(settings) if "data" in roles else settings.seed
-        if "target" in roles:
-            size = self._unlabelled_size(settings)
-            # Stable rank grows with the number of rows, so both sides get as many as the smaller has.
-            for side in self._samplers:
-                size = len(self._random(side, size, settings.seed).images)
-            drawn = {side: self._random(side, size, settings.seed) for side in self._samplers}
-        if "data" in roles:
-            drawn["data"] = self._data_sample(settings, data_seed)
-        if "unlabelled" in roles and (rest := self._without_labels(settings)).images:
-            drawn["unlabelled"] = rest
-        wanted = dict(drawn)
-        if every_image:
-            wanted["all"] = self._random("target", len(self._samplers["target"].image_set), settings.seed)
-        sets = {
-            side: self._rows(side, samples)
-            for side in self._samplers
-            if (samples := [sample for role, sample in wanted.items() if set_of(role) == side])
-        }
-        places = {side: {image.name: row for row, image in enumerate(sets[side].images)} for side in sets}
-        rows = {role: [places[set_of(role)][one.name] for one in drawn[role].images] for role in drawn}
-        return Samples(settings, sets, rows, data_seed)
-
-    def reject(self, samples: Samples, reasons: Mapping[str, str]) -> None:
-        """Leave the images with these digests out of all later samples."""
-        for side, chosen in samples.sets.items():
-            for image in chosen.images:
-                if image.digest in reasons:
-                    self._samplers[side].reject(image, reasons[image.digest])
-
-    @property
-    def _annotations(self) -> Annotations:
-        return self._samplers["target"].image_set.annotations
-
-    def _data_seed(self, settings: Settings) -> int:
-        """Repeats vary the sample. A whole split is no sample, so its repeats share the first one's work."""
-        capped = settings.labelled_samples or settings.labelled_per_class
-        whole = _can_be_learnt(self._annotations) and not capped
-        return self._first_seed if whole and self._first_seed is not None else settings.seed
-
-    def _unlabelled_size(self, settings: Settings) -> int:
-        # The other metrics, and saved embeddings, need images even where ReST is zero-shot.
-        return replace(settings, gamma=1, k=settings.k or 1).sample_size(self._annotations.class_count)
-
-    def _data_sample(self, settings: Settings, seed: int) -> Sample:
-        if not _can_be_learnt(self._annotations):
-            return self._random("target", self._unlabelled_size(settings), seed)
-        total, per_class = settings.labelled_samples, settings.labelled_per_class
-        return self._enough(
-            "target", self._samplers["target"].stratified(seed, total=total, per_class=per_class)
-        )
-
-    def _without_labels(self, settings: Settings) -> Sample:
-        """Of a partly labelled set: those among a random sample."""
-        whole = self._samplers["target"].image_set
-        labelled = {whole.names[row] for row in self._annotations.labelled_rows()}
-        if not _can_be_learnt(self._annotations) or len(labelled) == len(whole):
-            return Sample(())
-        sample = self._samplers["target"].random(settings.samples or DEFAULT_SAMPLES, settings.seed)
-        return Sample(tuple(image for image in sample.images if image.name not in labelled))
-
-    def _random(self, side: str, size: int, seed: int) -> Sample:
-        return self._enough(side, self._samplers[side].random(size, seed))
-
-    def _enough(self, side: str, sample: Sample) -> Sample:
-        if len(sample.images) >= 2:
-            return sample
-        sampler = self._samplers[side]
-        causes = [f"{name}: {reason}" for name, reason in list(sampler.skipped.items())[:1]]
-        raise InputError(
-            f"'{sampler.image_set.name}' has {len(sample.images)} readable image(s), and a score needs at "
-            f"least two. {' '.join(causes)}".strip()
-        )
-
-    def _rows(self, side: str, samples: list[Sample]) -> ImageRows:
-        sampler = self._samplers[side]
-        whole, by_name = sampler.image_set, {image.name: image for one in samples for image in one.images}
-        indices = [index for index, name in enumerate(whole.names) if name in by_name]
-        return ImageRows(
-            name=whole.name,
-            description=whole.description,
-            images=[by_name[whole.names[index]] for index in indices],
-            keys=[whole.keys[index] for index in indices],
-            annotations=whole.annotations.take(indices),
-            skipped=dict(sampler.skipped),
-            notes=sampler.notes(),
-        )
-
-
-def resampled(held: Samples, roles: Collection[str], settings: Settings) -> Samples:
-    """Samples from rows that are already embedded: their own, unless `settings` ask for others."""
-
-    def sets_for(rows: Collection[str]) -> dict[str, ImageRows]:
-        return {side: one for side, one in held.sets.items() if side == "target" or side in rows}
-
-    if all(getattr(settings, name) == getattr(held.settings, name) for name in SAMPLING_SETTINGS):
-        rows = {role: sample for role, sample in held.rows.items() if role in roles}
-        return replace(held, settings=settings, sets=sets_for(rows), rows=rows)
-    source = held.sets.get("source") if settings.source != "none" else None
-    drawn = Sampling(_sampler(held.sets["target"]), _sampler(source) if source else None).draw(
-        roles, settings
-    )
-    places = {side: {one.name: row for row, one in enumerate(held.sets[side].images)} for side in held.sets}
-    rows = {role: [places[set_of(role)][one.name] for one in drawn.images_of(role)] for role in drawn.rows}
-    sets = {side: _noted(one) for side, one in sets_for(rows).items()}
-    return Samples(settings, sets, rows, drawn.data_seed)
-
-
-def _sampler(chosen: ImageRows) -> Sampler:
-    images = ImageSet(
-        name=chosen.name,
-        names=[image.name for image in chosen.images],
-        image=chosen.images.__getitem__,
-        keys=chosen.keys,
-        route="embeddings",
-        annotations=chosen.annotations,
-    )
-    return Sampler(images)
-
-
-def _noted(chosen: ImageRows) -> ImageRows:
-    held, whole = len(chosen.images), chosen.description["images"] - len(chosen.skipped)
-    note = (
-        f"Of the {whole:,} images of {chosen.name}, only the {held:,} that were embedded could be drawn. "
-        "For a fresh sample, embed the images again with these options."
-    )
-    return replace(chosen, notes=[*chosen.notes, note]) if held < whole else chosen

@@ -12,28 +12,26 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
 from rest_repro._folders import MANIFEST, FolderKind, without_home
-from rest_repro._records import Features, Settings
+from rest_repro._records import Features, LayerRank, ModelCard, Preprocessing, Settings
 from rest_repro.features._copies import SIDE
-from rest_repro.features._draws import Draw
-from rest_repro.features._embedded import Embedded, EmbeddedModel, ModelFacts
-from rest_repro.features._head import Head
-from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, ImageRows, Samples, set_of, without_pixels
-from rest_repro.inputs import UNLABELLED, Annotations, some
+from rest_repro.features._model import EmbeddedModel, Layers, head_of, to_store
+from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples, Selection, set_of, without_pixels
+from rest_repro.inputs import UNLABELLED, Annotations, ImageSet
 
 # These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration
 # and a new folder under tests/formats.
 EMBEDDINGS_FOLDER = FolderKind("folder of embeddings", marker="embedded_sets", version=2)
 _EXTENSION = ".features.safetensors"
 _TENSORS = {"target": ("features", "logits"), "source": ("source_features", "source_logits")}
-_WEIGHTS = {"penultimate": "penultimate_weight", "classifier": "classifier_weight"}
-_BIAS = "classifier_bias"
+_LAYERS = {"penultimate": "penultimate_weight", "classifier": "classifier_weight", "bias": "classifier_bias"}
+# Older folders have this among a card's notes. The score stage now says it of any card without a classifier.
+_HEADLESS_NOTE = "It has no trained classifier, so it is scored without one."
 
 
 @dataclass
@@ -49,8 +47,27 @@ class _SavedSet:
     thumbnails: list[bytes] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class _SavedModel(ModelFacts):
+@dataclass
+class _SavedCard:
+    parameters: int | None
+    penultimate: LayerRank
+    classifier: LayerRank | None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(kw_only=True)
+class _SavedModel:
+    """How the file lays out an `EmbeddedModel` and its card."""
+
+    name: str
+    label: str
+    card: _SavedCard | None = None
+    preprocessing: Preprocessing | None = None
+    weights_sha256: str | None = None
+    imagenet_accuracy: float | None = None
+    seconds_per_image: float | None = None
+    latency_seconds: float | None = None
+    devices: Sequence[str] = ()
     file: str
     file_sha256: str
 
@@ -65,13 +82,15 @@ class _SavedManifest:
     embedded_sets: dict[str, _SavedSet]
     samples: dict[str, list[int]]
     # These two only where Hydra saved the folder.
-    draws: list[Draw] = field(default_factory=list)
+    draws: list[Selection] = field(default_factory=list)
     recipe: dict[str, Any] | None = None
 
 
 class Saved(NamedTuple):
-    embedded: Embedded
-    draws: list[Draw]  # of every variant and seed
+    samples: Samples
+    models: list[EmbeddedModel]
+    failures: dict[str, str]
+    dtype: str
     recipe: dict[str, Any] | None  # what the run that saved them was asked for
 
 
@@ -82,19 +101,7 @@ def holds_embeddings(folder: Path) -> bool:
     return EMBEDDINGS_FOLDER.manifest(folder) is not None or any(folder.glob(f"*{_EXTENSION}"))
 
 
-def check_replaceable(folder: Path, models: Collection[str]) -> None:
-    """Refuse to save over embeddings of other models, which may be their only copy."""
-    if EMBEDDINGS_FOLDER.manifest(folder) is None:
-        return
-    saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)[1]
-    if lost := [model.name for model in saved.models if model.name not in models]:
-        raise InputError(
-            f"{folder} holds the embeddings of {some(lost)}, which saving there would delete. "
-            "Name another folder, or delete that one first."
-        )
-
-
-def is_saved(embedded: Embedded, folder: Path) -> bool:
+def is_saved(folder: Path, samples: Samples, models: Sequence[EmbeddedModel]) -> bool:
     """Whether the folder is intact and up to date, and holds these models' features of these images."""
     try:
         saved = _checked_manifest(folder)
@@ -102,28 +109,33 @@ def is_saved(embedded: Embedded, folder: Path) -> bool:
         return False
     if saved.format_version < EMBEDDINGS_FOLDER.version:
         return False
-    stored, sets = {model.name: _identity(model) for model in saved.models}, saved.embedded_sets
-    return all(stored.get(model.name) == _identity(model) for model in embedded.models) and all(
+    stored, sets = {model.name: _identity(_card(model)) for model in saved.models}, saved.embedded_sets
+    return all(stored.get(model.name) == _identity(model.card) for model in models) and all(
         side in sets and _content(sets[side]) == _content(_saved_set(chosen))
-        for side, chosen in embedded.samples.sets.items()
+        for side, chosen in samples.sets.items()
     )
 
 
-def save_embedded(
-    embedded: Embedded, folder: Path, draws: Sequence[Draw] = (), recipe: dict[str, Any] | None = None
+def write_folder(
+    folder: Path,
+    samples: Samples,
+    models: Sequence[EmbeddedModel],
+    failures: dict[str, str],
+    dtype: str,
+    recipe: dict[str, Any] | None,
 ) -> None:
-    check_replaceable(folder, [model.name for model in embedded.models])
-    samples = embedded.samples
+    sets = {side: _saved_set(chosen) for side, chosen in samples.sets.items()}
+    sets["target"].thumbnails = list(samples.thumbnails) if samples.thumbnails else None
     with EMBEDDINGS_FOLDER.replacing(folder) as staging:
         saved = _SavedManifest(
             format_version=EMBEDDINGS_FOLDER.version,
             settings=samples.settings,
-            dtype=embedded.dtype,
-            models=[_write_model(model, samples, staging) for model in embedded.models],
-            failures=without_home(dict(embedded.failures)),
-            embedded_sets={side: _saved_set(chosen) for side, chosen in samples.sets.items()},
+            dtype=dtype,
+            models=[_write_model(model, samples, staging) for model in models],
+            failures=without_home(failures),
+            embedded_sets=sets,
             samples={role: list(rows) for role, rows in samples.rows.items()},
-            draws=list(draws),
+            draws=list(samples.selections),
             recipe=recipe,
         )
         manifest = msgspec.to_builtins(saved, enc_hook=str)
@@ -132,29 +144,33 @@ def save_embedded(
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
 
-def read_embedded(folder: Path) -> Embedded:
-    """Check every file now, and load each model's features when they are needed."""
-    return read_saved(folder).embedded
-
-
-def read_saved(folder: Path, checked: Collection[str] | None = None) -> Saved:
-    """`checked` names the models whose files are checked, where the others' will not be loaded."""
+def read_folder(folder: Path, checked: Collection[str] | None = None) -> Saved:
+    """Check the files now, of all models or of the `checked` ones, and load features when they are needed."""
     saved = _checked_manifest(folder, checked)
-    sets = {side: _image_rows(saved.embedded_sets[side]) for side in _TENSORS if side in saved.embedded_sets}
+    sets = {side: _image_set(saved.embedded_sets[side]) for side in _TENSORS if side in saved.embedded_sets}
     images = digest_of([one.digests for one in saved.embedded_sets.values()])
     models = [
         EmbeddedModel(
-            **model.facts(),
+            name=model.name,
+            label=model.label,
             load=partial(_load, folder.absolute() / model.file, list(sets)),
-            matrices=partial(_matrices, folder.absolute() / model.file),
-            head=partial(_head, folder.absolute() / model.file),
+            layers=partial(_layers, folder.absolute() / model.file),
+            card=_card(model),
             key=digest_of(model.file_sha256, model.card, images),
+            seconds_per_image=model.seconds_per_image,
+            devices=model.devices,
         )
         for model in saved.models
     ]
-    samples = Samples(saved.settings, sets, saved.samples, saved.settings.seed)
-    draws = saved.draws or [Draw(saved.settings, saved.samples, saved.settings.seed)]
-    return Saved(Embedded(samples, models, saved.failures, saved.dtype), draws, saved.recipe)
+    samples = Samples(
+        saved.settings,
+        sets,
+        saved.samples,
+        saved.settings.seed,
+        selections=saved.draws,
+        thumbnails=saved.embedded_sets["target"].thumbnails,
+    )
+    return Saved(samples, models, saved.failures, saved.dtype, saved.recipe)
 
 
 def _checked_manifest(folder: Path, models: Collection[str] | None = None) -> _SavedManifest:
@@ -164,64 +180,86 @@ def _checked_manifest(folder: Path, models: Collection[str] | None = None) -> _S
     return saved
 
 
-def _identity(model: ModelFacts) -> object:
-    return model.weights_sha256, model.card, model.preprocessing
+def _card(model: _SavedModel) -> ModelCard:
+    if model.card is None:
+        return ModelCard()
+    return ModelCard(
+        parameters=model.card.parameters,
+        penultimate=model.card.penultimate,
+        classifier=model.card.classifier,
+        notes=tuple(note for note in model.card.notes if note != _HEADLESS_NOTE),
+        sha256=model.weights_sha256,
+        preprocessing=model.preprocessing,
+        latency_ms=model.latency_seconds and 1000 * model.latency_seconds,
+        imagenet_accuracy=model.imagenet_accuracy,
+    )
+
+
+def _identity(card: ModelCard) -> object:
+    return card.sha256, card.parameters, card.penultimate, card.classifier, card.preprocessing
 
 
 def _content(saved: _SavedSet) -> str:
     return digest_of(saved.names, saved.digests, vars(saved.annotations))
 
 
-def _saved_set(chosen: ImageRows) -> _SavedSet:
+def _saved_set(chosen: ImageSet) -> _SavedSet:
     return _SavedSet(
         name=chosen.name,
         description=chosen.description,
-        names=[image.name for image in chosen.images],
+        names=list(chosen.names),
         digests=[image.digest for image in chosen.images],
         keys=list(chosen.keys),
         annotations=chosen.annotations,
         skipped=without_home(chosen.skipped),
         notes=without_home(chosen.notes),
-        thumbnails=list(chosen.thumbnails) if chosen.thumbnails else None,
     )
 
 
-def _image_rows(saved: _SavedSet) -> ImageRows:
-    images = list(map(without_pixels, saved.names, saved.digests))
-    return ImageRows(
-        saved.name,
-        saved.description,
-        images,
-        saved.keys,
-        saved.annotations,
-        saved.skipped,
-        saved.notes,
-        saved.thumbnails,
+def _image_set(saved: _SavedSet) -> ImageSet:
+    return ImageSet(
+        name=saved.name,
+        names=saved.names,
+        image=list(map(without_pixels, saved.names, saved.digests)).__getitem__,
+        keys=saved.keys,
+        route="embeddings",
+        annotations=saved.annotations,
+        notes=saved.notes,
+        whole=saved.description,
+        skipped=saved.skipped,
     )
 
 
 def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _SavedModel:
-    features, head = model.load(), model.head()
-    tensors = {_WEIGHTS[layer]: matrix for layer, matrix in model.matrices().items()}
-    if head:
-        tensors[_BIAS] = head.bias
-    if head and head.gives(features):
-        features = Features(features.penultimate, None)
+    layers = model.layers()
+    features = to_store(model.load(), head_of(layers))
+    tensors = {_LAYERS[name]: array for name, array in layers.items()}
     arrays, first = features.arrays().values(), 0
     for side, chosen in samples.sets.items():
-        rows = slice(first, first := first + len(chosen.images))
+        rows = slice(first, first := first + len(chosen))
         tensors |= {name: array[rows] for name, array in zip(_TENSORS[side], arrays, strict=False)}
     written = folder / "unnamed"
-    try:
-        save_file({name: np.ascontiguousarray(array) for name, array in tensors.items()}, written)
-    except SafetensorError as error:  # how it reports a full disk
-        raise OSError(str(error)) from error
-    written.chmod(folder.stat().st_mode & 0o666)  # safetensors would keep it from the user's group
+    save_file({name: np.ascontiguousarray(array) for name, array in tensors.items()}, written)
     sha256, words = _sha256(written), "-".join(re.findall("[a-z0-9]+", model.name.lower()))
     # Named for its content, so that a reader never takes a later file for the one that it checked.
     file = f"{words[-60:].lstrip('-')}_{sha256[:12]}{_EXTENSION}"
     written.replace(folder / file)
-    return _SavedModel(**model.facts(), file=file, file_sha256=sha256)
+    card, saved_card = model.card, None
+    if card.penultimate:
+        saved_card = _SavedCard(card.parameters, card.penultimate, card.classifier, card.notes)
+    return _SavedModel(
+        name=model.name,
+        label=model.label,
+        card=saved_card,
+        preprocessing=card.preprocessing,
+        weights_sha256=card.sha256,
+        imagenet_accuracy=card.imagenet_accuracy,
+        seconds_per_image=model.seconds_per_image,
+        latency_seconds=card.latency_ms and card.latency_ms / 1000,
+        devices=model.devices,
+        file=file,
+        file_sha256=sha256,
+    )
 
 
 def _load(path: Path, sides: Sequence[str]) -> Features:
@@ -229,19 +267,14 @@ def _load(path: Path, sides: Sequence[str]) -> Features:
     features = Features.join(
         [Features(*(tensors.pop(name, None) for name in _TENSORS[side])) for side in sides]
     )
-    if features.logits is None and (head := _head(path)):
-        return Features(features.penultimate, head.logits(features.penultimate))
+    if features.logits is None and (head := head_of(_layers(path))):
+        return Features(features.penultimate, head.outputs(features.penultimate))
     return features
 
 
-def _matrices(path: Path) -> dict[str, NDArray[np.float32]]:
-    tensors = _tensors(path, _WEIGHTS.values())
-    return {layer: tensors[name] for layer, name in _WEIGHTS.items() if name in tensors}
-
-
-def _head(path: Path) -> Head | None:
-    tensors = _tensors(path, (_WEIGHTS["classifier"], _BIAS))
-    return Head(*tensors.values()) if len(tensors) == 2 else None
+def _layers(path: Path) -> Layers:
+    tensors = _tensors(path, _LAYERS.values())
+    return {name: tensors[stored] for name, stored in _LAYERS.items() if stored in tensors}
 
 
 def _tensors(path: Path, names: Collection[str]) -> dict[str, Any]:
@@ -272,7 +305,7 @@ def _faults(saved: _SavedManifest, folder: Path, models: Collection[str] | None)
             yield f"{one.name} does not say how many images it has"
     for samples in (saved.samples, *(draw.rows for draw in saved.draws)):
         if (set(samples) ^ set(saved.samples)) - {"unlabelled"}:
-            yield "a draw lacks one of its samples"
+            yield "a variant lacks one of its samples"
         for role, rows in samples.items():
             if role not in ROLES or not all(0 <= row < counts.get(set_of(role), 0) for row in rows):
                 yield f"the sample '{role}' names images that are not there"

@@ -1,4 +1,4 @@
-"""Small copies of the images drawn: grey ones to find near-copies by, and a few in colour for the report."""
+"""Thumbnails of the sampled images: grey ones to find near-copies by, and a few in colour for the report."""
 
 import base64
 import io
@@ -18,8 +18,9 @@ from rest_repro._files import digest_of
 from rest_repro._records import LazyImage
 from rest_repro._store import Entry, Store
 from rest_repro.features._copies import SIDE
-from rest_repro.features._samples import ImageRows, Samples
+from rest_repro.features._samples import Samples
 from rest_repro.features._threads import map_ahead, usable_cores
+from rest_repro.inputs import ImageSet
 
 _VERSION = 1
 _PREVIEW_SIZE, _PREVIEW_ROWS, _PREVIEWS_IN_A_ROW = (72, 72), 12, 6
@@ -47,20 +48,20 @@ class Thumbnails:
     def added(self) -> Samples:
         """The samples, with the thumbnails of their target."""
         if not self._shown:
-            return self._samples
+            return replace(self._samples, without=None)
         key = digest_of(_VERSION, self._order, sorted(self._coloured))
         if not (entry := self._store.read(key)):
             entry = self._complete()
             self._store.offer(key, *entry)
-        target = replace(
-            self._samples.sets["target"],
+        return replace(
+            self._samples,
+            without=None,
             thumbnails=[row.tobytes() for row in entry.arrays["grey"]] or None,
             previews={
                 heading: [entry.header[image.digest] for image in images if image.digest in entry.header]
                 for heading, images in self._shown.items()
             },
         )
-        return replace(self._samples, sets={**self._samples.sets, "target": target})
 
     def _complete(self) -> Entry:
         """Decode the images whose features were all in the cache."""
@@ -89,8 +90,8 @@ class Thumbnails:
         return picture
 
 
-def _shown(target: ImageRows) -> dict[str, list[LazyImage]]:
-    """A few images of each of the first classes or tags, or of each half of the numbers."""
+def _shown(target: ImageSet) -> dict[str, list[LazyImage]]:
+    """A few images of each of the first classes or labels, or the lowest and highest of a regression."""
     known, rows = target.annotations, target.annotations.labelled_rows()
     members: dict[str, list[int]] = defaultdict(list)
     if known.task == "regression" and rows:

@@ -7,9 +7,9 @@ from it. An image is hashed when it is drawn, and decoded only when a model need
 from rest_repro.inputs._geometry import fit
 from rest_repro.inputs._image_set import UNLABELLED, Annotations, ImageSet, counted, some
 from rest_repro.inputs._labels import annotations_of, label_names
-from rest_repro.inputs._named import Plan
-from rest_repro.inputs._open import expand, expected_size, from_user, open_set, open_train_test, plan
+from rest_repro.inputs._named import Access
+from rest_repro.inputs._open import access_to, expand, expected_size, open_set, open_train_test, read_images
 from rest_repro.inputs._sampler import Sampler
-from rest_repro.inputs._spec import TASKS, DataSpec
+from rest_repro.inputs._spec import DataSpec
 from rest_repro.inputs._summary import DataSummary, summarise
 from rest_repro.inputs._train_test import hold_out

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from rest_repro._errors import InputError
+from rest_repro._options import ReadOptions
 from rest_repro.inputs._cells import flag_of, numbers_in, one_spelling, plain, repeats
 from rest_repro.inputs._image_set import Annotations, some
 from rest_repro.inputs._labels import Columns, is_unknown, read_groups, read_labels
-from rest_repro.inputs._spec import Hints
 from rest_repro.inputs._splits import split_parts
 
 # Headings without case, spaces or punctuation, the most telling first.
@@ -54,32 +54,32 @@ def find_column(headings: Collection[str], given: str, flag: str) -> str:
 
 
 def read_columns(
-    columns: Columns, images: Collection[str], hints: Hints, notes: list[str], *, guess: bool = True
+    columns: Columns, images: Collection[str], options: ReadOptions, notes: list[str], *, guess: bool = True
 ) -> tuple[Annotations, list[str]]:
     """What the columns beside those of the `images` say, and the headings of the labels."""
-    labels = [find_column(columns, given, "--label-column") for given in hints.label_columns]
+    labels = [find_column(columns, given, "--label-column") for given in options.label_columns]
     group = None
-    if hints.group_column not in (None, "none"):
-        group = find_column(columns, str(hints.group_column), "--group-column")
+    if options.group_column not in (None, "none"):
+        group = find_column(columns, str(options.group_column), "--group-column")
     free = {name: cells for name, cells in columns.items() if name not in (*images, *labels, group)}
     labels = labels or headed(free, LABEL_HEADINGS)[:1]
     split = next((name for name in free if name not in labels and _holds_splits(name, free[name])), None)
     group_like = headed(free, _GROUP_HEADINGS)
-    if not labels and guess and hints.task != "none":
+    if not labels and guess and options.task != "none":
         left = {name: cells for name, cells in free.items() if name not in (split, *group_like)}
-        labels = _guess_labels(left, hints.task, notes)
+        labels = _guess_labels(left, options.task, notes)
 
     chosen = {name: columns[name] for name in labels}
-    known = read_labels(chosen, hints.task, notes, headed=bool(headed(labels, LABEL_HEADINGS)))
-    if hints.group_column is None and group_like:
+    known = read_labels(chosen, options.task, notes, headed=bool(headed(labels, LABEL_HEADINGS)))
+    if options.group_column is None and group_like:
         group = _guess_group(group_like[0], columns[group_like[0]], known, notes)
     if group:
         known = replace(known, groups=read_groups(columns[group]))
-    elif hints.group_column is None and not group_like:
+    elif options.group_column is None and not group_like:
         shared = [name for name in free if _IDENTIFIER.search(name) and repeats(free[name])]
         if shared := [name for name in shared if name not in (*labels, *headed(free, LABEL_HEADINGS))]:
             notes.append(f"If the images of one {_quoted(shared[:1])} belong together, pass --group-column.")
-    if split and hints.split != "none":
+    if split and options.split != "none":
         spelling = one_spelling(columns[split])
         known = replace(known, splits=[spelling[cell] or "(blank)" for cell in columns[split]])
     return known, labels if known.task != "none" else []

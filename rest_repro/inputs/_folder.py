@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
+from rest_repro._options import ReadOptions
 from rest_repro.inputs._exclude import unnamed_masks, without_masks, without_unwanted
 from rest_repro.inputs._file_names import PATH_COLUMNS, labels_in_paths
 from rest_repro.inputs._image_set import Annotations, ImageSet, counted, printable, some
@@ -21,7 +22,7 @@ from rest_repro.inputs._levels import (
 )
 from rest_repro.inputs._on_disk import file_set
 from rest_repro.inputs._own_tables import is_own_table, other_documents, read_own_tables
-from rest_repro.inputs._spec import HUB_PREFIX, Hints
+from rest_repro.inputs._spec import HUB_PREFIX
 from rest_repro.inputs._splits import configured_split, parted_splits, split_of
 from rest_repro.inputs._walk import walk
 
@@ -30,10 +31,10 @@ _FORMATS = "Give a folder of JPEG, PNG or similar files."
 
 def open_folder(root: Path, name: str, split: str, route: str) -> ImageSet:
     """One split of a folder that stands in for a named set."""
-    return replace(configured_split(read_folder(root, name, Hints()), split), route=route)
+    return replace(configured_split(read_folder(root, name, ReadOptions()), split), route=route)
 
 
-def read_folder(root: Path, name: str, hints: Hints) -> ImageSet:
+def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     """All splits of a folder."""
     root = root.absolute()
     listing = walk(root)
@@ -45,30 +46,32 @@ def read_folder(root: Path, name: str, hints: Hints) -> ImageSet:
         packed = any(name.endswith((".parquet", ".arrow")) for name in (*tables, *listing.documents))
         advice = f"For a Hugging Face data set, give {HUB_PREFIX}{root}." if packed else _FORMATS
         raise InputError(f"No images in {root}. {found} {advice}")
-    files = without_masks(without_unwanted(listing.images, root, hints.exclude, notes), hints.exclude, notes)
-    files, splits, folders = _place(files, hints, notes)
+    files = without_masks(
+        without_unwanted(listing.images, root, options.excluded, notes), options.excluded, notes
+    )
+    files, splits, folders = _place(files, options, notes)
 
     # A number names a level of folders, and most words a column of the folder's own table.
     levels = [
-        cells for given in hints.label_columns if (cells := _level(files, folders, given, "--label-column"))
+        cells for given in options.label_columns if (cells := _level(files, folders, given, "--label-column"))
     ]
-    grouped = _level(files, folders, hints.group_column or "", "--group-column")
+    grouped = _level(files, folders, options.group_column or "", "--group-column")
     folder_notes: list[str] = []
-    deep = bool(split_of(root.name)) or hints.group_column == "2"
-    labels = _labels(folders, splits, levels, hints, folder_notes, in_split=deep)
+    deep = bool(split_of(root.name)) or options.group_column == "2"
+    labels = _labels(folders, splits, levels, options, folder_notes, in_split=deep)
     for_table = replace(
-        hints,
-        label_columns=() if levels else hints.label_columns,
-        group_column="none" if grouped else hints.group_column,
-        task="none" if levels else hints.task,
+        options,
+        label_column=() if levels else options.label_columns,
+        group_column="none" if grouped else options.group_column,
+        task="none" if levels else options.task,
     )
     known, columns = read_own_tables(root, tables, files, for_table, notes, guess=not any(labels))
     rows: Sequence[int] = range(len(files))
     if known.task == "none":
         notes += folder_notes
-        known = replace(_folder_labels(labels, hints.task, notes), groups=known.groups, splits=known.splits)
+        known = replace(_folder_labels(labels, options.task, notes), groups=known.groups, splits=known.splits)
         notes += other_documents(listing.documents, labelled=known.task != "none")
-        if known.task == "none" and hints.task != "none":
+        if known.task == "none" and options.task != "none":
             untested = [file for file, split in zip(files, splits, strict=True) if split_of(split) != "test"]
             notes += labels_in_paths(untested, ["prefix"])
         rows = [row for row in rows if labels[row] is not None]
@@ -94,12 +97,14 @@ def read_folder(root: Path, name: str, hints: Hints) -> ImageSet:
     )
 
 
-def _place(files: list[str], hints: Hints, notes: list[str]) -> tuple[list[str], list[str], list[Folder]]:
+def _place(
+    files: list[str], options: ReadOptions, notes: list[str]
+) -> tuple[list[str], list[str], list[Folder]]:
     """The files that lie in a split, if there are splits; the split of each; and its telling folders."""
     homes = {file: posixpath.dirname(file) for file in files}
     folders = {home: tuple(printable(home).split("/")) if home else () for home in set(homes.values())}
     placed = None
-    if hints.split != "none":
+    if options.split != "none":
         parted = parted_splits({name for folder in folders.values() for name in folder})
         folders = {
             home: tuple(part for name in folder for part in parted.get(name, [name]))
@@ -136,13 +141,13 @@ def _labels(
     folders: Sequence[Folder],
     splits: Sequence[str],
     levels: Sequence[Sequence[str]],
-    hints: Hints,
+    options: ReadOptions,
     notes: list[str],
     *,
     in_split: bool,
 ) -> list[str | None]:
     """Each image's label from its folders: "" for none, and None where it lies loose beside classes."""
-    if hints.task == "none":
+    if options.task == "none":
         return [""] * len(folders)
     if levels:
         joined = ["/".join(filter(None, names)) for names in zip(*levels, strict=True)]

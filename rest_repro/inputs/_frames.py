@@ -9,12 +9,13 @@ from typing import Any
 from PIL import Image
 
 from rest_repro._errors import InputError, UnavailableError
+from rest_repro._options import ReadOptions
 from rest_repro._spreadsheet import cell_text, frame_rows
 from rest_repro.inputs._columns import find_column, read_columns
 from rest_repro.inputs._image_set import ImageSet
 from rest_repro.inputs._memory import open_objects
 from rest_repro.inputs._path_table import open_table
-from rest_repro.inputs._spec import HUB_PREFIX, Hints
+from rest_repro.inputs._spec import HUB_PREFIX
 from rest_repro.inputs._table import table_of
 
 
@@ -30,19 +31,21 @@ def is_data_set(images: Any) -> bool:
     )
 
 
-def open_frame(frame: Any, path: Path, name: str, hints: Hints) -> ImageSet:
+def open_frame(frame: Any, path: Path, name: str, options: ReadOptions) -> ImageSet:
     """`path` is where the frame's file lies, or would lie."""
     columns = {str(heading): cells.tolist() for heading, cells in frame.items()}
     held = [heading for heading, cells in columns.items() if any(map(_is_image, cells[:100]))]
     if not held:
-        return open_table(table_of(frame_rows(frame), path, hints), path, name, hints)
-    chosen = find_column(columns, hints.path_column, "--path-column") if hints.path_column else held[0]
+        return open_table(table_of(frame_rows(frame), path, options), path, name, options)
+    chosen = find_column(columns, options.path_column, "--path-column") if options.path_column else held[0]
     texts = {key: [] if key in held else list(map(cell_text, cells)) for key, cells in columns.items()}
     items = [{"image": cell} for cell in columns[chosen]]
-    return _annotated(open_objects(items), texts, [chosen, *held], hints, name=name, route="table of images")
+    return _annotated(
+        open_objects(items), texts, [chosen, *held], options, name=name, route="table of images"
+    )
 
 
-def open_data_set(data: Any, name: str, hints: Hints) -> ImageSet:
+def open_data_set(data: Any, name: str, options: ReadOptions) -> ImageSet:
     """All splits of a `Dataset` or a `DatasetDict`."""
     import datasets
 
@@ -61,12 +64,12 @@ def open_data_set(data: Any, name: str, hints: Hints) -> ImageSet:
         for heading, kind in features.items()
         if isinstance(kind, datasets.Image) or _is_image(whole.data.column(heading)[0].as_py())
     ]
-    chosen = find_column(features, hints.path_column, "--path-column") if hints.path_column else None
+    chosen = find_column(features, options.path_column, "--path-column") if options.path_column else None
     named = [
         heading for heading, kind in features.items() if hasattr(getattr(kind, "feature", kind), "names")
     ]
-    if len(named) == 1 and not hints.label_columns:
-        hints = replace(hints, label_columns=(named[0],))
+    if len(named) == 1 and not options.label_columns:
+        options = replace(options, label_column=(named[0],))
     plain = whole.remove_columns(held).to_dict()
     texts = {key: [_text(value, kind) for value in plain.get(key, ())] for key, kind in features.items()}
     if len(parts) > 1:
@@ -77,12 +80,12 @@ def open_data_set(data: Any, name: str, hints: Hints) -> ImageSet:
         rows = zip(*(cells for cells in texts.values() if cells), strict=True)
         listed = [[key for key, cells in texts.items() if cells], *map(list, rows)]
         path = Path(name).absolute()
-        return open_table(table_of(list(enumerate(listed)), path, hints), path, name, hints)
+        return open_table(table_of(list(enumerate(listed)), path, options), path, name, options)
     chosen = chosen or held[0]
     # Undecoded, so that the rules for files apply to these images too.
     items = whole.select_columns(chosen).cast_column(chosen, datasets.Image(decode=False))
     images = open_objects(items if chosen == "image" else items.rename_column(chosen, "image"))
-    return _annotated(images, texts, held, hints, name=name, route="Hugging Face data set")
+    return _annotated(images, texts, held, options, name=name, route="Hugging Face data set")
 
 
 def load_data_set(given: str, *, download: bool) -> Any:
@@ -134,9 +137,13 @@ def _text(value: Any, feature: Any) -> str:
 
 
 def _annotated(
-    images: ImageSet, texts: Mapping[str, Sequence[str]], held: Sequence[str], hints: Hints, **fields: Any
+    images: ImageSet,
+    texts: Mapping[str, Sequence[str]],
+    held: Sequence[str],
+    options: ReadOptions,
+    **fields: Any,
 ) -> ImageSet:
-    if hints.exclude:
+    if options.excluded:
         raise InputError("--exclude goes by the names of files, and these images lie inside their table.")
-    known, labels = read_columns(texts, held, hints, images.notes)
+    known, labels = read_columns(texts, held, options, images.notes)
     return replace(images, annotations=known, label_columns=labels, **fields)

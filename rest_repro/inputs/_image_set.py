@@ -6,13 +6,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
-from rest_repro._records import LazyImage, Task
+from rest_repro._options import Task
+from rest_repro._records import LazyImage
 
 UNLABELLED = -1  # among classes; among tags and numbers it is None
 _COLUMNS = ("classes", "tags", "numbers", "groups", "splits")
@@ -50,6 +52,10 @@ class Annotations:
         if self.tags is not None:
             return "multilabel"
         return "none" if self.numbers is None else "regression"
+
+    @property
+    def can_be_learnt(self) -> bool:
+        return self.task != "none" and self.class_count != 1
 
     @property
     def target_names(self) -> list[str]:
@@ -126,7 +132,7 @@ class NoTestSplitError(InputError):
 
 @dataclass
 class ImageSet:
-    """Names and labels of images, and the means to read any one of them."""
+    """Images with their labels: a whole data set, one of its splits, or a sample of it."""
 
     name: str
     names: Sequence[str] = field(repr=False)  # unique within the set
@@ -144,9 +150,17 @@ class ImageSet:
     label_columns: Sequence[str] = ()  # the headings under which the labels stood
     # Opens the user's own labelled test or validation split, with this set's classes or tags.
     test: "Callable[[], ImageSet] | None" = field(default=None, repr=False)
+    # Of a sample: the description of the set that it came from, and the names passed over with the reasons.
+    whole: dict[str, Any] | None = field(default=None, repr=False)
+    skipped: dict[str, str] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def images(self) -> list[LazyImage]:
+        """Every image. Meant for a sample, whose images are read already."""
+        return [self.image(row) for row in range(len(self))]
 
     @property
     def class_count(self) -> int | None:
@@ -155,7 +169,7 @@ class ImageSet:
     @property
     def description(self) -> dict[str, Any]:
         """What the manifest records. With the notes, it is all that a `DataSummary` needs."""
-        return {
+        return self.whole or {
             "route": self.route,
             "split": self.split,
             "images": len(self),
@@ -185,6 +199,19 @@ class ImageSet:
             prepare=prepare and (lambda wanted: prepare([indices[place] for place in wanted])),
             own_order=own_order and (lambda seed: [places[i] for i in own_order(seed) if i in places]),
         )
+
+    def rows_of(self, names: Iterable[str]) -> list[int]:
+        places = {name: row for row, name in enumerate(self.names)}
+        return [places[name] for name in names]
+
+    def holding(self, rows: Sequence[int], images: list[LazyImage]) -> "ImageSet":
+        """These rows alone, whose `images` are read already."""
+        subset = self.subset(rows, self.split)
+        return replace(subset, image=images.__getitem__, prepare=None, own_order=None)
+
+    def take(self, rows: Sequence[int]) -> "ImageSet":
+        """These rows of a sample, in this order."""
+        return self.holding(rows, [self.images[row] for row in rows])
 
 
 def hashed_order(keys: Sequence[str], seed: int) -> list[int]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rest_repro._errors import InputError
+from rest_repro._options import ReadOptions
 from rest_repro._spreadsheet import cell_text
 from rest_repro.inputs._cells import (
     flag_of,
@@ -22,7 +23,6 @@ from rest_repro.inputs._cells import (
     tag_separator,
 )
 from rest_repro.inputs._image_set import Annotations, counted, some
-from rest_repro.inputs._spec import Hints
 
 NO_LABEL = re.compile(r"|(un|no[nt]?)[_ -]?label(l?ed)?|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 # These may also be the names of classes. A lower-case `none` mostly is: no defect, no gesture.
@@ -41,7 +41,7 @@ def annotations_of(
     notes: list[str] | None = None,
 ) -> Annotations:
     """Of Python values, one for each of `count` images. Each guess is added to `notes`."""
-    Hints(task=task)
+    ReadOptions(task=task)
     found = Annotations()
     if labels is not None:
         columns = {"labels": label_names(labels, count)}

@@ -23,7 +23,7 @@ _DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError
 _LARGEST_PARQUET = 500_000_000
 
 
-class Plan(NamedTuple):
+class Access(NamedTuple):
     """How a set would be opened."""
 
     route: str
@@ -40,19 +40,19 @@ class _Route:
     mirror: Mirror | None = None
 
 
-def plan_named(spec: DataSpec, drawn: int, *, download: bool, ask: bool) -> Plan:
+def access_to_named(spec: DataSpec, drawn: int, *, download: bool, ask: bool) -> Access:
     if not (routes := _routes(spec, download=download)):
-        return Plan("not on this machine", False, None)
+        return Access("not on this machine", False, None)
     route = routes[0]
     words = route.words if route.present or download else "not on this machine"
     if route.mirror and (download or not route.present):
         size = route.mirror.download_size(drawn, ask=ask and download)
-        return Plan(words, route.present, size, 0 if spec.row_groups else min(size or 0, _LARGEST_PARQUET))
+        return Access(words, route.present, size, 0 if spec.row_groups else min(size or 0, _LARGEST_PARQUET))
     if route.present or spec.archive_bytes is None:
-        return Plan(words, route.present, 0 if route.present else None)
+        return Access(words, route.present, 0 if route.present else None)
     # The archives, less what an earlier run fetched, lie beside their contents for a while.
     fetched = folder_size(work_folder(LAYOUTS[str(spec.layout)], downloads_folder("datasets")))
-    return Plan(words, False, spec.archive_bytes, max(0, spec.archive_bytes - fetched))
+    return Access(words, False, spec.archive_bytes, max(0, spec.archive_bytes - fetched))
 
 
 def open_named(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:

@@ -2,13 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rest_repro._errors import InputError, RestError, unknown_name
+from rest_repro._option import declared
+from rest_repro._options import ReadOptions
 from rest_repro._presets import read_preset
 from rest_repro._spreadsheet import read_parquet
 from rest_repro.inputs._built_in import open_digits, open_photos
@@ -19,19 +21,9 @@ from rest_repro.inputs._frames import is_data_set, is_frame, load_data_set, open
 from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
 from rest_repro.inputs._labels import annotations_of
 from rest_repro.inputs._memory import indexable, open_objects, own_labels
-from rest_repro.inputs._named import Plan, open_named, plan_named
+from rest_repro.inputs._named import Access, access_to_named, open_named
 from rest_repro.inputs._path_table import open_table
-from rest_repro.inputs._spec import (
-    HUB_PREFIX,
-    KINDS,
-    MEASURES,
-    SPLITS,
-    DataSpec,
-    Hints,
-    as_texts,
-    documented_images,
-    location,
-)
+from rest_repro.inputs._spec import HUB_PREFIX, KINDS, MEASURES, SPLITS, DataSpec, documented_images, location
 from rest_repro.inputs._splits import choose_split, configured_split
 from rest_repro.inputs._table import read_table
 from rest_repro.inputs._train_test import hold_out, match_labels, need_labels
@@ -58,22 +50,22 @@ def expand(spec: DataSpec) -> list[DataSpec]:
         found = [child for child in children if not is_hidden(child.name) and holds_images(child)]
         if not found:
             raise InputError(f"{root} has no subfolder with images. For a single set, use target=folder.")
-        names = without_unwanted([child.name for child in found], root, as_texts(spec.exclude), [])
+        names = without_unwanted([child.name for child in found], root, spec.excluded, [])
         return [
             replace(spec, kind="folder", name=printable(one), path=os.fspath(root / one)) for one in names
         ]
     return [spec]
 
 
-def plan(spec: DataSpec, drawn: int = 0, *, download: bool, ask: bool = False) -> Plan:
+def access_to(spec: DataSpec, drawn: int = 0, *, download: bool, ask: bool = False) -> Access:
     """How an expanded spec would be opened to draw so many images. Only `ask` opens a connection."""
     if spec.kind == "named":
-        return plan_named(spec, drawn, download=download, ask=ask)
+        return access_to_named(spec, drawn, download=download, ask=ask)
     if _on_hub(spec):
-        return Plan(f"{spec.path}, through the datasets library", size=None if download else 0)
+        return Access(f"{spec.path}, through the datasets library", size=None if download else 0)
     if spec.kind == "folder":
-        return Plan(f"your images in {location(spec)}")
-    return Plan("not used" if spec.kind == "none" else "built in")
+        return Access(f"your images in {location(spec)}")
+    return Access("not used" if spec.kind == "none" else "built in")
 
 
 def expected_size(spec: DataSpec) -> tuple[int | None, int | None]:
@@ -128,45 +120,35 @@ def _open(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet
 def _open_local(spec: DataSpec, split: str, *, download: bool) -> ImageSet:
     if spec.kind in _BUILT_IN:
         return configured_split(_BUILT_IN[spec.kind](spec.name), split)
-    return configured_split(_read(spec.path or "", spec.name, Hints.of(spec), download=download), split)
+    return configured_split(_read(spec.path or "", spec.name, spec.reading, download=download), split)
 
 
-def _read(given: str, name: str, hints: Hints, *, download: bool) -> ImageSet:
+def _read(given: str, name: str, options: ReadOptions, *, download: bool) -> ImageSet:
     """All splits of what a path or `hf:NAME` stands for."""
     if given.startswith(HUB_PREFIX):
-        return open_data_set(load_data_set(given, download=download), name, hints)
+        return open_data_set(load_data_set(given, download=download), name, options)
     path = Path(given)
     if path.is_dir():
-        return read_folder(path, name, hints)
+        return read_folder(path, name, options)
     if is_image_name(path.name):
         raise InputError(f"{path} is a single image. Give the folder that holds your images.")
     if path.suffix.lower() in _ARCHIVE_EXTENSIONS:
         raise InputError(f"{path} is an archive. Unpack it, and give the folder or table inside.")
     if path.suffix.lower() == ".parquet":
-        return open_frame(read_parquet(path), path, name, hints)
-    return open_table(read_table(path, hints), path, name, hints)
+        return open_frame(read_parquet(path), path, name, options)
+    return open_table(read_table(path, options), path, name, options)
 
 
-def from_user(
+def read_images(
     images: Any,
-    labels: Iterable[Any] | None = None,
+    options: ReadOptions | None = None,
     *,
+    labels: Iterable[Any] | None = None,
     groups: Iterable[Any] | None = None,
-    path_column: str | None = None,
-    label_column: str | Sequence[str] | None = None,
-    group_column: str | None = None,
-    split: str | None = None,
-    exclude: str | Sequence[str] | None = (),
-    task: str = "auto",
     download: bool = True,
 ) -> ImageSet:
-    """A folder, a table, `hf:NAME`, a data frame, a data set, or a sequence of images or paths."""
-    path_column, group_column = (
-        None if given is None else str(given) for given in (path_column, group_column)
-    )
-    hints = Hints(
-        path_column, as_texts(label_column), group_column, split or "train", as_texts(exclude), task
-    )
+    """The read stage: list a folder, a table, `hf:NAME`, a data frame, a data set, or images or paths."""
+    options = ReadOptions(**options.only(ReadOptions)) if options else ReadOptions()
     if isinstance(images, str | os.PathLike):
         if labels is not None or groups is not None:
             raise InputError(
@@ -174,29 +156,29 @@ def from_user(
                 "name their columns with label_column= and group_column=."
             )
         spec = _single(DataSpec(kind="folder", path=os.fspath(images)))
-        whole = _read(spec.path or "", spec.name, hints, download=download)
+        whole = _read(spec.path or "", spec.name, options, download=download)
     else:
-        whole = _objects(images, labels, groups, hints)
-    return _note_thin_classes(choose_split(whole, hints.split))
+        whole = _objects(images, labels, groups, options)
+    return _note_thin_classes(choose_split(whole, options.split or "train"))
 
 
-def _objects(images: Any, labels: Any, groups: Any, hints: Hints) -> ImageSet:
+def _objects(images: Any, labels: Any, groups: Any, options: ReadOptions) -> ImageSet:
     if is_frame(images) and (labels is not None or groups is not None):
         raise InputError("A data frame brings its own labels. Pass label_column= and group_column=.")
     if is_frame(images):
-        return open_frame(images, Path("images").absolute(), "images", hints)
+        return open_frame(images, Path("images").absolute(), "images", options)
     if is_data_set(images) and labels is None and groups is None:
-        return open_data_set(images, "images", hints)
-    if hints.path_column or hints.label_columns or hints.group_column:
+        return open_data_set(images, "images", options)
+    if options.path_column or options.label_columns or options.group_column:
         raise InputError("These images have no columns. Pass labels= and groups=.")
     items = indexable(images)
     opened = open_objects(items)
-    if labels is None and hints.task != "none":
+    if labels is None and options.task != "none":
         labels = own_labels(items)
-    opened.annotations = annotations_of(labels, groups, len(opened), hints.task, opened.notes)
-    if not hints.exclude:
+    opened.annotations = annotations_of(labels, groups, len(opened), options.task, opened.notes)
+    if not options.excluded:
         return opened
-    kept = set(without_unwanted(opened.names, Path.cwd(), hints.exclude, opened.notes))
+    kept = set(without_unwanted(opened.names, Path.cwd(), options.excluded, opened.notes))
     return opened.subset([row for row, name in enumerate(opened.names) if name in kept], opened.split)
 
 
@@ -215,14 +197,13 @@ def _note_thin_classes(images: ImageSet) -> ImageSet:
 def _check(spec: DataSpec) -> None:
     if spec.kind not in KINDS:
         raise unknown_name("kind of data set", spec.kind, KINDS)
-    if spec.kind in ("folder", "folders"):
-        Hints.of(spec)
-    elif spec.split not in SPLITS:
-        raise unknown_name("split", spec.split, SPLITS)
-    elif spec.path_column or spec.group_column or spec.exclude or spec.task != "auto":
-        raise InputError(
-            "path_column, group_column, exclude and task go with your own images: choose `folder`."
-        )
+    if spec.kind not in ("folder", "folders"):
+        if spec.split not in SPLITS:
+            raise unknown_name("split", spec.split, SPLITS)
+        # A named set has its own use for the split and the label column.
+        unused = [name for name, default, _ in declared(spec) if (getattr(spec, name) or None) != default]
+        if unused:
+            raise InputError(f"{unused[0]} goes with your own images: choose `folder`.")
     if spec.measure not in MEASURES:
         raise unknown_name("measure", spec.measure, MEASURES)
     if spec.path and spec.kind in (*_BUILT_IN, "none"):

@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
+from rest_repro._options import ReadOptions
 from rest_repro.inputs._columns import read_columns
 from rest_repro.inputs._file_names import home_of, is_generic, split_in
 from rest_repro.inputs._image_set import Annotations, counted, some
 from rest_repro.inputs._locate import match_tails
 from rest_repro.inputs._path_table import one_row_each
-from rest_repro.inputs._spec import Hints
 from rest_repro.inputs._splits import split_of
 from rest_repro.inputs._table import BOXES, Table, read_table
 
@@ -22,10 +22,16 @@ _TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".od
 
 
 def read_own_tables(
-    root: Path, tables: Sequence[str], files: Sequence[str], hints: Hints, notes: list[str], *, guess: bool
+    root: Path,
+    tables: Sequence[str],
+    files: Sequence[str],
+    options: ReadOptions,
+    notes: list[str],
+    *,
+    guess: bool,
 ) -> tuple[Annotations, list[str]]:
     """What they say of these files, and the headings of the labels. A fault is a note, unless a flag asks."""
-    asked = hints.path_column or hints.label_columns or hints.group_column not in (None, "none")
+    asked = options.path_column or options.label_columns or options.group_column not in (None, "none")
     if not tables:
         if asked:
             raise InputError(
@@ -36,13 +42,13 @@ def read_own_tables(
     read, faults = {}, {}
     for name in tables:
         try:
-            read[name] = _with_files(root, name, files, hints)
+            read[name] = _with_files(root, name, files, options)
         except InputError as error:
             faults[name] = error
     found: tuple[Annotations, list[str]] = Annotations(), []
     own_notes = [f"Read the table {some(read)}."]
     try:
-        found = _joined(read, files, hints, own_notes, guess=guess) if read else found
+        found = _joined(read, files, options, own_notes, guess=guess) if read else found
     except InputError as error:
         read, faults = {}, dict.fromkeys(read, error) | faults
     if fault := next(iter(faults.values()), None):
@@ -76,9 +82,11 @@ def is_own_table(document: str) -> bool:
     return is_generic(stem) and extension.lower() in _TABLE_EXTENSIONS
 
 
-def _with_files(root: Path, name: str, files: Sequence[str], hints: Hints) -> tuple[Table, list[str | None]]:
+def _with_files(
+    root: Path, name: str, files: Sequence[str], options: ReadOptions
+) -> tuple[Table, list[str | None]]:
     """A table, and the file of each row among these sorted ones."""
-    table = read_table(root / name, hints)
+    table = read_table(root / name, options)
     depth = len(home_of(root / name).parts) - len(Path(os.path.normpath(root)).parts)
     home = "".join(f"{part}/" for part in Path(name).parts[: max(0, depth)])
     start, stop = (bisect(files, home + end) for end in ("", chr(sys.maxunicode)))
@@ -92,7 +100,7 @@ def _with_files(root: Path, name: str, files: Sequence[str], hints: Hints) -> tu
 def _joined(
     read: Mapping[str, tuple[Table, list[str | None]]],
     files: Sequence[str],
-    hints: Hints,
+    options: ReadOptions,
     notes: list[str],
     *,
     guess: bool,
@@ -106,15 +114,17 @@ def _joined(
         heading: [cell for table in tables for cell in table.columns.get(heading, [""] * len(table.files))]
         for heading in dict.fromkeys(heading for table in tables for heading in table.columns)
     }
-    known, labels = read_columns(columns, [table.path_column for table in tables], hints, notes, guess=guess)
+    known, labels = read_columns(
+        columns, [table.path_column for table in tables], options, notes, guess=guess
+    )
     described, known = one_row_each(listed, known, notes)
-    if not guess and not hints.label_columns and known.task != "none" and 2 * len(described) < len(files):
+    if not guess and not options.label_columns and known.task != "none" and 2 * len(described) < len(files):
         raise InputError("The folders' names label more images. To use the table, pass --label-column.")
     rows = {file: row for row, file in enumerate(described)}
     known = known.padded().take([rows.get(file, -1) for file in files])
     # Beside a train.csv, each table's name gives its rows their split.
     named = {name: split for name in read if (split := split_in(Path(name).stem))}
-    if known.splits is None and hints.split != "none" and "train" in map(split_of, named.values()):
+    if known.splits is None and options.split != "none" and "train" in map(split_of, named.values()):
         splits = {file: split for name, split in named.items() for file in read[name][1]}
         known = replace(known, splits=[splits.get(file, "") for file in files])
     return known, labels

@@ -5,22 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
+from rest_repro._options import ReadOptions
 from rest_repro.inputs._columns import read_columns
 from rest_repro.inputs._exclude import without_unwanted
 from rest_repro.inputs._file_names import PATH_COLUMNS, home_of, labels_in_paths
 from rest_repro.inputs._image_set import Annotations, ImageSet, counted, some
 from rest_repro.inputs._locate import locate
 from rest_repro.inputs._on_disk import file_set, from_shared_folder
-from rest_repro.inputs._spec import Hints
 from rest_repro.inputs._table import Table
 
 
-def open_table(table: Table, path: Path, name: str, hints: Hints) -> ImageSet:
+def open_table(table: Table, path: Path, name: str, options: ReadOptions) -> ImageSet:
     """All splits of a table that lies at `path`."""
     notes = list(table.notes)
-    known, label_columns = read_columns(table.columns, [table.path_column], hints, notes)
+    known, label_columns = read_columns(table.columns, [table.path_column], options, notes)
     cells = table.files
-    base, found = locate(cells, path, known.splits, hints.exclude, notes)
+    base, found = locate(cells, path, known.splits, options.excluded, notes)
     if lost := [cell for cell, file in zip(cells, found, strict=True) if file is None]:
         cause = ""
         if not table.encoding.startswith("utf") and not all(cell.isascii() for cell in lost):
@@ -36,9 +36,9 @@ def open_table(table: Table, path: Path, name: str, hints: Hints) -> ImageSet:
                 + (cause or " Run from the folder where the paths start, or pass --path-column.")
             )
         notes.append(f"Left out {counted(len(lost), 'row')} whose file was not found: {some(lost)}.{cause}")
-    if known.task == "none" and hints.task != "none":
+    if known.task == "none" and options.task != "none":
         notes += labels_in_paths(cells, list(PATH_COLUMNS))
-    wanted = set(without_unwanted(sorted(set(filter(None, found))), base, hints.exclude, notes))
+    wanted = set(without_unwanted(sorted(set(filter(None, found))), base, options.excluded, notes))
     files, known = one_row_each([file if file in wanted else None for file in found], known, notes)
     anchored = any(file.startswith("/") or file[1:3] == ":/" for file in files)
     return file_set(

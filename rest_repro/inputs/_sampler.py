@@ -3,14 +3,15 @@
 import functools
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from pathlib import PurePosixPath
 
 from rest_repro._errors import InputError, UnreadableImageError
 from rest_repro._progress import progress
-from rest_repro._records import LazyImage, Sample
+from rest_repro._records import LazyImage
 from rest_repro.inputs._decode import HEIF_EXTENSIONS, IMAGE_EXTENSIONS, NO_FILE, reads_heif
 from rest_repro.inputs._image_set import ImageSet, counted, some
 
@@ -28,16 +29,16 @@ class Sampler:
         self._order = functools.cache(image_set.order)
         self._raised_cap: int | None = None
 
-    def random(self, n: int, seed: int) -> Sample:
+    def random(self, n: int, seed: int) -> ImageSet:
         """`n` images, or all if there are fewer, whatever their labels. A larger `n` only adds to them."""
         names = self.image_set.names
 
         def choose() -> list[int]:
             return list(islice((i for i in self._order(seed) if names[i] not in self.skipped), n))
 
-        return Sample(tuple(self._images[i] for i in self._draw(choose)) if n else ())
+        return self._holding(self._draw(choose) if n else [])
 
-    def stratified(self, seed: int, *, total: int | None = None, per_class: int | None = None) -> Sample:
+    def stratified(self, seed: int, *, total: int | None = None, per_class: int | None = None) -> ImageSet:
         """Labelled images: all, or at most `per_class` of each class and `total` in all.
 
         Under `total`, each class gets one image, then a second, and the rest go by the classes' sizes.
@@ -68,9 +69,15 @@ class Sampler:
             chosen = set(sorted(turns, key=turns.__getitem__)[: max(total, len(taken))])
             return [index for index in turns if index in chosen]
 
-        drawn = self._draw(choose)
-        classes = tuple(labels[i] for i in drawn) if known.classes else None
-        return Sample(tuple(self._images[i] for i in drawn), classes)
+        return self._holding(self._draw(choose))
+
+    def union(self, samples: Iterable[ImageSet]) -> ImageSet:
+        """The images of these samples, each once and in the set's own order, with the notes on sampling."""
+        names = {name for sample in samples for name in sample.names}
+        union = self._holding([row for row, name in enumerate(self.image_set.names) if name in names])
+        return replace(
+            union, whole=self.image_set.description, skipped=dict(self.skipped), notes=self.notes()
+        )
 
     def reject(self, image: LazyImage, reason: str) -> None:
         """Leave an image out of all later samples."""
@@ -88,6 +95,9 @@ class Sampler:
                 f"The labelled sample was raised to {self._raised_cap:,} images, one for each class."
             )
         return notes + self._unreadable_kinds() + self._copies()
+
+    def _holding(self, rows: Sequence[int]) -> ImageSet:
+        return self.image_set.holding(rows, [self._images[row] for row in rows])
 
     def _draw(self, choose: Callable[[], list[int]]) -> list[int]:
         """Choose again until every chosen image has been read."""

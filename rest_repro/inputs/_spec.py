@@ -1,22 +1,20 @@
 """The schema of `conf/target/*.yaml` and `conf/source/*.yaml`."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any
 
-from rest_repro._errors import unknown_name
-from rest_repro._records import Task
+from rest_repro._options import ReadOptions
 
-TASKS = ("auto", *get_args(Task))
 HUB_PREFIX = "hf:"
 KINDS = ("named", "group", "folder", "folders", "digits", "photos", "none")
 SPLITS = ("train", "test", "all")
 MEASURES = ("top1", "mean_per_class", "map11")
 
 
-@dataclass
-class DataSpec:
+@dataclass(kw_only=True)
+class DataSpec(ReadOptions):
     """Where a set of images comes from. docs/data.md explains every field."""
 
     name: str = ""
@@ -28,12 +26,6 @@ class DataSpec:
     train_images: int | None = None  # likewise, for the plan
     test_images: int | None = None
     measure: str = "top1"  # of accuracy, when ground truth is measured
-
-    # With `split` and `label_column`, these correct the reading of a user's own images: see docs/images.md.
-    path_column: str | None = None
-    group_column: str | None = None
-    exclude: Any = None  # one glob, or several
-    task: str = "auto"
 
     layout: str | None = None  # a torchvision layout; without one, `path` is a plain folder of images
     archives: list[dict[str, str]] = field(default_factory=list)  # url, and perhaps md5, into, inner
@@ -50,38 +42,12 @@ class DataSpec:
     test_splits: list[str] = field(default_factory=lambda: ["test"])
     row_groups: int = 0  # above 0: no labels, and only this many row groups are fetched at a time
 
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user says of their images. The readers guess the rest."""
-
-    path_column: str | None = None
-    label_columns: tuple[str, ...] = ()
-    group_column: str | None = None
-    split: str = "train"
-    exclude: tuple[str, ...] = ()
-    task: str = "auto"
-
-    def __post_init__(self) -> None:
-        if self.task not in TASKS:
-            raise unknown_name("task", str(self.task), TASKS)
-
-    @classmethod
-    def of(cls, spec: DataSpec) -> Self:
+    @property
+    def reading(self) -> ReadOptions:
+        """For a user's own images."""
+        options = ReadOptions(**self.only(ReadOptions))
         # The mirrors' default is no choice of the user's, and a column of that name is found anyway.
-        labels = as_texts(None if spec.label_column == DataSpec.label_column else spec.label_column)
-        return cls(spec.path_column, labels, spec.group_column, spec.split, as_texts(spec.exclude), spec.task)
-
-
-def as_texts(given: Any) -> tuple[str, ...]:
-    """An option that takes nothing, one value or several."""
-    if given is None:
-        return ()
-    return (
-        tuple(map(str, given))
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else (str(given),)
-    )
+        return replace(options, label_column=None) if self.label_column == DataSpec.label_column else options
 
 
 def chosen_splits(split: str, train: Sequence[str], test: Sequence[str] = ("test",)) -> list[str]:

@@ -1,11 +1,10 @@
 """What was understood of a set of images, for the user to check before any model loads."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from rest_repro._records import Task
-from rest_repro.inputs._image_set import Annotations, ImageSet, counted, some
+from rest_repro._options import Task
+from rest_repro.inputs._image_set import ImageSet, counted, some
 
 _NAMED_CLASSES = 8
 
@@ -23,26 +22,6 @@ class DataSummary:
     unlabelled: int
     label_columns: list[str]
     range: tuple[float, float] | None  # of the numbers to regress on
-
-    @classmethod
-    def of(
-        cls, name: str, description: Mapping[str, Any], annotations: Annotations, notes: Sequence[str]
-    ) -> Self:
-        """The description speaks of the whole set. `annotations` fill in what an older one lacks."""
-        facts = description if "task" in description else {**annotations.counts(), **description}
-        return cls(
-            task=facts["task"],
-            images=facts["images"],
-            test_images=facts.get("test_images"),
-            classes=facts["sizes"],
-            groups=facts["groups"],
-            notes=list(notes),
-            name=name,
-            split=facts.get("split", "all"),
-            unlabelled=facts["images"] - description.get("labelled", facts["images"]),
-            label_columns=facts.get("label_columns", []),
-            range=facts["range"] and tuple(facts["range"]),
-        )
 
     def as_json(self) -> dict[str, Any]:
         """The `data` of `--json`."""
@@ -76,4 +55,20 @@ class DataSummary:
 
 
 def summarise(images: ImageSet) -> DataSummary:
-    return DataSummary.of(images.name, images.description, images.annotations, images.notes)
+    """Of a sample, this speaks of the whole set that it came from."""
+    description = images.description
+    # That of embeddings in format version 1 has no counts.
+    facts = description if "task" in description else {**images.annotations.counts(), **description}
+    return DataSummary(
+        task=facts["task"],
+        images=facts["images"],
+        test_images=facts.get("test_images"),
+        classes=facts["sizes"],
+        groups=facts["groups"],
+        notes=list(images.notes),
+        name=images.name,
+        split=facts.get("split", "all"),
+        unlabelled=facts["images"] - description.get("labelled", facts["images"]),
+        label_columns=facts.get("label_columns", []),
+        range=facts["range"] and tuple(facts["range"]),
+    )

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
+from rest_repro._options import ReadOptions
 from rest_repro._spreadsheet import Row, read_rows
 from rest_repro.inputs._cells import plain
 from rest_repro.inputs._columns import LABEL_HEADINGS, PATH_HEADINGS, UNHEADED, find_column, headed
 from rest_repro.inputs._decode import IMAGE_EXTENSIONS
 from rest_repro.inputs._file_names import PATH_COLUMNS, home_of
 from rest_repro.inputs._image_set import counted, some
-from rest_repro.inputs._spec import Hints
 from rest_repro.inputs._walk import is_image_name, walk, without_extension
 
 BOXES = "Boxes and outlines, as in COCO, YOLO and VOC files, are not used as labels."
@@ -39,24 +39,24 @@ class Table:
         return [cell.replace("\\", "/").removeprefix("./") for cell in self.columns[self.path_column]]
 
 
-def read_table(path: Path, hints: Hints) -> Table:
+def read_table(path: Path, options: ReadOptions) -> Table:
     try:
         rows, encoding = read_rows(path)
-        if _is_spaced(rows[:_HEAD], hints):
+        if _is_spaced(rows[:_HEAD], options):
             rows = _split_at_spaces(read_rows(path, delimiter="\t")[0])
-        return replace(table_of(rows, path, hints), encoding=encoding)
+        return replace(table_of(rows, path, options), encoding=encoding)
     except InputError as error:
         if path.suffix.lower() in (".json", ".xml", ".yaml"):
             raise InputError(f"{error} {BOXES} Give the folder of images.") from None
         raise
 
 
-def table_of(rows: list[Row], path: Path, hints: Hints) -> Table:
+def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
     """`path` is where the table lies, or would lie."""
     rows = [row for row in rows if not row[1][0].startswith("# ")]
     head = [cells for _, cells in rows[:_HEAD]]
     # Competitions list bare identifiers. A heading shows those, or else the images beside the table do.
-    named = [place for place, cells in enumerate(head) if headed(cells, _path_headings(hints))]
+    named = [place for place, cells in enumerate(head) if headed(cells, _path_headings(options))]
     endings = any(is_image_name(cell) for cells in head for cell in cells)
     is_file = is_image_name if endings or named else _stems_beside(path)
     found = [
@@ -75,15 +75,15 @@ def table_of(rows: list[Row], path: Path, hints: Hints) -> Table:
 
     voted = [headings[column] for column, _ in votes.most_common()]
     path_column = next(iter(headed(voted or headings, PATH_HEADINGS) or voted), None)
-    if hints.path_column is not None:
-        path_column = find_column(headings, hints.path_column, "--path-column")
+    if options.path_column is not None:
+        path_column = find_column(headings, options.path_column, "--path-column")
     column = headings.index(path_column) if path_column else len(headings)
     is_file = is_image_name if endings and column in votes else bool
     kept = {line: cells for line, cells in rows if column < len(cells) and is_file(cells[column])}
     if not kept or path_column is None:
         raise InputError(f"{path.name} lists no image files. If a column names them, pass --path-column.")
     wide = [line for line, cells in kept.items() if any(cells[len(given) :])]
-    if wide and headed(given[-1:], LABEL_HEADINGS) and not hints.label_columns:
+    if wide and headed(given[-1:], LABEL_HEADINGS) and not options.label_columns:
         last = len(given)
         raise InputError(
             f"In line {wide[0]}, the label holds the separator without quotes around it. "
@@ -99,17 +99,17 @@ def table_of(rows: list[Row], path: Path, hints: Hints) -> Table:
         notes.append(
             f"Passed over {counted(len(others), 'row')} without an image file (line {some(others)})."
         )
-    if endings and len(votes) > 1 and hints.path_column is None:
+    if endings and len(votes) > 1 and options.path_column is None:
         notes.append(f"Took the images from '{path_column}'. --path-column names another column.")
-    for given_column in (*hints.label_columns, hints.group_column):
+    for given_column in (*options.label_columns, options.group_column):
         if given_column in PATH_COLUMNS and not headed(columns, [given_column]):
             files = (cell.replace("\\", "/") for cell in columns[path_column])
             columns[given_column] = list(map(PATH_COLUMNS[given_column], files))
     return Table(columns, path_column, notes)
 
 
-def _path_headings(hints: Hints) -> Sequence[str]:
-    given = plain(hints.path_column or "")
+def _path_headings(options: ReadOptions) -> Sequence[str]:
+    given = plain(options.path_column or "")
     return (*PATH_HEADINGS, given) if given and not given.isdecimal() else PATH_HEADINGS
 
 
@@ -127,10 +127,10 @@ def _unique(given: Sequence[str], width: int) -> list[str]:
     return list(headings)
 
 
-def _is_spaced(head: Sequence[Row], hints: Hints) -> bool:
+def _is_spaced(head: Sequence[Row], options: ReadOptions) -> bool:
     """Whether the other separators leave neither a file nor its heading in a cell of its own."""
     cells = [cell for _, row in head for cell in row if len(row) > 1 or not re.match(r"\d+\s", cell)]
-    if any(map(is_image_name, cells)) or headed(cells, _path_headings(hints)):
+    if any(map(is_image_name, cells)) or headed(cells, _path_headings(options)):
         return False
     return any(map(_SPACED.fullmatch, cells)) or all(len(row) == 1 for _, row in head)
 

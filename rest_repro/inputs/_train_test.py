@@ -11,7 +11,7 @@ _HELD_OUT = 0.2
 
 
 def need_labels(images: ImageSet) -> ImageSet:
-    if images.annotations.task == "none" or images.class_count == 1:
+    if not images.annotations.can_be_learnt:
         has = "only one class" if images.class_count else "no labels"
         raise InputError(
             f"{images.name} has {has}, so there is nothing to learn. Give class folders or a table of labels."

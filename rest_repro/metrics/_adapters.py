@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
-from rest_repro._records import Evidence, Metric, Need, Parts, Settings, Task
+from rest_repro._options import Task
+from rest_repro._records import Evidence, Metric, Need, Parts, Settings
 from rest_repro.metrics._hub import part
 from rest_repro.metrics._linalg import Floats
 

@@ -36,8 +36,8 @@ def estimate(
     curve = [*_smaller_samples(data, measure), (len(outputs), value)]
     return {
         "value": value,
-        "deviation": _SHARED_TRAINING * measure.weighted(outputs, data.labels, weightings).std(),
-        "units": _effective_units(data, balanced=measure is BALANCED_ACCURACY),
+        "standard_error": _SHARED_TRAINING * measure.weighted(outputs, data.labels, weightings).std(),
+        "effective_size": _effective_units(data, balanced=measure is BALANCED_ACCURACY),
         "curve": np.array(curve),
         "by_target": _by_target(outputs, data),
     }

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._files import digest_of
-from rest_repro._records import Evidence, Features, Metric, Need, Parts, Settings, Task
+from rest_repro._options import Task
+from rest_repro._records import Evidence, Features, Metric, Need, Parts, Settings
 from rest_repro.metrics._adapters import ARRAYS, arrays_of, read_only, scores_of
 from rest_repro.metrics._checks import as_array
 from rest_repro.metrics._linalg import Floats

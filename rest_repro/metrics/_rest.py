@@ -87,7 +87,7 @@ def standardised_components(components: Components, shift: str = "absolute") -> 
 
 def measure_rest(evidence: Evidence, settings: Settings) -> Parts:
     """One model's row of components."""
-    if evidence.card is None:
+    if evidence.card.penultimate is None:
         raise InputError("ReST needs a model's weights, which features alone do not hold.")
     parts = dict.fromkeys(REST_COLUMNS, math.nan)
     for name, layer in zip(LAYERS, (evidence.card.penultimate, evidence.card.classifier), strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rest_repro._errors import InputError, unknown_name
-from rest_repro._records import Task
+from rest_repro._options import Task
 from rest_repro.metrics._checks import as_array, check_labelled, check_matrix, label_numbers, rows_are_copies
 from rest_repro.metrics._linalg import Floats
 

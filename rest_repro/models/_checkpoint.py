@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from rest_repro._errors import InputError
-from rest_repro._records import HEADLESS_NOTE
 from rest_repro.models._built import Head
 from rest_repro.models._spec import NO_CLASSIFIER, ModelSpec
 
@@ -54,8 +53,6 @@ def fit(
     trained = wanted and weight in state and state[weight].ndim > 1
     if not trained:
         model = architecture.without_head(state)
-        if spec.classifier_layer != NO_CLASSIFIER:
-            notes.append(HEADLESS_NOTE)
     elif len(state[weight]) != len(expected[weight]):
         model = architecture.with_classes(len(state[weight]))
     if trained and f"{heads[0]}.bias" not in state:

@@ -11,7 +11,6 @@ from torch.nn.parallel import DataParallel, DistributedDataParallel
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
-from rest_repro._records import HEADLESS_NOTE
 from rest_repro.models._built import Built, Head, Inputs, brief
 from rest_repro.models._spec import ModelSpec
 
@@ -58,7 +57,7 @@ def build(spec: ModelSpec, module: nn.Module) -> Built:
     # The user may have put in a head, or taken it out, since timm built the model.
     heads = _timm.head_layers(model)
     if not heads:
-        return Built(model, inputs, Head.ABSENT, (HEADLESS_NOTE,))
+        return Built(model, inputs, Head.ABSENT, ())
     if len(heads[0].weight) == _timm.config_of(model).get("num_classes"):
         return Built(model, inputs, *_timm.head_of(model))
     advice = f"Its head is not the pretrained one. If it is untrained, {spec.how_to_set(classifier='none')}."

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rest_repro._errors import unknown_name
-from rest_repro._records import PREPROCESS, Geometry, ModelCard
+from rest_repro._options import PREPROCESS
+from rest_repro._records import Geometry, ModelCard
 from rest_repro.models._spec import ModelSpec, Triple, Weights
 
 if TYPE_CHECKING:

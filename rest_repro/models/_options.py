@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rest_repro._errors import InputError, unknown_name
+from rest_repro._options import LARGEST_SIZE
 from rest_repro.models._spec import NO_CLASSIFIER, SUFFIX_KEYS, Triple
 
-LARGEST_SIZE = 4096
 SUFFIX = re.compile(r"(.*)#(\w+=[^,#]*(?:,\s*\w+=[^,#]*)*)", re.DOTALL)
 
 

@@ -11,7 +11,7 @@ import timm
 from torch import nn
 
 from rest_repro._errors import InputError
-from rest_repro._records import HEADLESS_NOTE, Geometry
+from rest_repro._records import Geometry
 from rest_repro.models._built import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -77,7 +77,7 @@ def head_of(model: nn.Module) -> tuple[Head, tuple[str, ...]]:
     name = f"{config.get('architecture')}.{config.get('tag')}"
     classes = getattr(model, "num_classes", None)
     if classes == 0:
-        return Head.ABSENT, (HEADLESS_NOTE,)
+        return Head.ABSENT, ()
     if IMAGE_TEXT.search(name) and not FINE_TUNED.search(name) and classes == config.get("num_classes"):
         return Head.IGNORED, (PROJECTION_NOTE,)
     return Head.TRAINED, ()

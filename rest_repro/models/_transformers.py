@@ -11,7 +11,7 @@ import transformers
 from torch import Tensor, nn
 
 from rest_repro._errors import InputError
-from rest_repro._records import HEADLESS_NOTE, Geometry
+from rest_repro._records import Geometry
 from rest_repro.models._built import Built, Head, Inputs, brief
 from rest_repro.models._checkpoint import State, find_prefix, refuse_misfit, under
 from rest_repro.models._processor import processor_inputs
@@ -80,7 +80,7 @@ def describe(model: Any, inputs: Inputs | None = None, *, any_size: bool = False
     run = Forward(class_token, inputs.blue_first, any_size)
     if CLASSIFICATION in type(model).__name__ and model.config.num_labels:
         return Built(model, inputs, Head.TRAINED, (), run)
-    return Built(model, inputs, Head.ABSENT, (HEADLESS_NOTE,), run)
+    return Built(model, inputs, Head.ABSENT, (), run)
 
 
 @contextmanager

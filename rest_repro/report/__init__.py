@@ -4,4 +4,5 @@ from rest_repro.report._html import ranking_fragment
 from rest_repro.report._json import ranking_as_dict
 from rest_repro.report._standings import standings
 from rest_repro.report._terminal import describe_lines, describe_ranking, describe_results
+from rest_repro.report._verdict import verdict_record
 from rest_repro.report._write import FIGURES, TABLES, publish, write_report

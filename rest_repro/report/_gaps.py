@@ -1,6 +1,5 @@
 """What was not measured and how to supply it, with one line for each cause."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -13,20 +12,13 @@ _MOST_APART = 3  # models that failed alike
 def gap_lines(manifest: Manifest) -> list[str]:
     by_cause: dict[str, list[Gap]] = defaultdict(list)
     for gap in manifest.not_measured:
-        by_cause[_cause(gap)].append(gap)
+        by_cause[gap.cause or gap.reason].append(gap)
     return [line for gaps in by_cause.values() for line in _lines(gaps, manifest)]
 
 
-def _cause(gap: Gap) -> str:
-    """A model's reason names the model and its own remedy, so only its opening words tell the cause."""
-    if not gap.what.startswith("model "):
-        return gap.reason
-    return re.split(r"\.\s| \(", gap.reason.replace(gap.what.removeprefix("model "), ""))[0]
-
-
 def _lines(gaps: list[Gap], manifest: Manifest) -> Iterator[str]:
-    names = list(dict.fromkeys(gap.what.removeprefix("model ") for gap in gaps))
-    if gaps[0].what.startswith("model ") and len(names) > _MOST_APART:
+    names = list(dict.fromkeys(gap.model for gap in gaps if gap.model))
+    if len(names) > _MOST_APART:
         yield f"{len(names):,} models ({some(names)}){_where(gaps, manifest)}. The first: {gaps[0].reason}"
         return
     for reason in dict.fromkeys(gap.reason for gap in gaps):

@@ -14,7 +14,7 @@ from rest_repro.report._gaps import gap_lines
 from rest_repro.report._search import dropped_lines
 from rest_repro.report._standings import readable, standings
 from rest_repro.report._trained import trained_table
-from rest_repro.results import Manifest, Results, Verdict, manifest_of
+from rest_repro.results import Manifest, Results, VerdictRecord
 
 _ROLES = {
     "target": "ReST, your images",
@@ -37,8 +37,8 @@ class _Plot:
     line: list[tuple[float, float]]  # through the points that no cheaper one beats
 
 
-def ranking_page(results: Results, verdict: Verdict) -> str:
-    manifest = manifest_of(results)
+def ranking_page(results: Results, verdict: VerdictRecord) -> str:
+    manifest = results.record
     (hub,) = manifest.hubs
     table = standings(results, verdict)
     text = readable(table, manifest, hub, verdict)
@@ -68,9 +68,9 @@ def ranking_page(results: Results, verdict: Verdict) -> str:
     )
 
 
-def ranking_fragment(results: Results, verdict: Verdict) -> str:
+def ranking_fragment(results: Results, verdict: VerdictRecord) -> str:
     """The table, the verdict and the notes, for a notebook."""
-    manifest = manifest_of(results)
+    manifest = results.record
     (hub,) = manifest.hubs
     return _template("summary").render(
         manifest=manifest,
@@ -120,7 +120,7 @@ def _raw(stable_rank: float) -> str:
 
 
 def _plots(
-    table: pd.DataFrame, text: pd.DataFrame, manifest: Manifest, verdict: Verdict
+    table: pd.DataFrame, text: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord
 ) -> tuple[list[_Plot], _Plot | None]:
     """The estimate, or else the lead score, against each cost; and the recommended model's learning curve."""
     (models,), estimates, names = manifest.models.values(), verdict.estimates, table["model"]

@@ -8,11 +8,11 @@ import pandas as pd
 from rest_repro.report._gaps import gap_lines
 from rest_repro.report._search import dropped
 from rest_repro.report._standings import standings
-from rest_repro.results import Results, Verdict, manifest_of
+from rest_repro.results import Results, VerdictRecord
 
 
-def ranking_as_dict(results: Results, verdict: Verdict) -> dict[str, Any]:
-    manifest = manifest_of(results)
+def ranking_as_dict(results: Results, verdict: VerdictRecord) -> dict[str, Any]:
+    manifest = results.record
     (records,) = manifest.models.values()
     seen = {sample.role: sample.images for sample in manifest.samples}
     models = []

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
-from rest_repro._records import DEFAULT_METRICS, MEASURED
+from rest_repro._options import DEFAULT_METRICS
+from rest_repro._records import MEASURED
 from rest_repro._ties import places
-from rest_repro.results import Manifest, Results, Verdict, manifest_of
+from rest_repro.results import Manifest, Results, VerdictRecord
 
 _ESTIMATE_COLUMNS = {"estimate": "value", "estimate_low": "low", "estimate_high": "high"}
 
@@ -18,9 +19,9 @@ def score_table(scores: pd.DataFrame, lead: str) -> pd.DataFrame:
     return pd.concat([ranks.rename("rank"), table.index.to_series(), table], axis=1).reset_index(drop=True)
 
 
-def standings(results: Results, verdict: Verdict) -> pd.DataFrame:
+def standings(results: Results, verdict: VerdictRecord) -> pd.DataFrame:
     """One ranking's table: the scores, how often each model came first, its cost and estimate."""
-    (models,) = manifest_of(results).models.values()
+    (models,) = results.record.models.values()
     table = score_table(results.scores[results.scores["origin"] == MEASURED], verdict.metric)
     timings = results.timings
     extraction = timings[(timings["stage"] == "extraction") & (timings["images"] > 0)].groupby("model")
@@ -45,7 +46,12 @@ def standings(results: Results, verdict: Verdict) -> pd.DataFrame:
 
 
 def readable(
-    table: pd.DataFrame, manifest: Manifest, hub: str, verdict: Verdict | None = None, *, verbose: bool = True
+    table: pd.DataFrame,
+    manifest: Manifest,
+    hub: str,
+    verdict: VerdictRecord | None = None,
+    *,
+    verbose: bool = True,
 ) -> pd.DataFrame:
     """A table of `score_table` or `standings` as text, with labels for names. Empty columns are left out."""
     tied = table["rank"].duplicated(keep=False)

@@ -11,14 +11,14 @@ from rest_repro.report._gaps import gap_lines
 from rest_repro.report._search import dropped_lines
 from rest_repro.report._standings import readable, score_table, standings
 from rest_repro.report._trained import trained_table
-from rest_repro.results import Manifest, Results, Verdict, manifest_of
+from rest_repro.results import Manifest, Results, VerdictRecord
 
 _MOST_NAMED = 10
 
 
 def describe_results(results: Results, tables: str = "", folder: Path | None = None) -> str:
     """All that a run says when it ends. `tables` are those that were written to `folder`."""
-    manifest = manifest_of(results)
+    manifest = results.record
     measured = results.scores[results.scores["origin"] == MEASURED]
     if manifest.verdict:
         rankings: Iterable[str] = _ranking(results, manifest.verdict, verbose=True)
@@ -40,16 +40,18 @@ def describe_results(results: Results, tables: str = "", folder: Path | None = N
     return "\n\n".join(filter(None, sections)) or "These results hold no measured ranking."
 
 
-def describe_ranking(results: Results, verdict: Verdict, *, verbose: bool, told: Collection[str] = ()) -> str:
-    """One ranking, after the reading of its images. The lines in `told` are on the screen already."""
-    manifest = manifest_of(results)
-    reading = [line for line in (manifest.reading.lines() if manifest.reading else ()) if line not in told]
+def describe_ranking(
+    results: Results, verdict: VerdictRecord, *, verbose: bool, shown: Collection[str] = ()
+) -> str:
+    """One ranking, after the reading of its images. The lines in `shown` are on the screen already."""
+    manifest = results.record
+    reading = [line for line in (manifest.reading.lines() if manifest.reading else ()) if line not in shown]
     notes = manifest.notes if verbose else [note for note in manifest.notes if note not in verdict.asides]
     sections = [
         describe_lines(reading),
         *_ranking(results, verdict, verbose=verbose),
         _agreement(results, manifest),
-        _notes(manifest, [note for note in notes if note not in (*reading, *told)]),
+        _notes(manifest, [note for note in notes if note not in (*reading, *shown)]),
         _gaps(manifest),
     ]
     return "\n\n".join(filter(None, sections))
@@ -59,8 +61,8 @@ def describe_lines(lines: Iterable[str]) -> str:
     return "\n".join(map(wrapped, lines))
 
 
-def _ranking(results: Results, verdict: Verdict, *, verbose: bool) -> list[str]:
-    manifest = manifest_of(results)
+def _ranking(results: Results, verdict: VerdictRecord, *, verbose: bool) -> list[str]:
+    manifest = results.record
     (hub,), table = manifest.hubs, standings(results, verdict)
     lead = manifest.metrics[verdict.metric].label
     models = (

@@ -18,7 +18,7 @@ from rest_repro.report._report import Report
 from rest_repro.report._runtime_table import runtime_table
 from rest_repro.report._scatter_figure import score_accuracy
 from rest_repro.report._weight_figures import weight_curves, weight_grid
-from rest_repro.results import TO_LABEL, Results, manifest_of, result_folder, write_csv
+from rest_repro.results import TO_LABEL, Results, result_folder, write_csv
 
 TABLES = {
     "agreement": _agreement_tables.agreement_table,
@@ -100,7 +100,7 @@ def _why_no_figure(report: Report) -> str:
 
 def publish(results: Results, folder: Path) -> str:
     """Returns the tables as text for the terminal."""
-    manifest = manifest_of(results)
+    manifest = results.record
     with result_folder(results, folder) as staging:
         if manifest.verdict:
             page = ranking_page(results, manifest.verdict)

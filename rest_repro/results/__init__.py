@@ -1,6 +1,6 @@
 """What a run leaves behind: five tables and a typed manifest, and the folder that holds them."""
 
-from rest_repro.results._folder import RESULT_FOLDER, Results, manifest_of, read_results, result_folder
+from rest_repro.results._folder import RESULT_FOLDER, read_results, result_folder
 from rest_repro.results._manifest import (
     TO_LABEL,
     Candidate,
@@ -11,10 +11,10 @@ from rest_repro.results._manifest import (
     HubRecord,
     Manifest,
     MetricRecord,
-    ModelRecord,
     SampleRecord,
     Search,
     Trained,
-    Verdict,
+    VerdictRecord,
 )
+from rest_repro.results._results import Results
 from rest_repro.results._tables import TABLE_COLUMNS, make_table, read_table, unguard, write_csv

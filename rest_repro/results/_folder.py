@@ -1,38 +1,16 @@
-"""A run's results, in memory and as a folder."""
+"""A run's results as a folder."""
 
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import msgspec
-import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._folders import MANIFEST, FolderKind, files_under, without_home
 from rest_repro.results._manifest import FORMAT_VERSION, TO_LABEL, Manifest
+from rest_repro.results._results import Results
 from rest_repro.results._tables import TABLE_COLUMNS, read_table, write_csv
-
-
-@dataclass(frozen=True)
-class Results:
-    """The tables of a run, and its manifest as the dictionary that `manifest.json` holds."""
-
-    scores: pd.DataFrame
-    components: pd.DataFrame
-    agreement: pd.DataFrame
-    ground_truth: pd.DataFrame
-    timings: pd.DataFrame
-    manifest: dict[str, Any]
-
-
-def manifest_of(results: Results) -> Manifest:
-    """A checked, typed copy of `results.manifest`. The package reads the manifest only through this."""
-    return msgspec.convert(results.manifest, Manifest)
-
 
 RESULT_FOLDER = FolderKind("result folder", marker="hubs", version=FORMAT_VERSION)
 
@@ -40,19 +18,20 @@ RESULT_FOLDER = FolderKind("result folder", marker="hubs", version=FORMAT_VERSIO
 def read_results(folder: str | os.PathLike[str]) -> Results:
     """Open a result folder. Each CSV becomes the DataFrame of its name, and `.manifest` is a dictionary."""
     path = Path(folder).expanduser()
-    manifest, _ = RESULT_FOLDER.read(path, Manifest)
     tables = {}
-    for name in TABLE_COLUMNS:
-        try:
-            tables[name] = read_table(name, path / f"{name}.csv")
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {path / name}.csv: {error}") from error
+    with RESULT_FOLDER.reading(path):
+        manifest, _ = RESULT_FOLDER.read(path, Manifest)
+        for name in TABLE_COLUMNS:
+            try:
+                tables[name] = read_table(name, path / f"{name}.csv")
+            except (OSError, ValueError) as error:
+                raise InputError(f"Cannot read {path / name}.csv: {error}") from error
     return Results(**tables, manifest=manifest)
 
 
 @contextmanager
 def result_folder(results: Results, folder: Path) -> Iterator[Path]:
-    """Write `results` beside `folder`, let the caller add files, then swap the whole into place."""
+    """Stage `results` and let the caller add files. Together they then replace ours in `folder`."""
     with RESULT_FOLDER.replacing(folder) as staging:
         for name in TABLE_COLUMNS:
             write_csv(getattr(results, name), staging / f"{name}.csv")

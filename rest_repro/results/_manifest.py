@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from rest_repro._records import LayerRank, Preprocessing
+from rest_repro._records import ModelCard
 from rest_repro.inputs import DataSummary
 
 FORMAT_VERSION = 1
@@ -43,19 +43,6 @@ class MetricRecord:
 
 
 @dataclass
-class ModelRecord:
-    """A measured model. Features that a user brings as arrays have no weights to describe."""
-
-    sha256: str | None = None
-    parameters: int | None = None
-    penultimate: LayerRank | None = None
-    classifier: LayerRank | None = None
-    notes: tuple[str, ...] = ()
-    preprocessing: Preprocessing | None = None
-    latency_ms: float | None = None  # for one image at a time
-
-
-@dataclass
 class SampleRecord:
     hub: str
     target: str
@@ -74,6 +61,8 @@ class Gap:
     target: str
     what: str
     reason: str
+    model: str | None = None  # where a model was left out
+    cause: str = ""  # shared by models that were left out for the same kind of reason
 
 
 @dataclass
@@ -91,7 +80,7 @@ class Estimate(_InMeasure):
     value: float
     low: float  # of the 95% interval
     high: float
-    baseline: float  # of guessing
+    baseline: float  # the chance level
     curve: list[tuple[int, float]]  # the value by the number of labelled images
     weakest: dict[str, float]  # the classes of least recall, or the tags of least average precision
 
@@ -127,7 +116,7 @@ class Trained(_InMeasure):
 
 
 @dataclass
-class Verdict:
+class VerdictRecord:
     """How far one ranking can be trusted."""
 
     metric: str  # the one that orders the ranking
@@ -162,7 +151,7 @@ class Search:
     candidates: int
     rounds: list[int]  # the images that each was to have
     entrants: list[Entrant]  # those that came furthest first
-    luck: float  # how far the finalists' estimates were lowered, in their standard deviations
+    luck: float  # the selection bias taken off the finalists' estimates, in standard errors
     stopped: bool = False  # by the user
     to_label: list[str] = field(default_factory=list)  # the paths of varied images, where none has a label
 
@@ -179,7 +168,7 @@ class Manifest:
     targets: list[str] = field(default_factory=list)
     metrics: dict[str, MetricRecord] = field(default_factory=dict)
     variants: list[str] = field(default_factory=list)
-    models: dict[str, dict[str, ModelRecord]] = field(default_factory=dict)  # by hub and model
+    models: dict[str, dict[str, ModelCard]] = field(default_factory=dict)  # by hub and model
     # The free baselines' scores, by hub, baseline and model; the fixed ranking's by target before model.
     baselines: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     data: dict[str, dict[str, Any]] = field(default_factory=dict)  # each image set's route, split and size
@@ -192,17 +181,17 @@ class Manifest:
     overrides: list[str] | None = None  # Hydra's command line
     jobs: list[dict[str, Any]] | None = None  # of a sweep: what each job was given, and where it differs
     ground_truth: dict[str, Any] | None = None  # the protocol and its cells, where the run trained its own
-    verdict: Verdict | None = None  # where the run holds just one ranking
+    verdict: VerdictRecord | None = None  # where the run holds just one ranking
     reading: DataSummary | None = None  # what was understood of that ranking's images
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
     previews: dict[str, list[str]] | None = None  # a few of those images for each class: JPEG files in base64
     search: Search | None = None  # that led to that ranking
     trained: Trained | None = None  # after that ranking
-    verdicts: list[Verdict] | None = None  # where it holds several
+    verdicts: list[VerdictRecord] | None = None  # where it holds several
     files: list[str] | None = None  # all that this program wrote into the folder
 
     @property
-    def every_verdict(self) -> list[Verdict]:
+    def every_verdict(self) -> list[VerdictRecord]:
         return [self.verdict] if self.verdict else self.verdicts or []
 
     def to_dict(self) -> dict[str, Any]:

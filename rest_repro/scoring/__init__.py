@@ -1,6 +1,6 @@
-"""From embeddings to scores and a verdict: measure each model alone, then compare across the hub."""
+"""The score and judge stages: measure each model alone, compare across the hub, and reach a verdict."""
 
-from rest_repro.scoring._compare import shown_to_be_behind
-from rest_repro.scoring._needs import roles_of, why_not
-from rest_repro.scoring._score import RIDGE, HubScores, measure_hub, score_hub
-from rest_repro.scoring._verdict import judge
+from rest_repro.scoring._compare import significantly_worse
+from rest_repro.scoring._judge import Outcome, Verdict, judge
+from rest_repro.scoring._needs import check_hub_size, refusals_of, roles_for, roles_of, why_not
+from rest_repro.scoring._score import RIDGE, Scores, measure, score

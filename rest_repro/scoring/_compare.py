@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from rest_repro._records import Parts
 from rest_repro._ties import places
 from rest_repro.metrics import Measure, measure_for
-from rest_repro.results import Estimate
-from rest_repro.scoring._score import HubScores
+from rest_repro.results import Estimate, Search
+from rest_repro.scoring._score import Scores
 
 _LEVEL = 0.05
 # An image's loss also enters those of its neighbours, which are predicted from it.
@@ -21,47 +21,44 @@ _WEAKEST = 5
 class Comparison:
     estimates: dict[str, Estimate]
     contenders: list[str]  # the model of least loss, then those that cannot be told from it
-    learners: list[str]  # those that are shown to beat guessing
+    choices: list[str]  # the contenders that are significantly above the chance level
 
 
-def compare(hub: HubScores) -> Comparison | None:
+def compare(scores: Scores, search: Search | None) -> Comparison | None:
     """None where the labels give no estimate."""
-    samples, labels = hub.samples, hub.samples.labels
-    if labels is None or not hub.estimates:
+    samples, labels = scores.samples, scores.samples.labels
+    if labels is None or not scores.estimates:
         return None
-    measure, names = measure_for(labels, samples.annotations.task), list(hub.estimates)
+    measure, names = measure_for(labels, samples.annotations.task), list(scores.estimates)
     baseline = measure.guessing(labels)
-    luck, tried = (hub.search.luck, len(hub.search.entrants)) if hub.search else (0.0, len(names))
+    bias, tried = (search.luck, len(search.entrants)) if search else (0.0, len(names))
     estimates = {
-        name: _estimate(hub, parts, measure, baseline, luck) for name, parts in hub.estimates.items()
+        name: _estimate(scores, parts, measure, baseline, bias) for name, parts in scores.estimates.items()
     }
-    # The best of many models has had many chances to be lucky.
-    lows = {name: interval(hub.estimates[name], measure, _LEVEL / tried)[0] for name in names}
-    losses = np.array([hub.losses[name] for name in names])
+    # Bonferroni's correction, since any of the models tried might pass by chance.
+    lows = {name: interval(scores.estimates[name], measure, _LEVEL / tried)[0] for name in names}
+    losses = np.array([scores.losses[name] for name in names])
     order = np.argsort(places(-losses.mean(axis=1)), kind="stable")
-    behind = shown_to_be_behind(losses, order[0], samples.units.numbers, tried)
+    behind = significantly_worse(losses, order[0], samples.groups.numbers, tried)
     # A model whose estimate is no lower is never called worse.
     behind &= (rank := places([estimates[name].value for name in names])) > rank[order[0]]
-    return Comparison(
-        estimates,
-        contenders=[names[index] for index in order if not behind[index]],
-        learners=[name for name in names if lows[name] > baseline],
-    )
+    contenders = [names[index] for index in order if not behind[index]]
+    return Comparison(estimates, contenders, [name for name in contenders if lows[name] > baseline])
 
 
-def shown_to_be_behind(
-    losses: NDArray[np.float64], first: int, units: NDArray[np.intp], tried: int
+def significantly_worse(
+    losses: NDArray[np.float64], first: int, groups: NDArray[np.intp], tried: int
 ) -> NDArray[np.bool_]:
-    """For losses (models, images): whose are above `first`'s, by a paired t-test over the units.
+    """For losses (models, images): whose are above `first`'s, by a paired t-test over the groups.
 
     `first` was picked among `tried` models.
     """
     from scipy.special import stdtrit
 
-    gaps, count = losses - losses[first], units.max() + 1
+    gaps, count = losses - losses[first], groups.max() + 1
     mean = gaps.mean(axis=1)
-    sums = np.array([np.bincount(units, row) for row in gaps - mean[:, None]])
-    error = np.sqrt(_SHARED_VARIANCE * np.square(sums).sum(axis=1) * count / (count - 1)) / len(units)
+    sums = np.array([np.bincount(groups, row) for row in gaps - mean[:, None]])
+    error = np.sqrt(_SHARED_VARIANCE * np.square(sums).sum(axis=1) * count / (count - 1)) / len(groups)
     # Two-sided, since the first was picked by these same losses; and Bonferroni's rule for its rivals.
     return mean > error * stdtrit(count - 1, 1 - _LEVEL / 2 / max(1, tried - 1))
 
@@ -70,24 +67,24 @@ def interval(parts: Parts, measure: Measure, level: float = _LEVEL) -> tuple[flo
     """Wilson's for a percentage, so that no error on a few images is not taken for certainty."""
     from scipy.special import stdtrit
 
-    value, deviation, count = parts["value"], parts["deviation"], parts["units"]
+    value, error, count = parts["value"], parts["standard_error"], parts["effective_size"]
     t = float(stdtrit(max(count - 1, 1), 1 - level / 2))
     if not measure.percent:
-        return value - t * deviation, min(1.0, value + t * deviation)
+        return value - t * error, min(1.0, value + t * error)
     share = min(value / 100, 1)
-    if 0 < share < 1 and deviation > 1e-9:
-        count = min(count, share * (1 - share) / (deviation / 100) ** 2)
+    if 0 < share < 1 and error > 1e-9:
+        count = min(count, share * (1 - share) / (error / 100) ** 2)
     centre, scale = share + t**2 / (2 * count), 100 / (1 + t**2 / count)
     half = t * (share * (1 - share) / count + (t / (2 * count)) ** 2) ** 0.5
     return max(0.0, min(value, scale * (centre - half))), min(100.0, max(value, scale * (centre + half)))
 
 
-def _estimate(hub: HubScores, parts: Parts, measure: Measure, baseline: float, luck: float) -> Estimate:
-    labels, names = np.asarray(hub.samples.labels), hub.samples.annotations.target_names
+def _estimate(scores: Scores, parts: Parts, measure: Measure, baseline: float, bias: float) -> Estimate:
+    labels, names = np.asarray(scores.samples.labels), scores.samples.annotations.target_names
     occurring = np.flatnonzero(labels.any(axis=0)) if labels.ndim > 1 else np.unique(labels)
     weakest = np.argsort(parts["by_target"], kind="stable")[:_WEAKEST]
-    flattery = luck * parts["deviation"]
-    parts = {**parts, "value": max(parts["value"] - flattery, 0 if measure.percent else -np.inf)}
+    optimism = bias * parts["standard_error"]
+    parts = {**parts, "value": max(parts["value"] - optimism, 0 if measure.percent else -np.inf)}
     low, high = interval(parts, measure)
     return Estimate(
         measure=measure.name,
@@ -95,6 +92,6 @@ def _estimate(hub: HubScores, parts: Parts, measure: Measure, baseline: float, l
         low=float(low),
         high=float(high),
         baseline=baseline,
-        curve=[(int(images), float(value - flattery)) for images, value in parts["curve"]],
+        curve=[(int(images), float(value - optimism)) for images, value in parts["curve"]],
         weakest={names[occurring[place]]: float(parts["by_target"][place]) for place in weakest},
     )

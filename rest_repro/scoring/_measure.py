@@ -78,7 +78,7 @@ def measure_model(
     evidence = _evidence(model, samples, roles_of(todo, samples.settings))
     evidence = replace(evidence, matrices=cache(model.matrices))
     if any("groups" in metric.needs for metric in todo):
-        evidence = replace(evidence, groups=samples.units.numbers)
+        evidence = replace(evidence, groups=samples.groups.numbers)
     with progress(f"{model.label}: scoring", len(todo), "metric") as bar:
         for metric in todo:
             done[metric.name] = _measure(metric, evidence, *_options(metric, samples, resamples))
@@ -103,7 +103,7 @@ def _options(metric: Metric, samples: Samples, resamples: int) -> tuple[Settings
 def _key(metric: Metric, model: EmbeddedModel, samples: Samples, resamples: int) -> str:
     settings, halves = _options(metric, samples, resamples)
     images = {role: samples.fingerprint(role) for role in roles_of([metric], settings) & set(samples.rows)}
-    groups = samples.units.numbers.tolist() if "groups" in metric.needs else None
+    groups = samples.groups.numbers.tolist() if "groups" in metric.needs else None
     options = settings.seed, settings.logarithm, halves, samples.annotations.task, groups
     return digest_of(_VERSION, metric.name, code_version(metric), model.key, images, options)
 
@@ -118,7 +118,7 @@ def _evidence(model: EmbeddedModel, samples: Samples, roles: Collection[str]) ->
 
 
 def _measure(metric: Metric, evidence: Evidence, settings: Settings, halves: int) -> Measurement:
-    if "logits" in metric.needs and evidence.card and evidence.card.classifier is None:
+    if "logits" in metric.needs and evidence.card.classifier is None:
         return Measurement(refusal="it needs a trained classifier head")
     if "target" not in roles_of([metric], settings):
         evidence = replace(evidence, target=None, source=None)
@@ -147,7 +147,7 @@ def _measure(metric: Metric, evidence: Evidence, settings: Settings, halves: int
 def _half_of(evidence: Evidence, seed: int, repeat: int) -> Evidence:
     """The same rows for every model, and half of each class where there are labels.
 
-    A half drawn without replacement varies around the sample's value about as much as that varies around the
+    A half taken without replacement varies around the sample's value about as much as that varies around the
     truth. The bootstrap would do too, but its repeated rows inflate every metric that fits labels.
     """
     changes: dict = {}

@@ -1,11 +1,13 @@
-"""What a metric needs of the images."""
+"""What a metric needs of the images, and why one cannot run."""
 
 from collections.abc import Iterable
 
+from rest_repro._errors import InputError
 from rest_repro._records import Metric, Settings
+from rest_repro.features import Samples
 from rest_repro.inputs import Annotations
 
-_LABELS = {"classification": "classes", "multilabel": "tags", "regression": "numbers"}
+_TASKS = {"classification": "classification", "multilabel": "multi-label", "regression": "regression"}
 
 
 def roles_of(metrics: Iterable[Metric], settings: Settings) -> set[str]:
@@ -19,6 +21,13 @@ def roles_of(metrics: Iterable[Metric], settings: Settings) -> set[str]:
     return roles
 
 
+def roles_for(
+    metrics: Iterable[Metric], settings: Settings, annotations: Annotations, *, arrays: bool = False
+) -> set[str]:
+    """The same, for those of the metrics that can run on images with these labels."""
+    return roles_of((one for one in metrics if not why_not(one, annotations, arrays=arrays)), settings)
+
+
 def why_not(metric: Metric, annotations: Annotations, *, arrays: bool = False) -> str:
     """Why a metric cannot run, or "" if it can. `arrays` are features that came without their models."""
     if arrays and metric.needs & {"weights", "pair", "logits"}:
@@ -28,6 +37,24 @@ def why_not(metric: Metric, annotations: Annotations, *, arrays: bool = False) -
     if annotations.task == "none":
         return "it needs labels: give class folders, a CSV of paths and labels, or labels= in Python"
     if annotations.task not in metric.tasks:
-        served = " or ".join(_LABELS[task] for task in metric.tasks)
-        return f"it needs {served}, and these labels are {_LABELS[annotations.task]}"
+        served = " or ".join(_TASKS[task] for task in metric.tasks)
+        return f"it is for {served}, and this task is {_TASKS[annotations.task]}"
     return "it needs at least two classes, and the images have one" if annotations.class_count == 1 else ""
+
+
+def refusals_of(metrics: Iterable[Metric], samples: Samples, *, arrays: bool = False) -> dict[str, str]:
+    """By name, the metrics that cannot run on these samples, and why."""
+    refusals = {}
+    for metric in metrics:
+        roles = roles_of([metric], samples.settings)
+        lacking = next((cause for role, cause in samples.unavailable.items() if role in roles), "")
+        if reason := lacking or why_not(metric, samples.annotations, arrays=arrays):
+            refusals[metric.name] = reason
+    return refusals
+
+
+def check_hub_size(models: int, metrics: Iterable[Metric]) -> None:
+    if models < 2 and [metric.name for metric in metrics] == ["rest"]:
+        raise InputError(
+            f"ReST scores models relative to each other, so it needs at least two; got {models}."
+        )

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 
 from rest_repro import catalogue
 from rest_repro._errors import InputError
-from rest_repro.features import EmbeddedModel
+from rest_repro._options import SearchOptions
+from rest_repro.features import EmbeddedModel, Failure
 from rest_repro.models import ModelSpec, parse_models
+
+_CATALOGUE_BUDGET = "10m"
 
 
 @dataclass(frozen=True)
@@ -16,13 +19,33 @@ class Limits:
     parameters: int | None = None
     whole_catalogue: bool = False  # the candidates were not named
 
-    def broken_by(self, model: EmbeddedModel) -> str:
-        """The limit that a measured model exceeds, or ""."""
-        if self.parameters and model.card and model.card.parameters > self.parameters:
-            return f"{model.name} is over --max-parameters ({model.card.parameters / 1e6:,.1f} M)."
-        if self.latency_seconds and (model.latency_seconds or 0) > self.latency_seconds:
-            return f"{model.name} is over --max-latency ({1000 * (model.latency_seconds or 0):,.1f} ms here)."
-        return ""
+    def broken_by(self, model: EmbeddedModel) -> Failure | None:
+        """The limit that a measured model exceeds."""
+        parameters, latency = model.card.parameters or 0, model.card.latency_ms or 0
+        if self.parameters and parameters > self.parameters:
+            return Failure(f"{model.name} is over --max-parameters ({parameters / 1e6:,.1f} M).", "too large")
+        if self.latency_seconds and latency > 1000 * self.latency_seconds:
+            return Failure(f"{model.name} is over --max-latency ({latency:,.1f} ms here).", "too slow")
+        return None
+
+
+def limits_of(options: SearchOptions, *, whole_catalogue: bool) -> Limits | None:
+    """None without a search."""
+    budget, latency, parameters = options.budget, options.max_latency, options.max_parameters
+    if not options.search:
+        if (budget, latency, parameters) != (None, None, None):
+            raise InputError(
+                "A budget, and limits on latency and parameters, are for a search. Add --search."
+            )
+        return None
+    if budget is None and whole_catalogue:
+        budget = _CATALOGUE_BUDGET
+    return Limits(
+        None if budget is None else catalogue.parse_duration(budget),
+        None if latency is None else catalogue.parse_latency(latency),
+        None if parameters is None else catalogue.parse_parameters(parameters),
+        whole_catalogue,
+    )
 
 
 def with_sizes(specs: Sequence[ModelSpec], sizes: Sequence[int]) -> list[ModelSpec]:

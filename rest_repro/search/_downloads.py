@@ -10,31 +10,34 @@ from pathlib import Path
 
 from rest_repro import models
 from rest_repro._errors import FatalError
-from rest_repro.features import Located, locate_hub
+from rest_repro.features import Failure, Located, locate_models
 
 _MOST_BYTES = 5 * 10**9
 
 
 class Downloads:
     def __init__(self, specs: Sequence[models.ModelSpec], *, download: bool) -> None:
-        self.failures: dict[str, str] = {}
+        self.failures: dict[str, Failure] = {}
         self._specs, self._download = specs, download
         self._files: dict[str, Sequence[Path]] = {}  # of each candidate's weights
         self._fetched: dict[Path, int] = {}  # in bytes
-        self._ready: queue.SimpleQueue[Located | FatalError] = queue.SimpleQueue()
+        self._ready: queue.SimpleQueue[Located | FatalError | None] = queue.SimpleQueue()
         self._turn, self._stopped = threading.Semaphore(), False
         # A daemon, so that a download which outlasts the budget does not hold the program up.
         threading.Thread(target=self._fetch_each, daemon=True).start()
 
-    def next(self, until: float) -> Located:
+    def next(self, until: float) -> Located | None:
         """One model; or none, if there are no more or the next is not here by then."""
         try:
             found = self._ready.get(timeout=None if until == math.inf else max(0, until - time.monotonic()))
         except queue.Empty:
-            return ()
+            return None
         if isinstance(found, FatalError):
             raise found
-        self._turn.release() if found else self._ready.put(())
+        if found:
+            self._turn.release()
+        else:
+            self._ready.put(None)
         return found
 
     def stop(self) -> None:
@@ -65,7 +68,7 @@ class Downloads:
         except FatalError as error:
             self._ready.put(error)
         finally:
-            self._ready.put(())
+            self._ready.put(None)
 
     def _offer(self, spec: models.ModelSpec, *, download: bool) -> bool:
         self._turn.acquire()
@@ -73,12 +76,12 @@ class Downloads:
         absent = download and not self._stopped and models.download_sizes([spec], download=False) != [0]
         # A repository in Hugging Face's cache may lack only its config, or some of its shards.
         had = set(_hub_cache().glob("models--*/snapshots/**/*")) if absent else set()
-        located, failures = ((), {}) if self._stopped else locate_hub([spec], download=download)
-        if not located:
-            self.failures |= failures if download == self._download else {}
+        located = Located() if self._stopped else locate_models([spec], download=download)
+        if not located.models:
+            self.failures |= located.failures if download == self._download else {}
             self._turn.release()
             return False
-        self._files[spec.name] = files = located[0][1].files
+        self._files[spec.name] = files = located.models[0][1].files
         if absent:
             new = (file for file in files if file.parent.resolve() / file.name not in had)
             self._fetched |= {file: file.stat().st_size for file in new}

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from rest_repro.scoring import shown_to_be_behind
+from rest_repro.scoring import significantly_worse
 
 _FEWEST_IMAGES = 24
 _KEPT_SHARE, _FEWEST_KEPT, MOST_KEPT = 1 / 3, 2, 16
@@ -21,10 +21,10 @@ class Trial:
     """One candidate on one round's images, which are the same for all."""
 
     losses: NDArray[np.float64]
-    units: NDArray[np.intp]
+    groups: NDArray[np.intp]
 
 
-class Track(Protocol):
+class TrialRunner(Protocol):
     def next_candidate(self, until: float) -> str | None:
         """None if there are no more, or none can be had by then."""
 
@@ -45,7 +45,7 @@ class Race:
     """Its state is whole after every trial, so it can be stopped at any time."""
 
     sizes: Sequence[int]
-    track: Track
+    runner: TrialRunner
     deadline: float = math.inf
     clock: Callable[[], float] = time.monotonic
     rounds: dict[int, dict[str, Trial]] = field(default_factory=dict)  # by their number of images
@@ -65,20 +65,20 @@ class Race:
     def behind(self, images: int) -> set[str]:
         """Those that the verdict's own test puts behind this round's leader."""
         names, trials = self.order(images), self.rounds[images]
-        losses, units = np.array([trials[name].losses for name in names]), trials[names[0]].units
-        if not units.any():
+        losses, groups = np.array([trials[name].losses for name in names]), trials[names[0]].groups
+        if not groups.any():
             return set()
-        return set(np.compress(shown_to_be_behind(losses, 0, units, len(names)), names).tolist())
+        return set(np.compress(significantly_worse(losses, 0, groups, len(names)), names).tolist())
 
     def survivors(self, images: int) -> list[str]:
         names, behind = self.order(images), self.behind(images)
         if not any(trial.losses.any() for trial in self.rounds[images].values()):
-            return names  # these images hold one class or one number, and say nothing
+            return names  # these images hold one class or one value, and say nothing
         kept = min(MOST_KEPT, max(_FEWEST_KEPT, math.ceil(_KEPT_SHARE * len(names))))
         return [name for name in names[:kept] if name not in behind]
 
-    def luck(self) -> float:
-        """How far being picked flatters a finalist, in standard deviations of its last round's figure.
+    def selection_bias(self) -> float:
+        """How far being picked inflates a finalist's figure, in standard errors of its last round's.
 
         Each round's part is found by the bootstrap, and is diluted by the images that were added later.
         """
@@ -87,8 +87,8 @@ class Race:
 
     def _optimism(self, images: int) -> float:
         trials = [self.rounds[images][name] for name in self.order(images)]
-        losses, units = np.array([trial.losses for trial in trials]), trials[0].units
-        weights = np.random.default_rng(0).exponential(size=(_WEIGHTINGS, units.max() + 1))[:, units]
+        losses, groups = np.array([trial.losses for trial in trials]), trials[0].groups
+        weights = np.random.default_rng(0).exponential(size=(_WEIGHTINGS, groups.max() + 1))[:, groups]
         means = weights @ losses.T / weights.sum(axis=1, keepdims=True)
         shifts = means - means.mean(axis=0)
         gain = -shifts[np.arange(_WEIGHTINGS), means.argmin(axis=1)].mean()
@@ -101,7 +101,7 @@ class Race:
         while self._has_time():
             open_end = len(self.sizes) == 1 or (wait and len(self._first_trials) < _FEWEST_KEPT)
             until = self.deadline if open_end else closing
-            if self.clock() >= until or not (name := self.track.next_candidate(until)):
+            if self.clock() >= until or not (name := self.runner.next_candidate(until)):
                 break
             start, came = self.clock(), True
             if self._try(name, self.sizes[0], self.deadline if open_end else self._after(2 / 3)):
@@ -119,7 +119,7 @@ class Race:
                     self._try(name, images, until)
 
     def _try(self, name: str, images: int, until: float) -> bool:
-        if trial := self.track.trial(name, images, until):
+        if trial := self.runner.trial(name, images, until):
             self.rounds.setdefault(images, {})[name] = trial
         return trial is not None
 

@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from rest_repro.features import Embedded
+from rest_repro.features import Embeddings
 
 _IMAGES = 40
 
 
-def varied_images(embedded: Embedded) -> list[str]:
+def varied_images(embeddings: Embeddings) -> list[str]:
     """The file nearest the middle of each cluster that the models' features make together."""
     from sklearn.cluster import AgglomerativeClustering
 
-    samples = embedded.samples
-    target = samples.sets["target"].images
+    target = embeddings.samples.sets["target"].images
     likeness = np.zeros((len(target), len(target)))
-    for model in embedded.models:
+    for model in embeddings.entries:
         features = model.load().penultimate[: len(target)].astype(np.float64)
         features -= features.mean(axis=0)
         features /= np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-30)

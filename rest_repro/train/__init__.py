@@ -6,5 +6,7 @@ fine-tunes one model from a `LinearHead`, and saves either.
 
 from rest_repro.train._cell import measure
 from rest_repro.train._config import TruthConfig, check, describe
-from rest_repro.train._fitted import MODEL_FOLDER, Fitting, LinearHead, labelled_examples
+from rest_repro.train._fit import fit
+from rest_repro.train._fitted import MODEL_FOLDER, Fitting, LinearHead
 from rest_repro.train._splits import Examples, Splits, open_splits
+from rest_repro.train._test_split import with_test_split

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rest_repro._records import Task
+from rest_repro._options import Task
 
 Logits = NDArray[np.floating]  # or predicted numbers
 Targets = NDArray[Any]  # a row for each image: a flag for each class or tag, or one number

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from rest_repro import models
 from rest_repro._files import digest_of
 from rest_repro._folders import FolderKind
+from rest_repro._options import Task
 from rest_repro._presets import read_preset
-from rest_repro._records import Preprocessing, Task
+from rest_repro._records import Preprocessing
 from rest_repro._store import Store
 from rest_repro.features import Execution, ModelError, Samples
 from rest_repro.metrics import ESTIMATE, code_version, fit_head
@@ -39,7 +40,7 @@ def labelled_examples(samples: Samples) -> Examples:
     """The labelled sample. Its groups are the user's, joined by near-copies."""
     known = samples.annotations
     targets = as_matrix(known.targets(samples.rows["data"]), known.task, len(known.target_names))
-    return Examples(tuple(samples.images_of("data")), targets, tuple(map(str, samples.units.numbers)))
+    return Examples(tuple(samples.images_of("data")), targets, tuple(map(str, samples.groups.numbers)))
 
 
 @dataclass(frozen=True)

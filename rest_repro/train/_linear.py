@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
-from rest_repro._records import Task
+from rest_repro._options import Task
 from rest_repro.train._accuracy import Logits, Targets
 
 _TOLERANCE = 1e-6  # looser ones stop short at small penalties, and move accuracies

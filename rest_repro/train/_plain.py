@@ -12,7 +12,8 @@ from PIL.Image import Resampling
 from safetensors.torch import save_file, save_model
 from torch import Tensor, nn
 
-from rest_repro._records import Preprocessing, Task
+from rest_repro._options import Task
+from rest_repro._records import Preprocessing
 from rest_repro.models import ModelSpec, Weights
 
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"

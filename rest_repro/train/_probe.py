@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._progress import progress
-from rest_repro.features import Extractor, UnreadableImages
+from rest_repro.features import Extractor, UnreadableImagesError
 from rest_repro.train._accuracy import AccuracyMeasure, best_first
 from rest_repro.train._config import TruthConfig, protocol
 from rest_repro.train._linear import linear_model
@@ -20,7 +20,7 @@ def probe(extractor: Extractor, splits: Splits, config: TruthConfig, seed: int, 
     undecodable: dict[str, str] = {}
     try:
         extractor.extract([*splits.train.images, *splits.test.images])
-    except UnreadableImages as error:
+    except UnreadableImagesError as error:
         undecodable = error.reasons
     train, test = readable(splits, undecodable)
     rows = extractor.features([*train.images, *test.images]).penultimate

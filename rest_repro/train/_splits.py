@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
-from rest_repro._records import LazyImage, Task
+from rest_repro._options import Task
+from rest_repro._records import LazyImage
 from rest_repro.inputs import Annotations, DataSpec, ImageSet, Sampler, counted, open_train_test
 from rest_repro.train._accuracy import AccuracyMeasure, Targets, measure_of
 

@@ -15,8 +15,9 @@ from torch.nn import functional
 
 from rest_repro import models
 from rest_repro._errors import RestError
+from rest_repro._options import Task
 from rest_repro._progress import progress
-from rest_repro._records import Geometry, Task
+from rest_repro._records import Geometry
 from rest_repro._store import Store
 from rest_repro.features import Execution, ModelError, exact_float32
 from rest_repro.train._batches import BatchLoader

@@ -8,9 +8,10 @@ import pytest
 import tifffile
 from made_images import decoded, encoded, noise, write
 from PIL import Image, ImageFile, ImageOps, PngImagePlugin
+from reading import read
 
 from rest_repro._errors import InputError, UnreadableImageError
-from rest_repro.inputs import Sampler, _decode, from_user
+from rest_repro.inputs import Sampler, _decode
 from rest_repro.inputs._decode import decode, file_image
 
 RGB = noise(0)
@@ -176,7 +177,7 @@ def test_a_fourth_band_that_is_not_alpha_is_dropped_and_said(tmp_path, dtype):
     bands = np.dstack([RGB, GREY // 9]).astype(dtype) * dtype(np.iinfo(dtype).max // 255)
     content = tiff(bands, extrasamples=["unspecified"])
     np.testing.assert_array_equal(pixels(content), RGB)
-    notes = from_user(write(tmp_path / "a.tif", content).parent).notes
+    notes = read(write(tmp_path / "a.tif", content).parent).notes
     assert notes == ["TIFFs such as a.tif have 4 bands. The models see the first 3."]
 
 
@@ -184,7 +185,7 @@ def test_thirteen_bands_get_one_message(tmp_path, caplog):
     for name in "ab":
         bands = noise(0, (9, 9, 13)).astype(np.uint16)
         tifffile.imwrite(tmp_path / f"{name}.tif", bands, photometric="minisblack", planarconfig="contig")
-    sampler = Sampler(from_user(tmp_path))
+    sampler = Sampler(read(tmp_path))
     with pytest.raises(InputError, match="it has 13 bands"):
         decoded(sampler, lambda: sampler.random(2, 0))
     assert caplog.messages == []

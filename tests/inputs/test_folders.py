@@ -13,9 +13,10 @@ from made_images import (
     make_twins,
     names_of,
 )
+from reading import read
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import DataSpec, Sampler, expand, from_user, open_set
+from rest_repro.inputs import DataSpec, Sampler, expand, open_set
 
 PETS = {"cat": 5, "dog": 5}
 TRAIN, TEST = class_names(PETS, "train/"), class_names({"cat": 2, "dog": 2}, "test/")
@@ -81,14 +82,14 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shapes(tmp_path, shape):
     names, count, classes, split = SHAPES[shape]
-    images = from_user(make_files(tmp_path, names))
+    images = read(make_files(tmp_path, names))
     assert (len(images), images.class_count, images.split) == (count, classes, split)
     assert len(decoded(sampler := Sampler(images), lambda: sampler.random(99, 0))) == count
 
 
 def test_the_split_is_named_and_all_joins_them(tmp_path):
     make_files(tmp_path, TRAIN + TEST)
-    assert from_user(tmp_path).notes == ["Not drawn from: test (4). --split picks another split, or all."]
+    assert read(tmp_path).notes == ["Not drawn from: test (4). --split picks another split, or all."]
     images = open_set(DataSpec(kind="folder", path=str(tmp_path), split="all"), download=False)
     assert labels_of(images) == {name: int("dog" in name) for name in TRAIN + TEST}
     assert images.annotations.splits == [name.partition("/")[0] for name in images.names]
@@ -107,7 +108,7 @@ def test_clutter_is_passed_over_and_counted(tmp_path):
     }.items():
         (tmp_path / name).symlink_to(target)
     os.mkfifo(tmp_path / "cat/pipe.png")
-    images = from_user(tmp_path)
+    images = read(tmp_path)
     assert (images.names, images.class_count) == (class_names(PETS), 2)
     assert images.notes[0].startswith(
         "Passed over 2 broken links, 1 empty folder, 4 hidden items, 3 link loops, 4 other files"
@@ -119,31 +120,31 @@ def test_linked_classes_and_files_are_followed(tmp_path):
     (tmp_path / "set/dog").mkdir(parents=True)
     (tmp_path / "set/cat").symlink_to(tmp_path / "store/cat")
     (tmp_path / "set/dog/0.png").symlink_to(tmp_path / "store/dog/0.png")
-    images = from_user(tmp_path / "set")
+    images = read(tmp_path / "set")
     assert images.names == class_names({"cat": 5, "dog": 1})
     assert "1 class of one image: dog." in images.notes
 
 
 def test_awkward_names(tmp_path):
     names = ["=1+1 <b>&%/A B.JPG", "=1+1 <b>&%/[x].Png", "café (1)/epoch=3.jpeg", "café (1)/日本.TIF"]
-    sampler = Sampler(from_user(make_files(tmp_path / "Photos (1) [é]", names)))
+    sampler = Sampler(read(make_files(tmp_path / "Photos (1) [é]", names)))
     assert sorted(names_of(sampler.stratified(0))) == names
     assert len(decoded(sampler, lambda: sampler.random(9, 0))) == 4
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
 def test_a_name_that_is_not_utf_8(tmp_path):
-    sampler = Sampler(from_user(make_files(tmp_path, [os.fsdecode(b"caf\xe9.png")])))
+    sampler = Sampler(read(make_files(tmp_path, [os.fsdecode(b"caf\xe9.png")])))
     assert names_of(sampler.random(1, 0)) == ["caf\\udce9.png"]
 
 
 def test_one_class_is_said(tmp_path):
-    assert "only one class (cat)" in from_user(make_files(tmp_path, class_names({"cat": 3}))).notes[-1]
+    assert "only one class (cat)" in read(make_files(tmp_path, class_names({"cat": 3}))).notes[-1]
 
 
 def test_all_faults_at_once_give_the_pixels_of_the_clean_twin(tmp_path):
     make_twins(tmp_path)
-    clean, faulty = (Sampler(from_user(tmp_path / name)) for name in ("clean", "faulty"))
+    clean, faulty = (Sampler(read(tmp_path / name)) for name in ("clean", "faulty"))
     for draw in (lambda s: s.random(9, 3), lambda s: s.stratified(3, per_class=4), lambda s: s.stratified(3)):
         twins = [decoded(sampler, lambda s=sampler, draw=draw: draw(s)) for sampler in (clean, faulty)]
         np.testing.assert_array_equal(*twins)
@@ -162,19 +163,22 @@ def test_all_faults_at_once_give_the_pixels_of_the_clean_twin(tmp_path):
 def test_refusals(tmp_path, name, message):
     make_files(tmp_path, ["docs/a.pdf", "a.png", "a.zip"])
     with pytest.raises(InputError, match=message):
-        from_user(tmp_path / name)
+        read(tmp_path / name)
 
 
 def test_expand_names_folders(tmp_path, monkeypatch):
     make_files(tmp_path, ["pets/train/cat/a.png", "flat/a.png", ".git/a.png", "docs/a.txt", "cover.png"])
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert [spec.name for spec in expand(DataSpec("folders", "folders", "~"))] == ["flat", "pets"]
-    assert expand(DataSpec("folder", "folder", "~/pets/train/"))[0].name == "pets"
-    assert expand(DataSpec("mine", "folder", "~/pets"))[0].name == "mine"
+    assert [spec.name for spec in expand(DataSpec(name="folders", kind="folders", path="~"))] == [
+        "flat",
+        "pets",
+    ]
+    assert expand(DataSpec(name="folder", kind="folder", path="~/pets/train/"))[0].name == "pets"
+    assert expand(DataSpec(name="mine", kind="folder", path="~/pets"))[0].name == "mine"
     with pytest.raises(InputError, match="target=folder"):
-        expand(DataSpec("folders", "folders", "~/flat"))
+        expand(DataSpec(name="folders", kind="folders", path="~/flat"))
     with pytest.raises(InputError, match="needs a path"):
-        expand(DataSpec("folder", "folder"))
+        expand(DataSpec(name="folder", kind="folder"))
 
 
 def test_no_heavy_import(tmp_path):

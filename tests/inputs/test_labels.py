@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from made_images import make_files, noise, write
+from reading import read
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import Sampler, from_user, hold_out, summarise
+from rest_repro.inputs import Sampler, hold_out, summarise
 
 COUNT = 12
 
@@ -21,7 +22,7 @@ def table(folder):
 
     def opened(headings, cells, **options):
         rows = [f"{i:02}.png,{cells[i % len(cells)]}" for i in range(COUNT)]
-        return from_user(write(folder / "t.csv", "\n".join([f"path,{headings}", *rows])), **options)
+        return read(write(folder / "t.csv", "\n".join([f"path,{headings}", *rows])), **options)
 
     return opened
 
@@ -87,7 +88,7 @@ def test_one_flag_a_row_is_a_class(table):
 
 def test_a_file_in_several_rows_has_tags_on_request(folder):
     path = write(folder / "t.csv", "path,label\n00.png,a\n00.png,b\n01.png,b\n")
-    assert from_user(path, task="multilabel").annotations.tags == [["a", "b"], ["b"]]
+    assert read(path, task="multilabel").annotations.tags == [["a", "b"], ["b"]]
 
 
 @pytest.mark.parametrize(
@@ -167,5 +168,5 @@ def test_a_column_that_is_not_there(table, option):
     ],
 )
 def test_python_values(labels, task, first):
-    known = from_user([noise(i) for i in range(3)], labels, groups=[7, 7, None]).annotations
+    known = read([noise(i) for i in range(3)], labels, groups=[7, 7, None]).annotations
     assert (known.task, known.targets([0])[0].tolist(), len(set(known.groups))) == (task, first, 2)

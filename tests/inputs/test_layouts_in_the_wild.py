@@ -5,13 +5,14 @@ import json
 import numpy as np
 import pytest
 from made_images import class_names, encoded, labels_of, make_files, write
+from reading import read
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import _walk, from_user, summarise
+from rest_repro.inputs import _walk, summarise
 
 
-def read(path, **options):
-    return summarise(from_user(path, **options))
+def summary_of(path, **options):
+    return summarise(read(path, **options))
 
 
 def said(summary):
@@ -41,10 +42,10 @@ def make_masks(root, names):
 def test_masks_named_after_photographs_are_left_out(tmp_path, photograph, mask, classes):
     make_files(tmp_path, [photograph.format(c=c, i=i) for c in "ab" for i in range(4)])
     make_masks(tmp_path, [mask.format(c=c, i=i) for c in "ab" for i in range(4)])
-    summary = read(tmp_path)
+    summary = summary_of(tmp_path)
     assert (summary.images, summary.classes) == (8, classes)
     assert "Left out 8 masks" in said(summary)
-    assert read(tmp_path, exclude="!*", task="none").images == 16
+    assert summary_of(tmp_path, exclude="!*", task="none").images == 16
 
 
 @pytest.mark.parametrize(
@@ -60,13 +61,13 @@ def test_masks_under_any_other_name_get_a_warning_whose_flag_works(tmp_path, pho
     photographs = sorted(photograph.format(i=i) for i in range(30))
     make_files(tmp_path, photographs)
     make_masks(tmp_path, [mask.format(i=i) for i in range(30)])
-    (warning,) = [note for note in read(tmp_path).notes if "If they are masks, pass --exclude" in note]
-    assert from_user(tmp_path, exclude=warning.split("'")[-2]).names == photographs
+    (warning,) = [note for note in summary_of(tmp_path).notes if "If they are masks, pass --exclude" in note]
+    assert read(tmp_path, exclude=warning.split("'")[-2]).names == photographs
 
 
 def test_drawings_are_no_masks(tmp_path):
     make_masks(tmp_path, class_names({"star": 9, "ring": 9}))
-    assert read(tmp_path).notes == []
+    assert summary_of(tmp_path).notes == []
 
 
 @pytest.fixture
@@ -77,13 +78,13 @@ def two_parts(tmp_path):
 
 
 def test_images_in_two_parts(two_parts):
-    folder = read(two_parts.parent)
+    folder = summary_of(two_parts.parent)
     assert (folder.task, folder.images) == ("none", 16)
     assert "Did not use metadata.csv. Any of 'dx', 'dx_type' could be the label" in said(folder)
     with pytest.raises(InputError, match=r"'dx', 'dx_type'.*--label-column"):
-        read(two_parts)
+        summary_of(two_parts)
     for path in (two_parts, two_parts.parent):
-        summary = read(path, label_column="dx")
+        summary = summary_of(path, label_column="dx")
         assert (summary.classes, summary.groups) == ({"a": 8, "b": 8}, 8)
 
 
@@ -94,7 +95,7 @@ def test_an_annotation_tool_s_export(tmp_path):
         for i in range(6)
     ]
     path = table(tmp_path / "p.csv", "annotation_id,annotator,choice,created_at,image,lead_time", *rows)
-    assert (read(path).classes, read(path).label_columns) == ({"a": 3, "b": 3}, ["choice"])
+    assert (summary_of(path).classes, summary_of(path).label_columns) == ({"a": 3, "b": 3}, ["choice"])
 
 
 OWN_TABLES = {
@@ -111,10 +112,14 @@ def test_a_folder_s_own_tables(tmp_path, name):
         make_files(tmp_path / split, [f"{i}.png" for i in range(count)])
         rows = [row.format(i=i, label="ab"[i % 2], a=1 - i % 2, b=i % 2) for i in range(count)]
         table(tmp_path / split / name, heading, *rows)
-    images = from_user(tmp_path)
+    images = read(tmp_path)
     assert labels_of(images) == {f"train/{i}.png": i % 2 for i in range(6)}
     assert labels_of(images.test()) == {f"test/{i}.png": i % 2 for i in range(4)}
-    assert read(tmp_path / "train" / name).classes == read(tmp_path / "train").classes == {"a": 3, "b": 3}
+    assert (
+        summary_of(tmp_path / "train" / name).classes
+        == summary_of(tmp_path / "train").classes
+        == {"a": 3, "b": 3}
+    )
 
 
 def test_a_competition_s_folder_is_read_with_its_train_table(tmp_path):
@@ -123,8 +128,8 @@ def test_a_competition_s_folder_is_read_with_its_train_table(tmp_path):
     table(tmp_path / "sample_submission.csv", "id,label", *(f"{i},a" for i in range(6)))
     table(tmp_path / "classes.csv", "name,meaning", "a,apple", "b,bean")
     for path in (tmp_path, tmp_path / "trainLabels.csv"):
-        assert labels_of(from_user(path)) == {f"train/{i}.png": i % 2 for i in range(6)}
-        assert read(path).test_images is None
+        assert labels_of(read(path)) == {f"train/{i}.png": i % 2 for i in range(6)}
+        assert summary_of(path).test_images is None
 
 
 @pytest.mark.parametrize("folder", ["", "annotations/"])
@@ -133,8 +138,8 @@ def test_tables_named_after_splits_give_them(tmp_path, folder):
     table(tmp_path / f"{folder}train.csv", "file", *(f"{i}.png" for i in range(4)))
     table(tmp_path / f"{folder}val.csv", "file", "4.png", "5.png")
     table(tmp_path / "labels.csv", "file,label", *(f"{i}.png,{'ab'[i % 2]}" for i in range(6)))
-    assert (read(tmp_path).classes, read(tmp_path).test_images) == ({"a": 2, "b": 2}, 2)
-    assert read(tmp_path, split="all").images == 6
+    assert (summary_of(tmp_path).classes, summary_of(tmp_path).test_images) == ({"a": 2, "b": 2}, 2)
+    assert summary_of(tmp_path, split="all").images == 6
 
 
 def test_a_list_among_the_annotations_finds_the_photographs_and_not_their_masks(tmp_path):
@@ -143,15 +148,15 @@ def test_a_list_among_the_annotations_finds_the_photographs_and_not_their_masks(
     make_masks(tmp_path, [f"annotations/trimaps/{file[7:-4]}.png" for file in photographs])
     rows = [f"{file[7:-4]} {1 + i // 3} 1" for i, file in enumerate(photographs)]
     path = table(tmp_path / "annotations/list.txt", "#Image CLASS-ID SPECIES", "#ID: 1:37 Class ids", *rows)
-    assert labels_of(from_user(path)) == {file: i // 3 for i, file in enumerate(photographs)}
+    assert labels_of(read(path)) == {file: i // 3 for i, file in enumerate(photographs)}
 
 
 def test_classes_in_the_files_names_are_pointed_out_and_read_on_request(tmp_path):
     make_files(tmp_path, [*(f"train/{c}.{i}.jpg" for c in ("cat", "dog") for i in range(3)), "test1/1.jpg"])
     assert "If cat, dog in the files' paths are the classes, pass --label-column prefix" in said(
-        read(tmp_path)
+        summary_of(tmp_path)
     )
-    summary = read(tmp_path, label_column="prefix")
+    summary = summary_of(tmp_path, label_column="prefix")
     assert (summary.classes, summary.test_images) == ({"cat": 3, "dog": 3}, None)
 
 
@@ -159,8 +164,8 @@ def test_a_list_of_paths_takes_classes_and_groups_from_them_on_request(tmp_path)
     stems = [f"{c}/{c}{video}_{frame}" for c in ("run", "sit") for video in range(2) for frame in range(2)]
     make_files(tmp_path, [f"images/{stem}.jpg" for stem in stems])
     path = table(tmp_path / "meta/train.txt", *stems)
-    assert "pass --label-column folder" in said(read(path))
-    summary = read(path, label_column="folder", group_column="prefix")
+    assert "pass --label-column folder" in said(summary_of(path))
+    summary = summary_of(path, label_column="folder", group_column="prefix")
     assert (summary.classes, summary.groups) == ({"run": 4, "sit": 4}, 4)
 
 
@@ -175,44 +180,44 @@ def test_a_list_of_paths_takes_classes_and_groups_from_them_on_request(tmp_path)
 )
 def test_a_table_of_a_generic_name_is_called_after_its_folder(tmp_path, file, name):
     make_files(tmp_path / "cells", ["train/a.png"])
-    assert read(table(tmp_path / "cells" / file, "path", "a.png")).name == name
+    assert summary_of(table(tmp_path / "cells" / file, "path", "a.png")).name == name
 
 
 def test_test_images_of_unknown_classes_are_in_the_reading(tmp_path):
     make_files(tmp_path, class_names({"train/good": 4, "test/good": 1, "test/bent": 2}))
-    assert "Left out 2 test images of classes that train lacks: bent." in read(tmp_path).notes
+    assert "Left out 2 test images of classes that train lacks: bent." in summary_of(tmp_path).notes
 
 
 def test_a_legend_of_classes_does_not_displace_the_folders(tmp_path):
     make_files(tmp_path, [f"{i % 2}/{i}.png" for i in range(10)])
     table(tmp_path / "labels.csv", "id,label", "0,cat", "1,dog")
-    assert read(tmp_path).classes == {"0": 5, "1": 5}
-    assert "Did not use labels.csv" in said(read(tmp_path))
+    assert summary_of(tmp_path).classes == {"0": 5, "1": 5}
+    assert "Did not use labels.csv" in said(summary_of(tmp_path))
 
 
 def test_nested_classes_are_read_alike_from_both_paths(tmp_path):
     kinds = dict.fromkeys(["Fruit/Apple/Red", "Fruit/Apple/Green", "Fruit/Plum", "Greens/Leek"], 2)
     make_files(tmp_path, class_names(kinds, "train/") + class_names(kinds, "test/"))
     for path in (tmp_path, tmp_path / "train"):
-        assert read(path).classes == {"Fruit": 6, "Greens": 2}
-        assert "Merged 4 deeper folders" in said(read(path))
-        assert read(path, label_column=[1, 2, 3]).classes == kinds
-        assert read(path, group_column=2).groups == 3
+        assert summary_of(path).classes == {"Fruit": 6, "Greens": 2}
+        assert "Merged 4 deeper folders" in said(summary_of(path))
+        assert summary_of(path, label_column=[1, 2, 3]).classes == kinds
+        assert summary_of(path, group_column=2).groups == 3
     make_files(tmp_path / "videos", class_names({"run/a": 2, "run/b": 2, "sit/c": 2}))
-    assert read(tmp_path / "videos", group_column=2).classes == {"run": 4, "sit": 2}
+    assert summary_of(tmp_path / "videos", group_column=2).classes == {"run": 4, "sit": 2}
 
 
 def test_a_test_folder_of_images_alone_is_unlabelled(tmp_path):
     make_files(tmp_path, class_names({"a/images": 2, "b/images": 2}, "train/"))
     make_files(tmp_path, [f"{split}/images/{split}_{i}.png" for split in ("val", "test") for i in range(6)])
-    assert (read(tmp_path).classes, read(tmp_path).test_images) == ({"a": 2, "b": 2}, None)
+    assert (summary_of(tmp_path).classes, summary_of(tmp_path).test_images) == ({"a": 2, "b": 2}, None)
     rows = [f"val_{i}.png\t{'ab'[i % 2]}\t{i % 4}\t{i % 5}\t63\t{60 + i % 2}" for i in range(6)]
-    assert read(table(tmp_path / "val/val_annotations.txt", *rows)).classes == {"a": 3, "b": 3}
+    assert summary_of(table(tmp_path / "val/val_annotations.txt", *rows)).classes == {"a": 3, "b": 3}
 
 
 def test_an_unlabelled_folder_stays_in_without_a_class(tmp_path):
     make_files(tmp_path, class_names({"cat": 2, "dog": 2, "unlabelled": 9}))
-    summary = read(tmp_path)
+    summary = summary_of(tmp_path)
     assert (summary.images, summary.classes, summary.unlabelled) == (13, {"cat": 2, "dog": 2}, 9)
 
 
@@ -229,7 +234,7 @@ def test_an_unlabelled_folder_stays_in_without_a_class(tmp_path):
 def test_lists_without_endings_or_with_too_few_headings(tmp_path, heading, row, classes):
     make_files(tmp_path, [f"images/x{i}.jpg" for i in range(6)])
     rows = [row.format(i=i, n=i % 3, name=["707-320", "Cessna 172", "A380"][i % 3]) for i in range(6)]
-    summary = read(table(tmp_path / "list.txt", heading, *rows))
+    summary = summary_of(table(tmp_path / "list.txt", heading, *rows))
     assert summary.images == 6
     assert summary.classes == classes if classes else summary.label_columns == ["Bald"]
 
@@ -237,7 +242,7 @@ def test_lists_without_endings_or_with_too_few_headings(tmp_path, heading, row, 
 def test_identifiers_that_lost_their_leading_zeros(tmp_path):
     make_files(tmp_path, [f"{i:04}.png" for i in (0, 1, 10, 100)])
     path = table(tmp_path / "labels.csv", "id,label", "0,a", "1,b", "10,a", "100,b")
-    assert labels_of(from_user(path)) == {"0000.png": 0, "0001.png": 1, "0010.png": 0, "0100.png": 1}
+    assert labels_of(read(path)) == {"0000.png": 0, "0001.png": 1, "0010.png": 0, "0100.png": 1}
 
 
 def test_boxes_are_said_not_to_be_labels(tmp_path):
@@ -246,40 +251,40 @@ def test_boxes_are_said_not_to_be_labels(tmp_path):
     coco = {"images": [{"id": 0, "file_name": "a.jpg"}], "annotations": [{"bbox": [1, 2, 3, 4]}]}
     for indent in (None, 2):
         with pytest.raises(InputError, match=r"Boxes.*are not used as labels"):
-            read(write(tmp_path / "coco/_annotations.coco.json", json.dumps(coco, indent=indent)))
+            summary_of(write(tmp_path / "coco/_annotations.coco.json", json.dumps(coco, indent=indent)))
     for name in ("yolo", "coco"):
-        assert "are not used as labels" in said(read(tmp_path / name))
+        assert "are not used as labels" in said(summary_of(tmp_path / name))
 
 
 def test_exclude_takes_names_folders_and_paths_from_a_shell(tmp_path):
     make_files(tmp_path, [*class_names({"cat": 2, "dog": 2, "old": 3}), "cat/0_thumb.png"])
     for globs in (["old", "*_thumb*"], ["old/*", "**/*_THUMB.png"], [f"{tmp_path}/old/", "cat/*thumb*"]):
-        assert read(tmp_path, exclude=globs).classes == {"cat": 2, "dog": 2}
+        assert summary_of(tmp_path, exclude=globs).classes == {"cat": 2, "dog": 2}
     with pytest.raises(InputError, match="leaves no image"):
-        read(tmp_path, exclude="*.png")
+        summary_of(tmp_path, exclude="*.png")
 
 
 def test_split_picks_one_or_all_or_says_that_there_are_none(tmp_path):
     for split, size in ("train", 3), ("Validation", 2), ("test", 1):
         make_files(tmp_path, class_names({"a": size, "b": size}, f"{split}/"))
-    found = {split: read(tmp_path, split=split) for split in ("train", "val", "test", "all")}
+    found = {split: summary_of(tmp_path, split=split) for split in ("train", "val", "test", "all")}
     assert [(one.images, one.test_images) for one in found.values()] == [
         (6, 2),
         (4, 2),
         (2, None),
         (12, None),
     ]
-    assert list(read(tmp_path, split="none", label_column=1).classes) == ["test", "train", "Validation"]
+    assert list(summary_of(tmp_path, split="none", label_column=1).classes) == ["test", "train", "Validation"]
     with pytest.raises(InputError, match=r"no split 'dev'\. Pass --split with one of"):
-        read(tmp_path, split="dev")
+        summary_of(tmp_path, split="dev")
 
 
 def test_limits_of_nesting_and_of_files(tmp_path, monkeypatch):
     make_files(tmp_path / "deep", ["d/" * 99 + "a.png"])
-    assert read(tmp_path / "deep").images == 1
+    assert summary_of(tmp_path / "deep").images == 1
     make_files(tmp_path / "deep", ["d/" * 101 + "a.png"])
     with pytest.raises(InputError, match="past the limit of 100 levels"):
-        read(tmp_path / "deep")
+        summary_of(tmp_path / "deep")
     monkeypatch.setattr(_walk, "MAX_ENTRIES", 3)
     with pytest.raises(InputError, match="or 3 files"):
-        read(make_files(tmp_path / "flat", [f"{i}.png" for i in range(5)]))
+        summary_of(make_files(tmp_path / "flat", [f"{i}.png" for i in range(5)]))

@@ -33,7 +33,7 @@ from torchvision import datasets
 from rest_repro._errors import FatalError, InputError, UnavailableError
 from rest_repro._presets import preset_names, read_preset
 from rest_repro._store import clear_cache
-from rest_repro.inputs import DataSpec, Sampler, expand, open_set, open_train_test, plan
+from rest_repro.inputs import DataSpec, Sampler, access_to, expand, open_set, open_train_test
 
 WITHOUT_SPLIT = ("caltech101", "sun397")
 # Each mirror's image column, label column, and the names of its splits but train.
@@ -54,7 +54,9 @@ def contents(spec, *, download=False):
 
 def yielded(images):
     sample = Sampler(images).stratified(0)
-    return sorted((number_of(p.decode()), y) for p, y in zip(sample.images, sample.labels, strict=True))
+    return sorted(
+        (number_of(p.decode()), y) for p, y in zip(sample.images, sample.annotations.classes, strict=True)
+    )
 
 
 def first(count):
@@ -111,7 +113,7 @@ def test_bad_settings_are_refused_by_expand(preset, name, changes, message):
 @pytest.mark.parametrize("name", MAKERS)
 def test_a_copy_in_torchvision_s_layout(preset, server, tmp_path, name):
     spec = preset(name, path=str(write_layout(name, tmp_path)))
-    assert plan(spec, download=True).size == 0
+    assert access_to(spec, download=True).size == 0
     assert contents(spec, download=True) == first(8 if name in WITHOUT_SPLIT else 6)
     assert contents(replace(spec, split="all")) == first(8)
     assert contents(replace(spec, split="all", path=str(next(tmp_path.iterdir())))) == first(8)
@@ -188,12 +190,16 @@ def test_the_original_download(preset, server, private_cache, name):
     for file, content in archives_of(name).items():
         server.add(file, content, cuts=[50])
     spec = preset(name, mirror=None, split="all")
-    assert plan(spec, download=True) == ("download from the original host", False, *[spec.archive_bytes] * 2)
-    assert plan(spec, download=False)[:3] == ("not on this machine", False, spec.archive_bytes)
+    assert access_to(spec, download=True) == (
+        "download from the original host",
+        False,
+        *[spec.archive_bytes] * 2,
+    )
+    assert access_to(spec, download=False)[:3] == ("not on this machine", False, spec.archive_bytes)
     assert not server.requests
     assert contents(spec, download=True) == first(8)
     server.requests.clear()
-    assert plan(spec, download=True).size == 0
+    assert access_to(spec, download=True).size == 0
     assert contents(spec) == first(8)
     assert not server.requests
     assert not list(private_cache.rglob("*.download"))
@@ -248,8 +254,8 @@ def test_the_mirror_serves_where_the_original_is_dead(preset, server, name):
     differs = name in ("aircraft", "caltech101", "dtd", "flowers", "sun397", "voc2007")
     assert any("mirror's split" in note for note in images.notes) == differs
     server.requests.clear()
-    assert plan(spec, download=True).size == (spec.archive_bytes if differs and fell_back else 0)
-    assert plan(spec, download=False).size == 0
+    assert access_to(spec, download=True).size == (spec.archive_bytes if differs and fell_back else 0)
+    assert access_to(spec, download=False).size == 0
     assert contents(spec) == first(6)
     assert not server.requests
     assert contents(replace(spec, split="all"), download=True) == first(8)
@@ -403,7 +409,7 @@ def test_a_copy_in_the_cache_s_datasets_folder_is_read_and_never_touched(preset,
     theirs = write_layout("dtd", private_cache / "datasets")
     write(theirs / "food-101/notes.txt", "not a whole copy")
     before = {path: path.stat().st_mtime_ns for path in (theirs, *theirs.rglob("*"))}
-    assert plan(preset("dtd"), download=True).size == 0
+    assert access_to(preset("dtd"), download=True).size == 0
     assert contents(preset("dtd"), download=True) == first(6)
     assert not server.requests
     server.add("food-101.tar.gz", archives_of("food")["food-101.tar.gz"])
@@ -493,7 +499,7 @@ def test_a_source_sample_costs_a_tenth_and_spans_the_split(sorted_source, server
 
     server.requests.clear()
     offline = Sampler(open_set(spec, download=False))
-    assert offline.random(40, 0) == sample
+    assert offline.random(40, 0).images == sample.images
     assert "two stages" in offline.notes()[0]
     with pytest.raises(UnavailableError, match="download=true"):
         offline.random(40, 1)

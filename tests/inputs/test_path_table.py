@@ -1,8 +1,9 @@
 import pytest
 from made_images import labels_of, make_files, write
+from reading import read
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import DataSpec, Sampler, from_user, open_set
+from rest_repro.inputs import DataSpec, Sampler, open_set
 
 FILES = ["img/a.jpg", "img/b é.jpg", "img/c.jpg", "img/d.jpg"]
 
@@ -10,7 +11,7 @@ FILES = ["img/a.jpg", "img/b é.jpg", "img/c.jpg", "img/d.jpg"]
 @pytest.fixture
 def table(tmp_path):
     make_files(tmp_path, FILES)
-    return lambda text: from_user(write(tmp_path / "list.csv", text))
+    return lambda text: read(write(tmp_path / "list.csv", text))
 
 
 def lines(heading, row):
@@ -59,7 +60,7 @@ def test_each_form_gives_the_sample_of_the_plain_one(table, kind):
     expected, sample = (Sampler(table(text)).stratified(0) for text in (PLAIN, TABLES[kind]))
     assert len(sample.images) == 4
     assert [p.digest for p in sample.images] == [p.digest for p in expected.images]
-    assert sample.labels == expected.labels
+    assert sample.annotations.classes == expected.annotations.classes
 
 
 def test_absolute_paths_are_not_recorded(table, tmp_path):

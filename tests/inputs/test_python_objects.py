@@ -4,12 +4,13 @@ import pytest
 import torch
 from made_images import class_names, decoded, encoded, make_files, noise, write
 from PIL import Image
+from reading import read
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, IterableDataset, Subset, TensorDataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import Sampler, from_user
+from rest_repro.inputs import Sampler
 
 PIXELS = np.stack([noise(seed) for seed in range(6)])
 TENSORS = torch.from_numpy(PIXELS).permute(0, 3, 1, 2)
@@ -36,22 +37,22 @@ class Stream(IterableDataset):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: from_user([Image.fromarray(image) for image in PIXELS], LABELS),
-        lambda: from_user((Image.fromarray(image) for image in PIXELS), iter("aaabbb")),
-        lambda: from_user(PIXELS, np.array([-7, -7, -7, 40, 40, 40])),
-        lambda: from_user(PIXELS / 255, pd.Series(LABELS, index=range(6, 0, -1), dtype=float)),
-        lambda: from_user(list(zip(PIXELS, LABELS, strict=True))),
-        lambda: from_user([{"image": x, "label": y} for x, y in zip(PIXELS, LABELS, strict=True)]),
-        lambda: from_user(TENSORS, torch.tensor(LABELS)[:, None]),
-        lambda: from_user((TENSORS / 255).half(), LABELS),
-        lambda: from_user(TensorDataset((TENSORS / 255).requires_grad_(), torch.tensor(LABELS))),
+        lambda: read([Image.fromarray(image) for image in PIXELS], LABELS),
+        lambda: read((Image.fromarray(image) for image in PIXELS), iter("aaabbb")),
+        lambda: read(PIXELS, np.array([-7, -7, -7, 40, 40, 40])),
+        lambda: read(PIXELS / 255, pd.Series(LABELS, index=range(6, 0, -1), dtype=float)),
+        lambda: read(list(zip(PIXELS, LABELS, strict=True))),
+        lambda: read([{"image": x, "label": y} for x, y in zip(PIXELS, LABELS, strict=True)]),
+        lambda: read(TENSORS, torch.tensor(LABELS)[:, None]),
+        lambda: read((TENSORS / 255).half(), LABELS),
+        lambda: read(TensorDataset((TENSORS / 255).requires_grad_(), torch.tensor(LABELS))),
     ],
 )
 def test_every_container_gives_the_same_images_and_classes(make):
     sample = Sampler(make()).stratified(0)
     rows = [int(image.name) for image in sample.images]
     assert sorted(rows) == list(range(6))
-    assert list(sample.labels) == [LABELS[row] for row in rows]
+    assert list(sample.annotations.classes) == [LABELS[row] for row in rows]
     np.testing.assert_array_equal([image.decode() for image in sample.images], PIXELS[rows])
 
 
@@ -59,7 +60,7 @@ def test_inputs_are_not_modified():
     values = np.where(PIXELS[..., 0] < 9, np.nan, PIXELS[..., 0] * 9.0)
     image = Image.fromarray(noise(0, (5, 5, 4)))
     before = values.copy(), image.tobytes()
-    sampler = Sampler(from_user([*values, image]))
+    sampler = Sampler(read([*values, image]))
     assert len(decoded(sampler, lambda: sampler.random(9, 0))) == 7
     np.testing.assert_array_equal(values, before[0])
     assert (image.mode, image.tobytes()) == ("RGBA", before[1])
@@ -67,7 +68,7 @@ def test_inputs_are_not_modified():
 
 def test_a_data_set_is_read_lazily_with_its_stored_labels():
     data = Counting(3000, [index % 3 for index in range(3000)])
-    images = from_user(ConcatDataset([Subset(data, range(1, 3000, 2)), data]))
+    images = read(ConcatDataset([Subset(data, range(1, 3000, 2)), data]))
     Sampler(images).random(10, 0)
     assert list(images.annotations.classes) == data.targets[1::2] + data.targets
     assert data.reads < 40
@@ -75,33 +76,33 @@ def test_a_data_set_is_read_lazily_with_its_stored_labels():
 
 @pytest.mark.parametrize("targets", [None, [5] * 30, [0, 1]])
 def test_stored_labels_that_disagree_are_not_trusted(targets):
-    assert list(from_user(Counting(30, targets)).annotations.classes) == [index % 3 for index in range(30)]
+    assert list(read(Counting(30, targets)).annotations.classes) == [index % 3 for index in range(30)]
 
 
 def test_image_folder_with_a_broken_file(tmp_path):
     make_files(tmp_path, class_names({"a": 3, "b": 3}))
     write(tmp_path / "a/0.png", b"broken")
-    sampler = Sampler(from_user(ImageFolder(tmp_path, transforms.ToTensor())))
-    assert sorted(sampler.stratified(0).labels) == [0, 0, 1, 1, 1]
+    sampler = Sampler(read(ImageFolder(tmp_path, transforms.ToTensor())))
+    assert sorted(sampler.stratified(0).annotations.classes) == [0, 0, 1, 1, 1]
     assert list(sampler.skipped) == ["0"]
 
 
 def test_an_unloaded_truncated_image_is_skipped(tmp_path):
     with Image.open(write(tmp_path / "a.png", encoded(PIXELS[0])[:200])) as broken:
-        sampler = Sampler(from_user([broken, *PIXELS]))
+        sampler = Sampler(read([broken, *PIXELS]))
         assert len(decoded(sampler, lambda: sampler.random(9, 0))) == 6
 
 
 def test_paths_with_labels(tmp_path):
     paths = sorted(make_files(tmp_path, class_names({"a": 2, "b": 2})).glob("*/*"))
-    images = from_user(pd.Series(map(str, paths)), [10, 10, 9, 9])
+    images = read(pd.Series(map(str, paths)), [10, 10, 9, 9])
     assert (images.names, images.annotations.classes) == (class_names({"a": 2, "b": 2}), [1, 1, 0, 0])
 
 
 def test_random_transforms_are_refused(tmp_path):
     torch.manual_seed(0)
     with pytest.raises(InputError, match="random transforms"):
-        from_user(ImageFolder(make_files(tmp_path, class_names({"a": 6})), transforms.RandomCrop(4)))
+        read(ImageFolder(make_files(tmp_path, class_names({"a": 6})), transforms.RandomCrop(4)))
 
 
 @pytest.mark.parametrize(
@@ -123,4 +124,4 @@ def test_random_transforms_are_refused(tmp_path):
 )
 def test_refusals(images, labels, message):
     with pytest.raises(InputError, match=message):
-        from_user(images, labels)
+        read(images, labels)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from made_images import class_names, decoded, encoded, make_files, names_of, noise, write
 from PIL import Image
+from reading import read
 from sklearn.datasets import load_digits
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import DataSpec, Sampler, _decode, from_user, open_set
+from rest_repro.inputs import DataSpec, Sampler, _decode, open_set
 
 
 @pytest.fixture(scope="module")
@@ -24,19 +25,20 @@ def count_calls(monkeypatch, owner, name):
 
 
 def test_a_sample_is_a_prefix_of_larger_ones_and_follows_the_seed(uneven):
-    everything = names_of(Sampler(from_user(uneven)).random(500, 1))
+    everything = names_of(Sampler(read(uneven)).random(500, 1))
     assert len(set(everything)) == 94
-    sampler = Sampler(from_user(uneven))
+    sampler = Sampler(read(uneven))
     for n in (0, 1, 20):
         assert names_of(sampler.random(n, 1)) == everything[:n]
     assert names_of(sampler.random(20, 2)) != everything[:20]
-    assert sampler.random(20, 1).labels is None
+    sample = sampler.random(20, 1)
+    assert sample.annotations.classes == ["abcd".index(name[0]) for name in sample.names]
 
 
 def test_a_folder_its_parent_and_a_list_of_its_files_draw_alike(uneven, tmp_path):
     shutil.copytree(uneven, tmp_path / "train")
     given = (uneven, tmp_path, sorted(uneven.glob("*/*"), reverse=True))
-    samples = {tuple(p.digest for p in Sampler(from_user(images)).random(9, 0).images) for images in given}
+    samples = {tuple(p.digest for p in Sampler(read(images)).random(9, 0).images) for images in given}
     assert len(samples) == 1
 
 
@@ -53,22 +55,22 @@ def test_a_folder_its_parent_and_a_list_of_its_files_draw_alike(uneven, tmp_path
     ],
 )
 def test_stratified_takes_each_class_s_first_images(uneven, caps, expected):
-    sampler = Sampler(from_user(uneven))
+    sampler = Sampler(read(uneven))
     sample, order = sampler.stratified(4, **caps), names_of(sampler.random(999, 4))
-    assert sample.labels == tuple("abcd".index(name[0]) for name in names_of(sample))
+    assert sample.annotations.classes == ["abcd".index(name[0]) for name in names_of(sample)]
     for label, count in zip("abcd", expected, strict=True):
         assert [n for n in names_of(sample) if n[0] == label] == [n for n in order if n[0] == label][:count]
     assert any("raised to 4" in note for note in sampler.notes()) == (caps == {"total": 2})
 
 
 def test_a_rejected_image_gives_way_to_the_next(uneven):
-    sampler = Sampler(from_user(uneven))
+    sampler = Sampler(read(uneven))
     before, labelled = sampler.random(6, 0), sampler.stratified(0, total=33)
     sampler.reject(before.images[0], "broken")
     assert sampler.random(5, 0).images == before.images[1:]
     after = sampler.stratified(0, total=33)
     assert set(labelled.images) - set(after.images) == {before.images[0]}
-    assert Counter(after.labels) == Counter(labelled.labels)
+    assert Counter(after.annotations.classes) == Counter(labelled.annotations.classes)
     assert sampler.skipped == {before.images[0].name: "broken"}
     assert list(sampler.skipped) == [before.images[0].name]
     assert f"Skipped 1 unreadable image of {sampler.image_set.name}." in sampler.notes()
@@ -76,14 +78,14 @@ def test_a_rejected_image_gives_way_to_the_next(uneven):
 
 def test_no_labels(tmp_path):
     with pytest.raises(InputError, match="no labels"):
-        Sampler(from_user(make_files(tmp_path, ["a.png"]))).stratified(0)
+        Sampler(read(make_files(tmp_path, ["a.png"]))).stratified(0)
 
 
 def test_copies_are_said(tmp_path):
     for name in "abc":
         write(tmp_path / f"{name}.png", encoded(noise(0)))
     for expected in ("All 3 images drawn are copies of one image.", "include 2 copies of others"):
-        sampler = Sampler(from_user(tmp_path))
+        sampler = Sampler(read(tmp_path))
         sampler.random(9, 0)
         assert expected in sampler.notes()[-1]
         write(tmp_path / "d.png", encoded(noise(1)))
@@ -93,8 +95,8 @@ def test_copies_are_said(tmp_path):
 def test_heic_names_its_plug_in(tmp_path):
     write(tmp_path / "IMG_1.HEIC", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
     with pytest.raises(InputError, match=r"No image .* install pillow-heif"):
-        Sampler(from_user(tmp_path)).random(9, 0)
-    sampler = Sampler(from_user(make_files(tmp_path, ["a.png"])))
+        Sampler(read(tmp_path)).random(9, 0)
+    sampler = Sampler(read(make_files(tmp_path, ["a.png"])))
     assert names_of(sampler.random(9, 0)) == ["a.png"]
     assert "Most .heic files cannot be read: install pillow-heif." in sampler.notes()
 
@@ -108,10 +110,10 @@ def test_only_drawn_files_are_read_and_none_is_decoded(tmp_path, monkeypatch, co
         count_calls(monkeypatch, _decode, "_file_digest"),
         count_calls(monkeypatch, Image, "open"),
     )
-    sampler = Sampler(from_user(tmp_path))
+    sampler = Sampler(read(tmp_path))
     assert len(opened) <= 24  # to look for masks
     opened.clear()
-    assert sampler.random(200, 0) == sampler.random(200, 0)
+    assert sampler.random(200, 0).images == sampler.random(200, 0).images
     assert (len(hashed), len(opened)) == (200, 0)
 
     touched, image = set(), sampler.image_set.image
@@ -124,7 +126,7 @@ def test_memory_does_not_grow_with_size_on_disk(tmp_path):
     for name in ("a.png", "b.png"):
         with write(tmp_path / name, encoded(noise(0))).open("ab") as file:
             file.truncate(30_000_000)
-    sampler = Sampler(from_user(make_files(tmp_path, ["small.png"])))
+    sampler = Sampler(read(make_files(tmp_path, ["small.png"])))
     Image.init()
     tracemalloc.start()
     try:
@@ -135,11 +137,11 @@ def test_memory_does_not_grow_with_size_on_disk(tmp_path):
 
 
 def test_digits_are_scikit_learn_s():
-    digits, images = load_digits(), open_set(DataSpec("digits", "digits"), download=False)
+    digits, images = load_digits(), open_set(DataSpec(name="digits", kind="digits"), download=False)
     assert list(images.annotations.classes) == digits.target.tolist()
     sample = Sampler(images).stratified(0, total=200)
-    assert Counter(sample.labels).keys() == set(range(10))
-    assert set(Counter(sample.labels).values()) <= {19, 20, 21}
+    assert Counter(sample.annotations.classes).keys() == set(range(10))
+    assert set(Counter(sample.annotations.classes).values()) <= {19, 20, 21}
     for image in sample.images:
         expected = digits.images[int(image.name)] * 255 / 16
         np.testing.assert_allclose(np.asarray(image.decode())[..., 1], expected, atol=0.5)
@@ -147,7 +149,9 @@ def test_digits_are_scikit_learn_s():
 
 def test_photos_are_many_distinct_repeatable_and_named_a_stand_in(monkeypatch):
     opened = count_calls(monkeypatch, Image, "open")
-    first, second = (Sampler(open_set(DataSpec("photos", "photos"), download=False)) for _ in range(2))
+    first, second = (
+        Sampler(open_set(DataSpec(name="photos", kind="photos"), download=False)) for _ in range(2)
+    )
     assert len({image.digest for image in first.random(1985, 0).images}) == 1985
     assert not opened
     assert first.notes()[0].startswith("ReST's reference images are built in")

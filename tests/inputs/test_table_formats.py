@@ -6,9 +6,10 @@ import sys
 import pandas as pd
 import pytest
 from made_images import labels_of, make_files
+from reading import read
 
 from rest_repro._errors import InputError, UnavailableError
-from rest_repro.inputs import DataSpec, Sampler, from_user, open_train_test, summarise
+from rest_repro.inputs import DataSpec, Sampler, open_train_test, summarise
 
 FRAME = pd.DataFrame(
     {
@@ -43,13 +44,13 @@ WRITERS = {
 
 def check(source):
     """That `source` is read as FRAME."""
-    summary = summarise(from_user(source, label_column="label"))
+    summary = summarise(read(source, label_column="label"))
     assert (summary.images, summary.test_images, summary.unlabelled, summary.groups) == (6, 2, 1, 5)
-    assert summary.classes == summarise(from_user(source)).classes == {"cat": 2, "dog": 3}
-    assert from_user(source, label_column="weight").annotations.numbers == [0.5, 1, None, 2.25, 3, 1e-7]
-    tags = from_user(source, label_column="marks").annotations.tags
+    assert summary.classes == summarise(read(source)).classes == {"cat": 2, "dog": 3}
+    assert read(source, label_column="weight").annotations.numbers == [0.5, 1, None, 2.25, 3, 1e-7]
+    tags = read(source, label_column="marks").annotations.tags
     assert tags == [["a", "b"], ["b"], [], ["a"], None, ["a"]]
-    assert all(image.decode().size == (16, 12) for image in Sampler(from_user(source)).random(6, 0).images)
+    assert all(image.decode().size == (16, 12) for image in Sampler(read(source)).random(6, 0).images)
 
 
 @pytest.fixture
@@ -74,13 +75,13 @@ def test_files(folder, name):
 )
 def test_other_shapes_of_json(folder, content):
     (folder / "t.json").write_text(json.dumps(content))
-    assert labels_of(from_user(folder / "t.json")) == {"img/0.png": 0, "img/1.png": 1}
+    assert labels_of(read(folder / "t.json")) == {"img/0.png": 0, "img/1.png": 1}
 
 
 def test_a_folder_of_parquet_files_names_the_way_to_read_it(tmp_path):
     FRAME.to_parquet(tmp_path / "train-00000-of-00001.parquet")
     with pytest.raises(InputError, match=r"No images in .* give hf:"):
-        from_user(tmp_path)
+        read(tmp_path)
 
 
 def test_data_frames_of_paths_and_of_images(folder):
@@ -96,7 +97,7 @@ def test_a_truncated_file_is_refused_by_name(folder, name):
     WRITERS[name](path := folder / name)
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match=f"{name} is not a readable"):
-        from_user(path)
+        read(path)
 
 
 @pytest.fixture
@@ -123,23 +124,23 @@ def test_a_data_set_of_plain_parquet_files_with_boxes(folder, datasets):
     (folder / "set").mkdir()
     boxes = [{"category": [i % 2]} for i in range(8)]
     pd.DataFrame({"image": images, "objects": boxes}).to_parquet(folder / "set/train.parquet")
-    opened = from_user(f"hf:{folder}/set")
+    opened = read(f"hf:{folder}/set")
     assert (len(opened), opened.annotations.task, opened.image(0).decode().size) == (8, "none", (16, 12))
     with pytest.raises(InputError, match="--exclude goes by the names of files"):
-        from_user(f"hf:{folder}/set", exclude="*.png")
+        read(f"hf:{folder}/set", exclude="*.png")
 
 
 def test_a_workbook_that_is_open_in_excel(folder):
     workbook(folder / "labels.xlsx")
     (folder / "~$labels.xlsx").write_text("owner")
     check(folder)
-    assert not any("Did not" in note for note in from_user(folder).notes)
+    assert not any("Did not" in note for note in read(folder).notes)
 
 
 def test_a_local_data_set_by_name_keeps_its_class_names_and_splits(tmp_path, datasets):
     names = [f"{split}/{c}/{i}.png" for split in ("train", "test") for c in ("cat", "dog") for i in range(3)]
     given = f"hf:{make_files(tmp_path / 'pets', names[:-1])}"
-    summary = summarise(from_user(given, download=False))
+    summary = summarise(read(given, download=False))
     assert (summary.name, summary.classes, summary.test_images) == ("pets", {"cat": 3, "dog": 3}, 5)
     train, test = open_train_test(DataSpec(kind="folder", path=given), download=False)
     assert (len(train), len(test), len(Sampler(test).stratified(0).images)) == (6, 5, 5)
@@ -147,10 +148,10 @@ def test_a_local_data_set_by_name_keeps_its_class_names_and_splits(tmp_path, dat
 
 def test_a_data_set_that_cannot_be_had(datasets, monkeypatch):
     with pytest.raises(UnavailableError, match=r"Cannot load hf:someone/pets.*Downloads are off"):
-        from_user("hf:someone/pets", download=False)
+        read("hf:someone/pets", download=False)
     for given, cause in ("hf:", "needs the name"), ("https://example.invalid/pets", "is a web address"):
         with pytest.raises(InputError, match=cause):
-            from_user(given, download=False)
+            read(given, download=False)
     monkeypatch.setitem(sys.modules, "datasets", None)
     with pytest.raises(UnavailableError, match="needs the datasets library"):
-        from_user("hf:someone/pets")
+        read("hf:someone/pets")

@@ -7,12 +7,13 @@ import shutil
 
 import pytest
 from made_images import class_names, decoded, make_files, write
+from reading import read
 from torchvision.datasets import ImageFolder
 from toys import small_network
 
 import rest_repro
 from rest_repro._errors import FatalError
-from rest_repro.inputs import Sampler, _decode, from_user
+from rest_repro.inputs import Sampler, _decode
 
 NAMES = class_names({"cat": 12, "dog": 12})
 
@@ -51,7 +52,7 @@ def failing_disk(*arguments, **options):
 @pytest.mark.parametrize("vanish", [shutil.rmtree, unmount, delete_images])
 @pytest.mark.parametrize("form", FORMS)
 def test_hashing_and_decoding_name_the_cause(folder, form, vanish):
-    sampler = Sampler(from_user(FORMS[form](folder)))
+    sampler = Sampler(read(FORMS[form](folder)))
     hashed = sampler.random(1, 0).images[0]
     vanish(folder)
     for step in (hashed.decode, lambda: sampler.random(5, 0)):
@@ -62,7 +63,7 @@ def test_hashing_and_decoding_name_the_cause(folder, form, vanish):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_deleted_files_are_skipped_by_name_without_advice_on_formats(folder, form):
-    sampler = Sampler(from_user(FORMS[form](folder)))
+    sampler = Sampler(read(FORMS[form](folder)))
     for name in NAMES[1:11] + NAMES[13:]:
         (folder / name).unlink()
     assert len(decoded(sampler, lambda: sampler.random(99, 0))) == 3
@@ -71,7 +72,7 @@ def test_deleted_files_are_skipped_by_name_without_advice_on_formats(folder, for
 
 
 def test_one_class_folder_that_vanishes_ends_the_run(folder):
-    sampler = Sampler(from_user(folder))
+    sampler = Sampler(read(folder))
     shutil.rmtree(folder / "dog")
     with pytest.raises(FatalError, match="dog vanished"):
         sampler.stratified(0)
@@ -79,7 +80,7 @@ def test_one_class_folder_that_vanishes_ends_the_run(folder):
 
 def test_with_a_folder_for_each_image_only_the_loss_of_all_is_fatal(tmp_path):
     make_files(tmp_path / "scans", ["a/1.png", "b/1.png", "c/1.png"])
-    images = from_user(tmp_path / "scans")
+    images = read(tmp_path / "scans")
     shutil.rmtree(tmp_path / "scans/a")
     assert len(Sampler(images).random(9, 0).images) == 2
     shutil.rmtree(tmp_path / "scans")
@@ -89,7 +90,7 @@ def test_with_a_folder_for_each_image_only_the_loss_of_all_is_fatal(tmp_path):
 
 def test_a_listed_folder_that_was_never_there_is_left_out(folder):
     shutil.rmtree(folder / "dog")
-    sampler = Sampler(from_user(table_of(folder)))
+    sampler = Sampler(read(table_of(folder)))
     assert len(sampler.random(99, 0).images) == 12
     assert any("12 rows whose file was not found" in note for note in sampler.notes())
 
@@ -98,7 +99,7 @@ def test_many_absent_files_cost_a_few_lookups_each(folder, monkeypatch):
     absent = [folder / f"cat/{side}{number}.png" for side in "-~" for number in range(200)]
     lookups, isfile = [], os.path.isfile
     monkeypatch.setattr(os.path, "isfile", lambda path: lookups.append(path) or isfile(path))
-    sampler = Sampler(from_user([*absent[:200], folder / NAMES[0], *absent[200:]]))
+    sampler = Sampler(read([*absent[:200], folder / NAMES[0], *absent[200:]]))
     assert (len(sampler.random(999, 0).images), len(sampler.skipped)) == (1, 400)
     assert len(lookups) < 3 * len(absent)
 
@@ -107,7 +108,7 @@ def test_many_absent_files_cost_a_few_lookups_each(folder, monkeypatch):
 def test_an_input_output_error_ends_the_run(folder, monkeypatch, step):
     monkeypatch.setattr(step, failing_disk)
     with pytest.raises(FatalError, match=os.strerror(errno.EIO)):
-        Sampler(from_user(folder)).random(1, 0).images[0].decode()
+        Sampler(read(folder)).random(1, 0).images[0].decode()
 
 
 def test_a_folder_that_vanishes_while_it_is_listed(folder, monkeypatch):
@@ -120,7 +121,7 @@ def test_a_folder_that_vanishes_while_it_is_listed(folder, monkeypatch):
 
     monkeypatch.setattr(os, "scandir", unplugged)
     with pytest.raises(FatalError, match=r"Cannot list .*cat"):
-        from_user(folder)
+        read(folder)
 
 
 def test_rank_ends_with_the_cause_and_no_partial_ranking(folder, monkeypatch):

@@ -181,7 +181,6 @@ def test_without_a_trained_head_there_are_no_logits(layout, model, from_content)
     network = from_content(layout(model.state_dict()))
     features, logits = network.module(noise())
     assert (logits, network.card.classifier) == (None, None)
-    assert "no trained classifier" in network.card.notes[0]
     torch.testing.assert_close(features, model.forward_head(model.forward_features(noise()), pre_logits=True))
 
 

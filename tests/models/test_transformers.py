@@ -110,7 +110,6 @@ def without(folder, part):
 def test_a_head_that_the_file_lacks_is_not_made_up(tmp_path):
     network = loaded(without(folder_of(made("ViT", "ForImageClassification"), tmp_path), "classifier"))
     assert network.card.classifier is None
-    assert "no trained classifier" in network.card.notes[0]
 
 
 def test_missing_and_surplus_blocks_are_named(tmp_path):

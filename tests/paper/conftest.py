@@ -4,7 +4,7 @@ import pytest
 
 from rest_repro import published
 from rest_repro._presets import read_preset
-from rest_repro._records import Settings
+from rest_repro._records import ModelCard, Settings
 from rest_repro.analysis import join_ground_truth, published_rows
 from rest_repro.metrics import METRICS, rest
 from rest_repro.results import (
@@ -35,7 +35,7 @@ def _results(rows, hubs, targets, metrics, variants, experiment, truth, sizes=No
     return join_ground_truth(
         Results(**tables, manifest=manifest.to_dict()),
         dict.fromkeys(hubs, truth) if len(truth) else {},
-        facts=lambda hub, model: ((sizes or {}).get(model), None),
+        card_of=lambda hub, model: ModelCard((sizes or {}).get(model)),
     )
 
 
@@ -55,10 +55,11 @@ def replayed():
                 Settings(
                     variant=variant["label"],
                     source="mini_imagenet",
+                    labelled_samples=None,
                     preprocess=config["preprocess"],
                     shift=config["shift"],
                     samples=None if "k" in variant else config["samples"],
-                    **{key: value for key, value in variant.items() if key != "label"},
+                    **{key: value for key, value in variant.items() if key not in ("label", "named_for")},
                 )
                 for variant in variants
             ]

@@ -10,12 +10,12 @@ from scipy import stats
 
 from rest_repro import read_results
 from rest_repro.agreement import weighted_tau
+from rest_repro.grid._sweep import combine
 from rest_repro.metrics import rest
 from rest_repro.report import TABLES, write_report
 from rest_repro.report._formats import as_frame, as_text
 from rest_repro.report._report import Report
 from rest_repro.results import result_folder
-from rest_repro.run._sweep import combine
 
 AUDIT = ["summary", "paired", "tuning", "leave_out", "leave_out_rest", "stability", "regret"]
 FEW, ALL = "measured 2 labels a class", "measured all labels"

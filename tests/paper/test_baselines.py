@@ -4,6 +4,7 @@ import pytest
 
 from rest_repro import published
 from rest_repro._presets import read_preset
+from rest_repro._records import ModelCard
 from rest_repro._ties import places
 from rest_repro.agreement import weighted_tau
 from rest_repro.analysis import join_ground_truth
@@ -35,7 +36,12 @@ def judged(truth, targets, facts=lambda hub, model: ("abc".index(model) + 1, Non
     )
     wide = pd.DataFrame(truth, pd.Index(list("abc"), name="model"))
     long = wide.reset_index().melt("model", None, "target", "accuracy").dropna()
-    return join_ground_truth(Results(**tables, manifest=manifest.to_dict()), {"mine": long}, facts=facts)
+
+    def card_of(hub, model):
+        parameters, accuracy = facts(hub, model)
+        return ModelCard(parameters, imagenet_accuracy=accuracy)
+
+    return join_ground_truth(Results(**tables, manifest=manifest.to_dict()), {"mine": long}, card_of=card_of)
 
 
 @pytest.mark.parametrize(

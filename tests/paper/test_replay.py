@@ -13,8 +13,10 @@ from rest_repro.analysis import published_rows
 from rest_repro.metrics import METRICS
 
 TARGETS = list(published.TARGET_LABELS)
-RELEASED = Settings(source="mini_imagenet", preprocess="squash", samples=200, shift="signed")
-BENCHMARK = Settings(source="mini_imagenet", preprocess="crop")
+RELEASED = Settings(
+    labelled_samples=None, source="mini_imagenet", preprocess="squash", samples=200, shift="signed"
+)
+BENCHMARK = Settings(labelled_samples=None, source="mini_imagenet", preprocess="crop")
 BASELINES = ["logme", "etran", "etran_energy", "sfda"]
 
 
@@ -39,7 +41,7 @@ def test_replayed_agreement_is_that_of_the_replayed_scores():
 
 @pytest.mark.parametrize(("alpha", "mean"), [(0.43, 0.697), (0.51, 0.506), (0.6, 0.173)])
 def test_zero_shot_covers_every_target_whatever_the_images(alpha, mean):
-    found = taus("cnn_released", ["rest"], Settings(alpha=alpha, gamma=0))
+    found = taus("cnn_released", ["rest"], Settings(labelled_samples=None, alpha=alpha, gamma=0))
     assert len(found) == 11
     assert np.mean(list(found.values())) == pytest.approx(mean, abs=5e-4)
 
@@ -59,7 +61,7 @@ def test_two_for_each_class_is_the_recorded_size_on_cifar100_alone():
 
 
 def test_records_belong_to_their_own_hub():
-    assert taus("cnn", ["rest"], RELEASED, Settings(gamma=0)) == {}
+    assert taus("cnn", ["rest"], RELEASED, Settings(labelled_samples=None, gamma=0)) == {}
     assert taus("cnn_released", BASELINES, BENCHMARK) == {}
     rows = published_rows("small", TARGETS, list(METRICS), [BENCHMARK], list(published.REFERENCES))
     assert not any(rows.values())

@@ -1,4 +1,5 @@
 import sys
+from types import SimpleNamespace
 
 import pytest
 from toys import ARCHITECTURES, class_folders, flat_folder, save_checkpoint
@@ -64,20 +65,22 @@ def hydra_main(monkeypatch, capsys):
 @pytest.fixture
 def plan_of(hydra_main, monkeypatch):
     """The plan of a command, which stops there."""
-    from rest_repro.run import _jobs
+    from rest_repro.grid import _jobs
 
     class Planned(BaseException):
         pass
 
     def plan(*arguments, **options):
         def stop(study, **_):
-            raise Planned(make_plan(study, **options))
+            disk = disk_use(study, **options)
+            raise Planned(disk, " ".join(_jobs.describe_plan(study, disk, **options).split()))
 
-        make_plan = _jobs.make_plan
+        disk_use = _jobs.disk_use
         with monkeypatch.context() as patch:
-            patch.setattr(_jobs, "make_plan", stop)
+            patch.setattr(_jobs, "disk_use", stop)
             with pytest.raises(Planned) as stopped:
                 hydra_main(*arguments)
-        return stopped.value.args[0]
+        disk, words = stopped.value.args
+        return SimpleNamespace(words=words, peak_bytes=disk.peak_bytes, download_bytes=disk.download_bytes)
 
     return plan

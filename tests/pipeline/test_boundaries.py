@@ -82,13 +82,19 @@ def test_a_read_only_cache_that_holds_the_features_is_enough(labelled, checkpoin
 
 @pytest.mark.parametrize("flag", ["--out", "--save-embeddings"])
 def test_a_full_disk_names_the_folder_and_leaves_nothing_behind(labelled, checkpoints, monkeypatch, flag):
-    def fill_up(*_, **__):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    write_text = Path.write_text
+
+    def fill_up(path, *arguments, **options):
+        if "my-folder" in path.parts:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write_text(path, *arguments, **options)
 
     monkeypatch.setattr(Path, "write_text", fill_up)
     with pytest.raises(SystemExit, match=r"Cannot write my-folder \(No space left"):
         main([str(labelled), "--models", *checkpoints, "--resamples", "0", flag, "my-folder"])
-    assert list(Path().iterdir()) == []
+    # The ranking is written before the embeddings, and is kept.
+    assert [path.name for path in Path().iterdir()] == ([] if flag == "--out" else ["outputs"])
+    assert len(list(Path().glob("outputs/ranking-*/report.html"))) == (flag != "--out")
 
 
 @pytest.mark.parametrize("name", ["benchmark", "sources", "table1", "finetune"])

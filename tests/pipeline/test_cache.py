@@ -154,7 +154,8 @@ from rest_repro.features import _extractor
 _extractor._SHARD_IMAGES = 8
 replace, shards = pathlib.Path.replace, []
 def die_on_third_shard(self, target):
-    shards.extend([target] * (target.parent.parent.name == "features" and target.stem != "card"))
+    if target.parent.parent.name == "features":
+        shards.append(target)
     if len(shards) == 3:
         os.kill(os.getpid(), signal.SIGKILL)
     return replace(self, target)

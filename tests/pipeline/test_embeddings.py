@@ -35,7 +35,7 @@ def assert_same(found, expected):
     for table in ("scores", "components"):
         pd.testing.assert_frame_equal(getattr(found, table), getattr(expected, table), rtol=1e-4, atol=1e-6)
     for key in ("verdict", "samples", "models", "images", "data"):
-        unlike = r'"latency_ms": [^,}]+|"Of the [^"]+ could be drawn[^"]+", '
+        unlike = r'"latency_ms": [^,}]+|"Of the [^"]+ could be sampled[^"]+", '
         texts = [re.sub(unlike, "", json.dumps(one.manifest[key])) for one in (found, expected)]
         assert texts[0] == texts[1]
 
@@ -101,9 +101,9 @@ def test_a_new_sample_of_partial_embeddings_says_what_it_could_draw(labelled):
     embeddings = embed(labelled, networks(), labelled_samples=9)
     held = len(embeddings.paths)
     assert 9 <= held <= 15
-    assert "could be drawn" not in str(rank(embeddings))
+    assert "could be sampled" not in str(rank(embeddings))
     notes = rank(embeddings, labelled_samples=None).results.manifest["notes"]
-    assert f"Of the 24 images of shapes, only the {held} that were embedded could be drawn." in " ".join(
+    assert f"Of the 24 images of shapes, only the {held} that were embedded could be sampled." in " ".join(
         notes
     )
 
@@ -207,7 +207,7 @@ def test_labels_with_fractions_are_kept_as_numbers_and_not_scored_as_classes(arr
     numbers = np.linspace(0, 1, 60)
     embeddings = read_embeddings(Embeddings.from_arrays(features, labels=numbers).save("saved"))
     np.testing.assert_array_equal(embeddings.labels, numbers)
-    assert "these labels are numbers" in gaps(rank(embeddings, metrics=["gbc", "knn"]))["GBC"]
+    assert "this task is regression" in gaps(rank(embeddings, metrics=["gbc", "knn"]))["GBC"]
 
 
 @pytest.mark.parametrize(
@@ -301,16 +301,63 @@ def test_a_damaged_folder_is_refused_and_never_misread(saved, damage, message):
             opening(saved)
 
 
-def test_saving_again_replaces_the_folder_and_keeps_the_users_own_files(saved, arrays):
+def test_saving_again_replaces_the_folder_and_keeps_the_users_own_files(saved, labelled):
     (saved / "notes.txt").write_text("mine")
     before = read_embeddings(saved)
     before.save(saved)
     assert len(before["net0"]) == 24
-    Embeddings.from_arrays(dict(zip(before, arrays[0].values(), strict=True))).save(saved)
-    assert read_embeddings(saved)["net1"].shape == (60, 5)
-    assert (len(list(saved.iterdir())), (saved / "notes.txt").read_text()) == (4, "mine")
+    picture(999).save(labelled / "class0" / "new.png")
+    embed(labelled, networks(3)).save(saved)
+    assert [len(features) for features in read_embeddings(saved).values()] == [25, 25, 25]
+    assert (len(list(saved.iterdir())), (saved / "notes.txt").read_text()) == (5, "mine")
     with pytest.raises(RestError, match="replaced after it was opened"):
         before["net1"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"images": "pile"}, "other images"),
+        ({"labelled_samples": 6}, "other images"),
+        ({"models": {"net0": small_network(7), "net1": small_network(1, width=6)}}, "other weights of net0"),
+        ({"preprocess": "squash"}, "preprocess 'native'"),
+        ({"precision": "bfloat16"}, "precision 'float32'"),
+        ({"source": "none"}, "source 'photos'"),
+    ],
+)
+def test_a_save_that_would_lose_features_is_refused_before_any_network_runs(
+    saved, labelled, flat, forwarded, changes, message
+):
+    before = {path: path.read_bytes() for path in saved.iterdir()}
+    options = {"images": labelled, "models": networks(2)} | changes
+    options["images"] = flat if options["images"] == "pile" else labelled
+    forwarded.clear()
+    with pytest.raises(RestError, match=message):
+        rank(**options, save_embeddings=saved)
+    assert not forwarded
+    with pytest.raises(RestError, match=message):
+        embed(**options).save(saved)
+    assert {path: path.read_bytes() for path in saved.iterdir()} == before
+
+
+def test_the_same_command_saves_again_though_an_image_gave_way(labelled):
+    whole = (labelled / "class0" / "0.png").read_bytes()
+    for number in range(8):  # their headers are sound, so only decoding shows the damage
+        (labelled / "class0" / f"cut{number}.png").write_bytes(whole[: 80 + number])
+    for _ in range(2):
+        ranking = rank(labelled, networks(2), labelled_samples=12, save_embeddings="saved")
+    assert ranking.results.manifest["skipped_images"]
+    assert len(read_embeddings("saved")["net0"]) >= 12
+
+
+def test_arrays_may_gain_rows_and_models_but_never_lose_any():
+    rows = np.random.default_rng(0).normal(size=(30, 8))
+    Embeddings.from_arrays({"a": rows[:20]}).save("saved")
+    Embeddings.from_arrays({"a": rows, "b": -rows}).save("saved")
+    for features in ({"a": rows[:20], "b": -rows[:20]}, {"a": rows, "b": rows}):
+        with pytest.raises(RestError, match="other features under the name"):
+            Embeddings.from_arrays(features).save("saved")
+    np.testing.assert_array_equal(read_embeddings("saved")["b"], -rows.astype(np.float32))
 
 
 def test_embeddings_and_results_never_replace_each_other_or_the_images(saved, tmp_path, forwarded):

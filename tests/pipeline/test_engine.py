@@ -98,7 +98,7 @@ def test_each_half_precision_is_close_to_float32_and_float16_is_the_closer():
 def test_half_stands_for_the_type_that_suits_the_device(monkeypatch, device, cuda, expected):
     pretend_cuda(monkeypatch, available=cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    assert Execution(device, "half").dtype == expected
+    assert Execution(device=device, precision="half").dtype == expected
 
 
 @pytest.mark.parametrize(

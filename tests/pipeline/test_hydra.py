@@ -396,7 +396,7 @@ def test_a_sweep_holds_a_metric_once_for_the_values_that_it_depends_on(hydra_mai
 def test_a_large_split_is_resampled_only_on_request(
     hydra_main, toy_hub, labelled, monkeypatch, options, resampled
 ):
-    monkeypatch.setattr("rest_repro.run._study.DEFAULT_LABELLED_SAMPLES", 20)
+    monkeypatch.setattr("rest_repro.grid._study.DEFAULT_LABELLED_SAMPLES", 20)
     hydra_main(
         *toy_hub, "target=folder", f"target.path={labelled}", "metrics.names=[knn]", *options, "out=out"
     )

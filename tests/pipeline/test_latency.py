@@ -2,8 +2,8 @@ import pytest
 import torch
 from toys import load, small_network
 
-from rest_repro import embed
-from rest_repro.features import Execution, _execution, _latency, read_embedded
+from rest_repro import embed, read_embeddings
+from rest_repro.features import Execution, _execution, _latency
 
 
 @pytest.fixture
@@ -18,7 +18,9 @@ def timed(monkeypatch):
 
 def latencies(images, checkpoints, folder, **options):
     embed(images, checkpoints[:2], samples=4, **options).save(folder)
-    return [model.latency_seconds for model in read_embedded(folder).models]
+    return [
+        model.card.latency_ms and model.card.latency_ms / 1000 for model in read_embeddings(folder).entries
+    ]
 
 
 @pytest.mark.parametrize(
@@ -45,6 +47,6 @@ def test_latency_is_measured_once_for_each_machine(flat, checkpoints, tmp_path, 
 
 
 def test_a_device_that_is_not_here_has_no_latency_and_borrows_none(flat, checkpoints, tmp_path, timed):
-    assert Execution("cpu").hardware() != Execution("cuda:99").hardware()
+    assert Execution(device="cpu").hardware() != Execution(device="cuda:99").hardware()
     assert latencies(flat, checkpoints, tmp_path / "saved", device="cpu") == [1, 2]
     assert latencies(flat, checkpoints, tmp_path / "saved", device="cuda:99") == [None, None]

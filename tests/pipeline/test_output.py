@@ -56,11 +56,20 @@ def test_json_is_one_object_even_where_a_metric_prints(labelled, checkpoints, pr
 
 def test_the_default_output_is_short_and_verbose_has_the_rest(labelled, checkpoints, printed):
     short, long = (printed(labelled, "--models", *checkpoints[:2], *flag) for flag in ([], ["--verbose"]))
-    assert short.index("class0 (8)") < short.index("Accuracy (95% interval)") < short.index("guessing gets")
+    short = " ".join(short.split())
+    assert short.index("class0 (8)") < short.index("Accuracy (95% interval)") < short.index("chance level")
     assert "ReST" in short
     for text in ("LogME", "Comes first", "The highest scores", "ImageNet"):
         assert text in long
         assert text not in short
+
+
+def test_only_verbose_says_that_a_model_has_no_classifier(labelled):
+    models = {"headless": {"model": small_network(0), "classifier_layer": "none"}, "whole": small_network(1)}
+    note = "headless: It is scored without a trained classifier."
+    assert note not in str(rank(labelled, models))
+    assert str(rank(labelled, models, verbose=True)).count("without a trained classifier") == 1
+    assert note in rank(labelled, models).to_dict()["notes"]
 
 
 def test_many_models_that_fail_alike_take_one_line(labelled, checkpoints, printed):

@@ -18,17 +18,17 @@ from rest_repro._errors import UnavailableError
 from rest_repro._presets import read_preset
 from rest_repro._progress import human_time, log
 from rest_repro._store import cache_usage
-from rest_repro.features import Extractor, Head, Pace, PixelStore
+from rest_repro.features import Extractor, FeatureShape, PixelStore
+from rest_repro.grid import _disk
 from rest_repro.inputs import DataSpec
 from rest_repro.inputs._mirror import Mirror
-from rest_repro.run import _plan
 
 WIDTHS = {"resnet34": 512, "densenet121": 1024, "densenet169": 1664, "densenet201": 1920, "googlenet": 1024}
 WIDTHS |= {"mnasnet1_0": 1280, "mobilenet_v2": 1280}
 
 
 def words(plan):
-    return " ".join(str(plan).split())
+    return plan.words
 
 
 @pytest.fixture
@@ -46,12 +46,12 @@ def hub_server(monkeypatch, tmp_path):
 
 @pytest.fixture
 def table1(plan_of, hub_server, monkeypatch):
-    """Its plan, with each network's real width and a hundredth of a second for an image."""
+    """Its plan, with each network's real width."""
 
-    def pace_of(spec, *_, **__):
-        return Pace(WIDTHS.get(spec.name, 2048), 1000, 224 * 224 * 3, 0.01)
+    def feature_shape(spec, *_, **__):
+        return FeatureShape(WIDTHS.get(spec.name, 2048), 1000, 224 * 224 * 3)
 
-    monkeypatch.setattr(_plan, "pace_of", pace_of)
+    monkeypatch.setattr(_disk, "feature_shape", feature_shape)
     return lambda *more: plan_of("+experiment=table1", *more)
 
 
@@ -63,8 +63,7 @@ def test_table1_names_every_download_and_counts_no_unknown_size_as_zero(table1):
         "mteb/StanfordCars (size unknown)",
         "timm/mini-imagenet (about 2.2 GB)",  # SUN's 794 images come from 200 of 500 row groups
         "downloads: about 14.6 GB. Not counted, since unknown: target cars, target sun397.",
-        "about 13 hours for 4,835,866 passes",
-        "for scoring. Not counted, since unknown: the downloads.",
+        "work: 4,835,866 passes",
     ):
         assert part in plan
 
@@ -79,9 +78,9 @@ def test_a_mirror_s_size_is_asked_of_its_host(plan_of, hub_server, toy_hub):
     files = {"data/train-00000-of-00001.parquet": train, "data/test-00000-of-00001.parquet": test}
     serve_mirror(hub_server, DataSpec(**read_preset("target", "cars")), files)
     cars = [*toy_hub, "target=cars", "labelled_samples=400"]
-    assert plan_of(*cars, "download=false").downloaded_bytes == len(hub_server.requests) == 0
-    assert plan_of(*cars).downloaded_bytes == len(train)
-    assert plan_of(*cars, "truth=probe").downloaded_bytes == len(train) + len(test)
+    assert plan_of(*cars, "download=false").download_bytes == len(hub_server.requests) == 0
+    assert plan_of(*cars).download_bytes == len(train)
+    assert plan_of(*cars, "truth=probe").download_bytes == len(train) + len(test)
 
 
 def test_a_source_whose_images_cannot_be_fetched_is_said_before_any_network_runs(
@@ -106,10 +105,9 @@ def test_the_planned_passes_and_peak_are_those_of_the_run(
     images = class_folders(tmp_path / "many", each=30)
     command = [*toy_hub, "target=folder", f"target.path={images}", "metrics.names=[logme]", "resamples=0"]
     command += ["preprocess=squash"]
-    monkeypatch.setattr(_plan, "_FEWEST_TIMED_PASSES", 1)
-    monkeypatch.setattr("rest_repro.features._pace._TRIAL_SECONDS", 0)
+    monkeypatch.setattr(_disk, "_FEWEST_PASSES", 1)
     plan, close, peaks = plan_of(*command), PixelStore.__exit__, []
-    assert "seconds for 270 passes" in words(plan)
+    assert "work: 270 passes" in words(plan)
     assert "Not counted" not in words(plan)
 
     def closing(self, *exception):
@@ -122,16 +120,16 @@ def test_the_planned_passes_and_peak_are_those_of_the_run(
     assert sum(forwarded) == 270
     assert max(peaks) == pytest.approx(plan.peak_bytes, rel=0.02)
     assert plan_of(*command).peak_bytes == 0
-    assert "time: 0 passes" in words(plan_of(*command, "metrics.names=[knn]"))
+    assert "work: 0 passes" in words(plan_of(*command, "metrics.names=[knn]"))
 
 
-def test_without_a_trial_the_plan_loads_no_network(plan_of, command, monkeypatch):
-    monkeypatch.setattr(_plan, "_FEWEST_TIMED_PASSES", 1)
+def test_the_plan_of_a_cluster_s_last_step_loads_no_network(plan_of, command, monkeypatch):
+    monkeypatch.setattr(_disk, "_FEWEST_PASSES", 1)
     for module in ("torch", "rest_repro.features._device", "rest_repro.features._engine"):
         monkeypatch.setitem(sys.modules, module, None)
-    plan = words(plan_of(*command, trial=False))
+    plan = words(plan_of(*command, may_load=False))
     assert "device: auto, not tried yet" in plan
-    assert "time: 72 passes through a network. Not counted, since unknown: timm:test_resnet" in plan
+    assert "work: 72 passes through a network" in plan
 
 
 def test_a_disk_that_is_too_small_stops_the_run_at_the_start(hydra_main, command, forwarded, monkeypatch):
@@ -163,14 +161,14 @@ def test_logits_are_stored_only_where_the_head_does_not_give_them(
     flat, checkpoints, private_cache, monkeypatch
 ):
     def embedded():
-        found = embed(flat, checkpoints[:1], source="none")._embedded.models[0].load()
+        found = embed(flat, checkpoints[:1], source="none").entries[0].load()
         (shard,) = shards_in(private_cache)
         return found, "logits" in np.load(shard).files
 
     derived, stored = embedded()
     assert not stored
     shards_in(private_cache)[0].unlink()
-    monkeypatch.setattr(Head, "gives", lambda *_: False)
+    monkeypatch.setattr("rest_repro.features._extractor.to_store", lambda features, head: features)
     own, stored = embedded()
     assert stored
     np.testing.assert_allclose(derived.logits, own.logits, atol=1e-5 * abs(own.logits).max())
@@ -186,7 +184,7 @@ def test_logits_that_are_scaled_after_the_head_are_the_model_s_own(flat):
             return 16 * torch.nn.functional.linear(self.body(pixels), self.head.weight)
 
     model = Tempered()
-    found = embed(flat, {"tempered": model}, source="none")._embedded.models[0].load()
+    found = embed(flat, {"tempered": model}, source="none").entries[0].load()
     expected = 16 * found.penultimate @ model.head.weight.detach().numpy().T
     np.testing.assert_allclose(found.logits, expected, atol=1e-4)
 

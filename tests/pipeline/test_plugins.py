@@ -267,7 +267,7 @@ def test_a_metric_reads_the_labels_of_the_tasks_that_it_declares():
     assert scored(embeddings, metric(tasks="regression")(correlation))["correlation"][
         "good"
     ] == pytest.approx(1)
-    with pytest.raises(RestError, match="these labels are numbers"):
+    with pytest.raises(RestError, match="this task is regression"):
         scored(embeddings, correlation)
     with pytest.raises(RestError, match="Did you mean regression"):
         metric(tasks=["regresion"])
@@ -280,17 +280,17 @@ def test_a_plugins_row_and_figures_in_table1_need_no_torch_and_no_network(
 ):
     """The paper's hub and two of its targets by name, with toy networks and pictures behind the names."""
     from rest_repro import features, inputs, models
-    from rest_repro.run import _image_sets, _run
+    from rest_repro.grid import _image_sets, _run
 
     def toy_weights(specs, download):
         toys = models.parse_models([small_network(at, 4 + at) for at in range(len(specs))])
         named = [replace(toy, name=one.name, label=one.label) for toy, one in zip(toys, specs, strict=True)]
-        return features.locate_hub(named, download=False)
+        return features.locate_models(named, download=False)
 
     def toy_images(spec, download):
-        return inputs.from_user(flat if spec.name == "mini_imagenet" else labelled, None)
+        return inputs.read_images(flat if spec.name == "mini_imagenet" else labelled)
 
-    monkeypatch.setattr(_run, "locate_hub", toy_weights)
+    monkeypatch.setattr(_run, "locate_models", toy_weights)
     monkeypatch.setattr(_image_sets, "open_set", toy_images)
     table1 = ["+experiment=table1", "hub=cnn", "target=cifar"]
     hydra_main(*table1, "download=false", "metrics.names=[rankme]", "save_embeddings=saved", "out=first")

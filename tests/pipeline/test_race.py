@@ -10,7 +10,7 @@ from rest_repro.search._race import Race, Trial, round_sizes
 IMAGES = 400
 
 
-class MadeUpTrack:
+class MadeUpRunner:
     """Each candidate loses its own amount on every image, and takes a second for a new one."""
 
     def __init__(self, losses, seed=0):
@@ -30,10 +30,10 @@ class MadeUpTrack:
 
 
 def raced(losses, deadline=math.inf, seed=0):
-    track = MadeUpTrack(losses, seed)
-    race = Race(round_sizes(IMAGES, 4), track, deadline, lambda: track.now)
+    runner = MadeUpRunner(losses, seed)
+    race = Race(round_sizes(IMAGES, 4), runner, deadline, lambda: runner.now)
     race.run()
-    return race, track
+    return race, runner
 
 
 @pytest.mark.parametrize(
@@ -45,39 +45,39 @@ def test_rounds_double_from_at_least_two_images_a_class(images, classes, sizes):
 
 
 def test_the_best_of_a_thousand_is_found_with_a_tenth_of_the_images():
-    race, track = raced([*np.linspace(2, 4, 999), 1])
+    race, runner = raced([*np.linspace(2, 4, 999), 1])
     assert race.order(IMAGES)[0] == "m999"
-    assert track.now < 0.1 * 1000 * IMAGES
+    assert runner.now < 0.1 * 1000 * IMAGES
 
 
 def test_those_that_are_clearly_behind_get_no_more_images():
-    _, track = raced([5, 0, 5])
-    assert track.seen == {"m0": 25, "m1": IMAGES, "m2": 25}
+    _, runner = raced([5, 0, 5])
+    assert runner.seen == {"m0": 25, "m1": IMAGES, "m2": 25}
 
 
 @pytest.mark.parametrize("deadline", [30, 100, 1000, 5000])
 def test_the_time_is_used_and_not_passed(deadline):
-    race, track = raced(np.random.default_rng(0).random(500), deadline)
-    assert 0.5 * deadline < track.now <= deadline + 1
+    race, runner = raced(np.random.default_rng(0).random(500), deadline)
+    assert 0.5 * deadline < runner.now <= deadline + 1
     assert race.rounds
 
 
-def test_luck_is_what_picking_among_equals_gains_and_nothing_for_a_plain_leader():
+def test_selection_bias_is_what_picking_among_equals_gains_and_nothing_for_a_plain_leader():
     gains, allowed = [], []
     for seed in range(40):
-        race, track = raced(np.zeros(30), seed=seed)
-        gains.append(-track.losses[race.order(IMAGES)[0]].mean() * IMAGES**0.5)
-        allowed.append(race.luck())
+        race, runner = raced(np.zeros(30), seed=seed)
+        gains.append(-runner.losses[race.order(IMAGES)[0]].mean() * IMAGES**0.5)
+        allowed.append(race.selection_bias())
     assert np.mean(gains) > 1.2
     assert np.mean(allowed) == pytest.approx(np.mean(gains), abs=0.3)
-    assert abs(raced([5, 0, 5])[0].luck()) < 0.01
+    assert abs(raced([5, 0, 5])[0].selection_bias()) < 0.01
 
 
 def test_a_round_that_says_nothing_drops_nobody():
-    track = MadeUpTrack(range(9, 0, -1))
-    for losses in track.losses.values():
+    runner = MadeUpRunner(range(9, 0, -1))
+    for losses in runner.losses.values():
         losses[:25] = 0
-    race = Race(round_sizes(IMAGES, 4), track)
+    race = Race(round_sizes(IMAGES, 4), runner)
     race.run()
     assert len(race.rounds[50]) == 9
     assert race.order(max(race.rounds))[0] == "m8"

@@ -12,7 +12,7 @@ from toys import class_folders, flat_folder, picture, small_network
 
 import rest_repro
 from rest_repro import RestError, rank
-from rest_repro.features import imagenet_accuracy
+from rest_repro.features import published_card
 from rest_repro.inputs import _decode
 from rest_repro.models import parse_models
 
@@ -169,7 +169,7 @@ def test_one_model_is_refused_and_two_warn(flat, forwarded):
 def test_copies_of_one_image_have_no_winner():
     ranking = rank([picture(0)] * 8, networks())
     assert ranking.winner is None
-    assert ranking.verdict.startswith("No winner: the images drawn are copies of one")
+    assert ranking.verdict.startswith("No winner: the sampled images are copies of one")
 
 
 def test_a_metric_that_cannot_score_the_leader_does_not_vote(labelled):
@@ -347,7 +347,7 @@ def test_each_models_resolved_preprocessing_is_recorded(flat):
 
 def test_only_published_weights_have_an_imagenet_accuracy():
     specs = parse_models(["resnet50.a1_in1k", "timm:resnet50.a1_in1k@hf:someone/detector", small_network(0)])
-    assert list(map(imagenet_accuracy, specs)) == [81.214, None, None]
+    assert [published_card(spec).imagenet_accuracy for spec in specs] == [81.214, None, None]
 
 
 def test_the_report_counts_a_tie_as_chance_as_the_tables_do(labelled, tmp_path):

@@ -153,7 +153,7 @@ def test_hydra_and_rank_open_each_others_folders(hydra_main, saved, images, chec
         (["embeddings=nowhere"], "holds no embeddings"),
         (["embeddings=saved", "+experiment=table1"], "not of aircraft"),
         (["embeddings=saved", "hub=cnn"], "no embeddings of hub cnn"),
-        (["embeddings=saved", "hub.models=[resnet18]"], "Unknown saved model"),
+        (["embeddings=saved", "hub.models=[resnet18]"], "Unknown model"),
         (["embeddings=saved", "preprocess=squash"], "made with preprocess 'native'"),
         (["embeddings=saved", "precision=bfloat16"], "made with precision 'float32'"),
         (["embeddings=saved", "source=mini_imagenet"], "made with source 'pile'"),

@@ -2,18 +2,19 @@
 
 import json
 import threading
-from dataclasses import replace
 
 import pandas as pd
 import pytest
 from toys import class_folders, flat_folder, small_network
 
-from rest_repro import RestError, embed, rank, read_results
+from rest_repro import RestError, embed, features, rank, read_embeddings, read_results
 from rest_repro._errors import OutOfTimeError
+from rest_repro._records import Settings
 from rest_repro.cli import main
+from rest_repro.features import Failure, Located
 from rest_repro.features._engine import Engine
-from rest_repro.models import Weights
-from rest_repro.run import run_study
+from rest_repro.inputs import Sampler, read_images
+from rest_repro.models import Weights, parse_models
 from rest_repro.search import _downloads
 
 
@@ -66,13 +67,32 @@ def test_ctrl_c_gives_the_best_so_far_and_a_second_search_goes_on(
 
 
 def test_a_deadline_stops_a_network_and_keeps_what_it_did(images, checkpoints, forwarded):
-    study = rank(images, checkpoints[0], source="none", dry_run=True)._study
+    samples = features.sample(Sampler(read_images(images)), None, Settings(source="none"))
+    located = features.locate_models(parse_models(checkpoints[:1]), download=False)
     with pytest.raises(OutOfTimeError):
-        run_study(replace(study, execution=replace(study.execution, deadline=0)))
+        features.embed(samples, located, features.Execution(deadline=0))
     assert sum(forwarded) < 96
     forwarded.clear()
-    run_study(study)
+    features.embed(samples, located, features.Execution())
     assert 0 < sum(forwarded) < 96
+
+
+def test_a_second_search_saves_its_finalists_beside_those_of_the_first(images, forwarded):
+    first = rank(images, networks(2), search=True, save_embeddings="saved", max_parameters=2000)
+    earlier = read_embeddings("saved").models
+    assert earlier == list(first.to_dataframe()["model"])
+    # None of the earlier finalists is within this limit.
+    more = networks(2) | {"tiny": {"model": small_network(9, 1), "size": 32}}
+    limit = sum(tensor.numel() for tensor in more["tiny"]["model"].parameters())
+    rank(images, more, search=True, save_embeddings="saved", max_parameters=limit, out="out")
+    assert set(read_results("out").scores["model"]) == {"tiny"}
+    assert read_embeddings("saved").models == ["tiny", *earlier]
+    assert "rest" in rank("saved").to_dataframe()
+
+    forwarded.clear()
+    with pytest.raises(RestError, match="holds the embeddings of tiny"):
+        rank(images, networks(2), search=True, save_embeddings="saved")
+    assert not forwarded
 
 
 def test_each_size_is_a_candidate(images, checkpoints, capsys):
@@ -138,23 +158,27 @@ class Spec(str):
 def test_weights_are_fetched_one_ahead_and_only_fetched_ones_are_deleted(tmp_path, monkeypatch):
     fetched = {name: threading.Event() for name in "abcd"}
 
-    def locate_hub(specs, *, download):
+    def locate_models(specs, *, download):
         (spec,), file = specs, tmp_path / specs[0]
         if download and spec != "gone":
             file.write_bytes(b"1234")
             fetched[spec].set()
-        return ([(spec, Weights("", "", (file,)))], {}) if file.exists() else ([], {spec: "not there"})
+        return (
+            Located([(spec, Weights("", "", (file,)))])
+            if file.exists()
+            else Located([], {spec: Failure("not there")})
+        )
 
-    monkeypatch.setattr(_downloads, "locate_hub", locate_hub)
+    monkeypatch.setattr(_downloads, "locate_models", locate_models)
     monkeypatch.setattr(_downloads.models, "download_sizes", lambda *_, **__: [None])
     monkeypatch.setattr(_downloads, "_MOST_BYTES", 8)
     (tmp_path / "own").write_bytes(b"1234")
     downloads = _downloads.Downloads(list(map(Spec, ["a", "gone", "own", "b", "c", "d"])), download=True)
-    assert [downloads.next(float("inf"))[0][0] for _ in range(2)] == ["own", "a"]
+    assert [downloads.next(float("inf")).models[0][0] for _ in range(2)] == ["own", "a"]
     assert fetched["b"].wait(30)
     assert not fetched["c"].wait(0.05)
-    assert [downloads.next(float("inf"))[0][0] for _ in range(3)] == ["b", "c", "d"]
-    assert (downloads.next(float("inf")), downloads.failures) == ((), {"gone": "not there"})
+    assert [downloads.next(float("inf")).models[0][0] for _ in range(3)] == ["b", "c", "d"]
+    assert (downloads.next(float("inf")), downloads.failures) == (None, {"gone": Failure("not there")})
     downloads.trim(["a", "b", "c", "own"])
     assert sorted(path.name for path in tmp_path.iterdir() if path.is_file()) == ["a", "d", "own"]
 
@@ -163,13 +187,13 @@ def test_a_users_checkpoint_and_weights_that_another_size_needs_are_never_delete
     def file_of(spec):
         return tmp_path / spec.partition("#")[0]
 
-    def locate_hub(specs, *, download):
+    def locate_models(specs, *, download):
         if not download:  # even the user's checkpoint lacks its config
-            return [], {}
+            return Located()
         file_of(specs[0]).write_bytes(b"1234")
-        return [(specs[0], Weights("", "", (file_of(specs[0]),)))], {}
+        return Located([(specs[0], Weights("", "", (file_of(specs[0]),)))])
 
-    monkeypatch.setattr(_downloads, "locate_hub", locate_hub)
+    monkeypatch.setattr(_downloads, "locate_models", locate_models)
     monkeypatch.setattr(
         _downloads.models, "download_sizes", lambda specs, **_: [0 if file_of(specs[0]).exists() else 4]
     )

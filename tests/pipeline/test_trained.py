@@ -183,7 +183,7 @@ def test_the_command_shows_it_everywhere_and_may_keep_all_in_one_folder(hub, spl
         for part in (
             "Test accuracy",
             "linear head",
-            "13 test images chose",
+            "13 test images played no part",
             "copies of 1 test image",
         ):
             assert part in " ".join(text.split())

@@ -28,7 +28,7 @@ def test_a_plain_lead_is_found_with_two_images_a_class(metrics):
     features = {"a weak one": features_of(labels, 0, 0, 64), "good": features_of(labels, 8, 1, 64)}
     ranking = judged(features, labels, metrics=metrics)
     assert (ranking.winner, ranking.recommended) == ("good", "good")
-    assert "every score is weak" in ranking.verdict
+    assert "every score is unreliable" in ranking.verdict
 
 
 @pytest.mark.parametrize("signal", [0, 1.5], ids=["shuffled labels", "equal models"])
@@ -42,11 +42,11 @@ def test_luck_seldom_names_a_winner(signal):
     assert sum((ranking.recommended is not None) != bool(signal) for ranking in rankings) <= 1
 
 
-def test_nothing_is_recommended_when_nothing_beats_guessing():
+def test_nothing_is_recommended_when_nothing_is_above_chance():
     labels = np.arange(100) % 4
     ranking = judged({name: features_of(labels, 0, ord(name)) for name in "ab"}, labels)
     assert (ranking.winner, ranking.recommended) == (None, None)
-    assert "no model is shown to beat guessing, whose accuracy is 25.0%" in ranking.verdict
+    assert "no model's accuracy is significantly above the chance level of 25.0%" in ranking.verdict
 
 
 def test_labels_that_are_random_by_part_score_as_chance_once_the_parts_are_groups():
@@ -125,7 +125,7 @@ def test_a_users_function_called_ridge_does_not_take_the_built_in_ones_place():
 
 
 def test_the_cheapest_model_that_cannot_be_told_from_the_first_is_recommended(labelled, monkeypatch):
-    monkeypatch.setattr("rest_repro.scoring._verdict._READING_SECONDS", 1e3)
+    monkeypatch.setattr("rest_repro.scoring._judge._READING_MS", 1e6)
     ranking = rank(labelled, {"large": small_network(0, width=48), "small": small_network(1, width=24)})
     assert (ranking.winner, ranking.recommended) == (None, "small")
     assert "Take small, the cheapest" in ranking.verdict
@@ -174,5 +174,5 @@ def test_a_metrics_first_model_is_called_behind_where_the_labels_show_it():
     labels = np.arange(150) % 3
     features = {"good": features_of(labels, 4, 0), "wide": features_of(labels, 1, 1, 64)}
     ranking = judged(features, labels, metrics=[width], resamples=0)
-    assert "show it to be behind good" in ranking.verdict
+    assert "is significantly worse than good" in ranking.verdict
     assert (ranking.winner, ranking.recommended, ranking.to_dict()["shortlist"]) == (None, "good", ["good"])

@@ -43,15 +43,9 @@ def rehearse(scratch, *, every_cell):
         run = subprocess.run(command, cwd=program, env=hosts.environment(server, scratch), check=False)
     found = json.loads((scratch / "measured.json").read_text())
     disk, planned = found["disk"], found["planned_disk"]
-    share = found["planned_for_scored"] / found["planned_scoring"]
-    scoring = found["scoring"] / share
-    print(
-        f"Scoring took {human_time(found['scoring'])} of CPU where the plan has "
-        f"{human_time(found['planned_for_scored'])}, "
-        f"for {share:.0%} of its {human_time(found['planned_scoring'])}."
-    )
+    print(f"Scoring {found['cells']} cells took {human_time(found['scoring'])} of CPU.")
     cells = len(SAMPLE) * (MODELS if every_cell else 1)
-    return {
+    checks = {
         "the run ended with its tables": run.returncode == 0,
         f"every metric scored each of {cells} cells ({found['cells']})": found["cells"] == cells,
         f"peak disk {human_size(disk)}, with the images' downloads as the plan has them, is within 2% of the "
@@ -60,9 +54,12 @@ def rehearse(scratch, *, every_cell):
         f"peak memory {human_size(found['memory'])} is within {human_size(MEMORY_LIMIT)}": (
             found["memory"] <= MEMORY_LIMIT
         ),
-        f"all scoring{'' if every_cell else ', by that ratio,'} takes {human_time(scoring)} of CPU, within "
-        f"{human_time(SCORING_LIMIT)}": scoring <= SCORING_LIMIT,
     }
+    if every_cell:
+        checks[f"all scoring is within {human_time(SCORING_LIMIT)} of CPU"] = (
+            found["scoring"] <= SCORING_LIMIT
+        )
+    return checks
 
 
 def made_up_set(spec, *, download):
@@ -98,7 +95,7 @@ class Run:
 
     def __init__(self, every_cell):
         self.every_cell, self.images = every_cell, {}
-        self.found = {"disk": 0, "cells": 0, "scoring": 0.0, "planned_for_scored": 0.0}
+        self.found = {"disk": 0, "cells": 0, "scoring": 0.0}
 
     def is_scored(self, model):
         return self.every_cell or (self.hub, model) == ("cnn", SAMPLE[self.target])
@@ -106,7 +103,7 @@ class Run:
     def open_set(self, spec, *, download):
         from rest_repro import inputs
 
-        self.images[spec.name] = inputs.plan(spec, 794, download=True).size or 0
+        self.images[spec.name] = inputs.access_to(spec, 794, download=True).size or 0
         return made_up_set(spec, download=download)
 
     def extract(self, extractor, images):
@@ -115,10 +112,10 @@ class Run:
 
         pixels = extractor._pixels
         if pixels.keeping and not pixels._end:
-            blank = np.zeros((*extractor.preprocessing.geometry.size, 3), np.uint8)
+            blank = np.zeros((*extractor.geometry.size, 3), np.uint8)
             with patch("rest_repro.features._pixels.fit", lambda *_: blank):
                 for image in images:
-                    pixels.get(image, extractor.preprocessing.geometry)
+                    pixels.get(image, extractor.geometry)
         width = extractor.card.classifier.columns
         scored = self.is_scored(extractor.spec.name)
         for start in range(0, len(images), _extractor._SHARD_IMAGES):
@@ -129,24 +126,24 @@ class Run:
             extractor._shards.add([image.digest for image in part], Features(rows, None), 0.0, "made up")
 
     def main(self, scratch):
+
         from rest_repro import __main__ as program
         from rest_repro._store import cache_usage
-        from rest_repro.features import Extractor, Pace, PixelStore
-        from rest_repro.run import _image_sets, _jobs
-        from rest_repro.run._workload import Work
+        from rest_repro.features import Extractor, PixelStore
+        from rest_repro.grid import _image_sets, _jobs
         from rest_repro.scoring import _measure, _score
 
-        make_plan, close, measure = _jobs.make_plan, PixelStore.__exit__, _score.measure_model
-        prepare = _image_sets.ImageSets.prepare
+        disk_use, close, measure = _jobs.disk_use, PixelStore.__exit__, _score.measure_model
+        samples_of = _image_sets.ImageSets.samples
 
         def planned(study, **options):
-            plan = make_plan(study, **options)
-            self.found |= {"planned_disk": plan.peak_bytes, "planned_scoring": plan.scoring_seconds}
-            return plan
+            disk = disk_use(study, **options)
+            self.found["planned_disk"] = disk.peak_bytes
+            return disk
 
-        def prepared(sets, hub, target, settings):
+        def sampled(sets, hub, target, settings):
             self.hub, self.target = hub.name, target.name
-            return prepare(sets, hub, target, settings)
+            return samples_of(sets, hub, target, settings)
 
         def closing(pixels, *exception):
             held = sum(cache_usage().values()) + sum(self.images.values()) + pixels._end
@@ -169,10 +166,8 @@ class Run:
                 result = measure(model, samples, metrics, *more)
             seconds, width = time.process_time() - start, model.card.classifier.columns
             rows, classes = len(samples.rows["data"]), samples.annotations.class_count
-            work = Work(None, None, 0, 0, [(metric, rows) for metric in metrics], classes)
             self.found["cells"] += not any(one.refusal for one in result.values())
             self.found["scoring"] += seconds
-            self.found["planned_for_scored"] += work.scoring_seconds(Pace(width, 0, 0, 0))
             shape = f"{rows} x {width}, {classes} classes"
             print(
                 f"{self.target}, {shape}: {seconds:.1f} s {spent}; {human_size(_memory())}", file=sys.stderr
@@ -180,9 +175,9 @@ class Run:
             return result
 
         with (
-            patch.object(_jobs, "make_plan", planned),
+            patch.object(_jobs, "disk_use", planned),
             patch.object(_image_sets, "open_set", self.open_set),
-            patch.object(_image_sets.ImageSets, "prepare", prepared),
+            patch.object(_image_sets.ImageSets, "samples", sampled),
             patch.object(Extractor, "_run", lambda extractor, images: self.extract(extractor, images)),
             patch.object(PixelStore, "__exit__", closing),
             patch.object(_score, "measure_model", measured),

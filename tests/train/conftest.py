@@ -28,7 +28,7 @@ def cell(target, private_cache):
         weights = models.locate(spec, download=False)
         if spec.module is not None:  # these differ only in their weights, so they may use the cache
             weights = replace(weights, fingerprint=weights.sha256, reusable=True)
-        execution = Execution("cpu", precision, cache)
+        execution = Execution(device="cpu", precision=precision, cache=cache)
         return finetune.measure(
             spec, weights, splits, config, preprocess="crop", seed=seed, execution=execution
         )

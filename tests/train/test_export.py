@@ -70,7 +70,9 @@ def save(entry, folder, task, preprocess, image):
     generator, outputs = np.random.default_rng(0), len(NAMES[task])
     weight = generator.normal(size=(outputs, features.shape[1])) / np.linalg.norm(features)
     head = LinearHead(weight, generator.normal(size=outputs), 1.0)
-    Fitting(spec, weights, task, preprocess, 0, Execution("cpu")).save(folder, head, None, NAMES[task], "")
+    Fitting(spec, weights, task, preprocess, 0, Execution(device="cpu")).save(
+        folder, head, None, NAMES[task], ""
+    )
     return head.outputs(features)[0]
 
 

@@ -1,0 +1,113 @@
+"""`save_embeddings=DIR`: a folder of embeddings for each hub and target, written as soon as it is ready."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rest_repro import models
+from rest_repro._errors import InputError, UnavailableError
+from rest_repro._folders import MANIFEST, without_home
+from rest_repro._progress import log
+from rest_repro.features import EMBEDDINGS_FOLDER, Located, check_replaceable, embed, evict, holds_embeddings
+from rest_repro.grid._config import HubConfig
+from rest_repro.grid._image_sets import ImageSets
+from rest_repro.grid._study import Hub, Study
+from rest_repro.inputs import DataSpec
+
+# The keys of the configuration that choose images or pixels.
+OPTIONS = ("k", "samples", "labelled_samples", "labelled_per_class", "seed", "preprocess")
+
+
+@dataclass
+class Recipe:
+    """What a run was asked for. It is part of the format of saved embeddings."""
+
+    hub: HubConfig
+    target: DataSpec
+    source: str
+    precision: str
+    options: dict[str, Any]
+    variants: list[dict[str, Any]]  # those options as each variant and seed has them
+
+
+def recipe_of(stored: dict[str, Any], folder: Path) -> Recipe:
+    try:
+        return msgspec.convert(stored, Recipe)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{folder / MANIFEST} is damaged: {error}.") from error
+
+
+def as_saved(hub: HubConfig) -> HubConfig:
+    """With all of its entries spelt out, and without this machine's folder of weights."""
+    return replace(hub, models=without_home(models.hub_entries(vars(hub))), include=[], path=None)
+
+
+def check_saving(study: Study, out: Path | None) -> None:
+    """Refuse now what would fail after hours, or would replace other embeddings."""
+    assert study.save_to
+    if holds_embeddings(study.save_to):
+        raise InputError(f"{study.save_to} holds the embeddings of one ranking. Name another folder.")
+    if out and study.save_to.resolve().is_relative_to(out.resolve()):
+        raise InputError(
+            "Results and embeddings need a folder each, so save_embeddings must lie outside out."
+        )
+    for hub, target in product(study.hubs, study.targets):
+        folder = _folder(study, hub, target)
+        EMBEDDINGS_FOLDER.check_destination(folder)
+        if manifest := EMBEDDINGS_FOLDER.manifest(folder):
+            new = _recipe(study, hub, target)
+            # Through the schema, so that a key which a later release adds has its default.
+            stored = manifest.get("recipe")
+            old = msgspec.to_builtins(recipe_of(stored, folder)) if stored else {}
+            if differing := [key for key in new if old.get(key) != new[key]]:
+                raise InputError(
+                    f"{folder} holds embeddings that differ in their {differing[0]}, and saving would delete "
+                    "them. Repeat the command that saved them, or name another folder."
+                )
+
+
+def save_target(study: Study, hub: Hub, located: Located, target: DataSpec, sets: ImageSets) -> Path:
+    """A folder that holds all this already is left alone, so a second run only adds what is missing."""
+    folder, execution = _folder(study, hub, target), study.execution
+    samples = sets.samples_to_save(target, study.settings(hub))
+    check_replaceable(folder, samples, located.hashes, execution.dtype)
+    embedding = partial(embed, samples, located, execution, stop_at_failure=study.whole_hubs)
+    embeddings = embedding(verify=False)  # features that were saved may have left the cache since
+    if not embeddings.entries or (study.whole_hubs and embeddings.failures):
+        raise UnavailableError(next(iter(embeddings.failures.values())).reason)
+    if not embeddings.is_saved_in(folder):
+        embeddings = embedding(verify=True)
+        embeddings.save(folder, recipe=_recipe(study, hub, target))
+    evict(embeddings, execution)
+    log.info("The embeddings of hub %s on %s are in %s.", hub.name, target.name, folder)
+    return folder
+
+
+def is_target_saved(study: Study, hub: Hub, target: DataSpec) -> bool:
+    return holds_embeddings(_folder(study, hub, target))
+
+
+def _folder(study: Study, hub: Hub, target: DataSpec) -> Path:
+    assert study.save_to
+    # Escaped as in a URL, so that any name is one visible folder on any system.
+    unsafe = re.compile(r'^\.|[\\/:*?"<>|%]')
+    parts = (unsafe.sub(lambda found: f"%{ord(found[0]):02X}", name) for name in (hub.name, target.name))
+    return study.save_to.joinpath(*parts)
+
+
+def _recipe(study: Study, hub: Hub, target: DataSpec) -> dict[str, Any]:
+    if target.kind == "folder":
+        target = replace(target, path=without_home(str(Path(str(target.path)).resolve())))
+    else:  # the same images, by whichever route they came
+        target = DataSpec(name=target.name, kind=target.kind, split=target.split)
+    variants = [{key: getattr(settings, key) for key in OPTIONS} for settings in study.settings(hub)]
+    options = {key: study.options[key] for key in OPTIONS}
+    source = hub.variants[0].source
+    return msgspec.to_builtins(
+        Recipe(as_saved(hub.config), target, source, study.execution.dtype, options, variants)
+    )
