@@ -93,7 +93,7 @@ class SampleOptions(Options):
     )
     labelled_samples: int | None = option(
         DEFAULT_LABELLED_SAMPLES,
-        "The most images for the labelled metrics (default: 2000). all, or None in Python, takes every one.",
+        "The cap on the labelled metrics' sample (default: 2000), or all. In Python, None is all.",
         "N",
         parse=_count_or_all,
         check=or_none(at_least(2)),
@@ -113,7 +113,7 @@ class EmbedOptions(Options):
         "P",
         check=one_of(PRECISIONS),
     )
-    download: bool = option(True, "Open connections, to fetch missing weights and images.")
+    download: bool = option(True, "Use the network to fetch weights, images or their sizes.")
 
 
 @dataclass(kw_only=True)
@@ -152,7 +152,9 @@ class SearchOptions(Options):
     budget: str | float | None = option(
         None, "The time for a search, such as 90s (default: 10m for the catalogue, else no limit).", "T"
     )
-    max_latency: str | float | None = option(None, "The most time for one image here, such as 30ms.", "T")
+    max_latency: str | float | None = option(
+        None, "The limit for one image on this machine, such as 30ms.", "T"
+    )
     max_parameters: str | float | None = option(None, "The largest model, such as 30M.", "N")
     sizes: Sequence[int] = option(
         (), "Make each of these input sizes a candidate.", "N", parse=int, many=True, check=_sizes

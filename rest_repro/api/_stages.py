@@ -1,5 +1,6 @@
 """One ranking through the stages, in order. Start reading here."""
 
+import time
 from dataclasses import asdict
 
 from rest_repro._progress import log
@@ -28,6 +29,7 @@ _HUB = "custom"  # what the tables call the user's models
 def run_stages(job: Job) -> Results:
     """The images are read already. The ranking is written before any step that may fail or be stopped."""
     request, settings, execution = job.request, job.settings, job.execution
+    started = time.monotonic() - job.seconds_spent
     dataset = with_test_split(job.dataset, settings, execution) if request.finetune else job.dataset
     target, source = Sampler(dataset), source_sampler(job.source, download=execution.download)
     if request.save_embeddings:
@@ -37,8 +39,8 @@ def run_stages(job: Job) -> Results:
     if job.embeddings is not None:
         embeddings = resample(job.embeddings, settings, roles_of(job.usable_metrics, settings))
     elif job.limits:
-        roles, spent = roles_of(job.metrics, settings), job.seconds_spent
-        embeddings, race = search(target, source, job.specs, job.limits, settings, roles, execution, spent)
+        roles = roles_of(job.metrics, settings)
+        embeddings, race = search(target, source, job.specs, job.limits, settings, roles, execution, started)
         if job.limits.seconds or race.stopped:
             resamples = 0  # they could take longer than the time that is left
     else:

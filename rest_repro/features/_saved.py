@@ -176,7 +176,9 @@ def read_folder(folder: Path, checked: Collection[str] | None = None) -> Saved:
 def _checked_manifest(folder: Path, models: Collection[str] | None = None) -> _SavedManifest:
     saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)[1]
     if fault := next(_faults(saved, folder, models), None):
-        raise InputError(f"The embeddings in {folder} are damaged: {fault}. Copy or save them again.")
+        raise InputError(
+            f"The embeddings in {folder} are damaged: {fault}. Copy them again, or delete them and save again."
+        )
     return saved
 
 

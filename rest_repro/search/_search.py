@@ -33,14 +33,13 @@ def search(
     settings: Settings,
     roles: Collection[str],
     execution: Execution,
-    seconds_spent: float = 0.0,
+    started: float,
 ) -> tuple[Embeddings, Search]:
     """The finalists' embeddings, and the log of the race.
 
     The last round embeds the samples of `roles`. A race that ends before it has only a smaller labelled
-    sample, as the embeddings' settings then say. `seconds_spent` of the budget are gone already.
+    sample, as the embeddings' settings then say. The budget runs from `started`, on the monotonic clock.
     """
-    started = time.monotonic() - seconds_spent
     deadline = started + _RACING_SHARE * limits.seconds if limits.seconds else math.inf
     candidates = fast_enough(candidates, limits, execution.device)
     trials = _NetworkTrials(target, source, candidates, limits, settings, roles, execution, deadline)
