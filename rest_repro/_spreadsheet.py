@@ -29,21 +29,22 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 Row = tuple[int, list[str]]  # a line number and the stripped cells
 
 
-def read_rows(path: str | Path, delimiter: str | None = None) -> tuple[list[Row], str]:
-    """The rows that are not blank, and the name of the encoding in which they were read."""
+def read_rows(path: str | Path, delimiter: str | None = None) -> list[Row]:
+    """The rows that are not blank."""
     path = Path(path).expanduser()
-    content, encoding = _read_bytes(path), "utf-8"
+    content = _read_bytes(path)
     if content.startswith(_WORKBOOK_SIGNATURES):
         rows = _workbook_rows(path, content)
     elif content.startswith(b"PAR1"):
         rows = frame_rows(read_parquet(path))
     else:
-        text, encoding = _decode(path, content)
+        _check_size(path, 0, max(content.count(b"\n"), content.count(b"\r")))
+        text = _decode(path, content)
         is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.startswith('{"')
         rows = _json_rows(path, text) if is_json else _text_rows(path, text, delimiter)
     if not rows:
         raise InputError(f"{path} is empty. Check the path.")
-    return rows, encoding
+    return rows
 
 
 def read_parquet(path: Path) -> Any:
@@ -129,6 +130,8 @@ def _parsing(path: Path, kind: str) -> Iterator[None]:
 
 
 def _text_rows(path: Path, text: str, delimiter: str | None) -> list[Row]:
+    if _END in text:
+        raise InputError(f"{path} holds a NUL character, so it is not a text table.")
     if declared := _DECLARATION.match(text):
         delimiter, text = declared[1], text[declared.end() :]
     elif delimiter is None:
@@ -171,14 +174,13 @@ def _check_size(path: Path, size: int, lines: int) -> None:
         )
 
 
-def _decode(path: Path, content: bytes) -> tuple[str, str]:
+def _decode(path: Path, content: bytes) -> str:
     import chardet
 
-    _check_size(path, 0, max(map(content.count, (b"\n", b"\r"))))
     encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None or _END in (text := content.decode(encoding, "backslashreplace")):
+    if encoding is None:
         raise InputError(f"{path} is not a text table, a workbook or a parquet file.")
-    return text.lstrip("\ufeff"), encoding.lower()
+    return content.decode(encoding, "backslashreplace")
 
 
 def _split(text: str, delimiter: str) -> Iterator[Row]:

@@ -1,7 +1,7 @@
-"""List the images of a folder, a table, Python objects or a named data set, and draw seeded samples.
+"""List the images of a folder, a table, Python objects or a named data set, and take seeded samples.
 
-Every reader gives an `ImageSet`: names, `Annotations`, and the means to read one image. A `Sampler` draws
-from it. An image is hashed when it is drawn, and decoded only when a model needs its pixels.
+Every reader gives an `ImageSet`: names, `Annotations`, and the means to read one image. A `Sampler`
+samples it. An image is hashed when it is sampled, and decoded only when a model needs its pixels.
 """
 
 from rest_repro.inputs._geometry import fit

@@ -1,28 +1,19 @@
-"""What the text of a column's cells can stand for: a name, a flag, a number or several tags."""
+"""What the text of a column's cells can stand for: a name, a flag, a number or several labels."""
 
 import contextlib
 import json
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
+
+from rest_repro._cells import folded, parse_number
 
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), True),
     **dict.fromkeys(("0", "-1", "false", "no", "n", ""), False),
 }
-_DIGITS = r"(?:[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|\d+)(?:[{1}]\d*)?|[{1}]\d+"
-_NUMBER = rf"[$€£]? ?([+-]?(?:{_DIGITS})(?:e[+-]?\d\d?)?) ?([%$€£]?)"
-# By decimal mark. The other mark may group thousands.
-_NUMBERS = {".": re.compile(_NUMBER.format(",", ".")), ",": re.compile(_NUMBER.format(".", ","))}
-
-
-def folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().replace("\N{MINUS SIGN}", "-")
-
-
-def plain(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", folded(heading))
+_LARGEST = 1e100  # beyond this, a cell such as 12e345 is a hexadecimal name
+_CURRENCY = re.compile(r"^[$€£] ?|(?<!%) ?[$€£]$")
 
 
 def spelling_key(label: str) -> str:
@@ -40,7 +31,7 @@ def one_spelling(labels: Iterable[str]) -> dict[str, str]:
     return {label: spellings.setdefault(spelling_key(label), label) for label in ordered}
 
 
-def repeats(cells: Collection[str]) -> bool:
+def is_categorical(cells: Collection[str]) -> bool:
     """Whether these name kinds of images: not all alike, and not nearly all different, as remarks are."""
     return 1 < len(set(cells)) <= 0.8 * len(cells)
 
@@ -52,19 +43,14 @@ def flag_of(cell: str) -> bool | None:
 
 def numbers_in(cells: Collection[str]) -> dict[str, float]:
     """The cells that are numbers, by the one decimal mark that reads the most of them."""
-    best: dict[str, float] = {}
-    for mark, pattern in _NUMBERS.items():
-        found = {cell: match for cell in cells if (match := pattern.fullmatch(folded(cell)))}
-        if len(found) > len(best):
-            best = {cell: _number(match, mark) for cell, match in found.items()}
-        if len(best) == len(cells):
-            break
-    return best
-
-
-def _number(match: re.Match[str], mark: str) -> float:
-    digits = re.sub(rf"[^\de{mark}+-]", "", match[1]).replace(",", ".")
-    return float(digits) / (100 if match[2] == "%" else 1)
+    numbers = {cell: number for cell in cells if (number := parse_number(_CURRENCY.sub("", folded(cell))))}
+    mark = max(".,", key=lambda mark: sum(mark in number.readings for number in numbers.values()))
+    values = {
+        cell: float(number.readings[mark]) / (100 if number.in_percent else 1)
+        for cell, number in numbers.items()
+        if mark in number.readings
+    }
+    return {cell: value for cell, value in values.items() if abs(value) < _LARGEST}
 
 
 def listed(cell: str) -> list[str] | None:
@@ -80,20 +66,22 @@ def pieces(cell: str, separator: str) -> list[str]:
     return [piece.strip() for piece in cell.split(separator) if piece.strip()]
 
 
-def tag_separator(cells: Collection[str], *, sure: bool) -> str | None:
-    """What parts the tags in these distinct cells. Unless one is `sure` of tags, the cells must show it."""
+def label_separator(cells: Collection[str], *, is_multilabel: bool) -> str | None:
+    """The separator in these distinct cells. Unless the task is known, the cells must show it."""
     for separator in ";|, ":
         split = [pieces(cell, separator) for cell in cells]
-        telling = sure or separator in ";|"
-        if any(len(tags) > 1 for tags in split) and (telling or _recombine(split, words=separator == " ")):
+        is_certain = is_multilabel or separator in ";|"
+        if any(len(labels) > 1 for labels in split) and (
+            is_certain or _recombine(split, words=separator == " ")
+        ):
             return separator
     return None
 
 
 def _recombine(cells: list[list[str]], *, words: bool) -> bool:
     """Names hold commas and spaces too, but names of a few pieces do not mix them in many ways."""
-    mixtures = Counter(frozenset(tags) for tags in cells)
+    mixtures = Counter(frozenset(labels) for labels in cells)
     vocabulary = len(frozenset().union(*mixtures))
-    # Words make names such as `red shirt` and `blue dress`, so of those more is asked.
+    # Words make names such as `red shirt` and `blue dress`, so they need more evidence.
     mixed = len(cells) > vocabulary and len(set(map(len, cells))) > 1 if words else len(cells) >= vocabulary
     return mixed or len(mixtures) < len(set(map(tuple, cells)))  # or the same pieces in another order

@@ -4,14 +4,15 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+from rest_repro._cells import columns_named, name_key
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
-from rest_repro.inputs._cells import flag_of, numbers_in, one_spelling, plain, repeats
+from rest_repro.inputs._cells import flag_of, is_categorical, numbers_in, one_spelling
 from rest_repro.inputs._image_set import Annotations, some
 from rest_repro.inputs._labels import Columns, is_unknown, read_groups, read_labels
 from rest_repro.inputs._splits import split_parts
 
-# Headings without case, spaces or punctuation, the most telling first.
+# Headings without case, spaces or punctuation, in order of preference.
 PATH_HEADINGS = (
     *("path", "filepath", "imagepath", "imgpath", "filename", "file", "imagefile", "imagename", "image"),
     *("img", "imageid", "id"),
@@ -33,19 +34,20 @@ _GROUP_HEADINGS = (
 )
 _IDENTIFIER = re.compile(r"[\W_](?i:u?id)$|[a-z]I[dD]$")
 _RECORD = re.compile(r'(\[")?\{')  # such as the boxes of an image
-UNHEADED = "column "  # and its number
+UNNAMED_COLUMN = "column "  # and its number
 _NAMED_COLUMNS = 12
 
 
 def headed(headings: Iterable[str], names: Sequence[str]) -> list[str]:
     """The headings that are one of these names, or its plural, in the order of the names."""
-    found = {plain(heading): heading for heading in reversed(list(headings))}
-    return [found[name + ending] for name in names for ending in ("", "s", "es") if name + ending in found]
+    header = list(headings)
+    spellings = (name + ending for name in names for ending in ("", "s", "es"))
+    return [header[column] for column in columns_named(header, spellings)]
 
 
 def find_column(headings: Collection[str], given: str, flag: str) -> str:
     """The column with this heading, however it is spelled, or else with this number."""
-    found = [given] if given in headings else headed(headings, [plain(given)])
+    found = [given] if given in headings else headed(headings, [name_key(given)])
     if not found and given.isdecimal() and 0 < int(given) <= len(headings):
         found = [list(headings)[int(given) - 1]]
     if not found:
@@ -76,9 +78,11 @@ def read_columns(
     if group:
         known = replace(known, groups=read_groups(columns[group]))
     elif options.group_column is None and not group_like:
-        shared = [name for name in free if _IDENTIFIER.search(name) and repeats(free[name])]
+        shared = [name for name in free if _IDENTIFIER.search(name) and is_categorical(free[name])]
         if shared := [name for name in shared if name not in (*labels, *headed(free, LABEL_HEADINGS))]:
-            notes.append(f"If the images of one {_quoted(shared[:1])} belong together, pass --group-column.")
+            notes.append(
+                f"If images with the same {_quoted(shared[:1])} belong together, pass --group-column."
+            )
     if split and options.split != "none":
         spelling = one_spelling(columns[split])
         known = replace(known, splits=[spelling[cell] or "(blank)" for cell in columns[split]])
@@ -93,7 +97,7 @@ def _holds_splits(heading: str, cells: Sequence[str]) -> bool:
     """By its heading, by its heading and a cell, or because every cell is a split, as under `usage`."""
     values = set(cells) - {""}
     if headed([heading], _SPLIT_HEADINGS):
-        return plain(heading) == "split" or any(split_parts(value)[1] for value in values)
+        return name_key(heading) == "split" or any(split_parts(value)[1] for value in values)
     return all(split_parts(value)[1] for value in values) and ("", "train") in map(split_parts, values)
 
 
@@ -105,12 +109,12 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
         values = set(filled)
         if _holds_flags(values):
             flags.append(heading)
-        elif len(values) == 1 or plain(heading) in ("id", "index") or any(map(_RECORD.match, values)):
+        elif len(values) == 1 or name_key(heading) in ("id", "index") or any(map(_RECORD.match, values)):
             continue
         elif 2 * len(found := numbers_in(values)) > len(values):
             if not _counts_rows(sorted(found.values()), len(filled)):
                 numbers.append(heading)
-        elif repeats(filled):
+        elif is_categorical(filled):
             names.append(heading)
     varied = [heading for heading in flags if {True, False} <= set(map(flag_of, set(columns[heading])))]
     if task == "regression":
@@ -119,9 +123,9 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
         likeliest = [varied]
     else:
         likeliest = [[heading] for heading in columns if heading in (names + varied or numbers)]
-    likeliest = [one for one in likeliest if re.search("label|class", plain(one[0]))] or likeliest
+    likeliest = [one for one in likeliest if re.search("label|class", name_key(one[0]))] or likeliest
     # In a list without headings, the label follows the path by custom.
-    if len(likeliest) > 1 and not all(heading.startswith(UNHEADED) for heading in columns):
+    if len(likeliest) > 1 and not all(heading.startswith(UNNAMED_COLUMN) for heading in columns):
         raise InputError(
             f"Any of {_quoted(heading for (heading,) in likeliest)} could be the label. "
             "Name it with --label-column, or pass --task none."
@@ -130,11 +134,13 @@ def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
         others = [heading for heading in varied + names + numbers if heading not in likeliest[0]]
         passed = f", and not {_quoted(others)}" if others else ""
         notes.append(
-            f"No column is headed like a label, so took {_quoted(likeliest[0])}{passed}. "
+            f"No column has a name such as 'label', so the labels are from {_quoted(likeliest[0])}{passed}. "
             "If that is wrong, pass --label-column or --task none."
         )
     elif columns:
-        notes.append(f"Took none of {_quoted(columns)} for the label. --label-column names one.")
+        notes.append(
+            f"No labels were found in {_quoted(columns)}. To name their column, pass --label-column."
+        )
     return likeliest[0] if likeliest else []
 
 
@@ -152,8 +158,11 @@ def _counts_rows(numbers: Sequence[float], rows: int) -> bool:
 def _guess_group(heading: str, cells: Sequence[str], known: Annotations, notes: list[str]) -> str | None:
     pairs = set(zip(known.classes or (), cells, strict=False))
     if pairs and len(pairs) == len({label for label, _ in pairs}):
-        notes.append(f"'{heading}' is not read as groups, since no class spans two. --group-column insists.")
+        notes.append(
+            f"'{heading}' is not used for groups, since each class lies within one of its values. "
+            "To use it anyway, pass --group-column."
+        )
         return None
     flags = "--group-column none" + (f" or --label-column {heading}" if known.task == "none" else "")
-    notes.append(f"Took '{heading}' for the groups. If that is wrong, pass {flags}.")
+    notes.append(f"The groups are from '{heading}'. If that is wrong, pass {flags}.")
     return heading

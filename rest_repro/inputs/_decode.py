@@ -26,7 +26,6 @@ DECODER_VERSION = 1
 MAX_PIXELS = 250_000_000
 MAX_DEEP_BYTES = 400_000_000  # of colour past 8 bits, which is held whole while it is scaled
 _LOOKED_AT_PIXELS = 10_000_000
-NO_FILE = "there is no such file"
 HEIF_EXTENSIONS = (".heic", ".heif", ".hif")
 IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".gif", ".bmp"),
@@ -41,6 +40,10 @@ _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} pixels", Image.DecompressionBombWarning)
 # So does its error about the number of bands, once for every file.
 logging.getLogger("PIL.TiffImagePlugin").addFilter(lambda record: "samples per pixel" not in str(record.msg))
+
+
+class MissingImageError(UnreadableImageError):
+    """A file that is not there, which says nothing about its format."""
 
 
 def new_digest(content: bytes = b"") -> "hashlib._Hash":
@@ -83,7 +86,7 @@ def _opened(path: Path) -> Iterator[BufferedReader]:
     try:
         # Opening a pipe or a device could wait for ever.
         if not path.is_file():
-            raise UnreadableImageError(NO_FILE)
+            raise MissingImageError("there is no such file")
         with path.open("rb") as file:
             yield file
     except OSError as error:
@@ -194,7 +197,7 @@ def _deep_png(file: BinaryIO, size: tuple[int, int], bands: int) -> Image.Image:
 def _check_deep(size: int) -> None:
     if size > MAX_DEEP_BYTES:
         raise UnreadableImageError(
-            f"it is past the limit of {MAX_DEEP_BYTES // 10**6} MB for colour past 8 bits"
+            f"it is past the limit of {MAX_DEEP_BYTES // 10**6} MB for colour of more than 8 bits"
         )
 
 

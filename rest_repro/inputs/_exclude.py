@@ -55,18 +55,18 @@ def without_masks(files: Sequence[str], globs: Sequence[str], notes: list[str]) 
 
 
 def unnamed_masks(files: Sequence[str], root: Path) -> list[str]:
-    """A warning, if a word tells the files of few colours from the others among a seeded few."""
+    """A warning, if in a small sample one word of the path marks the files with few colours."""
     probes = sorted(random.Random(0).sample(files, min(len(files), _PROBES)))
     flat = [file for file in probes if has_few_colours(root / file)]
     others = [file.lower() for file in probes if file not in flat]
     if min(len(flat), len(others)) < 2:
         return []
     shared = set.intersection(*(set(re.findall(r"[\W_]?[^\W\d_]+", file.lower())) for file in flat))
-    telling = [word for word in shared if not any(word in file for file in others)]
+    distinctive = [word for word in shared if not any(word in file for file in others)]
     return [
         f"Files such as {some(flat[:1])} have few colours, unlike the others. "
         f"If they are masks, pass --exclude '*{printable(word)}*'."
-        for word in sorted(telling, key=lambda word: (-len(word), word))[:1]
+        for word in sorted(distinctive, key=lambda word: (-len(word), word))[:1]
     ]
 
 

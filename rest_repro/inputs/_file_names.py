@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rest_repro.inputs._cells import repeats
+from rest_repro.inputs._cells import is_categorical
 from rest_repro.inputs._image_set import printable, some
 from rest_repro.inputs._splits import split_of
 from rest_repro.inputs._walk import without_extension
@@ -63,6 +63,6 @@ def labels_in_paths(files: Sequence[str], columns: Sequence[str]) -> list[str]:
     for column in columns:
         cells = list(map(PATH_COLUMNS[column], files))
         names = sorted(set(cells))
-        if repeats(cells) and all(re.search(r"[^\W\d_]", name) for name in names):
+        if is_categorical(cells) and all(re.search(r"[^\W\d_]", name) for name in names):
             return [f"If {some(names)} in the files' paths are the classes, pass --label-column {column}."]
     return []

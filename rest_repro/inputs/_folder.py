@@ -14,16 +14,16 @@ from rest_repro.inputs._image_set import Annotations, ImageSet, counted, printab
 from rest_repro.inputs._labels import read_classes, read_groups, read_labels
 from rest_repro.inputs._levels import (
     Folder,
+    distinguishing_names,
     has_classes,
     is_unlabelled,
     take_splits,
-    telling_names,
-    without_strangers,
+    without_placeholders,
 )
 from rest_repro.inputs._on_disk import file_set
 from rest_repro.inputs._own_tables import is_own_table, other_documents, read_own_tables
 from rest_repro.inputs._spec import HUB_PREFIX
-from rest_repro.inputs._splits import configured_split, parted_splits, split_of
+from rest_repro.inputs._splits import configured_split, joined_split_names, split_of
 from rest_repro.inputs._walk import walk
 
 _FORMATS = "Give a folder of JPEG, PNG or similar files."
@@ -77,7 +77,7 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
         rows = [row for row in rows if labels[row] is not None]
         if loose := len(files) - len(rows):
             notes.append(
-                f"Left out {counted(loose, 'image')} outside the class folders. --task none uses all."
+                f"Left out {counted(loose, 'image')} outside the class folders. To use all, pass --task none."
             )
     elif any(labels):
         notes.append("The table's labels are used, not the folders' names. For those, pass --label-column 1.")
@@ -100,14 +100,14 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
 def _place(
     files: list[str], options: ReadOptions, notes: list[str]
 ) -> tuple[list[str], list[str], list[Folder]]:
-    """The files that lie in a split, if there are splits; the split of each; and its telling folders."""
+    """The files that lie in a split, if there are any; the split of each; and its distinguishing folders."""
     homes = {file: posixpath.dirname(file) for file in files}
     folders = {home: tuple(printable(home).split("/")) if home else () for home in set(homes.values())}
     placed = None
     if options.split != "none":
-        parted = parted_splits({name for folder in folders.values() for name in folder})
+        joined = joined_split_names({name for folder in folders.values() for name in folder})
         folders = {
-            home: tuple(part for name in folder for part in parted.get(name, [name]))
+            home: tuple(part for name in folder for part in joined.get(name, [name]))
             for home, folder in folders.items()
         }
         placed = take_splits(folders.values())
@@ -122,9 +122,9 @@ def _place(
     by_split = defaultdict(set)
     for split, folder in placed.values():
         by_split[split].add(folder)
-    telling = {split: telling_names(inside) for split, inside in by_split.items()}
+    distinguishing = {split: distinguishing_names(inside) for split, inside in by_split.items()}
     places = [placed[folders[homes[file]]] for file in files]
-    return files, [split for split, _ in places], [telling[split][folder] for split, folder in places]
+    return files, [split for split, _ in places], [distinguishing[split][folder] for split, folder in places]
 
 
 def _level(files: Sequence[str], folders: Sequence[Folder], given: str, flag: str) -> list[str]:
@@ -155,7 +155,7 @@ def _labels(
     sizes: dict[str, Counter[Folder]] = defaultdict(Counter)
     for (split, folder), size in Counter(zip(splits, folders, strict=True)).items():
         sizes[split][folder] = size
-    # The splits are laid out alike as a rule, so only the largest speaks.
+    # The splits are laid out alike as a rule, so only the largest gets notes.
     largest = max(sizes, key=lambda split: sizes[split].total())
     classed = {
         split: has_classes(inside, notes if split == largest else [], in_split=in_split or bool(split))
@@ -166,7 +166,7 @@ def _labels(
     ]
     return [
         None if classed[split] and not folder else label
-        for label, folder, split in zip(without_strangers(tops, splits), folders, splits, strict=True)
+        for label, folder, split in zip(without_placeholders(tops, splits), folders, splits, strict=True)
     ]
 
 

@@ -144,6 +144,6 @@ def _annotated(
     **fields: Any,
 ) -> ImageSet:
     if options.excluded:
-        raise InputError("--exclude goes by the names of files, and these images lie inside their table.")
+        raise InputError("--exclude matches file names, but these images are stored inside their table.")
     known, labels = read_columns(texts, held, options, images.notes)
     return replace(images, annotations=known, label_columns=labels, **fields)

@@ -16,7 +16,7 @@ from rest_repro._errors import InputError
 from rest_repro._options import Task
 from rest_repro._records import LazyImage
 
-UNLABELLED = -1  # among classes; among tags and numbers it is None
+UNLABELLED = -1  # among classes; for multi-label and regression it is None
 _COLUMNS = ("classes", "tags", "numbers", "groups", "splits")
 
 
@@ -25,9 +25,9 @@ class Annotations:
     """Columns with one value for each image of a set. A column is None where nothing is known."""
 
     classes: Sequence[int] | None = None  # places in `class_names`
-    class_names: Sequence[str] = ()  # or those of the tags, where there are no classes
-    tags: Sequence[Sequence[str] | None] | None = None  # all of an image's labels, where it may have several
-    numbers: Sequence[float | None] | None = None  # to regress on
+    class_names: Sequence[str] = ()  # or the label names of a multi-label task
+    tags: Sequence[Sequence[str] | None] | None = None  # multi-label: all of an image's labels
+    numbers: Sequence[float | None] | None = None  # regression targets
     groups: Sequence[str] | None = None  # images that belong together: a patient, a part, a video
     splits: Sequence[str] | None = None  # as their source spells them: train, Training, val2017
 
@@ -59,7 +59,7 @@ class Annotations:
 
     @property
     def target_names(self) -> list[str]:
-        """The classes or tags, in the order of `targets`."""
+        """The class or label names, in the order of `targets`."""
         if self.task != "multilabel":
             return list(self.class_names)
         named = self.class_names or {tag for tags in self.tags or () for tag in tags or ()}
@@ -71,7 +71,7 @@ class Annotations:
         return [row for row, label in enumerate(self.tags or self.numbers or ()) if label is not None]
 
     def targets(self, rows: Sequence[int]) -> NDArray[Any]:
-        """Of labelled rows: class numbers (N,), flags for the tags (N, T), or numbers (N,)."""
+        """Of labelled rows: class numbers (N,), multi-label flags (N, T), or regression targets (N,)."""
         if self.classes is not None:
             return np.array([self.classes[row] for row in rows], np.int64)
         if self.tags is None:
@@ -98,7 +98,7 @@ class Annotations:
         return {"task": self.task, "labelled": len(rows), "sizes": sizes, "range": span, "groups": groups}
 
     def compact(self) -> Self:
-        """Without the classes and tags that no image has, and without a task if none has a label."""
+        """Without the classes and labels that no image has, and without a task if none has a label."""
         if not self.labelled_rows():
             return type(self)(groups=self.groups, splits=self.splits)
         if self.classes is None:
@@ -117,7 +117,7 @@ class Annotations:
         return {name: column for name in _COLUMNS if (column := getattr(self, name)) is not None}
 
     def take(self, rows: Sequence[int]) -> Self:
-        """These images alone, with their class numbers and the order of the tags unchanged."""
+        """These images alone, with their class numbers and the order of the labels unchanged."""
         columns: dict[str, Any] = {name: [one[row] for row in rows] for name, one in self.columns().items()}
         return replace(self, class_names=self.target_names, **columns)
 
@@ -148,9 +148,9 @@ class ImageSet:
     # Takes the place of the hashed order, for sets whose images cost less to fetch together.
     own_order: Callable[[int], list[int]] | None = field(default=None, repr=False)
     label_columns: Sequence[str] = ()  # the headings under which the labels stood
-    # Opens the user's own labelled test or validation split, with this set's classes or tags.
+    # Opens the user's own labelled test or validation split, with this set's label names.
     test: "Callable[[], ImageSet] | None" = field(default=None, repr=False)
-    # Of a sample: the description of the set that it came from, and the names passed over with the reasons.
+    # Of a sample: the description of the set that it came from, and the names skipped with the reasons.
     whole: dict[str, Any] | None = field(default=None, repr=False)
     skipped: dict[str, str] = field(default_factory=dict, repr=False)
 
@@ -180,7 +180,7 @@ class ImageSet:
         }
 
     def order(self, seed: int) -> list[int]:
-        """All indices, in the order in which this seed draws them."""
+        """All indices, in the order in which this seed samples them."""
         return self.own_order(seed) if self.own_order else hashed_order(self.keys, seed)
 
     def subset(self, indices: Sequence[int], split: str) -> "ImageSet":

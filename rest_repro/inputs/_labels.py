@@ -1,4 +1,4 @@
-"""From labels as text to classes, tags or numbers: one rule for folders, tables and Python values."""
+"""Infer the task from labels as text: one rule for folders, tables and Python values."""
 
 import re
 from collections import Counter
@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from rest_repro._cells import name_key
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
 from rest_repro._spreadsheet import cell_text
 from rest_repro.inputs._cells import (
     flag_of,
+    label_separator,
     listed,
     numbers_in,
     one_spelling,
     pieces,
-    plain,
     spelling_key,
-    tag_separator,
 )
 from rest_repro.inputs._image_set import Annotations, counted, some
 
@@ -45,7 +45,7 @@ def annotations_of(
     found = Annotations()
     if labels is not None:
         columns = {"labels": label_names(labels, count)}
-        if hasattr(labels, "columns"):  # a DataFrame, whose headings name the tags
+        if hasattr(labels, "columns"):  # a DataFrame, whose headings name the labels
             columns = {str(name): label_names(cells, count) for name, cells in labels.items()}
         found = read_labels(columns, task, [] if notes is None else notes, headed=True)
     return (
@@ -64,7 +64,9 @@ def label_names(values: Iterable[Any], count: int, kind: str = "label") -> list[
             raise InputError(f"The {kind} at {index} is {value}. Give a finite one, or None.")
         cells.append(cell_text(sorted(value) if isinstance(value, set | frozenset) else value))
     if len(cells) != count:
-        raise InputError(f"Got {counted(len(cells), kind)} for {counted(count, 'image')}. Give one each.")
+        raise InputError(
+            f"Got {counted(len(cells), kind)} for {counted(count, 'image')}. Give one for each image."
+        )
     return cells
 
 
@@ -75,7 +77,7 @@ def read_groups(cells: Sequence[str]) -> list[str]:
 
 
 def read_labels(columns: Columns, task: str, notes: list[str], *, headed: bool = False) -> Annotations:
-    """The labels in these columns. `headed` says that their name speaks for classes."""
+    """The labels in these columns. `headed` means that the heading, such as `class`, implies classes."""
     if task == "none" or not columns:
         return Annotations()
     rows = list(zip(*columns.values(), strict=True))
@@ -83,13 +85,13 @@ def read_labels(columns: Columns, task: str, notes: list[str], *, headed: bool =
         unknown = set(filter(is_unknown, set().union(*columns.values())))
         known = [list(row) if any(row) and unknown.isdisjoint(row) else None for row in rows]
         return _several(known, list(columns), task, notes)
-    cells = _without_marks([cell for (cell,) in rows], task, notes)
+    cells = _blank_missing([cell for (cell,) in rows], task, notes)
     lists = {cell: listed(cell) for cell in set(cells) - {""}}
     if lists and None not in lists.values():
         if {len(items or ()) for items in lists.values()} != {1}:
             return _several([lists.get(cell) for cell in cells], None, task, notes)
-        cells = _without_marks([(lists.get(cell) or [""])[0] for cell in cells], task, notes)
-    return _single(cells, task, notes, headed=headed, tagged=list(map(plain, columns)) == ["tags"])
+        cells = _blank_missing([(lists.get(cell) or [""])[0] for cell in cells], task, notes)
+    return _single(cells, task, notes, headed=headed, named_tags=list(map(name_key, columns)) == ["tags"])
 
 
 def is_unknown(cell: str) -> bool:
@@ -109,7 +111,7 @@ def _spelling(labels: Iterable[str], notes: list[str]) -> dict[str, str]:
     return spelling
 
 
-def _without_marks(cells: Sequence[str], task: str, notes: list[str]) -> list[str]:
+def _blank_missing(cells: Sequence[str], task: str, notes: list[str]) -> list[str]:
     """The cells, with "" for each that marks an image as unlabelled."""
     values = {cell for cell in set(cells) if not NO_LABEL.fullmatch(cell)}
     marks = set(filter(_PERHAPS_NO_LABEL.fullmatch, values))
@@ -121,24 +123,26 @@ def _without_marks(cells: Sequence[str], task: str, notes: list[str]) -> list[st
     if marks and task != "classification":
         values -= marks
         named = some(f"'{mark}'" for mark in sorted(marks))
-        notes.append(f"Read {named} as no label. To make a class of that, pass --task classification.")
+        notes.append(f"Read {named} as a missing label. To make it a class, pass --task classification.")
     return [cell if cell in values else "" for cell in cells]
 
 
-def _single(cells: Sequence[str], task: str, notes: list[str], *, headed: bool, tagged: bool) -> Annotations:
+def _single(
+    cells: Sequence[str], task: str, notes: list[str], *, headed: bool, named_tags: bool
+) -> Annotations:
     sizes = Counter(filter(None, cells))
     if task == "classification" or not sizes:
         return read_classes(cells, notes)
     numbers = {} if task == "multilabel" else numbers_in(sizes)
     if task != "regression" and len(numbers) < len(sizes):
-        separator = tag_separator(sizes, sure=tagged or task == "multilabel")
+        separator = label_separator(sizes, is_multilabel=named_tags or task == "multilabel")
         if separator or task == "multilabel":
             if task == "auto":
                 notes.append(
-                    f"Read the labels as tags, parted by '{separator}'. "
-                    "For one class an image, pass --task classification."
+                    f"Read the labels as multi-label, with the separator '{separator}'. "
+                    "For one class per image, pass --task classification."
                 )
-            return _tags([pieces(cell, separator or ";") if cell else None for cell in cells], notes)
+            return _multilabel([pieces(cell, separator or ";") if cell else None for cell in cells], notes)
 
     words = sorted(sizes.keys() - numbers.keys())
     numeric = 2 * sum(sizes[word] for word in words) < sizes.total()
@@ -153,23 +157,23 @@ def _single(cells: Sequence[str], task: str, notes: list[str], *, headed: bool, 
     if task == "regression" or (numeric and (measured or any(value % 1 for value in values))):
         if task == "auto":
             notes.append(
-                f"Read the labels as numbers to regress on ({counted(len(values), 'different value')}). "
-                "For a class of each value, pass --task classification."
+                f"Read the labels as regression targets ({counted(len(values), 'different value')}). "
+                "To make each value a class, pass --task classification."
             )
         if words:
-            notes.append(f"Read {some(words)} as no label, since that is not a number.")
+            notes.append(f"Read {some(words)} as a missing label, since it is not a number.")
         return Annotations(numbers=[numbers.get(cell) for cell in cells])
     if numeric and (scattered or (len(values) > 2 and not headed)):
-        notes.append("Read the whole numbers as classes. To regress on them, pass --task regression.")
+        notes.append("Read the whole numbers as classes. For regression, pass --task regression.")
     elif mixed := [cell for cell in words if "," in cell or set(cell.split()[1:]) & sizes.keys()]:
-        notes.append(f"Read '{mixed[0]}' as one class. If it is several tags, pass --task multilabel.")
+        notes.append(f"Read '{mixed[0]}' as one class. If it is several labels, pass --task multilabel.")
     return read_classes(cells, notes)
 
 
 def _several(
     rows: Sequence[list[str] | None], headings: list[str] | None, task: str, notes: list[str]
 ) -> Annotations:
-    """Several cells for each image: a flag for each tag, or the tags' names."""
+    """Several cells for each image: a flag for each label, or the labels' names."""
     values = {cell for row in rows for cell in row or ()}
     flags = {cell: flag_of(cell) for cell in values}
     widths = {len(row) for row in rows if row is not None}
@@ -188,17 +192,20 @@ def _several(
     most = {len(row) for row in rows if row is not None}
     if (task == "classification" and max(most, default=0) <= 1) or (task == "auto" and most == {1}):
         if task == "auto":
-            notes.append("Read the tags as classes, since each image has one. Else pass --task multilabel.")
+            notes.append(
+                "Read the labels as classes, since each image has exactly one. "
+                "For multi-label, pass --task multilabel."
+            )
         return read_classes([row[0] if row else "" for row in rows], notes)
     if task in ("classification", "regression"):
         raise InputError(
-            f"--task {task} needs one label an image, and these images have tags. "
+            f"--task {task} needs one label per image, but these labels are multi-label. "
             "Pass --task multilabel, or name one column with --label-column."
         )
-    return replace(_tags(rows, notes), class_names=names)
+    return replace(_multilabel(rows, notes), class_names=names)
 
 
-def _tags(rows: Sequence[list[str] | None], notes: list[str]) -> Annotations:
+def _multilabel(rows: Sequence[list[str] | None], notes: list[str]) -> Annotations:
     spelling = _spelling((tag for row in rows for tag in row or ()), notes)
     tags = [row and sorted({spelling[tag] for tag in row if tag}) for row in rows]
     return Annotations(tags=tags) if any(tags) else Annotations()

@@ -36,7 +36,7 @@ class Layout:
 
 
 def _files(
-    folder: Path, entries: Entries, split: str = "", note: str = "", *, tags: bool = False
+    folder: Path, entries: Entries, split: str = "", note: str = "", *, multilabel: bool = False
 ) -> ImageSet:
     """A file that is entered several times has the first of its labels as its class."""
     labels: dict[str, list[str]] = {}
@@ -54,7 +54,7 @@ def _files(
         split=split or " + ".join(dict.fromkeys(splits.values())),
         annotations=Annotations.of_classes(
             [labels[file][0] for file in files],
-            tags=[labels[file] for file in files] if tags else None,
+            tags=[labels[file] for file in files] if multilabel else None,
             splits=[splits[file] for file in files],
         ),
         notes=[note] if note else [],
@@ -218,7 +218,7 @@ def _voc(folder: Path, part: str) -> ImageSet:
     note = (
         "VOC images have several labels; for metrics, each counts as its first class in alphabetical order."
     )
-    return _files(folder, entries, note=note, tags=True)
+    return _files(folder, entries, note=note, multilabel=True)
 
 
 LAYOUTS = {

@@ -52,19 +52,19 @@ def _names_splits(folders: Collection[Folder], depth: int) -> bool:
     return paired or alone or holds_classes
 
 
-def telling_names(folders: Collection[Folder]) -> dict[Folder, Folder]:
+def distinguishing_names(folders: Collection[Folder]) -> dict[Folder, Folder]:
     """Each folder without the names that all share, as in `archive/cat/images`. A lone one keeps its last."""
     labelled = [folder for folder in folders if not is_unlabelled(folder)]
     if len(labelled) < 2:
         return {folder: folder[-1:] for folder in folders}
     shared = reduce(and_, map(Counter, labelled))
-    telling = {}
+    shortened = {}
     for folder in folders:
         names = list(folder)
         for name in (shared & Counter(folder)).elements():
             names.remove(name)
-        telling[folder] = tuple(names)
-    return telling
+        shortened[folder] = tuple(names)
+    return shortened
 
 
 def has_classes(sizes: Mapping[Folder, int], notes: list[str], *, in_split: bool) -> bool:
@@ -76,25 +76,25 @@ def has_classes(sizes: Mapping[Folder, int], notes: list[str], *, in_split: bool
     if stored or placed < _CLASS_SHARE * sum(sizes.values()) or (len(names) == 1 and () in sizes):
         if len(names) > 1:
             notes.append(
-                f"The folders {some(names)} do not look like classes. If they are, pass --label-column 1; "
-                "2 is the level below."
+                f"The folders {some(names)} do not look like classes. If they are, pass --label-column 1. "
+                "If their subfolders are, pass --label-column 2."
             )
         return False
     if deeper := sorted("/".join(folder) for folder in sizes if len(folder) > 1):
         notes.append(
             f"Merged {counted(len(deeper), 'deeper folder')} ({some(deeper)}) into the classes above. "
-            "--label-column 1 2 makes classes of the second level too, and --group-column 2 groups."
+            "To make them classes too, pass --label-column 1 2. To make them groups, pass --group-column 2."
         )
     return True
 
 
-def without_strangers(labels: Sequence[str], splits: Sequence[str]) -> list[str]:
+def without_placeholders(labels: Sequence[str], splits: Sequence[str]) -> list[str]:
     """The one folder of a split, as in `test/unknown`, is no class unless the train split has it."""
     names = defaultdict(set)
     for label, split in set(zip(labels, splits, strict=True)):
         names[split].add(spelling_key(label))
     trained = {name for split in names if split_of(split) == "train" for name in names[split]}
-    strangers = {
+    placeholders = {
         split for split, own in names.items() if trained - {""} and len(own) == 1 and not own & trained
     }
-    return ["" if split in strangers else label for label, split in zip(labels, splits, strict=True)]
+    return ["" if split in placeholders else label for label, split in zip(labels, splits, strict=True)]

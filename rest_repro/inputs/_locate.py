@@ -49,8 +49,8 @@ def _file(base: Path, cell: str) -> str | None:
     return None
 
 
-def match_tails(cells: Sequence[str], images: Sequence[str], clues: Sequence[str]) -> list[str | None]:
-    """For each cell, the image whose path ends most like it. A clue is a name that its folder may have."""
+def match_tails(cells: Sequence[str], images: Sequence[str], folder_hints: Sequence[str]) -> list[str | None]:
+    """For each cell, the image whose path ends most like it. A hint is a likely name of its folder."""
     present = set(images)
     if present.issuperset(cells):
         return list(cells)
@@ -62,18 +62,21 @@ def match_tails(cells: Sequence[str], images: Sequence[str], clues: Sequence[str
     # A tail that two cells share could hand one of them the other's file.
     claims = Counter(tail for tails in tails_of.values() for tail in tails)
 
-    def match(cell: str, clue: str) -> str | None:
+    def match(cell: str, folder_hint: str) -> str | None:
         whole, *shorter = tails_of[cell]
         tails = [whole, *(tail for tail in shorter if claims[tail] == 1)]
         found = next((by_tail[tail] for tail in tails if tail in by_tail), [])
         if len(found) > 1:
             found = [image for image in found if image.endswith(posixpath.basename(cell))] or found
-            found = [image for image in found if _lies_in(image, clue)] or found
+            found = [image for image in found if _lies_in(image, folder_hint)] or found
         if len(found) > 1:
             raise InputError(f"{cell} could be any of {some(found)}. Leave the others out with --exclude.")
         return found[0] if found else None
 
-    return [cell if cell in present else match(cell, clue) for cell, clue in zip(cells, clues, strict=True)]
+    return [
+        cell if cell in present else match(cell, folder_hint)
+        for cell, folder_hint in zip(cells, folder_hints, strict=True)
+    ]
 
 
 def _tails(path: str, longest: int = 0) -> list[str]:
@@ -84,5 +87,7 @@ def _tails(path: str, longest: int = 0) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _lies_in(image: str, clue: str) -> bool:
-    return any((split_of(name) or name) == (split_of(clue) or clue) for name in image.split("/")[:-1])
+def _lies_in(image: str, folder_hint: str) -> bool:
+    return any(
+        (split_of(name) or name) == (split_of(folder_hint) or folder_hint) for name in image.split("/")[:-1]
+    )

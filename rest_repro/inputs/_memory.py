@@ -88,7 +88,7 @@ def _path_set(given: Sequence[Any]) -> ImageSet:
 
 
 class _Items:
-    """Reads items when they are drawn and again when they are decoded, so that none is held."""
+    """Reads items when they are sampled and again when they are decoded, so that none is held."""
 
     def __init__(self, items: Any) -> None:
         self._items = items

@@ -54,8 +54,8 @@ class Mirror:
         wanted = [shard for shard in self._cached_shards() if any(map(shard.in_split, self._splits))]
         return bool(wanted) and all(self._pack(shard, "index").is_file() for shard in wanted)
 
-    def download_size(self, drawn: int, *, ask: bool) -> int | None:
-        """The bytes still to fetch for `drawn` images. With `ask`, the host gives the sizes of its files."""
+    def download_size(self, sampled: int, *, ask: bool) -> int | None:
+        """The bytes still to fetch for `sampled` images. With `ask`, the host gives its files' sizes."""
         whole = self._spec.mirror_bytes
         with suppress(UnavailableError, OSError):
             if ask or self._cached_shards():
@@ -65,8 +65,8 @@ class Mirror:
         if not (width := self._spec.row_groups):
             return whole
         if whole is None or not (rows := documented_images(self._spec)):
-            return None if drawn or not self.is_cached() else 0
-        panels, rest = divmod(drawn, width * ROWS_PER_VISIT)
+            return None if sampled or not self.is_cached() else 0
+        panels, rest = divmod(sampled, width * ROWS_PER_VISIT)
         share = min(1, (panels * width + min(rest, width)) * _USUAL_GROUP_ROWS / rows)
         return max(0, round(whole * share) - folder_size(self._folder))
 
@@ -77,10 +77,10 @@ class Mirror:
             raise UnavailableError(f"The mirror {self._repository} has no usable rows.")
         notes = [self._spec.mirror_note] if self._spec.mirror_note else []
         if len(rows) < len(listed):
-            notes.append(f"Passed over {counted(len(listed) - len(rows), 'row')} without a label.")
+            notes.append(f"Ignored {counted(len(listed) - len(rows), 'row')} without a label.")
         if width := min(self._spec.row_groups, len(groups)):
             notes.append(
-                f"Drawn in two stages to keep the download small: {width} of {len(groups):,} row groups at "
+                f"Sampled in two stages to keep the download small: {width} of {len(groups):,} row groups at "
                 f"a time, spread over the split, and up to {ROWS_PER_VISIT} images from each."
             )
         names = [row.name for row in rows]
@@ -206,7 +206,7 @@ class Mirror:
         groups = defaultdict(list)
         for row in rows:
             groups[row.shard, row.group].append(row.place)
-        with progress(f"Gathering {self._spec.name}", len(groups), "group") as bar:
+        with progress(f"Fetching {self._spec.name}", len(groups), "group") as bar:
             for (shard, group), places in groups.items():
                 pack = self._pack(shard, group)
                 if any(read_packed(pack, place) is None for place in places):

@@ -34,25 +34,28 @@ class Access(NamedTuple):
 
 @dataclass(frozen=True)
 class _Route:
-    words: str
+    description: str
     present: bool
     open: Callable[[DataSpec], ImageSet]
     mirror: Mirror | None = None
+    from_given_path: bool = False
 
 
-def access_to_named(spec: DataSpec, drawn: int, *, download: bool, ask: bool) -> Access:
+def access_to_named(spec: DataSpec, sampled: int, *, download: bool, ask: bool) -> Access:
     if not (routes := _routes(spec, download=download)):
         return Access("not on this machine", False, None)
     route = routes[0]
-    words = route.words if route.present or download else "not on this machine"
+    description = route.description if route.present or download else "not on this machine"
     if route.mirror and (download or not route.present):
-        size = route.mirror.download_size(drawn, ask=ask and download)
-        return Access(words, route.present, size, 0 if spec.row_groups else min(size or 0, _LARGEST_PARQUET))
+        size = route.mirror.download_size(sampled, ask=ask and download)
+        return Access(
+            description, route.present, size, 0 if spec.row_groups else min(size or 0, _LARGEST_PARQUET)
+        )
     if route.present or spec.archive_bytes is None:
-        return Access(words, route.present, 0 if route.present else None)
+        return Access(description, route.present, 0 if route.present else None)
     # The archives, less what an earlier run fetched, lie beside their contents for a while.
     fetched = folder_size(work_folder(LAYOUTS[str(spec.layout)], downloads_folder("datasets")))
-    return Access(words, False, spec.archive_bytes, max(0, spec.archive_bytes - fetched))
+    return Access(description, False, spec.archive_bytes, max(0, spec.archive_bytes - fetched))
 
 
 def open_named(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
@@ -62,7 +65,7 @@ def open_named(spec: DataSpec, splits: list[str], *, download: bool) -> list[Ima
         if not (route.present or download):
             break
         if failures:
-            log.warning("%s: %s Trying the %s.", spec.name, failures[-1], route.words)
+            log.warning("%s: %s Trying the %s.", spec.name, failures[-1], route.description)
         try:
             opened = [route.open(replace(spec, split=split)) for split in splits]
         except UnavailableError as error:
@@ -76,8 +79,8 @@ def open_named(spec: DataSpec, splits: list[str], *, download: bool) -> list[Ima
             continue
         images = opened[-1]
         if failures:
-            images.notes.append(f"Used the {route.words}, since the first choice failed: {failures[0]}")
-        if spec.path and not images.route.startswith("your"):
+            images.notes.append(f"Used the {route.description}, since the first choice failed: {failures[0]}")
+        if spec.path and not route.from_given_path:
             images.notes.append(f"The given path does not hold {spec.name}, so the {images.route} is used.")
         if spec.classes and images.class_count not in (None, spec.classes):
             images.notes.append(f"This copy has {images.class_count} classes, not the usual {spec.classes}.")
@@ -103,14 +106,18 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     """The ways to get the set, the best first."""
     layout, given, cache = _layout(spec), location(spec), downloads_folder("datasets")
     if given and layout is None:
-        words = f"your images in {given}"
-        return [_Route(words, True, lambda part: open_folder(given, part.name, part.split, "your folder"))]
+        description = f"your images in {given}"
+        read = partial(_read_folder, given)
+        return [_Route(description, True, read, from_given_path=True)]
     if given and layout:
         # People name the set's own folder as often as the root above it.
-        for root in (given, *[given.absolute().parent] * (given.absolute().name == layout.folder)):
+        roots = [given]
+        if given.absolute().name == layout.folder:
+            roots.append(given.absolute().parent)
+        for root in roots:
             if layout.is_in(root):
                 read = partial(_read, layout, root, "your copy")
-                return [_Route(f"your copy in {root}", True, read)]
+                return [_Route(f"your copy in {root}", True, read, from_given_path=True)]
 
     routes = []
     if layout:
@@ -125,16 +132,20 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     if spec.mirror:
         mirror = partial(Mirror, root=cache, download=download)
         present = mirror(spec).is_cached()
-        words = (
+        description = (
             f"mirror {spec.mirror}, in the cache" if present else f"download from the mirror {spec.mirror}"
         )
         if present and spec.row_groups and download:
-            words += " but for row groups not drawn before"
-        route = _Route(words, present, lambda part: mirror(part).open(), mirror(spec))
+            description += ", except row groups that were not sampled before"
+        route = _Route(description, present, lambda part: mirror(part).open(), mirror(spec))
         routes.insert(0 if spec.prefer_mirror else len(routes), route)
     if spec.mirror_note and download and not spec.prefer_mirror:
         return routes  # A mirror that differs, even a cached one, serves only while the original fails.
     return sorted(routes, key=lambda route: not route.present)
+
+
+def _read_folder(root: Path, spec: DataSpec) -> ImageSet:
+    return open_folder(root, spec.name, spec.split, "your folder")
 
 
 def _download(layout: Layout, cache: Path, spec: DataSpec) -> ImageSet:

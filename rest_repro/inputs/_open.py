@@ -57,10 +57,10 @@ def expand(spec: DataSpec) -> list[DataSpec]:
     return [spec]
 
 
-def access_to(spec: DataSpec, drawn: int = 0, *, download: bool, ask: bool = False) -> Access:
-    """How an expanded spec would be opened to draw so many images. Only `ask` opens a connection."""
+def access_to(spec: DataSpec, sampled: int = 0, *, download: bool, ask: bool = False) -> Access:
+    """How an expanded spec would be opened to sample so many images. Only `ask` opens a connection."""
     if spec.kind == "named":
-        return access_to_named(spec, drawn, download=download, ask=ask)
+        return access_to_named(spec, sampled, download=download, ask=ask)
     if _on_hub(spec):
         return Access(f"{spec.path}, through the datasets library", size=None if download else 0)
     if spec.kind == "folder":
@@ -107,14 +107,14 @@ def open_train_test(spec: DataSpec, *, download: bool) -> tuple[ImageSet, ImageS
 def _single(spec: DataSpec) -> DataSpec:
     spec, *others = expand(spec)
     if others or spec.kind in ("none", "group"):
-        raise InputError("This setting does not stand for one set of images. Name a single data set.")
+        raise InputError("This needs exactly one data set, and not a group or none. Name one.")
     return spec
 
 
 def _open(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
     if spec.kind == "named":
-        return [_note_thin_classes(images) for images in open_named(spec, splits, download=download)]
-    return [_note_thin_classes(_open_local(spec, split, download=download)) for split in splits]
+        return [_note_small_classes(images) for images in open_named(spec, splits, download=download)]
+    return [_note_small_classes(_open_local(spec, split, download=download)) for split in splits]
 
 
 def _open_local(spec: DataSpec, split: str, *, download: bool) -> ImageSet:
@@ -159,7 +159,7 @@ def read_images(
         whole = _read(spec.path or "", spec.name, options, download=download)
     else:
         whole = _objects(images, labels, groups, options)
-    return _note_thin_classes(choose_split(whole, options.split or "train"))
+    return _note_small_classes(choose_split(whole, options.split or "train"))
 
 
 def _objects(images: Any, labels: Any, groups: Any, options: ReadOptions) -> ImageSet:
@@ -182,15 +182,15 @@ def _objects(images: Any, labels: Any, groups: Any, options: ReadOptions) -> Ima
     return opened.subset([row for row, name in enumerate(opened.names) if name in kept], opened.split)
 
 
-def _note_thin_classes(images: ImageSet) -> ImageSet:
+def _note_small_classes(images: ImageSet) -> ImageSet:
     names, sizes = images.annotations.class_names, Counter(images.annotations.classes)
     if images.class_count == 1:
         images.notes.append(f"There is only one class ({some(names)}), so labelled metrics cannot run.")
-    elif lonely := [name for number, name in enumerate(names) if sizes[number] == 1]:
-        doubt = " If these are no classes, pass --label-column or --task." * (2 * len(lonely) > len(names))
-        images.notes.append(
-            f"{counted(len(lonely), 'class', 'classes')} of one image: {some(lonely)}.{doubt}"
-        )
+    elif singletons := [name for number, name in enumerate(names) if sizes[number] == 1]:
+        note = f"{counted(len(singletons), 'class', 'classes')} with only one image: {some(singletons)}."
+        if 2 * len(singletons) > len(names):
+            note += " If these are not classes, pass --label-column or --task."
+        images.notes.append(note)
     return images
 
 

@@ -30,7 +30,7 @@ def read_own_tables(
     *,
     guess: bool,
 ) -> tuple[Annotations, list[str]]:
-    """What they say of these files, and the headings of the labels. A fault is a note, unless a flag asks."""
+    """The files' annotations and label columns. An unusable table is a note, unless a flag needs it."""
     asked = options.path_column or options.label_columns or options.group_column not in (None, "none")
     if not tables:
         if asked:
@@ -54,7 +54,7 @@ def read_own_tables(
     if fault := next(iter(faults.values()), None):
         if asked and not read:
             raise fault
-        choose = " To use one alone, give it as the input." * (len(faults) > 1 and not read)
+        choose = " To use one alone, give it as the input." if len(faults) > 1 and not read else ""
         notes.append(f"Did not use {some(faults)}. {fault}{choose}")
     if not read:
         return found
@@ -109,7 +109,7 @@ def _joined(
     listed = [file for _, found in read.values() for file in found]
     notes += [note for table in tables for note in table.notes]
     if lost := listed.count(None):
-        notes.append(f"Passed over {counted(lost, 'row')} whose file is not among the images.")
+        notes.append(f"Ignored {counted(lost, 'row')} whose file is not among the images.")
     columns = {
         heading: [cell for table in tables for cell in table.columns.get(heading, [""] * len(table.files))]
         for heading in dict.fromkeys(heading for table in tables for heading in table.columns)
@@ -119,7 +119,10 @@ def _joined(
     )
     described, known = one_row_each(listed, known, notes)
     if not guess and not options.label_columns and known.task != "none" and 2 * len(described) < len(files):
-        raise InputError("The folders' names label more images. To use the table, pass --label-column.")
+        raise InputError(
+            "It labels under half of the images, so the folder names are used. "
+            "To use the table, pass --label-column."
+        )
     rows = {file: row for row, file in enumerate(described)}
     known = known.padded().take([rows.get(file, -1) for file in files])
     # Beside a train.csv, each table's name gives its rows their split.

@@ -22,13 +22,7 @@ def open_table(table: Table, path: Path, name: str, options: ReadOptions) -> Ima
     cells = table.files
     base, found = locate(cells, path, known.splits, options.excluded, notes)
     if lost := [cell for cell, file in zip(cells, found, strict=True) if file is None]:
-        cause = ""
-        if not table.encoding.startswith("utf") and not all(cell.isascii() for cell in lost):
-            cause = (
-                f" The table was read as {table.encoding}: a wrong encoding is a likely cause. UTF-8 is safe."
-            )
-        elif lost[0].startswith(("http://", "https://")):
-            cause = " Images are not downloaded."
+        cause = " Images are not downloaded." if lost[0].startswith(("http://", "https://")) else ""
         if len(lost) == len(cells):
             raise InputError(
                 f"The files that {path.name} lists do not exist, such as {some(lost[:1])}, "
@@ -55,7 +49,7 @@ def open_table(table: Table, path: Path, name: str, options: ReadOptions) -> Ima
 def one_row_each(
     files: Sequence[str | None], known: Annotations, notes: list[str]
 ) -> tuple[list[str], Annotations]:
-    """The files in order, without the rows that have none. A file in several rows gets all their tags."""
+    """The files in order, without the rows that have none. A file in several rows gets all their labels."""
     first: dict[str, int] = {}
     tags = list(known.tags or ())
     labels = known.classes or known.numbers
@@ -68,10 +62,10 @@ def one_row_each(
             tags[kept] = sorted({*(tags[kept] or ()), *(tags[row] or ())})
         elif labels and labels[row] != labels[kept]:
             raise InputError(
-                f"{some([file])} is listed twice with different labels. To read them as its tags, "
+                f"{some([file])} is listed twice with different labels. To give it both, "
                 "pass --task multilabel; to use no labels, --task none."
             )
     if repeated := sum(file is not None for file in files) - len(first):
-        notes.append(f"Joined {counted(repeated, 'repeated row')} with the first of the same file.")
+        notes.append(f"Merged {counted(repeated, 'repeated row')} into the first row of the same file.")
     ordered = sorted(first)
     return ordered, replace(known, tags=tags or None).take([first[file] for file in ordered])

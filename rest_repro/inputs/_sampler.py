@@ -8,23 +8,37 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from rest_repro._errors import InputError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro._records import LazyImage
-from rest_repro.inputs._decode import HEIF_EXTENSIONS, IMAGE_EXTENSIONS, NO_FILE, reads_heif
+from rest_repro.inputs._decode import HEIF_EXTENSIONS, IMAGE_EXTENSIONS, MissingImageError, reads_heif
 from rest_repro.inputs._image_set import ImageSet, counted, some
 
 _THREADS = min(8, 2 * (os.cpu_count() or 1))
 _BATCH = 16  # images for each task, since most take less time than handing a task to a thread
 
 
+class _FormatFailure(NamedTuple):
+    """A file extension, most of whose files cannot be read."""
+
+    extension: str
+    reason: str
+    remedy: str = ""
+
+    @property
+    def note(self) -> str:
+        return f"Most {self.extension} files cannot be read: {self.remedy or self.reason}."
+
+
 class Sampler:
-    """Draws from one set. It reads and hashes each drawn image once, and decodes none."""
+    """Samples one set. It reads and hashes each sampled image once, and decodes none."""
 
     def __init__(self, image_set: ImageSet) -> None:
         self.image_set = image_set
         self.skipped: dict[str, str] = {}
+        self._missing: set[str] = set()  # the skipped images whose file is not there
         self._images: dict[int, LazyImage] = {}
         self._order = functools.cache(image_set.order)
         self._raised_cap: int | None = None
@@ -36,13 +50,13 @@ class Sampler:
         def choose() -> list[int]:
             return list(islice((i for i in self._order(seed) if names[i] not in self.skipped), n))
 
-        return self._holding(self._draw(choose) if n else [])
+        return self._holding(self._sample(choose) if n else [])
 
     def stratified(self, seed: int, *, total: int | None = None, per_class: int | None = None) -> ImageSet:
         """Labelled images: all, or at most `per_class` of each class and `total` in all.
 
         Under `total`, each class gets one image, then a second, and the rest go by the classes' sizes.
-        Tags and numbers have no classes: they come in the seeded order, and only `total` caps them.
+        Multi-label and regression samples come in the seeded order, and only `total` caps them.
         """
         names, known = self.image_set.names, self.image_set.annotations
         labelled = set(known.labelled_rows())
@@ -69,7 +83,7 @@ class Sampler:
             chosen = set(sorted(turns, key=turns.__getitem__)[: max(total, len(taken))])
             return [index for index in turns if index in chosen]
 
-        return self._holding(self._draw(choose))
+        return self._holding(self._sample(choose))
 
     def union(self, samples: Iterable[ImageSet]) -> ImageSet:
         """The images of these samples, each once and in the set's own order, with the notes on sampling."""
@@ -82,6 +96,8 @@ class Sampler:
     def reject(self, image: LazyImage, reason: str) -> None:
         """Leave an image out of all later samples."""
         self.skipped.setdefault(image.name, str(reason))
+        if image.path and not os.path.isfile(image.path):  # noqa: PTH113 (never raises)
+            self._missing.add(image.name)
 
     def notes(self) -> list[str]:
         """What a reader should know about the set and about the samples so far."""
@@ -94,21 +110,21 @@ class Sampler:
             notes.append(
                 f"The labelled sample was raised to {self._raised_cap:,} images, one for each class."
             )
-        return notes + self._unreadable_kinds() + self._copies()
+        return notes + [failure.note for failure in self._format_failures()] + self._copies()
 
     def _holding(self, rows: Sequence[int]) -> ImageSet:
         return self.image_set.holding(rows, [self._images[row] for row in rows])
 
-    def _draw(self, choose: Callable[[], list[int]]) -> list[int]:
+    def _sample(self, choose: Callable[[], list[int]]) -> list[int]:
         """Choose again until every chosen image has been read."""
         while unread := [index for index in choose() if index not in self._images]:
             self._read(unread)
-        if drawn := choose():
-            return drawn
+        if sampled := choose():
+            return sampled
         name, reason = next(iter(self.skipped.items()))
-        advice = (
-            " ".join(note for note in self._unreadable_kinds() if reason not in note) or "Check the files."
-        )
+        # Without a remedy, the note on this image's own format would only repeat its reason.
+        failures = [one for one in self._format_failures() if one.remedy or one.extension != _extension(name)]
+        advice = " ".join(failure.note for failure in failures) or "Check the files."
         raise InputError(f"No image of {self.image_set.name} can be read ({name}: {reason}). {advice}")
 
     def _read(self, indices: Sequence[int]) -> None:
@@ -124,31 +140,35 @@ class Sampler:
                     if isinstance(outcome, LazyImage):
                         self._images[index] = outcome
                     else:
-                        self.skipped[self.image_set.names[index]] = outcome
+                        self.skipped[self.image_set.names[index]] = str(outcome)
+                    if isinstance(outcome, MissingImageError):
+                        self._missing.add(self.image_set.names[index])
                 bar.update(len(outcomes))
 
-    def _try(self, index: int) -> LazyImage | str:
+    def _try(self, index: int) -> LazyImage | UnreadableImageError:
         try:
             return self.image_set.image(index)
         except UnreadableImageError as error:
-            return str(error)
+            return error.with_traceback(None)
 
-    def _unreadable_kinds(self) -> list[str]:
-        failed = Counter(_extension(name) for name, reason in self.skipped.items() if reason != NO_FILE)
-        if not failed:
+    def _format_failures(self) -> list[_FormatFailure]:
+        reasons = defaultdict(list)
+        for name, reason in self.skipped.items():
+            if name not in self._missing:
+                reasons[_extension(name)].append(reason)
+        if not reasons:
             return []
         tried = Counter(map(_extension, {*self.skipped, *(image.name for image in self._images.values())}))
-        notes = []
-        for extension, count in sorted(failed.items()):
-            if extension not in IMAGE_EXTENSIONS or 2 * count <= tried[extension]:
+        failures = []
+        for extension, failed in sorted(reasons.items()):
+            if extension not in IMAGE_EXTENSIONS or 2 * len(failed) <= tried[extension]:
                 continue
             if extension in HEIF_EXTENSIONS and not reads_heif():
-                notes.append(f"Most {extension} files cannot be read: install pillow-heif.")
-            elif count > 2:
-                reason = next(why for name, why in self.skipped.items() if _extension(name) == extension)
-                remedy = "upgrade Pillow, or install pillow-avif-plugin" if extension == ".avif" else reason
-                notes.append(f"Most {extension} files cannot be read: {remedy}.")
-        return notes
+                failures.append(_FormatFailure(extension, failed[0], "install pillow-heif"))
+            elif len(failed) > 2:
+                remedy = "upgrade Pillow, or install pillow-avif-plugin" if extension == ".avif" else ""
+                failures.append(_FormatFailure(extension, failed[0], remedy))
+        return failures
 
     def _copies(self) -> list[str]:
         names = defaultdict(list)
@@ -159,9 +179,9 @@ class Sampler:
         if not groups:
             return []
         if len(names) == 1:
-            return [f"All {len(groups[0]):,} images drawn are copies of one image."]
+            return [f"All {len(groups[0]):,} sampled images are copies of one image."]
         extra = counted(sum(len(group) - 1 for group in groups), "copy", "copies")
-        return [f"The images drawn include {extra} of others, such as {some(min(groups))}."]
+        return [f"The sampled images include {extra} of others, such as {some(min(groups))}."]
 
 
 def _extension(name: str) -> str:

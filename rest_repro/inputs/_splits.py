@@ -29,7 +29,7 @@ def split_of(name: str) -> str:
     return split_parts(name)[1]
 
 
-def parted_splits(names: Collection[str]) -> dict[str, tuple[str, ...]]:
+def joined_split_names(names: Collection[str]) -> dict[str, tuple[str, ...]]:
     """Names such as `train_cat` and `test_cat`, or `trainA` and `testA`, as a split and a folder in it."""
     found = [match for name in names if (match := _SPLIT_FIRST.fullmatch(name))]
     rests = {match[2] for match in found}
@@ -47,24 +47,28 @@ def choose_split(whole: ImageSet, split: str) -> ImageSet:
         raise InputError(f"{whole.name} has no split '{split}'. {has}")
     if not chosen or split in ("all", "none"):
         if sizes and split == "train":
-            whole.notes.append(f"Used all of {some(sizes)}, since none is train. --split picks one.")
+            whole.notes.append(
+                f"Used all splits ({some(sizes)}), since none is a train split. --split picks one."
+            )
         return replace(whole, annotations=whole.annotations.compact())
 
     images = _part(whole, chosen)
     if others := [f"{name or 'no split'} ({size:,})" for name, size in sizes.items() if name not in chosen]:
-        images.notes.append(f"Not drawn from: {some(others)}. --split picks another split, or all.")
+        images.notes.append(f"Not used for ranking: {some(others)}. --split picks another split, or all.")
     tests = _test_split(whole, chosen) if images.annotations.task != "none" else None
     if tests is None:
         return images
     test = match_labels(tests, images)
     if not len(test):
-        images.notes.append(f"Nothing is tested on {test.split}: no class of it is one of {images.split}'s.")
+        images.notes.append(
+            f"The split {test.split} is not used for testing: it shares no class with {images.split}."
+        )
         return images
     images.notes += test.notes[len(tests.notes) :]
     if shared := set(images.annotations.groups or ()) & set(test.annotations.groups or ()):
         images.notes.append(
             f"The splits share {counted(len(shared), 'group')}, such as {min(shared)}, "
-            f"which flatters any score on {test.split}. With --split all, whole groups are held out."
+            f"which inflates any score on {test.split}. With --split all, whole groups are held out."
         )
     return replace(images, test=lambda: test)
 
@@ -103,5 +107,5 @@ def _test_split(whole: ImageSet, chosen: Collection[str]) -> ImageSet | None:
 def _part(whole: ImageSet, names: Collection[str]) -> ImageSet:
     rows = [row for row, name in enumerate(whole.annotations.splits or ()) if name in names]
     part = whole.subset(rows, " + ".join(names))
-    # A split then draws alike, whether it is given by itself or among the others.
+    # A split then gives the same samples, whether it is given by itself or among the others.
     return replace(part, keys=from_shared_folder(part.keys), annotations=part.annotations.compact())

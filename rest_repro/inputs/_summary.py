@@ -12,16 +12,16 @@ _NAMED_CLASSES = 8
 @dataclass(frozen=True)
 class DataSummary:
     task: Task
-    images: int  # that may be drawn
+    images: int  # that may be sampled
     test_images: int | None  # in the user's own labelled test or validation split
-    classes: dict[str, int] | None  # or tags, with the number of images of each
+    classes: dict[str, int] | None  # the number of images of each class or label
     groups: int | None
     notes: list[str]
     name: str
     split: str
     unlabelled: int
     label_columns: list[str]
-    range: tuple[float, float] | None  # of the numbers to regress on
+    range: tuple[float, float] | None  # of the regression targets
 
     def as_json(self) -> dict[str, Any]:
         """The `data` of `--json`."""
@@ -36,7 +36,7 @@ class DataSummary:
         lines = [f"Read '{self.name}': {counted(self.images, 'image')}{split}{test}.", self._task_line()]
         if self.unlabelled and self.task != "none":
             lines.append(
-                f"Unlabelled: {counted(self.unlabelled, 'image')}, for the label-free metrics alone."
+                f"Unlabelled: {counted(self.unlabelled, 'image')}, used only by the label-free metrics."
             )
         if self.groups:
             lines.append(f"Groups: {self.groups:,}.")
@@ -46,10 +46,10 @@ class DataSummary:
         columns = some((f"'{column}'" for column in self.label_columns), _NAMED_CLASSES)
         task = f"Task: {self.task}" + (f", from {columns}" if columns else "")
         if self.range:
-            return f"{task}. Numbers from {self.range[0]:.4g} to {self.range[1]:.4g}."
+            return f"{task}. Targets from {self.range[0]:.4g} to {self.range[1]:.4g}."
         if self.classes is None:
             return "Task: none, since there are no labels."
-        kind = ("tag", "tags") if self.task == "multilabel" else ("class", "classes")
+        kind = ("label", "labels") if self.task == "multilabel" else ("class", "classes")
         sizes = some((f"{name} ({size:,})" for name, size in self.classes.items()), _NAMED_CLASSES)
         return f"{task}. {counted(len(self.classes), *kind)}: {sizes}."
 

@@ -4,14 +4,15 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from rest_repro._cells import find_header, name_key
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
 from rest_repro._spreadsheet import Row, read_rows
-from rest_repro.inputs._cells import plain
-from rest_repro.inputs._columns import LABEL_HEADINGS, PATH_HEADINGS, UNHEADED, find_column, headed
+from rest_repro.inputs._columns import LABEL_HEADINGS, PATH_HEADINGS, UNNAMED_COLUMN, find_column, headed
 from rest_repro.inputs._decode import IMAGE_EXTENSIONS
 from rest_repro.inputs._file_names import PATH_COLUMNS, home_of
 from rest_repro.inputs._image_set import counted, some
@@ -32,7 +33,6 @@ class Table:
     columns: dict[str, list[str]]  # by heading, as it is written
     path_column: str
     notes: list[str]
-    encoding: str = "utf-8"
 
     @property
     def files(self) -> list[str]:
@@ -41,10 +41,10 @@ class Table:
 
 def read_table(path: Path, options: ReadOptions) -> Table:
     try:
-        rows, encoding = read_rows(path)
+        rows = read_rows(path)
         if _is_spaced(rows[:_HEAD], options):
-            rows = _split_at_spaces(read_rows(path, delimiter="\t")[0])
-        return replace(table_of(rows, path, options), encoding=encoding)
+            rows = _split_at_spaces(read_rows(path, delimiter="\t"))
+        return table_of(rows, path, options)
     except InputError as error:
         if path.suffix.lower() in (".json", ".xml", ".yaml"):
             raise InputError(f"{error} {BOXES} Give the folder of images.") from None
@@ -55,19 +55,20 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
     """`path` is where the table lies, or would lie."""
     rows = [row for row in rows if not row[1][0].startswith("# ")]
     head = [cells for _, cells in rows[:_HEAD]]
-    # Competitions list bare identifiers. A heading shows those, or else the images beside the table do.
-    named = [place for place, cells in enumerate(head) if headed(cells, _path_headings(options))]
+    names_paths = partial(headed, names=_path_headings(options))
     endings = any(is_image_name(cell) for cells in head for cell in cells)
-    is_file = is_image_name if endings or named else _stems_beside(path)
+    # Competitions list bare identifiers. A heading shows those, or else the images beside the table do.
+    is_file = is_image_name if endings or any(map(names_paths, head)) else _stems_beside(path)
     found = [
         (place, at) for place, cells in enumerate(head) for at, cell in enumerate(cells) if is_file(cell)
     ]
     distinct = {(column, head[place][column]) for place, column in found}
     votes = Counter(sorted(column for column, _ in distinct))
-    # Of the rows above the first file, the fullest holds the headings.
-    above = reversed(range(found[0][0])) if found else named
-    header = max(above, key=lambda place: sum(map(bool, head[place])), default=-1)
-    given, rows = head[header] if header >= 0 else [], rows[header + 1 :]
+    if found:
+        header = find_header(rows, any, data=found[0][0])
+    else:
+        header = find_header(rows[:_HEAD], names_paths, data=None)
+    given, rows = ([], rows) if header is None else (head[header], rows[header + 1 :])
     short = given and all(len(cells) == len(given) + 1 and cells[-1] for _, cells in rows)
     if short and not headed(given[:1], PATH_HEADINGS):  # as R and CelebA write it: the first has no heading
         given = ["", *given]
@@ -86,8 +87,8 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
     if wide and headed(given[-1:], LABEL_HEADINGS) and not options.label_columns:
         last = len(given)
         raise InputError(
-            f"In line {wide[0]}, the label holds the separator without quotes around it. "
-            f"--label-column {last} takes its first part, and {last} {last + 1} both as tags."
+            f"In line {wide[0]}, the label holds the separator without quotes around it. Quote it, or pass "
+            f"--label-column {last} for its first part, or --label-column {last} {last + 1} for multi-label."
         )
 
     columns = {
@@ -96,11 +97,9 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
     }
     notes = []
     if others := [str(line) for line, _ in rows if line not in kept]:
-        notes.append(
-            f"Passed over {counted(len(others), 'row')} without an image file (line {some(others)})."
-        )
+        notes.append(f"Ignored {counted(len(others), 'row')} without an image file (line {some(others)}).")
     if endings and len(votes) > 1 and options.path_column is None:
-        notes.append(f"Took the images from '{path_column}'. --path-column names another column.")
+        notes.append(f"The images are from '{path_column}'. For another column, pass --path-column.")
     for given_column in (*options.label_columns, options.group_column):
         if given_column in PATH_COLUMNS and not headed(columns, [given_column]):
             files = (cell.replace("\\", "/") for cell in columns[path_column])
@@ -109,7 +108,7 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
 
 
 def _path_headings(options: ReadOptions) -> Sequence[str]:
-    given = plain(options.path_column or "")
+    given = name_key(options.path_column or "")
     return (*PATH_HEADINGS, given) if given and not given.isdecimal() else PATH_HEADINGS
 
 
@@ -123,7 +122,7 @@ def _unique(given: Sequence[str], width: int) -> list[str]:
     headings: dict[str, None] = {}
     for place in range(max(width, len(given))):
         heading = given[place] if place < len(given) else ""
-        headings[heading if heading and heading not in headings else f"{UNHEADED}{place + 1}"] = None
+        headings[heading if heading and heading not in headings else f"{UNNAMED_COLUMN}{place + 1}"] = None
     return list(headings)
 
 

@@ -38,8 +38,10 @@ def hold_out(images: ImageSet) -> tuple[ImageSet, ImageSet]:
             wanted.subtract(sizes)
             left.subtract(sizes)
     if not held:
-        unit = "group" if known.groups else "image"
-        raise InputError(f"{images.name} has one {unit} of each class, so none can be tested on. Add more.")
+        kind = "group" if known.groups else "image"
+        raise InputError(
+            f"{images.name} has one {kind} of each class, so none can be held out for testing. Add more."
+        )
     kept = [row for row in range(len(images)) if groups[row] not in held]
     tested = [row for row in known.labelled_rows() if groups[row] in held]
     train = images.subset(kept, f"{images.split}, less the held-out fifth")
@@ -47,13 +49,13 @@ def hold_out(images: ImageSet) -> tuple[ImageSet, ImageSet]:
     how = (" of each class" if known.classes else "") + (", in whole groups," if known.groups else "")
     test.notes = [
         f"{images.name} has no labelled test split, so a seeded fifth{how} is held out "
-        f"({counted(len(test), 'image')}). The metrics may still draw those images."
+        f"({counted(len(test), 'image')}). The metrics may still sample those images."
     ]
     return train, test
 
 
 def match_labels(test: ImageSet, train: ImageSet) -> ImageSet:
-    """The labelled images of `test`, with the classes or tags of `train`. None may be left."""
+    """The labelled images of `test`, with the label names of `train`. None may be left."""
     known, names = test.annotations, train.annotations.target_names
     unknown = []
     if known.classes is not None:
@@ -69,7 +71,9 @@ def match_labels(test: ImageSet, train: ImageSet) -> ImageSet:
         known = replace(known, classes=[numbers.get(label, UNLABELLED) for label in known.classes])
     matched = replace(test, annotations=replace(known, class_names=names))
     if known.classes and known.tags:
-        return matched  # An image without a class of train's still has its tags, by which VOC is scored.
+        return (
+            matched  # An image without a class of train's still has its other labels, by which VOC is scored.
+        )
     matched = matched.subset(known.labelled_rows(), test.split)
     if unknown:
         left = counted(len(unknown), "test image")

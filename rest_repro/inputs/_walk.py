@@ -1,4 +1,4 @@
-"""List the image files under a folder, and count what is passed over."""
+"""List the image files under a folder, and count what is ignored."""
 
 import errno
 import os
@@ -48,15 +48,15 @@ class Listing:
 
     images: list[str] = field(default_factory=list)
     documents: list[str] = field(default_factory=list)  # all other files
-    passed_over: Counter[str] = field(default_factory=Counter)
+    ignored: Counter[str] = field(default_factory=Counter)
 
     def notes(self) -> list[str]:
-        parts = [counted(count, kind) for kind, count in sorted(self.passed_over.items())]
+        parts = [counted(count, kind) for kind, count in sorted(self.ignored.items())]
         if self.documents:
             found = Counter(posixpath.splitext(name)[1].lower() or "no extension" for name in self.documents)
             extensions = some(extension for extension, _ in found.most_common())
             parts.append(f"{counted(len(self.documents), 'other file')} ({extensions})")
-        return [f"Passed over {', '.join(parts)}."] if parts else []
+        return [f"Ignored {', '.join(parts)}."] if parts else []
 
 
 def walk(root: Path, *, first_only: bool = False) -> Listing:
@@ -70,7 +70,7 @@ def walk(root: Path, *, first_only: bool = False) -> Listing:
             prefix = pending.popleft()
             real = (root / prefix).resolve()
             if real in seen or real in above:
-                listing.passed_over["link loop"] += 1
+                listing.ignored["link loop"] += 1
                 continue
             seen.add(real)
             try:
@@ -81,7 +81,7 @@ def walk(root: Path, *, first_only: bool = False) -> Listing:
                     raise FatalError(f"Cannot list {root / prefix}: {error.strerror}. {REMEDY}") from error
                 if not prefix:
                     raise InputError(f"Cannot list {root}: {error.strerror}. Check the path.") from error
-                listing.passed_over["unreadable folder"] += 1
+                listing.ignored["unreadable folder"] += 1
                 continue
             listed += len(entries)
             if prefix.count("/") > MAX_DEPTH or listed > MAX_ENTRIES:
@@ -90,7 +90,7 @@ def walk(root: Path, *, first_only: bool = False) -> Listing:
                     f"or {MAX_ENTRIES:,} files. Give a folder further down, or a table of the images to use."
                 )
             if not entries and prefix:
-                listing.passed_over["empty folder"] += 1
+                listing.ignored["empty folder"] += 1
             for entry in entries:
                 if _sort_entry(entry, prefix, listing):
                     # Links wait until every real folder is done.
@@ -104,7 +104,7 @@ def walk(root: Path, *, first_only: bool = False) -> Listing:
 def _sort_entry(entry: os.DirEntry[str], prefix: str, listing: Listing) -> bool:
     """File an entry in the listing, or return True if it is a folder to enter."""
     if is_hidden(entry.name):
-        listing.passed_over["hidden item"] += 1
+        listing.ignored["hidden item"] += 1
         return False
     try:
         if entry.is_dir():
@@ -115,7 +115,7 @@ def _sort_entry(entry: os.DirEntry[str], prefix: str, listing: Listing) -> bool:
     if regular and is_image_name(entry.name):
         listing.images.append(prefix + entry.name)
     elif not regular and entry.is_symlink():
-        listing.passed_over["broken link"] += 1
+        listing.ignored["broken link"] += 1
     else:
         listing.documents.append(prefix + entry.name)
     return False

@@ -19,7 +19,7 @@ from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._head import Head, fit_head
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
 from rest_repro.metrics._knn import knn
-from rest_repro.metrics._lead import LEAD_ROWS, lead
+from rest_repro.metrics._lead import lead
 from rest_repro.metrics._leep import leep
 from rest_repro.metrics._logme import logme
 from rest_repro.metrics._measures import Measure, measure_for

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._progress import log
-from rest_repro.published._matching import folded, listed, targets_called
+from rest_repro.published._matching import listed, targets_called, typed_key
 from rest_repro.published._sheet import LAYOUTS, Sheet, Value, accuracy_among, open_sheet
 from rest_repro.results import TABLE_COLUMNS
 
@@ -74,7 +74,7 @@ def without_repeats(values: Sequence[Value], numbers: Sequence[float]) -> pd.Dat
     kept: dict[tuple[str | None, ...], tuple[Value, float]] = {}
     for value, number in sorted(zip(values, numbers, strict=True), key=lambda pair: pair[0].line):
         given = {role: getattr(value, role) for role in roles}
-        names = [name and spellings.setdefault((role, folded(name)), name) for role, name in given.items()]
+        names = [name and spellings.setdefault((role, typed_key(name)), name) for role, name in given.items()]
         first, first_number = kept.setdefault(tuple(names), (value, number))
         if number != first_number:
             what = " on ".join(filter(None, [value.model, value.target]))

@@ -1,12 +1,12 @@
 """Join the names in a table of accuracies to those of a run, without ever guessing between two."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+from rest_repro._cells import folded, name_key
 from rest_repro._errors import InputError
 from rest_repro.published._numbers import TARGET_LABELS
 
@@ -76,7 +76,11 @@ def match_scores(scores: pd.DataFrame, models: Mapping[str, str]) -> tuple[pd.Da
     ours = {kind: {given: name for name, given in names.items()} for kind, names in found.items()}
     unused = [given for kind in ours for given in scores[kind].unique() if given not in ours[kind]]
     matched = scores.assign(**{kind: scores[kind].map(names) for kind, names in ours.items()})
-    notes = [f"Left out, since they match none of its models or targets: {listed(unused)}."] if unused else []
+    notes = (
+        [f"Left out names that match no model or target of the benchmark: {listed(unused)}."]
+        if unused
+        else []
+    )
     return matched.dropna(subset=list(ours)), notes
 
 
@@ -86,25 +90,21 @@ def by_own_names(values: Mapping[str, Any], models: Mapping[str, str]) -> dict[s
     return {names[0]: values[given] for given, names in found.items() if len(names) == 1}
 
 
-def folded(name: str) -> str:
+def typed_key(name: str) -> str:
     """Without what differs as people type one name: letter case, full-width letters and a last full stop."""
-    return unicodedata.normalize("NFKC", name).strip().casefold().removesuffix(".")
-
-
-def letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", folded(name))
+    return folded(name).strip().removesuffix(".")
 
 
 def _models_called(given: str, models: Mapping[str, str]) -> list[str]:
     """The closest kind of match wins. Two different backends never match: their weights differ."""
     if given in models:
         return [given]
-    wanted = folded(given)
-    return [name for name in models if folded(name) == wanted] or [
+    wanted = typed_key(given)
+    return [name for name in models if typed_key(name) == wanted] or [
         name
         for name, label in models.items()
-        if wanted in (folded(label), _BACKEND.sub("", folded(name)))
-        or _BACKEND.sub("", wanted) == folded(name)
+        if wanted in (typed_key(label), _BACKEND.sub("", typed_key(name)))
+        or _BACKEND.sub("", wanted) == typed_key(name)
     ]
 
 
@@ -113,10 +113,10 @@ def targets_called(given: str, targets: Sequence[str]) -> list[str]:
         return list(targets)
     if given in targets:
         return [given]
-    return [name for name in targets if folded(name) == folded(given)] or [
+    return [name for name in targets if typed_key(name) == typed_key(given)] or [
         name
         for name in targets
-        if letters(given) and letters(given) in (letters(name), letters(TARGET_LABELS.get(name, name)))
+        if name_key(given) and name_key(given) in (name_key(name), name_key(TARGET_LABELS.get(name, name)))
     ]
 
 

@@ -58,7 +58,7 @@ def read_scores(
         if not metrics:
             raise InputError(f"it holds no score. {_LAYOUTS}")
         scores = _numbers({name: by_name[name] for name in metrics}).rename(columns={"value": "score"})
-    notes += [f"Not taken for scores: {listed(ignored)}."] if ignored else []
+    notes += [f"These columns are not scores, and are ignored: {listed(ignored)}."] if ignored else []
     return ScoreTable(scores.fillna({"target": "", "variant": ""}), truth, facts, notes)
 
 
@@ -97,9 +97,9 @@ def _column(values: list[Value]) -> list[float]:
     numbers = [value.number() for value in values]
     mark = shared_decimal_mark(numbers)
     # Beside whole numbers alone, the two readings of 1,234 give two orders.
-    doubtful = mark is None and any(number.digits.isdigit() for number in numbers)
+    is_ambiguous = mark is None and any(not re.search("[.,]", number.digits) for number in numbers)
     for value, number in zip(values, numbers, strict=True):
-        if doubtful and "," in number.digits and number.decimal_mark is None:
+        if is_ambiguous and "," in number.digits and len(number.readings) > 1:
             either = " or ".join(number.digits.replace(",", sign) for sign in ("", "."))
             raise InputError(f"{value.place}: {value.text} could be {either}. Write whichever is meant.")
         if math.isinf(number.value(mark)):

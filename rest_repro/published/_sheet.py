@@ -6,13 +6,14 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from rest_repro._cells import Number, columns_named, find_header
 from rest_repro._errors import InputError
-from rest_repro._progress import log
 from rest_repro._spreadsheet import Row, read_rows
-from rest_repro.published._cells import MISSING, Number, parse_number
-from rest_repro.published._matching import letters, targets_called
+from rest_repro.published._cells import MISSING, printed_number
+from rest_repro.published._matching import targets_called
 from rest_repro.results import unguard
 
 # Headings in order of preference, in lower case and with letters and digits only.
@@ -29,7 +30,7 @@ _HEADINGS = {
 }
 _OTHER_ACCURACY = re.compile(r"(?<![a-z])(accuracy|acc|auc|auroc|f1|map)(?![a-z])", re.IGNORECASE)
 _UNIT = re.compile(r"[\s_(\[]*(?:in )?(?:%|percent)[)\]]?$", re.IGNORECASE)
-# A decimal number with a remark that cannot be read, but no date. Its column is refused, and not passed over.
+# A decimal number with a remark that cannot be read, but no date. Its column is refused, and not ignored.
 _ALMOST_A_NUMBER = re.compile(r"\W*\d+[.,]\d+(?![\d.,])")
 _SUMMARIES = {"total", "sum", "mean", "average", "avg"}
 LAYOUTS = "Use the header model,target,accuracy, or model followed by one column for each target."
@@ -61,7 +62,7 @@ class Value:
         return ", ".join(filter(None, [f"line {self.line}", self.target, self.metric]))
 
     def number(self) -> Number:
-        if not (number := parse_number(self.text)):
+        if not (number := printed_number(self.text)):
             raise InputError(
                 f"{self.place}: '{self.text}' is not a number. Write it as 84.1, or leave it empty."
             )
@@ -90,7 +91,7 @@ class Sheet:
             for column in sorted(set(range(len(self.header))) - set(besides))
             if self.header[column]
             and any(
-                parse_number(cells[column]) or _ALMOST_A_NUMBER.match(cells[column])
+                printed_number(cells[column]) or _ALMOST_A_NUMBER.match(cells[column])
                 for _, cells in self._body
             )
         ]
@@ -125,9 +126,7 @@ class Sheet:
 def open_sheet(path: str | os.PathLike[str], kind: str) -> Iterator[Sheet]:
     """An error in the table's content is raised with the `kind` of file and its path."""
     path = Path(path).expanduser()
-    rows, encoding = read_rows(path)
-    if not (encoding.startswith("utf") or all(cell.isascii() for _, cells in rows for cell in cells)):
-        log.info("%s is read as %s. If its names come out garbled, save it as UTF-8.", path.name, encoding)
+    rows = read_rows(path)
     try:
         yield Sheet([(line, [_tidy(cell) for cell in cells]) for line, cells in rows])
     except InputError as error:
@@ -139,8 +138,7 @@ def role_of(heading: str) -> str | None:
 
 
 def column_of(role: str, header: list[str]) -> int | None:
-    headings = [letters(_UNIT.sub("", cell)) for cell in header]
-    return next((headings.index(name) for name in _HEADINGS[role] if name in headings), None)
+    return next(iter(columns_named((_UNIT.sub("", cell) for cell in header), _HEADINGS[role])), None)
 
 
 def accuracy_among(headings: list[str]) -> int | None:
@@ -157,24 +155,31 @@ def _tidy(cell: str) -> str:
 def _header_position(rows: list[Row]) -> int:
     """Where the table starts below any title: at a known heading, or else at an empty corner."""
     for role in ("model", "target"):
-        for position, (_, cells) in enumerate(rows):
-            if column_of(role, cells) is not None and sum(map(bool, cells)) > 1:
-                return position
+        names_role = partial(_names_role, role)
+        first = next((at for at, (_, cells) in enumerate(rows) if names_role(cells)), len(rows))
+        # A title may hold numbers too, so the data start at the first number below a known heading.
+        data = next((at for at in range(first + 1, len(rows)) if any(map(printed_number, rows[at][1]))), None)
+        if (position := find_header(rows, names_role, data)) is not None:
+            return position
     for position, (_, cells) in enumerate(rows):
-        if not cells[0] and not any(map(parse_number, cells)):
+        if not cells[0] and not any(map(printed_number, cells)):
             return position
     raise InputError(f"no header names a model column. {LAYOUTS}")
+
+
+def _names_role(role: str, cells: list[str]) -> bool:
+    return column_of(role, cells) is not None and sum(map(bool, cells)) > 1
 
 
 def _body(header: list[str], rows: list[Row]) -> Iterator[Row]:
     """The rows that hold values, each as long as the header."""
     width = max(position for position, cell in enumerate(header) if cell) + 1
     for line, cells in rows:
-        if any(map(parse_number, cells[width:])):
+        if any(map(printed_number, cells[width:])):
             raise InputError(
                 f"line {line} has more values than the header has columns. "
                 "Name every column, and put a number with a decimal comma in quotes."
             )
-        is_footnote = sum(map(bool, cells)) == 1 and not any(map(parse_number, cells))
+        is_footnote = sum(map(bool, cells)) == 1 and not any(map(printed_number, cells))
         if cells[:width] != header[:width] and not is_footnote:
             yield line, cells + [""] * (len(header) - len(cells))

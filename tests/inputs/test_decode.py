@@ -31,6 +31,15 @@ def tiff(values, **options):
     return buffer.getvalue()
 
 
+def huge_tiff():
+    """Only its header says that it has 9,000 x 9,000 pixels of 16-bit colour."""
+    buffer = io.BytesIO(tiff(RGB.astype(np.uint16)))
+    with tifffile.TiffFile(buffer) as file:
+        for tag in ("ImageWidth", "ImageLength", "RowsPerStrip"):
+            file.pages.first.tags[tag].overwrite(9000)
+    return buffer.getvalue()
+
+
 def raw_png(width, height, depth, rows):
     def chunk(kind, body):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
@@ -191,14 +200,14 @@ def test_thirteen_bands_get_one_message(tmp_path, caplog):
     assert caplog.messages == []
 
 
-def test_deep_colour_past_its_limit_is_refused_before_decoding(monkeypatch):
-    monkeypatch.setattr(_decode, "MAX_DEEP_BYTES", RGB.size)
-    with pytest.raises(UnreadableImageError, match="for colour past 8 bits"):
-        pixels(tiff(RGB.astype(np.uint16)))
+@pytest.mark.parametrize("content", [raw_png(9000, 9000, 16, b""), huge_tiff()], ids=["PNG", "TIFF"])
+def test_deep_colour_past_its_limit_is_refused_before_decoding(content):
+    with pytest.raises(UnreadableImageError, match="for colour of more than 8 bits"):
+        pixels(content)
 
 
 def test_a_large_16_bit_image_is_scaled_without_copies_in_floats():
-    content = encoded(np.tile(np.arange(4000, dtype=np.uint16), (4000, 1)))
+    content = encoded(np.tile(np.arange(4000, dtype=np.uint16), (4000, 1)), compress_level=0)
     tracemalloc.start()
     try:
         assert decode(io.BytesIO(content)).getextrema()[0] == (0, 249)

@@ -89,13 +89,13 @@ def test_shapes(tmp_path, shape):
 
 def test_the_split_is_named_and_all_joins_them(tmp_path):
     make_files(tmp_path, TRAIN + TEST)
-    assert read(tmp_path).notes == ["Not drawn from: test (4). --split picks another split, or all."]
+    assert read(tmp_path).notes == ["Not used for ranking: test (4). --split picks another split, or all."]
     images = open_set(DataSpec(kind="folder", path=str(tmp_path), split="all"), download=False)
     assert labels_of(images) == {name: int("dog" in name) for name in TRAIN + TEST}
     assert images.annotations.splits == [name.partition("/")[0] for name in images.names]
 
 
-def test_clutter_is_passed_over_and_counted(tmp_path):
+def test_clutter_is_ignored_and_counted(tmp_path):
     hidden = [".cache/a.png", "__MACOSX/cat/._0.png", "cat/._0.png", "cat/.ipynb_checkpoints/0.png"]
     make_files(tmp_path, [*class_names(PETS), *hidden, "notes.txt", "docs/a.pdf", "cat/Thumbs.db"])
     (tmp_path / "empty").mkdir()
@@ -111,7 +111,7 @@ def test_clutter_is_passed_over_and_counted(tmp_path):
     images = read(tmp_path)
     assert (images.names, images.class_count) == (class_names(PETS), 2)
     assert images.notes[0].startswith(
-        "Passed over 2 broken links, 1 empty folder, 4 hidden items, 3 link loops, 4 other files"
+        "Ignored 2 broken links, 1 empty folder, 4 hidden items, 3 link loops, 4 other files"
     )
 
 
@@ -122,7 +122,7 @@ def test_linked_classes_and_files_are_followed(tmp_path):
     (tmp_path / "set/dog/0.png").symlink_to(tmp_path / "store/dog/0.png")
     images = read(tmp_path / "set")
     assert images.names == class_names({"cat": 5, "dog": 1})
-    assert "1 class of one image: dog." in images.notes
+    assert "1 class with only one image: dog." in images.notes
 
 
 def test_awkward_names(tmp_path):

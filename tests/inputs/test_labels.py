@@ -100,6 +100,25 @@ def test_numbers(table, cells):
     assert "--task classification" in said(images)
 
 
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,234", "0.5"], [1234, 0.5]),
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1 234,567", "2"], [1234.567, 2]),
+        (["$1,200.50", "3 €"], [1200.5, 3]),
+    ],
+)
+def test_the_column_decides_the_decimal_mark(table, cells, numbers):
+    assert (
+        table("label", [f'"{cell}"' for cell in cells], task="regression").annotations.numbers[:2] == numbers
+    )
+
+
+def test_names_that_a_paper_would_read_as_numbers_stay_classes(table):
+    assert table("label", ["1.5k", "2.5m", "3.5*"]).annotations.class_names == ["1.5k", "2.5m", "3.5*"]
+
+
 def test_whole_numbers_are_classes_unless_asked(table):
     assert table("grade", "012").annotations.class_names == ["0", "1", "2"]
     assert "--task regression" in said(table("grade", "012"))
@@ -123,7 +142,9 @@ def test_a_mark_beside_one_label_alone_is_a_class(table):
 
 
 def test_a_column_that_is_not_headed_like_a_label_is_never_taken_in_silence(table):
-    assert "took 'width'. If that is wrong, pass --label-column" in said(table("width", ["640", "800"]))
+    assert "the labels are from 'width'. If that is wrong, pass --label-column" in said(
+        table("width", ["640", "800"])
+    )
     assert table("label", "ab").notes == table("width", ["640", "800"], label_column="width").notes == []
     for headings, cells in ("part_id", "123"), ("split", ["val", "test"]):
         assert table(headings, cells).annotations.task == "none"

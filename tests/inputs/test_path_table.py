@@ -84,7 +84,7 @@ def test_what_is_left_out_is_said(table):
     images = table(PLAIN + "img/gone.jpg,cat\nTotal,6\n")
     assert images.names == FILES
     assert images.notes == [
-        "Passed over 1 row without an image file (line 7).",
+        "Ignored 1 row without an image file (line 7).",
         "Left out 1 row whose file was not found: img/gone.jpg.",
     ]
 
@@ -109,10 +109,10 @@ def test_refusals(table, text, message):
         table(text)
 
 
-def test_a_wrong_encoding_is_named_where_files_are_not_found(table):
-    assert not any("encoding" in note for note in table(PLAIN.encode("cp1252")).notes)
-    assert "a wrong encoding is a likely cause" in table(PLAIN.encode("cp850")).notes[0]
-    with pytest.raises(InputError, match=r"do not exist.*a wrong encoding is a likely cause"):
+def test_names_that_another_encoding_garbles_are_shown_as_not_found(table):
+    assert table(PLAIN.encode("cp1252")).notes == []
+    assert "Left out 1 row whose file was not found: img/b " in table(PLAIN.encode("cp850")).notes[0]
+    with pytest.raises(InputError, match="do not exist, such as img/b "):
         table("path\nimg/b é.jpg\n".encode("cp850"))
 
 

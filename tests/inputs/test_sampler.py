@@ -1,3 +1,5 @@
+import hashlib
+import importlib.util
 import shutil
 import tracemalloc
 from collections import Counter
@@ -10,7 +12,7 @@ from reading import read
 from sklearn.datasets import load_digits
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import DataSpec, Sampler, _decode, open_set
+from rest_repro.inputs import DataSpec, Sampler, open_set
 
 
 @pytest.fixture(scope="module")
@@ -84,14 +86,14 @@ def test_no_labels(tmp_path):
 def test_copies_are_said(tmp_path):
     for name in "abc":
         write(tmp_path / f"{name}.png", encoded(noise(0)))
-    for expected in ("All 3 images drawn are copies of one image.", "include 2 copies of others"):
+    for expected in ("All 3 sampled images are copies of one image.", "include 2 copies of others"):
         sampler = Sampler(read(tmp_path))
         sampler.random(9, 0)
         assert expected in sampler.notes()[-1]
         write(tmp_path / "d.png", encoded(noise(1)))
 
 
-@pytest.mark.skipif(_decode.reads_heif(), reason="pillow-heif is installed")
+@pytest.mark.skipif(importlib.util.find_spec("pillow_heif") is not None, reason="pillow-heif is installed")
 def test_heic_names_its_plug_in(tmp_path):
     write(tmp_path / "IMG_1.HEIC", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
     with pytest.raises(InputError, match=r"No image .* install pillow-heif"):
@@ -102,12 +104,12 @@ def test_heic_names_its_plug_in(tmp_path):
 
 
 @pytest.mark.parametrize("count", [2000, pytest.param(200_000, marks=pytest.mark.slow)])
-def test_only_drawn_files_are_read_and_none_is_decoded(tmp_path, monkeypatch, count):
+def test_only_sampled_files_are_read_and_none_is_decoded(tmp_path, monkeypatch, count):
     content = encoded(noise(0, (2, 2, 3)))
     for number in range(count):
         (tmp_path / f"{number}.png").write_bytes(content if number % 10 else b"damaged")
     hashed, opened = (
-        count_calls(monkeypatch, _decode, "_file_digest"),
+        count_calls(monkeypatch, hashlib, "file_digest"),
         count_calls(monkeypatch, Image, "open"),
     )
     sampler = Sampler(read(tmp_path))
@@ -158,3 +160,17 @@ def test_photos_are_many_distinct_repeatable_and_named_a_stand_in(monkeypatch):
     crops = [[image.decode().tobytes() for image in s.random(20, 0).images] for s in (first, second)]
     assert crops[0] == crops[1]
     assert len(set(crops[0])) == 20
+
+
+@pytest.mark.parametrize("hashed_first", [False, True])
+@pytest.mark.parametrize(("content", "is_noted"), [(None, False), (b"", True)], ids=["missing", "empty"])
+def test_only_files_that_exist_count_against_their_format(tmp_path, content, is_noted, hashed_first):
+    sampler = Sampler(read(make_files(tmp_path, [f"{number}.png" for number in range(5)])))
+    if hashed_first:
+        sampler.random(5, 0)
+    for number in range(4):
+        (tmp_path / f"{number}.png").unlink()
+        if content is not None:
+            write(tmp_path / f"{number}.png", content)
+    assert len(decoded(sampler, lambda: sampler.random(5, 0))) == 1
+    assert any(note.startswith("Most .png files cannot be read") for note in sampler.notes()) == is_noted

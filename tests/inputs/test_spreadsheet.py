@@ -1,7 +1,6 @@
 import pytest
 from made_images import write
 
-from rest_repro import _spreadsheet
 from rest_repro._errors import InputError
 from rest_repro._spreadsheet import read_rows
 
@@ -19,7 +18,7 @@ CELLS = [["path", "label"], ["café.jpg", "crème"], ["b.jpg", "1,5"]]
     ],
 )
 def test_every_way_of_saving_gives_the_same_cells(tmp_path, text, encoding):
-    rows, _ = read_rows(write(tmp_path / "t.csv", text.encode(encoding)))
+    rows = read_rows(write(tmp_path / "t.csv", text.encode(encoding)))
     assert [cells for _, cells in rows] == CELLS
 
 
@@ -34,20 +33,18 @@ def test_every_way_of_saving_gives_the_same_cells(tmp_path, text, encoding):
     ],
 )
 def test_excel_s_code_pages(tmp_path, label, encoding):
-    rows, _ = read_rows(
-        write(tmp_path / "t.csv", f"path,label\na.jpg,{label}\nb.jpg,{label}".encode(encoding))
-    )
+    rows = read_rows(write(tmp_path / "t.csv", f"path,label\na.jpg,{label}\nb.jpg,{label}".encode(encoding)))
     assert rows[1:] == [(2, ["a.jpg", label]), (3, ["b.jpg", label])]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_one_accent_at_the_end_of_a_long_table(tmp_path, encoding):
-    rows, _ = read_rows(write(tmp_path / "t.csv", ("a.jpg,ok\n" * 40_000 + "b.jpg,crème").encode(encoding)))
+    rows = read_rows(write(tmp_path / "t.csv", ("a.jpg,ok\n" * 40_000 + "b.jpg,crème").encode(encoding)))
     assert rows[-1] == (40_001, ["b.jpg", "crème"])
 
 
 def test_line_numbers_are_those_of_the_file(tmp_path):
-    rows, _ = read_rows(write(tmp_path / "t.csv", 'sep=,\nTitle\n\na,"two\nlines"\nb,c\n'))
+    rows = read_rows(write(tmp_path / "t.csv", 'sep=,\nTitle\n\na,"two\nlines"\nb,c\n'))
     assert rows == [(2, ["Title"]), (4, ["a", "two\nlines"]), (6, ["b", "c"])]
 
 
@@ -57,6 +54,7 @@ def test_line_numbers_are_those_of_the_file(tmp_path):
         (b"PK\x03\x04....", "not a readable workbook"),
         (b"", "empty"),
         (b'a,b\nc,"d\ne,f\n', "line 2: a quote"),
+        (b"path,label\n" + b"a.jpg,cat\n" * 99 + b"b.jpg,cat\0\n", "not a text table"),
         (bytes(range(256)) * 4, "not a text table"),
     ],
 )
@@ -67,8 +65,8 @@ def test_refusals(tmp_path, content, message):
 
 def test_limits(tmp_path):
     with (tmp_path / "large.csv").open("wb") as file:
-        file.truncate(_spreadsheet.MAX_BYTES + 1)
-    long = write(tmp_path / "long.csv", b"a\n" * (_spreadsheet.MAX_ROWS + 1))
+        file.truncate(200_000_001)
+    long = write(tmp_path / "long.csv", b"a\n" * 2_000_001)
     for path in (tmp_path / "large.csv", long):
         with pytest.raises(InputError, match="200 MB, 2,000,000 lines"):
             read_rows(path)

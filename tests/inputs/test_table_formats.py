@@ -126,7 +126,7 @@ def test_a_data_set_of_plain_parquet_files_with_boxes(folder, datasets):
     pd.DataFrame({"image": images, "objects": boxes}).to_parquet(folder / "set/train.parquet")
     opened = read(f"hf:{folder}/set")
     assert (len(opened), opened.annotations.task, opened.image(0).decode().size) == (8, "none", (16, 12))
-    with pytest.raises(InputError, match="--exclude goes by the names of files"):
+    with pytest.raises(InputError, match="--exclude matches file names"):
         read(f"hf:{folder}/set", exclude="*.png")
 
 

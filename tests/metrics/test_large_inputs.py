@@ -104,9 +104,9 @@ def test_lead_subset_keeps_rare_classes_and_stays_near_the_whole(blobs, monkeypa
     assert subset != whole
     assert subset == pytest.approx(whole, abs=0.03)
     labels[:2] = 3
-    drawn = _lead._stratified_subset(check_labelled(features, labels, "LEAD"), seed=0)
-    assert np.bincount(drawn.labels) == pytest.approx([100, 100, 100, 2], abs=1)
-    assert np.count_nonzero(drawn.labels == 3) == 2
+    sampled = _lead._stratified_subset(check_labelled(features, labels, "LEAD"), seed=0)
+    assert np.bincount(sampled.labels) == pytest.approx([100, 100, 100, 2], abs=1)
+    assert np.count_nonzero(sampled.labels == 3) == 2
 
 
 @pytest.mark.parametrize("name", ["sfda", "logme", "hscore_shrinkage", "etran_cls", "leep"])

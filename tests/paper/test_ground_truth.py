@@ -28,6 +28,7 @@ SAME = {
     "one name typed two ways": LONG.replace("net,pets", "ＮＥＴ.,pets"),  # noqa: RUF001
     "seeds": LONG.replace("accuracy", "accuracy,seed").replace("71.5", "71,0\nnet,pets,72,1"),
     "title and footnote": "Model,,\nExported,2026,\n,,\n" + WIDE + ",,\nMean of three runs,,\n",
+    "a title that names a model": "Model:,all four\n" + LONG,
     "other headings": LONG.replace("model,target,accuracy", "Model Name,DATASET,Top-1 Acc. (%)"),
     "other order, more columns": "run,accuracy,target,model\n1,84.06,café,net\n2,71.5,pets,net\n"
     "3,93,café,vit\n4,88.125,pets,vit\n",
