@@ -17,8 +17,11 @@ def pauses(monkeypatch):
 
 
 @pytest.fixture
-def server(monkeypatch, pauses):
+def server(monkeypatch, pauses, tmp_path_factory):
     """A loopback server that also stands in for Hugging Face."""
+    # Each client would read the machine's certificates, which takes far longer than its request.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("no_certificates")))
     with Loopback() as loopback:
         use_endpoint(monkeypatch, loopback.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")

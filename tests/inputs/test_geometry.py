@@ -5,7 +5,7 @@ from PIL import Image
 from torchvision.transforms import InterpolationMode, functional
 
 from rest_repro._records import Geometry
-from rest_repro.inputs import _geometry, fit
+from rest_repro.inputs import fit
 
 GEOMETRIES = [
     Geometry((32, 32), 32),
@@ -28,9 +28,9 @@ def test_equals_torchvision(geometry):
         np.testing.assert_array_equal(fit(image, geometry), by_torchvision(image, geometry), strict=True)
 
 
-@pytest.mark.parametrize("shape", [(3, 700, 3), (700, 3, 3)])
-def test_the_route_for_strips_differs_only_by_rounding(shape, monkeypatch):
-    monkeypatch.setattr(_geometry, "_LARGEST_RESIZE", 0)
+@pytest.mark.parametrize("shape", [(3, 21_000, 3), (21_000, 3, 3)])
+def test_the_route_for_strips_differs_only_by_rounding(shape):
+    """At this length the resized strip would have over eight million pixels."""
     image = Image.fromarray(noise(0, shape) // 2 + 64)
     assert np.abs(fit(image, GEOMETRIES[1]).astype(int) - by_torchvision(image, GEOMETRIES[1])).max() <= 1
 

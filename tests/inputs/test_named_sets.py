@@ -381,7 +381,8 @@ def test_a_certificate_of_one_s_own_is_trusted_once_it_is_named(
     route, preset, tmp_path, monkeypatch, request
 ):
     own = tmp_path / "own.pem"
-    command = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=own"
+    command += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*command.split(), "-keyout", own, "-out", own], check=True, capture_output=True)
     request.addfinalizer(close_session)
     with Loopback(certificate=own) as host:
