@@ -16,7 +16,7 @@ from rest_repro._options import ReadOptions
 from rest_repro.inputs import read_images
 from rest_repro.metrics import fit_head, measure_for
 
-TRIALS = 20  # for each set and kind of luck
+TRIALS = 20  # for each set and kind of false winner
 WEIGHTINGS = 2000
 PLAIN_LEAD = 20  # points on the test split, between heads that were fitted to two images a class
 # Its four levels of damage are numbers, which nothing in its table says.
@@ -70,7 +70,7 @@ def estimates(train: Split, test: Split) -> Iterator[Row]:
         }
 
 
-def lucky_winners(train: Split) -> Iterator[Row]:
+def false_winners(train: Split) -> Iterator[Row]:
     """Equal models are random projections of one model's features, to a quarter of its width."""
     features = dict(train.embeddings)
     for trial in range(TRIALS):
@@ -111,7 +111,7 @@ def main(images: Path, folder: Path) -> None:
         train, test = Split(one, "train"), Split(one, "test")
         place = {"target": one.name, "origin": "measured"}
         checked += [place | row for row in estimates(train, test)]
-        trials += [place | row for row in (*lucky_winners(train), *plain_leads(train, test))]
+        trials += [place | row for row in (*false_winners(train), *plain_leads(train, test))]
     table = pd.DataFrame(checked)
     counts = (
         pd.DataFrame(trials).groupby(["kind", "target", "origin"])["winner"].agg(trials="size", winners="sum")

@@ -38,13 +38,13 @@ AUGMENT = transforms.Compose(
 
 def views_of(paths: list[str]) -> rest_repro.Embeddings:
     torch.manual_seed(0)
-    drawn = np.random.default_rng(0).permutation(paths)[:VIEWED_IMAGES]
-    views = [AUGMENT(Image.open(path).convert("RGB")) for path in drawn for _ in range(2)]
+    sampled = np.random.default_rng(0).permutation(paths)[:VIEWED_IMAGES]
+    views = [AUGMENT(Image.open(path).convert("RGB")) for path in sampled for _ in range(2)]
     return rest_repro.embed(views, "benchmark", source="none")
 
 
 def scores_on(folder: Path, models: list[str]) -> list[dict[str, np.ndarray]]:
-    """For each seed. The views are drawn once, since each draw costs a pass through every network."""
+    """For each seed. The views are sampled once, since each sample costs a pass through every network."""
     images, reading = images_in(folder)
     options = {"source": folder.parent / "imagenet", "samples": IMAGES, **reading}
     embeddings = rest_repro.embed(images, "benchmark", **options)
@@ -53,8 +53,8 @@ def scores_on(folder: Path, models: list[str]) -> list[dict[str, np.ndarray]]:
     steady["prior"] = np.array([(entry_of(model) or entry_of(DETR_START)).promise for model in models])
     found = []
     for seed in SEEDS:
-        drawn = np.random.default_rng(seed).permutation(len(embeddings.paths))[:IMAGES]
-        hub = [embeddings[model][drawn] for model in models]
+        sampled = np.random.default_rng(seed).permutation(len(embeddings.paths))[:IMAGES]
+        hub = [embeddings[model][sampled] for model in models]
         scores = {one.__name__: one(hub) for one in OF_IMAGES} | steady
         scores |= {
             f"{name}_and_prior": zscore(scores[name]) + zscore(scores["prior"]) for name in WITH_THE_PRIOR
@@ -65,7 +65,7 @@ def scores_on(folder: Path, models: list[str]) -> list[dict[str, np.ndarray]]:
 
 
 def ground_truth(folder: Path) -> pd.DataFrame:
-    """The probe's test accuracy. For tags and numbers, what the fitted head reaches on the test split."""
+    """The probe's test accuracy. For multi-label and regression, what the fitted head reaches on the test split."""
     probe = rest_repro.read_results(folder).ground_truth.pivot(
         index="model", columns="target", values="accuracy"
     )

@@ -177,7 +177,8 @@ def _checked_manifest(folder: Path, models: Collection[str] | None = None) -> _S
     saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)[1]
     if fault := next(_faults(saved, folder, models), None):
         raise InputError(
-            f"The embeddings in {folder} are damaged: {fault}. Copy them again, or delete them and save again."
+            f"The embeddings in {folder} are damaged: {fault}. "
+            "Copy them again, or delete them and save again."
         )
     return saved
 

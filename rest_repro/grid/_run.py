@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from rest_repro._errors import FatalError, InputError, UnavailableError
-from rest_repro._progress import log, progress
+from rest_repro._progress import log
 from rest_repro._records import Settings
 from rest_repro.features import (
     Embeddings,
@@ -46,11 +46,12 @@ def run_study(study: Study) -> Results:
         if study.trains:
             trained += train_hub(study, hub, located, recorder)
     pairs = list(product(study.targets, hubs))
-    with _own_cache_if_timed(study) as study, progress("Hubs and targets", len(pairs), "pair") as bar:
-        for target, (hub, located) in pairs:
+    with _own_cache_if_timed(study) as study:
+        for number, (target, (hub, located)) in enumerate(pairs, 1):
+            if len(pairs) > 1:
+                log.info("Hub %s on %s (%d of %d).", hub.name, target.name, number, len(pairs))
             with _target_boundary(recorder, hub, target):
                 _run_hub(study, hub, located, target, sets, recorder)
-            bar.update()
     return finished_results(study, recorder, trained)
 
 
@@ -65,8 +66,8 @@ def _run_hub(
         saved = open_saved(study.saved.get((hub.name, target.name)), hub)
     finished = []
     for settings in study.settings(hub):
-        if study.cells > 1:
-            log.info("Measuring hub %s on %s. %s", hub.name, target.name, settings.variant)
+        if len(study.settings(hub)) > 1:
+            log.info("Measuring %s.", ", ".join(filter(None, [settings.variant, f"seed {settings.seed}"])))
         with _target_boundary(recorder, hub, target):
             if saved is None:
                 scores = _score_images(study, hub, located, target, settings, sets, score)
