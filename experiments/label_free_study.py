@@ -65,7 +65,7 @@ def scores_on(folder: Path, models: list[str]) -> list[dict[str, np.ndarray]]:
 
 
 def ground_truth(folder: Path) -> pd.DataFrame:
-    """The probe's test accuracy. For multi-label and regression, what the fitted head reaches on the test split."""
+    """The probe's test accuracy; for multi-label and regression, the fitted head's test figure."""
     probe = rest_repro.read_results(folder).ground_truth.pivot(
         index="model", columns="target", values="accuracy"
     )
