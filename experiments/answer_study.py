@@ -57,7 +57,9 @@ def estimates(train: Split, test: Split) -> Iterator[Row]:
     ranking = rest_repro.rank(train.embeddings, metrics="ridge", resamples=0)
     for model in ranking.to_dict()["models"]:
         name = model["name"]
-        outputs = fit_head(train.embeddings[name], train.targets, train.task).outputs(test.embeddings[name])
+        outputs = fit_head(train.embeddings[name], train.targets, train.task).head.outputs(
+            test.embeddings[name]
+        )
         yield {
             "model": name,
             "measure": measure.name,
@@ -97,7 +99,9 @@ def plain_leads(train: Split, test: Split) -> Iterator[Row]:
         rows = np.concatenate([generator.permutation(members)[:2] for members in classes])
         few, labels = {name: values[rows] for name, values in features.items()}, train.targets[rows]
         reached = {
-            name: measure.value(fit_head(few[name], labels, train.task).outputs(unseen[name]), test.targets)
+            name: measure.value(
+                fit_head(few[name], labels, train.task).head.outputs(unseen[name]), test.targets
+            )
             for name in few
         }
         for good, poor in ((a, b) for a in few for b in few if reached[a] - reached[b] >= PLAIN_LEAD):

@@ -34,7 +34,7 @@ def reached(spec: ModelSpec, folder: Path) -> float:
         sides.append((features, known.targets(range(len(features)))))
     (features, targets), (unseen, truth) = sides
     measure = measure_for(targets, known.task)
-    value = measure.value(fit_head(features, targets, known.task).outputs(unseen), truth)
+    value = measure.value(fit_head(features, targets, known.task).head.outputs(unseen), truth)
     return value if measure.percent else 100 * value
 
 

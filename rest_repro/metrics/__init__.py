@@ -16,13 +16,13 @@ from rest_repro.metrics._checks import as_array, check_matrix
 from rest_repro.metrics._closed_triangles import closed_triangles
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
 from rest_repro.metrics._gbc import gbc
-from rest_repro.metrics._head import Head, fit_head
+from rest_repro.metrics._head import HeadFit, fit_head
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
 from rest_repro.metrics._knn import knn
 from rest_repro.metrics._lead import lead
 from rest_repro.metrics._leep import leep
 from rest_repro.metrics._logme import logme
-from rest_repro.metrics._measures import Measure, measure_for
+from rest_repro.metrics._measures import Measure, measure_for, truth_measure
 from rest_repro.metrics._nce import nce
 from rest_repro.metrics._ncti import ncti
 from rest_repro.metrics._nleep import nleep

@@ -1,4 +1,4 @@
-"""The linear head that a user leaves with: ridge regression, with its penalty tuned by cross-validation."""
+"""The linear head that is estimated and saved: ridge regression with a cross-validated penalty."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rest_repro._records import LinearHead
 from rest_repro.metrics._linalg import Floats, without_noise
 from rest_repro.metrics._measures import BALANCED_ACCURACY, measure_for
 from rest_repro.metrics._ridge import held_out_errors, members_of
@@ -17,27 +18,25 @@ PENALTIES = np.logspace(-3, 2, 11)
 
 
 @dataclass(frozen=True)
-class Head:
-    """Linear in the raw features, so that it is one layer of any library."""
+class HeadFit:
+    """A head on the raw features, so that any library can hold it as one layer, and its cross-validation."""
 
-    weight: Floats  # (outputs, width)
-    bias: Floats
+    head: LinearHead
     penalty: float
-    held_out: Floats  # each row's outputs from the fit that left out its fold
-
-    def outputs(self, features: ArrayLike) -> Floats:
-        """A class is the largest, a tag one above 0.5, and a number is in the labels' own units."""
-        return np.asarray(features) @ self.weight.T + self.bias
+    held_out: Floats  # each row's out-of-fold outputs
 
 
-def fit_head(features: ArrayLike, targets: ArrayLike, task: str, groups: ArrayLike | None = None) -> Head:
-    """An output for each class that occurs, in their order; for each tag; or for the number."""
+def fit_head(features: ArrayLike, targets: ArrayLike, task: str, groups: ArrayLike | None = None) -> HeadFit:
+    """One output for each class that occurs, for each label of a multi-label task, or for each target.
+
+    The predicted class has the largest output, and a label is predicted where its output exceeds 0.5.
+    """
     data = check_supervised(features, targets, groups, task, "A head")
     return tuned_head(data, balanced=measure_for(data.labels, task) is BALANCED_ACCURACY)
 
 
-def tuned_head(data: Supervised, *, balanced: bool) -> Head:
-    """Tuned by squared error, which is smooth: tuning by accuracy would flatter the held-out accuracy."""
+def tuned_head(data: Supervised, *, balanced: bool) -> HeadFit:
+    """Tuned by squared error, which is smooth: tuning by accuracy would inflate the held-out accuracy."""
     weights = 1 / np.bincount(data.labels)[data.labels] if balanced else np.ones(len(data.labels))
     weights /= weights.mean()
     roots, targets = np.sqrt(weights)[:, None], data.target_matrix()
@@ -55,7 +54,7 @@ def tuned_head(data: Supervised, *, balanced: bool) -> Head:
     penalty, errors = min(trials, key=lambda trial: np.square(trial[1]).sum())
     mean = weights @ targets / len(weights)
     weight = ((roots * (targets - mean)).T @ basis / (values + penalty * scale)) @ basis.T @ design
-    return Head(weight, mean - weight @ centre, float(penalty), targets - errors / roots)
+    return HeadFit(LinearHead(weight, mean - weight @ centre), float(penalty), targets - errors / roots)
 
 
 def _left_singular(design: Floats) -> tuple[Floats, Floats]:
@@ -68,16 +67,16 @@ def _left_singular(design: Floats) -> tuple[Floats, Floats]:
 
 
 def fold_numbers(data: Supervised) -> NDArray[np.intp]:
-    """Units dealt out in the order of their labels, so that each fold is like the whole.
+    """Stratified folds of whole groups: the groups are sorted by label and assigned to the folds in turn.
 
-    With few images a class, there are as many folds as a class has images: a fold that left out only some
-    classes would handicap just those that it is tested on.
+    There are no more folds than the largest class has groups. A fold that held out only some of the classes
+    would train on fewer images of exactly those that it tests.
     """
-    first_rows = np.unique(data.units, return_index=True)[1]
+    first_rows = np.unique(data.groups, return_index=True)[1]
     labels: NDArray[Any] = data.labels[first_rows].reshape(len(first_rows), -1)
     count = min(FOLDS, len(first_rows))
     if data.task == "classification":
         count = min(count, max(2, np.bincount(labels.ravel()).max()))
-    folds = np.empty(data.units.max() + 1, np.intp)
-    folds[data.units[first_rows[np.lexsort(labels.T)]]] = np.arange(len(first_rows)) % count
-    return folds[data.units]
+    folds = np.empty(data.groups.max() + 1, np.intp)
+    folds[data.groups[first_rows[np.lexsort(labels.T)]]] = np.arange(len(first_rows)) % count
+    return folds[data.groups]

@@ -59,7 +59,7 @@ def _nearest(data: Supervised) -> NDArray[np.intp]:
                 distances *= -2
                 distances += lengths[:, None]
                 distances += other_lengths
-                distances[data.units[rows, None] == data.units[columns]] = np.inf
+                distances[data.groups[rows, None] == data.groups[columns]] = np.inf
                 if columns != rows:
                     offer(columns, rows, distances.T, other_lengths)
                 offer(rows, columns, distances, lengths)

@@ -1,83 +1,138 @@
-"""The measures in which a user reads a head's quality, each with what guessing would get."""
+"""The measures of a model's quality, for estimates, fine-tuning and ground truth alike."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rest_repro._options import Task
 from rest_repro.metrics._linalg import Floats, class_sums
 
-# Classes are uneven where the largest has more than this many times the images of the smallest.
-_UNEVEN = 1.5
+# Classes are imbalanced where the largest has more than this many times the images of the smallest.
+_IMBALANCE = 1.5
 
-Targets = NDArray[Any]
+Labels = NDArray[Any]  # class numbers (N,), multi-label flags (N, C), or regression targets
 
 
 @dataclass(frozen=True)
 class Measure:
     name: str
-    # Of outputs (N, C), targets and R weightings of the rows (R, N): one value for each weighting.
-    weighted: Callable[[Floats, Targets, Floats], Floats]
-    guessing: Callable[[Targets], float]  # the value to expect without looking at the images
+    task: Task
+    # Takes outputs (N, C), labels and R sets of sample weights (R, N). Gives R values, of which 1 is perfect.
+    fraction: Callable[[Floats, Labels, Floats], Floats]
+    chance_level: Callable[[Labels], float]  # the `value` to expect without looking at the images
     percent: bool = True
 
-    def value(self, outputs: Floats, targets: Targets) -> float:
-        return float(self.weighted(outputs, targets, np.ones((1, len(targets))))[0])
+    def weighted(self, outputs: Floats, labels: Labels, weights: Floats) -> Floats:
+        """One value for each row of sample weights."""
+        return (100 if self.percent else 1) * self.fraction(outputs, labels, weights)
+
+    def value(self, outputs: Floats, labels: Labels) -> float:
+        return float(self.weighted(outputs, labels, np.ones((1, len(labels))))[0])
+
+    def is_defined(self, labels: Labels) -> bool:
+        """R² needs targets that differ, and average precision needs a positive."""
+        if self.task == "regression":
+            return bool(np.ptp(labels))
+        return bool(labels.any() if self.task == "multilabel" else len(labels))
 
 
-def measure_for(targets: Targets, task: str) -> Measure:
+def measure_for(labels: Labels, task: str) -> Measure:
+    """The measure that a ranking reports for these labels."""
     if task != "classification":
         return MEAN_AVERAGE_PRECISION if task == "multilabel" else R_SQUARED
-    counts = np.unique(targets, return_counts=True)[1]
-    return BALANCED_ACCURACY if counts.max() > _UNEVEN * counts.min() else ACCURACY
+    counts = np.unique(labels, return_counts=True)[1]
+    return BALANCED_ACCURACY if counts.max() > _IMBALANCE * counts.min() else ACCURACY
 
 
-def recalls(outputs: Floats, labels: Targets, weights: Floats) -> Floats:
-    """(R, C) in percent, for the classes that occur."""
+def truth_measure(name: str, task: str) -> Measure:
+    """The measure that a target's `measure` key names, or the task's usual one where that does not apply."""
+    if task == "regression":
+        return replace(R_SQUARED, name="R² in percent", percent=True)
+    if task == "multilabel" and TRUTH_MEASURES[name].task != task:
+        return MEAN_AVERAGE_PRECISION
+    return TRUTH_MEASURES[name]
+
+
+def recalls(outputs: Floats, labels: Labels, weights: Floats) -> Floats:
+    """(R, C), for the classes that occur."""
     numbers, hits = np.unique(labels, return_inverse=True)[1], outputs.argmax(axis=1) == labels
     found, every = (class_sums(one.T, numbers, numbers.max() + 1) for one in (weights * hits, weights))
-    return 100 * (found / every).T
+    return (found / every).T
 
 
-def average_precisions(outputs: Floats, flags: Targets, weights: Floats) -> Floats:
-    """(R, T) in percent, for the tags that occur."""
-    columns = []
+def average_precisions(outputs: Floats, flags: Labels, weights: Floats) -> Floats:
+    """(R, C), for the labels that occur."""
+    curves = _precision_recall_curves(outputs, flags, weights)
+    return np.column_stack(
+        [(precision * positives).sum(axis=1) / positives.sum(axis=1) for precision, _, positives in curves]
+    )
+
+
+def _precision_recall_curves(
+    outputs: Floats, flags: Labels, weights: Floats
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """For each label that occurs: precision, recall and the positives' weights, (R, N) by falling score."""
     for scores, present in zip(outputs.T, flags.T, strict=True):
         if present.any():
             order = np.argsort(-scores, kind="stable")
             ordered = weights[:, order]
-            found = ordered * present[order]
+            positives = ordered * present[order]
             last_of_tie = np.searchsorted(-scores[order], -scores[order], side="right") - 1
-            precision = (found.cumsum(axis=1) / ordered.cumsum(axis=1))[:, last_of_tie]
-            columns.append((precision * found).sum(axis=1) / found.sum(axis=1))
-    return 100 * np.column_stack(columns)
+            found = positives.cumsum(axis=1)[:, last_of_tie]
+            yield found / ordered.cumsum(axis=1)[:, last_of_tie], found / found[:, -1:], positives
 
 
-def _accuracy(outputs: Floats, labels: Targets, weights: Floats) -> Floats:
-    return 100 * (weights @ (outputs.argmax(axis=1) == labels)) / weights.sum(axis=1)
+def _accuracy(outputs: Floats, labels: Labels, weights: Floats) -> Floats:
+    return weights @ (outputs.argmax(axis=1) == labels) / weights.sum(axis=1)
 
 
-def _r_squared(outputs: Floats, numbers: Targets, weights: Floats) -> Floats:
-    errors, centred = outputs.ravel() - numbers.ravel(), numbers.ravel() - numbers.mean()
+def _balanced_accuracy(outputs: Floats, labels: Labels, weights: Floats) -> Floats:
+    return recalls(outputs, labels, weights).mean(axis=1)
+
+
+def _mean_average_precision(outputs: Floats, flags: Labels, weights: Floats) -> Floats:
+    return average_precisions(outputs, flags, weights).mean(axis=1)
+
+
+def _eleven_point_map(outputs: Floats, flags: Labels, weights: Floats) -> Floats:
+    """VOC 2007's: the mean, over recalls 0, 0.1, ..., 1, of the best precision at that recall or above."""
+    by_label = [
+        np.mean([(precision * (recall >= tenths / 10)).max(axis=1) for tenths in range(11)], axis=0)
+        for precision, recall, _ in _precision_recall_curves(outputs, flags, weights)
+    ]
+    return np.mean(by_label, axis=0)
+
+
+def _r_squared(outputs: Floats, targets: Labels, weights: Floats) -> Floats:
+    errors, centred = outputs.ravel() - targets.ravel(), targets.ravel() - targets.mean()
     return 1 - weights @ errors**2 / (weights @ centred**2 - (weights @ centred) ** 2 / weights.sum(axis=1))
 
 
-def _precision_of_a_random_order(flags: Targets) -> float:
-    """Above a rare tag's share of the images, since each of its images also counts itself."""
+def _majority_share(labels: Labels) -> float:
+    return float(100 * np.bincount(labels).max() / len(labels))
+
+
+def _precision_of_a_random_order(flags: Labels) -> float:
+    """This exceeds a rare label's prevalence, because the precision at a positive counts that positive."""
     rows, positives = len(flags), flags.sum(axis=0)[flags.any(axis=0)]
     harmonic = (1 / np.arange(1, rows + 1)).sum()
     return float(100 * np.mean((positives - 1 + harmonic * (rows - positives) / rows) / (rows - 1)))
 
 
-ACCURACY = Measure("accuracy", _accuracy, lambda labels: float(100 * np.bincount(labels).max() / len(labels)))
+ACCURACY = Measure("accuracy", "classification", _accuracy, _majority_share)
 BALANCED_ACCURACY = Measure(
-    "balanced accuracy", lambda *given: recalls(*given).mean(axis=1), lambda labels: 100 / len(set(labels))
+    "balanced accuracy", "classification", _balanced_accuracy, lambda labels: 100 / len(set(labels))
 )
 MEAN_AVERAGE_PRECISION = Measure(
-    "mean average precision",
-    lambda *given: average_precisions(*given).mean(axis=1),
-    _precision_of_a_random_order,
+    "mean average precision", "multilabel", _mean_average_precision, _precision_of_a_random_order
 )
-R_SQUARED = Measure("R²", _r_squared, lambda numbers: 0.0, percent=False)
+R_SQUARED = Measure("R²", "regression", _r_squared, lambda targets: 0.0, percent=False)
+# Ground truth uses the names of the transfer-learning papers, and reports no chance level.
+TRUTH_MEASURES = {
+    "top1": replace(ACCURACY, name="top-1 accuracy"),
+    "mean_per_class": replace(BALANCED_ACCURACY, name="mean per-class accuracy"),
+    "map11": replace(MEAN_AVERAGE_PRECISION, name="11-point mAP", fraction=_eleven_point_map),
+}

@@ -19,10 +19,10 @@ def ridge(
     Paper: Allen, "The Relationship Between Variable Selection and Data Augmentation and a Method for
         Prediction", Technometrics 1974, for the closed form.
     Formula: -mean_n |t_n - f(x_n / |x_n|)|^2, where f is fitted without n's group, with a free bias and
-        penalty 1. The target t_n is one-hot for classes, 0 and 1 for tags, and standardised for numbers.
-    Shapes: features (N, D), labels (N,) of classes or numbers, or (N, T) of tags, groups (N,) -> a float, at
-        most 0. Floats with fractions are numbers, unless they are a few values that repeat. `task` settles
-        it: "classification", "multilabel" or "regression".
+        penalty 1. The target t_n is one-hot, multi-hot for multi-label, or standardised for regression.
+    Shapes: features (N, D), labels (N,) or multi-label (N, T), groups (N,) -> a float, at most 0. Fractional
+        labels mean regression, unless they are a few values that repeat. `task` overrides this:
+        "classification", "multilabel" or "regression".
 
     >>> from sklearn.datasets import load_iris
     >>> round(ridge(*load_iris(return_X_y=True)), 3)
@@ -41,7 +41,7 @@ def ridge_losses(
         targets = targets / np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 1)
     design = as_float64(data.matrix, to_unit_rows)
     design -= design.mean(axis=0)
-    errors = held_out_errors(_hat_factor(design), np.ones(len(design)), targets, members_of(data.units))
+    errors = held_out_errors(_hat_factor(design), np.ones(len(design)), targets, members_of(data.groups))
     return {"losses": squared_lengths(errors)}
 
 
@@ -62,7 +62,7 @@ def _hat_factor(design: Floats) -> Floats:
 
 
 def members_of(numbers: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-    """The rows of each number that occurs."""
+    """The rows of each class, group or fold that occurs."""
     order = np.argsort(numbers, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
 

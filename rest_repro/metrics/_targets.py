@@ -1,4 +1,4 @@
-"""Labels of any task as a matrix to regress on: classes, tags or numbers."""
+"""Classification, multi-label or regression labels, checked and made into a matrix to regress on."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,12 +17,12 @@ _MOST_FRACTIONAL_CLASSES = 20  # a few values that repeat, such as 0.5 and 1.5, 
 
 @dataclass(frozen=True)
 class Supervised:
-    """A checked matrix, in the dtype that it came in, with what is to be predicted for each row."""
+    """A checked matrix, in the dtype that it came in, with each row's label."""
 
     matrix: NDArray[Any]
     task: str
     labels: NDArray[Any]  # classes numbered 0..C-1 (N,), or else floats (N, C)
-    units: NDArray[np.intp]  # rows of one number are left out together
+    groups: NDArray[np.intp]  # cross-validation holds out the rows of one group together
 
     def target_matrix(self) -> Floats:
         if self.task == "classification":
@@ -43,10 +43,10 @@ def check_supervised(
     else:
         matrix = check_matrix(features)
         targets = _varying_targets(values, matrix, task, metric)
-    units = np.arange(len(matrix)) if groups is None else label_numbers(groups, len(matrix), "groups")
-    if not units.any():
-        raise InputError(f"{metric} leaves out whole groups, so it needs two, but there is only one.")
-    return Supervised(matrix, task, targets, units)
+    group_numbers = np.arange(len(matrix)) if groups is None else label_numbers(groups, len(matrix), "groups")
+    if not group_numbers.any():
+        raise InputError(f"{metric} holds out whole groups, so it needs at least two, but there is only one.")
+    return Supervised(matrix, task, targets, group_numbers)
 
 
 def _task_of(labels: NDArray[Any]) -> str:
@@ -66,7 +66,7 @@ def _varying_targets(labels: NDArray[Any], matrix: NDArray[Any], task: str, metr
         )
     targets = check_matrix(labels.reshape(len(labels), -1), "labels").astype(np.float64)
     if task == "multilabel" and not np.isin(targets, (0, 1)).all():
-        raise InputError("Tags are a matrix of 0 and 1, with a column for each tag.")
+        raise InputError("Multi-label targets must be a matrix of 0 and 1, with a column for each label.")
     if not np.ptp(targets, axis=0).any():
         raise InputError(f"{metric} needs labels that differ, but every sample has the same.")
     if rows_are_copies(matrix):

@@ -30,7 +30,7 @@ def compare(scores: Scores, search: Search | None) -> Comparison | None:
     if labels is None or not scores.estimates:
         return None
     measure, names = measure_for(labels, samples.annotations.task), list(scores.estimates)
-    baseline = measure.guessing(labels)
+    baseline = measure.chance_level(labels)
     bias, tried = (search.luck, len(search.entrants)) if search else (0.0, len(names))
     estimates = {
         name: _estimate(scores, parts, measure, baseline, bias) for name, parts in scores.estimates.items()

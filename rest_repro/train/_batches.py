@@ -1,4 +1,8 @@
-"""Batches of pixels, made on threads while the network works. A batch depends only on its seed and step."""
+"""Batches of pixels, prepared on threads while the network runs.
+
+A batch depends only on its seed and step, so that a resumed run repeats exactly. torchvision's transforms use
+a global random generator, and `DataLoader`'s worker processes could not share the decoded images.
+"""
 
 import math
 import threading
@@ -14,33 +18,32 @@ from rest_repro._errors import RestError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro._records import Geometry, LazyImage
 from rest_repro.features import map_ahead, usable_cores
-from rest_repro.inputs import fit
-from rest_repro.train._accuracy import Targets
-from rest_repro.train._splits import Examples
+from rest_repro.inputs import ImageSet, fit
+from rest_repro.train._labelled import Targets, target_matrix
 
 Pixels = NDArray[np.uint8]
 Augmentation = Callable[[Image.Image, Geometry, np.random.Generator], Pixels]
 
-_KEPT_BYTES = 1 << 30  # of decoded images; any more are decoded each time
-_MOST_DECODERS = 16
+_CACHE_BYTES = 1 << 30  # of decoded images; any more are decoded each time
+_MAX_DECODERS = 16
 # torchvision's defaults for a random resized crop.
 _AREAS = (0.08, 1.0)
-_WIDEST = 4 / 3
+_MAX_ASPECT = 4 / 3
 _ATTEMPTS = 10
 _JITTER_AREAS = (0.7, 1.0)
 
 
 class BatchLoader:
-    """Decodes images, and keeps as many as fit. Safe to use from several threads."""
+    """Decodes images, and caches as many as fit in memory. Safe to use from several threads."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, Image.Image] = {}
-        self._room = _KEPT_BYTES
+        self._decoded: dict[str, Image.Image] = {}
+        self._free_bytes = _CACHE_BYTES
         self._lock = threading.Lock()
-        self._workers = min(usable_cores(), _MOST_DECODERS)
+        self._workers = min(usable_cores(), _MAX_DECODERS)
 
     def undecodable(self, images: Sequence[LazyImage]) -> dict[str, str]:
-        """Why some images cannot be decoded, by digest. Found first, so that all runs see the same ones."""
+        """The reason for each undecodable image, by digest. Call it first, so that all runs skip alike."""
         reasons: dict[str, str] = {}
 
         def attempt(image: LazyImage) -> None:
@@ -59,15 +62,15 @@ class BatchLoader:
 
     def augmented(
         self,
-        examples: Examples,
+        images: ImageSet,
         augment: Augmentation,
         geometry: Geometry,
         batch_size: int,
         steps: range,
         seed: Sequence[int],
     ) -> Generator[tuple[Pixels, Targets], None, None]:
-        """Pixels and targets for these steps. Epochs run into each other, so every batch is full."""
-        count = len(examples)
+        """Pixels and targets for these steps. A batch may span two epochs, so every batch is full."""
+        count, targets = len(images), target_matrix(images)
         batch_size = min(batch_size, count)
         epoch = lru_cache(2)(lambda number: np.random.default_rng([*seed, 1, number]).permutation(count))
 
@@ -79,19 +82,17 @@ class BatchLoader:
         def batch(plan: tuple[int, list[int]]) -> tuple[Pixels, Targets]:
             step, rows = plan
             generator = np.random.default_rng([*seed, 2, step])
-            crops = [augment(self._get(examples.images[row]), geometry, generator) for row in rows]
-            return np.stack(crops), examples.targets[rows]
+            crops = [augment(self._get(images.images[row]), geometry, generator) for row in rows]
+            return np.stack(crops), targets[rows]
 
         return map_ahead(batch, plans(), self._workers, self._workers + 1)
 
-    def centred(
-        self, examples: Examples, geometry: Geometry, batch_size: int
-    ) -> Generator[Pixels, None, None]:
+    def centred(self, images: ImageSet, geometry: Geometry, batch_size: int) -> Generator[Pixels, None, None]:
         def batch(start: int) -> Pixels:
-            images = examples.images[start : start + batch_size]
-            return np.stack([fit(self._get(image), geometry) for image in images])
+            chosen = images.images[start : start + batch_size]
+            return np.stack([fit(self._get(image), geometry) for image in chosen])
 
-        return map_ahead(batch, range(0, len(examples), batch_size), self._workers, self._workers + 1)
+        return map_ahead(batch, range(0, len(images), batch_size), self._workers, self._workers + 1)
 
     def _get(self, image: LazyImage) -> Image.Image:
         try:
@@ -103,19 +104,19 @@ class BatchLoader:
             ) from error
 
     def _decode(self, image: LazyImage) -> Image.Image:
-        if image.digest in self._kept:
-            return self._kept[image.digest]
+        if image.digest in self._decoded:
+            return self._decoded[image.digest]
         decoded = image.decode()
         size = 4 * decoded.width * decoded.height  # Pillow pads RGB
         with self._lock:
-            if size <= self._room:
-                self._kept[image.digest] = decoded
-                self._room -= size
+            if size <= self._free_bytes:
+                self._decoded[image.digest] = decoded
+                self._free_bytes -= size
         return decoded
 
 
 def crop_and_flip(image: Image.Image, geometry: Geometry, generator: np.random.Generator) -> Pixels:
-    """A random resized crop and flip. torchvision's uses a global generator, for which threads race."""
+    """A random resized crop and horizontal flip, distributed as torchvision's."""
     crop = image.crop(random_box(*image.size, generator)).resize(
         geometry.size[::-1], Image.Resampling.BICUBIC
     )
@@ -123,7 +124,7 @@ def crop_and_flip(image: Image.Image, geometry: Geometry, generator: np.random.G
 
 
 def jitter(image: Image.Image, geometry: Geometry, generator: np.random.Generator) -> Pixels:
-    """Most of what the network sees at test time. Never mirrored: labels may tell left from right."""
+    """A mild random crop of the test-time view. It never flips: a label may depend on left and right."""
     seen = Image.fromarray(fit(image, geometry))
     box = random_box(*seen.size, generator, _JITTER_AREAS)
     return np.asarray(seen.resize(seen.size, Image.Resampling.BICUBIC, box))
@@ -134,14 +135,14 @@ def random_box(
 ) -> tuple[int, int, int, int]:
     for _ in range(_ATTEMPTS):
         area = width * height * generator.uniform(*areas)
-        aspect = _WIDEST ** generator.uniform(-1, 1)
-        across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
-        if 0 < across <= width and 0 < down <= height:
+        aspect = _MAX_ASPECT ** generator.uniform(-1, 1)
+        crop_width, crop_height = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+        if 0 < crop_width <= width and 0 < crop_height <= height:
             left, top = (
-                int(generator.integers(width - across + 1)),
-                int(generator.integers(height - down + 1)),
+                int(generator.integers(width - crop_width + 1)),
+                int(generator.integers(height - crop_height + 1)),
             )
-            return left, top, left + across, top + down
-    across, down = min(width, round(height * _WIDEST)), min(height, round(width * _WIDEST))
-    left, top = (width - across) // 2, (height - down) // 2
-    return left, top, left + across, top + down
+            return left, top, left + crop_width, top + crop_height
+    crop_width, crop_height = min(width, round(height * _MAX_ASPECT)), min(height, round(width * _MAX_ASPECT))
+    left, top = (width - crop_width) // 2, (height - crop_height) // 2
+    return left, top, left + crop_width, top + crop_height

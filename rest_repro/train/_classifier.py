@@ -1,12 +1,12 @@
-"""A pretrained network, made trainable, under a new linear head."""
+"""A pretrained network, made trainable, with a new linear head."""
 
 import copy
 from typing import Self
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rest_repro._records import LinearHead
 from rest_repro.models import Network
 
 
@@ -25,7 +25,7 @@ class Classifier(nn.Module):
         self.layout = layout
         self.head_is_fitted = False
         self.losses: list[float] = []  # of each step taken
-        self.offset, self.unit = 0.0, 1.0  # numbers are learnt in standard units
+        self.offset, self.scale = 0.0, 1.0  # by which regression targets are standardised
         self.register_buffer("mean", torch.tensor(network.mean).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(network.std).view(1, 3, 1, 1))
 
@@ -36,14 +36,14 @@ class Classifier(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.head(self.features(pixels))
 
-    def set_head(self, weight: NDArray, bias: NDArray) -> None:
+    def set_head(self, head: LinearHead) -> None:
         self.head_is_fitted = True
-        self.head.weight.data.copy_(torch.tensor(weight / self.unit))
-        self.head.bias.data.copy_(torch.tensor((bias - self.offset) / self.unit))
+        self.head.weight.data.copy_(torch.tensor(head.weight / self.scale))
+        self.head.bias.data.copy_(torch.tensor((head.bias - self.offset) / self.scale))
 
-    def get_head(self) -> tuple[NDArray, NDArray]:
+    def get_head(self) -> LinearHead:
         weight, bias = (tensor.detach().cpu().double().numpy() for tensor in self.head.parameters())
-        return weight * self.unit, bias * self.unit + self.offset
+        return LinearHead(weight * self.scale, bias * self.scale + self.offset)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -51,7 +51,7 @@ class Classifier(nn.Module):
             # Inception runs its auxiliary head when its own flag is set, and that head fails at 224 pixels.
             if getattr(module, "aux_logits", False) is True:
                 module.training = False
-            # A fitted head holds only under the batch statistics that it was fitted with.
+            # A fitted head is only valid with the batch statistics that it was fitted with.
             if self.head_is_fitted and getattr(module, "running_mean", None) is not None:
                 module.training = False
         return self

@@ -1,4 +1,4 @@
-"""The schema of `conf/truth/*.yaml`."""
+"""The settings of training, and the schema of `conf/truth/*.yaml`."""
 
 import math
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class TruthConfig:
     """How ground truth is measured. The defaults for fine-tuning are SFDA's. See docs/training.md."""
 
     method: str = "none"
-    validation: float = 0.2  # the share of train on which the grid is judged
+    validation: float = 0.2  # the share of the training images on which the grid is evaluated
 
     penalties: list[float] = field(default_factory=lambda: [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9])
 
@@ -32,6 +32,18 @@ class TruthConfig:
     checkpoint_seconds: float = 300
 
 
+@dataclass(frozen=True)
+class Hyperparameters:
+    """Those of one fine-tuning: a point of the grid, and its seeds."""
+
+    learning_rate: float
+    weight_decay: float
+    steps: int
+    batch_size: int
+    seed: int
+    repeat: int = 0
+
+
 def check(config: TruthConfig) -> None:
     """Refuse values that could not be trained with."""
     if config.method not in _LABELS:
@@ -39,7 +51,7 @@ def check(config: TruthConfig) -> None:
     if config.recipe not in _RECIPES:
         raise unknown_name("truth recipe", config.recipe, _RECIPES)
     if not 0 < config.validation < 1:
-        raise InputError(f"truth.validation is a share of train, between 0 and 1; got {config.validation}.")
+        raise InputError(f"truth.validation must be a fraction between 0 and 1; got {config.validation}.")
     for name in ("penalties", "learning_rates", "weight_decays"):
         values, zero = list(getattr(config, name)), name == "weight_decays"
         if not values or not all(0 < value < math.inf or (zero and value == 0) for value in values):
@@ -70,7 +82,7 @@ def describe(config: TruthConfig) -> dict[str, Any]:
 
 
 def protocol(config: TruthConfig) -> dict[str, Any]:
-    """The values that the method's result depends on. A grid is a set, so it is listed in falling order."""
+    """The values that the method's result depends on. A grid is a set, so it is sorted, largest first."""
     values = {name: getattr(config, name) for name in _VALUES[config.method]}
     for name in values.keys() & {"penalties", "learning_rates", "weight_decays"}:
         values[name] = sorted({float(value) for value in values[name]}, reverse=True)

@@ -1,4 +1,4 @@
-"""L2-penalised linear models along a path of penalties: logistic regression, and ridge for numbers."""
+"""L2-penalised linear models along a path of penalties: logistic regression and ridge regression."""
 
 import warnings
 
@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._options import Task
-from rest_repro.train._accuracy import Logits, Targets
+from rest_repro.train._evaluation import Logits
+from rest_repro.train._labelled import Targets
 
-_TOLERANCE = 1e-6  # looser ones stop short at small penalties, and move accuracies
-_MOST_ITERATIONS = 1000
-_CERTAIN = 30.0  # the size of the logit of a class that no train image has, or that all have
+_TOLERANCE = 1e-6  # a looser one stops early at small penalties, which changes accuracies
+_MAX_ITERATIONS = 1000
+_CONSTANT_LOGIT = 30.0  # the magnitude for a class that no training image has, or that all have
 
 
 class _Linear:
@@ -35,12 +36,12 @@ class LeastSquares(_Linear):
 
     def __init__(self, features: NDArray[np.floating], targets: Targets) -> None:
         super().__init__(features)
-        self._numbers = targets[:, 0]
+        self._targets = targets[:, 0]
 
     def fit(self, penalty: float) -> bool:
         from sklearn.linear_model import Ridge
 
-        self._model = Ridge(penalty * len(self._design)).fit(self._design, self._numbers)
+        self._model = Ridge(penalty * len(self._design)).fit(self._design, self._targets)
         return True
 
     def logits(self, features: NDArray[np.floating]) -> Logits:
@@ -54,16 +55,16 @@ class Logistic(_Linear):
         from sklearn.linear_model import LogisticRegression
 
         super().__init__(features)
-        self._constant = np.where(targets.all(0), _CERTAIN, -_CERTAIN)
+        self._constant = np.where(targets.all(0), _CONSTANT_LOGIT, -_CONSTANT_LOGIT)
         self._varying = np.flatnonzero(targets.any(0) & ~targets.all(0))
         self._labels = list(targets.T[self._varying]) if multilabel else [targets.argmax(1)]
-        options = {"solver": "newton-cg", "tol": _TOLERANCE, "max_iter": _MOST_ITERATIONS, "warm_start": True}
+        options = {"solver": "newton-cg", "tol": _TOLERANCE, "max_iter": _MAX_ITERATIONS, "warm_start": True}
         self._models = [LogisticRegression(**options) for _ in self._labels]
         # scikit-learn fits the difference of two classes' weights, which bears half their penalty.
         self._binary = not multilabel and len(self._varying) == 2
 
     def fit(self, penalty: float) -> bool:
-        """Go on from the last fit, so falling penalties are quickest. Returns whether it converged."""
+        """Returns whether it converged. It starts from the last fit, so try the largest penalty first."""
         from sklearn.exceptions import ConvergenceWarning
 
         cost = (2 if self._binary else 1) / (penalty * len(self._design))
@@ -71,7 +72,7 @@ class Logistic(_Linear):
             warnings.simplefilter("ignore", ConvergenceWarning)
             for model, labels in zip(self._models, self._labels, strict=True):
                 model.set_params(C=cost).fit(self._design, labels)
-        return all(model.n_iter_.max() < _MOST_ITERATIONS for model in self._models)
+        return all(model.n_iter_.max() < _MAX_ITERATIONS for model in self._models)
 
     def logits(self, features: NDArray[np.floating]) -> Logits:
         scaled = self._scaled(features)

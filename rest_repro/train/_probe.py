@@ -1,4 +1,4 @@
-"""A linear probe on cached features: tuned on a part of train, refitted on all of it, scored on test."""
+"""A linear probe on cached features: tuned on a validation split, refitted on all of train, then tested."""
 
 from typing import Any
 
@@ -7,13 +7,15 @@ from numpy.typing import NDArray
 
 from rest_repro._progress import progress
 from rest_repro.features import Extractor, UnreadableImagesError
-from rest_repro.train._accuracy import AccuracyMeasure, best_first
 from rest_repro.train._config import TruthConfig, protocol
+from rest_repro.train._evaluation import best_first, evaluate
+from rest_repro.train._labelled import target_matrix
 from rest_repro.train._linear import linear_model
-from rest_repro.train._splits import Examples, Splits, readable
+from rest_repro.train._splits import Splits
+from rest_repro.train._validation import validation_split
 
 # Raise this whenever the same features would give another result.
-VERSION = 2
+PROBE_VERSION = 2
 
 
 def probe(extractor: Extractor, splits: Splits, config: TruthConfig, seed: int, title: str) -> dict[str, Any]:
@@ -22,45 +24,42 @@ def probe(extractor: Extractor, splits: Splits, config: TruthConfig, seed: int, 
         extractor.extract([*splits.train.images, *splits.test.images])
     except UnreadableImagesError as error:
         undecodable = error.reasons
-    train, test = readable(splits, undecodable)
-    rows = extractor.features([*train.images, *test.images]).penultimate
-    outcome = tune_and_test(
-        (train, rows[: len(train)]), (test, rows[len(train) :]), splits.measure, config, seed, title
-    )
-    return outcome | {"undecodable": undecodable}
+    splits = splits.without(undecodable)
+    features = extractor.features([*splits.train.images, *splits.test.images]).penultimate
+    return _tune_and_test(splits, features, config, seed, title) | {"undecodable": undecodable}
 
 
-def tune_and_test(
-    training: tuple[Examples, NDArray[np.float32]],
-    testing: tuple[Examples, NDArray[np.float32]],
-    measure: AccuracyMeasure,
-    config: TruthConfig,
-    seed: int,
-    title: str,
+def _tune_and_test(
+    splits: Splits, all_features: NDArray[np.float32], config: TruthConfig, seed: int, title: str
 ) -> dict[str, Any]:
-    (train, features), (test, test_features) = training, testing
+    """`all_features` has the rows of the training images, and then those of the test images."""
+    train, test, measure = splits.train, splits.test, splits.measure
+    features, test_features = np.split(all_features, [len(train)])
+    targets = target_matrix(train)
     penalties = protocol(config)["penalties"]
     grid: list[dict[str, Any]] = []
-    held: list[int] = []
+    validation_rows: list[int] = []
     with progress(title, 2 * len(penalties), "fit") as bar:
         if len(penalties) > 1:
-            kept, held = train.validation_rows(config.validation, seed)
-            model = linear_model(features[kept], train.targets[kept], measure.task)
+            train_rows, validation_rows = validation_split(train, config.validation, seed)
+            model = linear_model(features[train_rows], targets[train_rows], measure.task)
             for penalty in penalties:
                 model.fit(penalty)
-                judged = measure.judge(model.logits(features[held]), train.targets[held])
-                grid.append({"penalty": penalty, **judged})
+                evaluation = evaluate(
+                    measure, model.logits(features[validation_rows]), targets[validation_rows]
+                )
+                grid.append({"penalty": penalty, **evaluation})
                 bar.update()
             del model  # on a large set it holds a gigabyte
         chosen = best_first(grid)[0]["penalty"] if grid else penalties[0]
-        model = linear_model(features, train.targets, measure.task)
+        model = linear_model(features, targets, measure.task)
         for penalty in penalties[: penalties.index(chosen) + 1]:
             converged = model.fit(penalty)
             bar.update()
     return {
-        "images": {"train": len(train), "validation": len(held), "test": len(test)},
+        "images": {"train": len(train), "validation": len(validation_rows), "test": len(test)},
         "chosen": {"penalty": chosen},
         "grid": grid,
-        "repeats": [measure.judge(model.logits(test_features), test.targets)["accuracy"]],
+        "repeats": [evaluate(measure, model.logits(test_features), target_matrix(test))["accuracy"]],
         "notes": [] if converged else [f"The probe had not converged at penalty {chosen:g}."],
     }

@@ -1,11 +1,10 @@
-"""Train one network again and again from its pretrained weights, each run resumable."""
+"""The training loop. Every run starts from the pretrained weights, or resumes from its checkpoint."""
 
 import io
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -17,15 +16,16 @@ from rest_repro import models
 from rest_repro._errors import RestError
 from rest_repro._options import Task
 from rest_repro._progress import progress
-from rest_repro._records import Geometry
+from rest_repro._records import Geometry, LinearHead
 from rest_repro._store import Store
 from rest_repro.features import Execution, ModelError, exact_float32
+from rest_repro.inputs import ImageSet
 from rest_repro.train._batches import BatchLoader
 from rest_repro.train._classifier import Classifier
-from rest_repro.train._config import TruthConfig
+from rest_repro.train._config import Hyperparameters, TruthConfig
+from rest_repro.train._labelled import target_matrix
+from rest_repro.train._model import load_pretrained
 from rest_repro.train._recipes import RECIPES
-from rest_repro.train._search import TrainingRun
-from rest_repro.train._splits import Examples
 
 _LOSSES: dict[Task, Callable[[Tensor, Tensor], Tensor]] = {
     "classification": functional.cross_entropy,
@@ -56,7 +56,7 @@ class Trainer:
             self._device = torch.device("cuda", torch.cuda.current_device())
         side = config.image_size
         # A transformer's position embeddings are resized to the size that it is loaded for.
-        self.network = load_unchanged(spec, weights, side if spec.published else None)
+        self.network = load_pretrained(spec, weights, side if spec.published else None)
         self._geometry = (
             Geometry((side, side), side, "bicubic") if side else self.network.geometry(preprocess)
         )
@@ -64,27 +64,25 @@ class Trainer:
             self._width, self._layout = self._width_and_layout()
 
     def fit(
-        self, run: TrainingRun, train: Examples, checkpoint: str, title: str, head: Sequence[NDArray] = ()
+        self, run: Hyperparameters, train: ImageSet, checkpoint: str, title: str, head: LinearHead | None
     ) -> Classifier | None:
-        """The trained network, or None if it diverged. `checkpoint` is a store key.
-
-        `head` is a weight and a bias to start from.
-        """
+        """The trained network, or None if it diverged. `checkpoint` is a cache key."""
         with self._torch_settings():
             model = self._start(run, train, head)
             return model if self._train(model, run, train, checkpoint, title) else None
 
-    def _start(self, run: TrainingRun, train: Examples, head: Sequence[NDArray]) -> Classifier:
+    def _start(self, run: Hyperparameters, train: ImageSet, head: LinearHead | None) -> Classifier:
         self._seed(run, 0)
-        model = Classifier(self.network, self._width, train.targets.shape[1], self._layout)
-        if train.has_numbers:
-            model.offset, model.unit = float(train.targets.mean()), float(train.targets.std()) or 1.0
+        targets = target_matrix(train)
+        model = Classifier(self.network, self._width, targets.shape[1], self._layout)
+        if self._task == "regression":
+            model.offset, model.scale = float(targets.mean()), float(targets.std()) or 1.0
         if head:
-            model.set_head(*head)
+            model.set_head(head)
         return model.to(self._device)
 
     def _train(
-        self, model: Classifier, run: TrainingRun, train: Examples, checkpoint: str, title: str
+        self, model: Classifier, run: Hyperparameters, train: ImageSet, checkpoint: str, title: str
     ) -> bool:
         first = train.take(range(min(run.batch_size, len(train))))
         (pixels,) = self._loader.centred(first, self._geometry, len(first))
@@ -102,9 +100,9 @@ class Trainer:
                 self._seed(run, step + 1)
                 for group, peak in zip(optimiser.param_groups, peaks, strict=True):
                     group["lr"] = peak * self._recipe.share_of_peak(step, run.steps)
-                standard = (targets - model.offset) / model.unit
+                standardised = (targets - model.offset) / model.scale
                 loss = _LOSSES[self._task](
-                    self._forward(model, pixels), self._on_device(standard.astype(np.float32))
+                    self._forward(model, pixels), self._on_device(standardised.astype(np.float32))
                 )
                 optimiser.zero_grad()
                 loss.backward()
@@ -119,19 +117,19 @@ class Trainer:
                     due = time.monotonic() + self._config.checkpoint_seconds
         return True
 
-    def predict(self, model: Classifier, examples: Examples, title: str) -> NDArray[np.float64]:
+    def predict(self, model: Classifier, images: ImageSet, title: str) -> NDArray[np.float64]:
         model.eval()
         logits = []
         with (
             self._torch_settings(),
             torch.no_grad(),
-            closing(self._loader.centred(examples, self._geometry, self._config.batch_size)) as batches,
-            progress(title, len(examples), "image") as bar,
+            closing(self._loader.centred(images, self._geometry, self._config.batch_size)) as batches,
+            progress(title, len(images), "image") as bar,
         ):
             for pixels in batches:
                 logits.append(self._forward(model, pixels).cpu().numpy())
                 bar.update(len(pixels))
-        return np.concatenate(logits, dtype=np.float64) * model.unit + model.offset
+        return np.concatenate(logits, dtype=np.float64) * model.scale + model.offset
 
     def _forward(self, model: Classifier, pixels: NDArray[np.uint8]) -> Tensor:
         with ExitStack() as stack:
@@ -143,7 +141,7 @@ class Trainer:
         return torch.from_numpy(array).to(self._device)
 
     def keep(self, checkpoint: str, model: Classifier) -> None:
-        """Store a finished model, which `fit` then gives back untouched."""
+        """Store a finished model, which `fit` then returns without training."""
         self._save(checkpoint, model, None)
 
     def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer | None) -> None:
@@ -154,7 +152,7 @@ class Trainer:
         self._store.write(checkpoint, None, {"state": np.frombuffer(buffer.getbuffer(), np.uint8)})
 
     def _restore(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer) -> int:
-        """Load the run's checkpoint, if it has a sound one. Returns the steps already taken."""
+        """Load the run's checkpoint, if it has an intact one. Returns the steps already taken."""
         saved = self._store.read(checkpoint)
         if saved is None:
             return 0
@@ -181,9 +179,9 @@ class Trainer:
         features.sum().backward()
         return features.shape[1]
 
-    def _seed(self, run: TrainingRun, moment: int) -> None:
+    def _seed(self, run: Hyperparameters, step: int) -> None:
         """Seed this device's generators only: `torch.manual_seed` would also reset the other devices'."""
-        seed = int(np.random.SeedSequence([run.seed, run.repeat, 3, moment]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence([run.seed, run.repeat, 3, step]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if self._device.type == "cuda":
             torch.cuda.default_generators[self._device.index].manual_seed(seed)
@@ -192,7 +190,7 @@ class Trainer:
 
     @contextmanager
     def _torch_settings(self) -> Iterator[None]:
-        """Gradients on, the caller's random numbers kept, and the model's failures put in words."""
+        """Enable gradients, preserve the caller's random state, and turn failures into `ModelError`."""
         kind = self._device.type
         with ExitStack() as stack:
             if kind == "cpu":
@@ -219,12 +217,3 @@ class Trainer:
         height, width = self._geometry.size
         remedy = "Try truth.image_size=null." if self._config.image_size else "Use truth=probe for it."
         return ModelError(f"{self._name} cannot be trained on {height}x{width} images ({cause}). {remedy}")
-
-
-def load_unchanged(
-    spec: models.ModelSpec, weights: models.Weights, side: int | None = None
-) -> models.Network:
-    network = models.load(replace(spec, size=side or spec.size), weights)
-    if weights.files and models.locate(spec, download=False).fingerprint != weights.fingerprint:
-        raise ModelError(f"The weights of {spec.name} changed during the run. Use a copy of them.")
-    return network

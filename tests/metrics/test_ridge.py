@@ -48,11 +48,11 @@ def test_the_head_is_scikit_learns_ridge_at_its_penalty(task, width):
     weights = None
     if measure_for(labels, task).name == "balanced accuracy":
         weights = len(labels) / 3 / np.bincount(labels)[labels]
-    head = fit_head(features, labels, task)
+    fitted = fit_head(features, labels, task)
     centred = features - np.average(features, axis=0, weights=weights)
     scale = np.average(np.square(centred).sum(axis=1), weights=weights)
-    expected = Ridge(head.penalty * scale).fit(features, targets, weights).predict(features + 1)
-    np.testing.assert_allclose(head.outputs(features + 1), expected.reshape(targets.shape), atol=1e-8)
+    expected = Ridge(fitted.penalty * scale).fit(features, targets, weights).predict(features + 1)
+    np.testing.assert_allclose(fitted.head.outputs(features + 1), expected.reshape(targets.shape), atol=1e-8)
 
 
 def test_the_heads_held_out_outputs_never_saw_their_own_group():

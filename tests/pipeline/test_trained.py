@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.torch import load_file
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from toys import class_folders, picture, small_network
 
 import rest_repro
@@ -16,7 +17,7 @@ from rest_repro._presets import read_preset
 from rest_repro._store import clear_cache
 from rest_repro.cli import main
 from rest_repro.metrics import fit_head
-from rest_repro.train import _fitted
+from rest_repro.train import _compare, _fit, _transfer
 from rest_repro.train._trainer import Trainer
 
 QUICK = {"metrics": "ridge", "source": "none", "resamples": 0}
@@ -30,7 +31,7 @@ LABELS = {
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
     recipe = read_preset("truth", "short") | {"steps": 6, "checkpoint_seconds": 0}
-    monkeypatch.setattr(_fitted, "read_preset", lambda *_: recipe)
+    monkeypatch.setattr(_transfer, "read_preset", lambda *_: recipe)
 
 
 @pytest.fixture
@@ -85,7 +86,7 @@ def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, tmp_path, task
         "multilabel": [[tag in str(tags) for tag in ("blue", "green", "red", "warm")] for tags in labels],
         "regression": labels,
     }[task]
-    expected = fit_head(features, targets, task).outputs(features) - 0.5 * (task == "multilabel")
+    expected = fit_head(features, targets, task).head.outputs(features) - 0.5 * (task == "multilabel")
     scores, answers = zip(*map(predictor("model"), paths), strict=True)
     np.testing.assert_allclose(np.stack(scores), expected, atol=0.1 * np.std(expected))
     assert task == "regression" or sum(a == b for a, b in zip(answers, labels, strict=True)) > 24
@@ -123,7 +124,7 @@ def test_the_test_split_chooses_nothing(hub, split):
 
 
 def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, monkeypatch):
-    monkeypatch.setattr(_fitted.LinearHead, "outputs", lambda _, features: np.zeros((len(features), 3)))
+    monkeypatch.setattr(_compare, "_linear_values", lambda *_: [0.0, 0.0])
     trained = rank(split, hub[:1], finetune=1, save_model="model", **QUICK).to_dict()["trained"]
     (best,) = (one for one in trained["candidates"] if one["chosen"])
     assert best["finetuned"]
@@ -137,28 +138,28 @@ def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, monkeypatch):
 
 
 def test_a_stopped_fine_tuning_goes_on_and_a_finished_one_is_not_repeated(hub, split, monkeypatch, caplog):
-    steps, save = [], Trainer._save
+    steps = []
 
-    def stopping(self, checkpoint, model, optimiser):
-        save(self, checkpoint, model, optimiser)
-        steps.extend([len(model.losses)] if optimiser else [])
-        if steps == [1, 2]:
+    def stop_at_the_third(optimiser, *_):
+        steps.append(optimiser.param_groups[0]["lr"])
+        if len(steps) == 3:
             raise KeyboardInterrupt
 
     def run():
         return rank(split, hub[:1], finetune=1, out="results", **QUICK).to_dict()["trained"]
 
-    monkeypatch.setattr(Trainer, "_save", stopping)
     monkeypatch.setattr(logging.getLogger("rest_repro"), "propagate", True)
-    with caplog.at_level("INFO", "rest_repro"), pytest.raises(KeyboardInterrupt):
-        run()
-    assert "for 6 steps of 16 images: about" in caplog.text
-    assert len(read_results("results").scores)
-    resumed = run()
-    assert run() == resumed
-    assert steps == [1, 2, 3, 4, 5, 6]
-    clear_cache(downloads=False)
-    assert run() == resumed
+    with register_optimizer_step_pre_hook(stop_at_the_third):
+        with caplog.at_level("INFO", "rest_repro"), pytest.raises(KeyboardInterrupt):
+            run()
+        assert "for 6 steps of 16 images: about" in caplog.text
+        assert len(read_results("results").scores)
+        resumed = run()
+        assert run() == resumed
+        assert len(steps) == 7  # the interrupted one is taken twice
+        clear_cache(downloads=False)
+        assert run() == resumed
+    assert steps[:2] + steps[3:7] == steps[7:]  # the learning rates of an undisturbed run
 
 
 def test_a_refused_training_leaves_no_result_folder(hub, split):
@@ -220,12 +221,11 @@ def test_what_cannot_be_done_is_refused_before_any_work(hub, labelled, flat, for
     assert not forwarded
 
 
-def test_the_ranking_is_on_disk_when_fine_tuning_is_stopped(hub, split, monkeypatch):
+def test_the_ranking_is_on_disk_when_fine_tuning_is_stopped(hub, split):
     def stopped(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Trainer, "fit", stopped)
-    with pytest.raises(SystemExit):
+    with register_optimizer_step_pre_hook(stopped), pytest.raises(SystemExit):
         main([str(split), "--models", *hub, "--metrics", "ridge", "--finetune", "1"])
     (report,) = Path("outputs").glob("*/report.html")
     assert "#size=32" in report.read_text(encoding="utf-8")
@@ -233,14 +233,14 @@ def test_the_ranking_is_on_disk_when_fine_tuning_is_stopped(hub, split, monkeypa
 
 def test_a_model_that_cannot_be_saved_gives_way_to_its_equal(hub, split, monkeypatch):
     twins = [f"{hub[0]},name={name}" for name in "ab"]
-    recommended, save = rank(split, twins, **QUICK).recommended, _fitted.Fitting.save
+    recommended, write = rank(split, twins, **QUICK).recommended, _fit.write_model
 
-    def refusing(self, *arguments):
-        if self.spec.name == recommended:
+    def refusing(model, *arguments):
+        if model.spec.name == recommended:
             raise RestError("It has two heads.")
-        save(self, *arguments)
+        write(model, *arguments)
 
-    monkeypatch.setattr(_fitted.Fitting, "save", refusing)
+    monkeypatch.setattr(_fit, "write_model", refusing)
     trained = rank(split, twins, save_model="model", **QUICK).to_dict()["trained"]
     assert ({trained["saved"], recommended}, trained["problem"]) == ({"a", "b"}, None)
     assert "two heads" in trained["sentences"][0]

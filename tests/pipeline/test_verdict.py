@@ -78,7 +78,7 @@ def test_the_interval_covers_what_the_head_reaches_on_new_images():
     for seed in range(20):
         features = features_of(labels, 1.5, seed)
         estimate = estimates(judged({"a": features[:100]}, labels[:100], resamples=0))["a"]
-        outputs = fit_head(features[:100], labels[:100], "classification").outputs(features[100:])
+        outputs = fit_head(features[:100], labels[:100], "classification").head.outputs(features[100:])
         covered += (
             estimate["low"] <= 100 * (outputs.argmax(axis=1) == labels[100:]).mean() <= estimate["high"]
         )

@@ -13,9 +13,10 @@ from toys import picture, save_checkpoint, with_trained_norms
 
 from rest_repro import models
 from rest_repro._errors import RestError
-from rest_repro.features import Execution
+from rest_repro._records import LinearHead, Preprocessing
 from rest_repro.inputs import fit
-from rest_repro.train import Fitting, LinearHead
+from rest_repro.train._export import write_model
+from rest_repro.train._model import TrainedModel
 
 NAMES = {
     "classification": ["crack", 'ok, "sûr"', "```"],
@@ -69,10 +70,10 @@ def save(entry, folder, task, preprocess, image):
     features = network.module(torch.tensor(pixels).permute(2, 0, 1)[None].float())[0].numpy()
     generator, outputs = np.random.default_rng(0), len(NAMES[task])
     weight = generator.normal(size=(outputs, features.shape[1])) / np.linalg.norm(features)
-    head = LinearHead(weight, generator.normal(size=outputs), 1.0)
-    Fitting(spec, weights, task, preprocess, 0, Execution(device="cpu")).save(
-        folder, head, None, NAMES[task], ""
-    )
+    head = LinearHead(weight, generator.normal(size=outputs))
+    preprocessing = Preprocessing(network.geometry(preprocess), network.mean, network.std)
+    trained = TrainedModel(spec, weights, network.module, head, preprocessing, NAMES[task], task)
+    write_model(trained, folder, "")
     return head.outputs(features)[0]
 
 
@@ -113,21 +114,34 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("library", CASES)
-def test_the_library_alone_gives_the_outputs_that_were_measured(library, tmp_path):
-    torch.manual_seed(0)
-    image = picture(0).resize((90, 60))
-    image.save(tmp_path / "image.png")
-    expected = {
-        tmp_path / f"saved {n}": save(make(tmp_path / f"m{n}"), tmp_path / f"saved {n}", task, how, image)
-        for n, (make, task, how) in enumerate(CASES[library])
-    }
-    ran = subprocess.run(
-        [sys.executable, "-c", USER, tmp_path / "image.png", *expected], capture_output=True, text=True
-    )
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """By library: each case's folder, task, measured outputs and what its README's code gives.
+
+    One process loads them all, because importing the libraries takes longer than the rest.
+    """
+    root, image = tmp_path_factory.mktemp("export"), picture(0).resize((90, 60))
+    image.save(root / "image.png")
+    cases = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REST_REPRO_CACHE", str(root / "cache"))
+        for library in CASES:
+            torch.manual_seed(0)
+            for number, (make, task, preprocess) in enumerate(CASES[library]):
+                entry, folder = make(root / f"{library}{number}"), root / f"saved {library} {number}"
+                cases.append((library, folder, task, save(entry, folder, task, preprocess, image)))
+    command = [sys.executable, "-c", USER, root / "image.png", *(case[1] for case in cases)]
+    ran = subprocess.run(command, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
-    printed = map(json.loads, ran.stdout.splitlines())
-    for (folder, outputs), (_, task, _), found in zip(expected.items(), CASES[library], printed, strict=True):
+    by_library = {library: [] for library in CASES}
+    for (library, *case), line in zip(cases, ran.stdout.splitlines(), strict=True):
+        by_library[library].append((*case, json.loads(line)))
+    return by_library
+
+
+@pytest.mark.parametrize("library", CASES)
+def test_the_library_alone_gives_the_outputs_that_were_measured(saved, library):
+    for folder, task, outputs, found in saved[library]:
         scores, names, answer = found
         # The processors of transformers resize and crop by code of their own.
         np.testing.assert_allclose(scores, outputs, atol=0.02 if library == "transformers" else 1e-4)

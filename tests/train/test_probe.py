@@ -15,7 +15,7 @@ from rest_repro._errors import InputError, UnreadableImageError
 from rest_repro._presets import read_preset
 from rest_repro._store import cache_usage, clear_cache
 from rest_repro.inputs import DataSpec, _decode
-from rest_repro.train import TruthConfig, _probe, open_splits
+from rest_repro.train import TruthConfig, open_splits
 from rest_repro.train._linear import LeastSquares, Logistic
 
 PROBE = TruthConfig("probe")
@@ -65,21 +65,22 @@ def test_the_probe_learns_and_the_test_split_decides_nothing(cell, target):
     assert (swapped["grid"], swapped["chosen"]) == (result["grid"], result["chosen"])
 
 
-def test_the_cache_follows_content_and_protocol_but_not_names(cell, target, monkeypatch):
-    fits = []
-    fit = _probe.tune_and_test
-    monkeypatch.setattr(_probe, "tune_and_test", lambda *arguments: fits.append(1) or fit(*arguments))
-    first = cell(PROBE)
+def test_the_cache_follows_content_and_protocol_but_not_names(cell, target, private_cache):
+    def entries():
+        return {path: path.stat().st_ino for path in private_cache.glob("*/truth/*.entry")}
+
+    first, written = cell(PROBE), entries()
     (target / "train/class0/0.png").rename(target / "train/class0/renamed.png")
     assert cell(TruthConfig("probe", steps=1)) == first
-    assert len(fits) == 1
+    assert len(written) == 1
+    assert entries() == written  # a second fit would have replaced the file
     cell(PROBE, seed=1)
     assert cell(TruthConfig("probe", penalties=[1e-3]))["images"]["validation"] == 0
     cell(PROBE, {"model": small_network(1), "size": 32})
     cell(PROBE, data=DataSpec(kind="folder", path=str(target), measure="mean_per_class"))
     (target / "train/class0/renamed.png").rename(target / "train/class1/renamed.png")
     cell(PROBE)
-    assert len(fits) == 6
+    assert len(entries()) == 6
     assert cache_usage()["truth"] > 0
     clear_cache(downloads=False)
     assert cache_usage() == {}
@@ -132,18 +133,19 @@ def test_an_image_that_becomes_decodable_is_used(cell, target, monkeypatch):
 
 def test_a_leak_is_named_and_an_unreadable_test_split_refused(cell, target):
     shutil.copy(target / "train/class0/0.png", target / "test/class0/leak.png")
-    assert "Train holds copies of 1 test image, which flatters accuracy." in cell(PROBE)["notes"]
+    note = "The training images include copies of 1 test image, which inflates accuracy."
+    assert note in cell(PROBE)["notes"]
     for path in target.glob("test/*/*"):
         path.write_text("no image")
     with pytest.raises(InputError, match="lacks a readable test image"):
         cell(PROBE)
 
 
-def test_voc_is_trained_and_judged_on_all_its_labels(cell, tmp_path):
+def test_voc_is_trained_and_evaluated_on_all_its_labels(cell, tmp_path):
     spec = DataSpec(**read_preset("target", "voc2007"), path=str(write_layout("voc2007", tmp_path / "voc")))
     splits = open_splits(spec, download=False)
-    assert splits.classes == ["bird", "person"]
-    assert (splits.train.targets.sum(0).tolist(), splits.test.targets.sum(0).tolist()) == ([3, 6], [1, 2])
+    assert splits.train.annotations.counts()["sizes"] == {"bird": 3, "person": 6}
+    assert splits.test.annotations.counts()["sizes"] == {"bird": 1, "person": 2}
     assert cell(PROBE, data=spec)["measure"] == "11-point mAP"
 
 
@@ -173,23 +175,24 @@ def test_a_cached_cell_needs_no_torch(cell, target, tmp_path):
 
 @pytest.mark.parametrize("config", [PROBE, SHORT])
 @pytest.mark.parametrize(
-    ("task", "measure"), [("tags", "mean average precision"), ("numbers", "R² in percent")]
+    ("task", "measure"), [("multilabel", "mean average precision"), ("regression", "R² in percent")]
 )
-def test_tags_and_numbers_are_learnt_in_their_usual_measures(cell, target, config, task, measure):
-    labels = {"tags": ["red;warm", "green", "blue;warm"], "numbers": [1000.5, 1200.25, 1400.75]}[task]
+def test_multilabel_and_regression_are_learnt_in_their_usual_measures(cell, target, config, task, measure):
+    labels = {"multilabel": ["red;warm", "green", "blue;warm"], "regression": [1000.5, 1200.25, 1400.75]}[
+        task
+    ]
     rows = [
         f"{path.relative_to(target)},{labels[int(path.parent.name[-1])]},{path.parent.parent.name}"
         for path in sorted(target.rglob("*.png"))
     ]
     (target / "labels.csv").write_text("\n".join(["path,label,split", *rows]))
-    kind = "multilabel" if task == "tags" else "regression"
-    result = cell(config, data=DataSpec(kind="folder", path=str(target / "labels.csv"), task=kind))
+    result = cell(config, data=DataSpec(kind="folder", path=str(target / "labels.csv"), task=task))
     assert (result["measure"], result["images"]["test"]) == (measure, 15)
-    # Guessing gets 42, and 0. The pictures' noise hides part of their tint from an untrained network.
-    assert result["accuracy"] > (80 if task == "tags" else 60 if config is PROBE else 35)
+    # The chance levels are 42 and 0. The pictures' noise hides part of their tint from an untrained network.
+    assert result["accuracy"] > (80 if task == "multilabel" else 60 if config is PROBE else 35)
 
 
-def test_the_probe_of_numbers_is_ridge_regression():
+def test_the_probe_for_regression_is_ridge_regression():
     generator = np.random.default_rng(0)
     features, numbers = generator.normal(size=(30, 5)) * 40 + 9, generator.normal(size=(30, 1)) + 100
     model = LeastSquares(features, numbers)

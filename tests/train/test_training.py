@@ -7,6 +7,8 @@ import torch
 from PIL import Image
 from scipy.stats import ks_2samp
 from torch import nn
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torchvision import models as vision
 from torchvision.transforms import RandomResizedCrop
 from toys import ARCHITECTURES, picture, save_checkpoint, small_network
@@ -14,41 +16,36 @@ from toys import ARCHITECTURES, picture, save_checkpoint, small_network
 from rest_repro._errors import RestError
 from rest_repro._presets import read_preset
 from rest_repro._records import Geometry
-from rest_repro.inputs import DataSpec
+from rest_repro.inputs import Annotations, DataSpec
 from rest_repro.train import TruthConfig, open_splits
 from rest_repro.train._batches import BatchLoader, crop_and_flip, jitter, random_box
-from rest_repro.train._search import GridSearch
-from rest_repro.train._trainer import Trainer
+from rest_repro.train._classifier import Classifier
+from rest_repro.train._finetune import FineTuner
 
 ONE = TruthConfig("finetune", learning_rates=[0.1], weight_decays=[1e-4], steps=6, batch_size=8, repeats=1)
 
 
 @pytest.fixture
-def trained(monkeypatch):
-    """Every network that finishes training."""
+def trained():
+    """Every network that finishes training, and so is evaluated."""
     finished = []
-    predict = Trainer.predict
 
-    def watch(self, model, *arguments):
-        finished.append(model)
-        return predict(self, model, *arguments)
+    def watch(module, inputs):
+        if isinstance(module, Classifier) and not module.training and module not in finished:
+            finished.append(module)
 
-    monkeypatch.setattr(Trainer, "predict", watch)
-    return finished
+    with register_module_forward_pre_hook(watch):
+        yield finished
 
 
 @pytest.fixture
-def steps(monkeypatch):
+def steps():
     """The optimiser's settings at every step."""
     taken = []
-    step = torch.optim.SGD.step
-
-    def watch(self):
-        taken.append(dict(self.param_groups[0]))
-        step(self)
-
-    monkeypatch.setattr(torch.optim.SGD, "step", watch)
-    return taken
+    with register_optimizer_step_pre_hook(
+        lambda optimiser, *_: taken.append(dict(optimiser.param_groups[0]))
+    ):
+        yield taken
 
 
 def entry(module):
@@ -100,13 +97,13 @@ def test_the_optimiser_follows_torch_s_cosine_schedule(cell, steps):
 
 def test_the_grid_sees_train_alone_and_repeats_differ(cell, monkeypatch, trained):
     runs = []
-    result_of = GridSearch._result
+    evaluate = FineTuner.evaluate
 
-    def watch(self, rate, decay, repeat, train, judged_on, stage):
-        runs.append([{image.name for image in part.images} for part in (train, judged_on)])
-        return result_of(self, rate, decay, repeat, train, judged_on, stage)
+    def watch(self, run, held_out):
+        runs.append([set(images.names) for images in (run.train, *held_out)])
+        return evaluate(self, run, held_out)
 
-    monkeypatch.setattr(GridSearch, "_result", watch)
+    monkeypatch.setattr(FineTuner, "evaluate", watch)
     result = cell(replace(ONE, weight_decays=[0, 1e-3], steps=2, repeats=2))
     (kept, held), second, (train, test), last = runs
     assert (second, last) == ([kept, held], [train, test])
@@ -118,21 +115,18 @@ def test_the_grid_sees_train_alone_and_repeats_differ(cell, monkeypatch, trained
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_an_interrupted_run_resumes_to_the_same_weights(
-    cell, trained, steps, monkeypatch, private_cache, tmp_path, damaged
+    cell, trained, steps, private_cache, tmp_path, damaged
 ):
     config = replace(ONE, checkpoint_seconds=0)
     undisturbed = cell(ONE, with_dropout(), cache=tmp_path / "other")
-    save = Trainer._save
+    steps.clear()
 
-    def interrupt(self, key, model, optimiser):
-        if len(model.losses) == 5:
+    def interrupt(*_):
+        if len(steps) == 5:
             raise KeyboardInterrupt
-        save(self, key, model, optimiser)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_save", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            cell(config, with_dropout())
+    with register_optimizer_step_pre_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        cell(config, with_dropout())
     (checkpoint,) = private_cache.rglob("*-checkpoint.entry")
     if damaged:
         content = bytearray(checkpoint.read_bytes())
@@ -170,16 +164,13 @@ def test_a_diverged_grid_point_loses(cell):
         cell(replace(ONE, learning_rates=[1e30]))
 
 
-def test_a_winner_that_diverges_on_all_of_train_gives_way(cell, monkeypatch):
-    train = Trainer._train
+def test_a_winner_that_diverges_on_all_training_images_gives_way(cell, steps):
+    def diverge(optimiser, *_):
+        if len(steps) == 2 * 8 + 1:  # the first step after the grid's two runs
+            optimiser.param_groups[0]["params"][-1].data.fill_(np.nan)
 
-    def fragile(self, model, run, examples, *arguments):
-        return (run.learning_rate, len(examples)) != (0.1, 30) and train(
-            self, model, run, examples, *arguments
-        )
-
-    monkeypatch.setattr(Trainer, "_train", fragile)
-    result = cell(replace(ONE, learning_rates=[0.1, 1e-9], steps=8))
+    with register_optimizer_step_pre_hook(diverge):
+        result = cell(replace(ONE, learning_rates=[0.1, 1e-9], steps=8))
     assert result["chosen"]["learning_rate"] == 1e-9
     assert "0.1 with weight decay 0.0001 diverged" in result["notes"][-1]
 
@@ -214,8 +205,8 @@ def test_a_network_that_cannot_be_trained_says_why(cell):
 
 
 def test_each_epoch_shows_each_image_once(target):
-    examples = open_splits(DataSpec(kind="folder", path=str(target)), download=False).train
-    numbered = replace(examples, targets=np.eye(30, dtype=bool))
+    images = open_splits(DataSpec(kind="folder", path=str(target)), download=False).train
+    numbered = replace(images, annotations=Annotations(range(30), images.names))
     geometry = Geometry((8, 12), 12, "bicubic")
     batches = list(BatchLoader().augmented(numbered, crop_and_flip, geometry, 4, range(15), (0, 0)))
     first, second = np.concatenate([targets.argmax(1) for _, targets in batches]).reshape(2, 30).tolist()
