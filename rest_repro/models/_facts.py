@@ -6,8 +6,9 @@ from typing import Any
 from rest_repro._errors import InputError
 from rest_repro._store import remembered
 from rest_repro.models._catalog import WITH_AUXILIARY_HEADS, library_version, release_of
+from rest_repro.models._load import load
 from rest_repro.models._locate import locate
-from rest_repro.models._network import Network, load
+from rest_repro.models._network import Network
 from rest_repro.models._spec import NO_CLASSIFIER, ModelSpec
 
 _VERSION = 2

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rest_repro._errors import unknown_name
 from rest_repro._options import PREPROCESS
 from rest_repro._records import Geometry, ModelCard
-from rest_repro.models._spec import ModelSpec, Triple, Weights
+from rest_repro.models._spec import Triple
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -42,10 +42,3 @@ class Network:
         if preprocess == "squash":
             return Geometry(self.size, self.size, "bilinear")
         raise unknown_name("preprocess", preprocess, PREPROCESS)
-
-
-def load(spec: ModelSpec, weights: Weights) -> Network:
-    """Build the model, fill it strictly, and find its two layers."""
-    from rest_repro.models._assemble import assemble
-
-    return assemble(spec, weights)
