@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from rest_repro._columns import aligned
 from rest_repro._progress import human_size
 from rest_repro.catalogue._latency import estimated_latency
 from rest_repro.catalogue._table import Entry
 
 _HEADER = ("Model", "Pixels", "Parameters", "Download", "Latency", "ImageNet", "Pretraining", "Licence")
-_ALIGNMENT = "<>>>>><<"
+_TEXT_COLUMNS = (0, 6, 7)
 
 
 def listing_as_dict(chosen: Sequence[Entry], device: str) -> dict[str, Any]:
@@ -30,14 +31,12 @@ def listing_as_text(chosen: Sequence[Entry], device: str) -> str:
     if not chosen:
         return "No model of the catalogue is within these limits. The units are as in 30M and 30ms."
     rows = [_HEADER, *(_row(entry, device) for entry in chosen)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(_ALIGNMENT, widths, strict=True))
     return "\n".join(
         [
             f"Models: {len(chosen):,}, in the order in which a search would try them.",
             "Latency is an estimate for one image on this machine. ImageNet is the top-1 that timm reports.",
             "",
-            *(layout.format(*row).rstrip() for row in rows),
+            *aligned(rows, left=_TEXT_COLUMNS),
         ]
     )
 

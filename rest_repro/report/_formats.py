@@ -1,6 +1,5 @@
 """One table as terminal text, Markdown, LaTeX and CSV. Names stay text in each."""
 
-import io
 import re
 import textwrap
 import unicodedata
@@ -8,11 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 
 import pandas as pd
-import rich.table
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
+from rest_repro._columns import aligned
 from rest_repro.report._table import Table
 
 Body = list[tuple[str, list[list[str]]]]  # each section's heading and rows
@@ -104,19 +101,10 @@ def _texts(
     return [escape(table.corner), *(escape(column.heading) for column in table.columns)], body
 
 
-def frame_as_text(
-    frame: pd.DataFrame, left: Collection[str] = ("Model", "variant", "target"), gap: int = 2
-) -> str:
+def frame_as_text(frame: pd.DataFrame, left: Collection[str] = ("Model", "variant", "target")) -> str:
     """A frame of strings aligned for a terminal, under its headings. Columns not in `left` align right."""
-    grid = rich.table.Table.grid(padding=(0, gap))
-    for heading in frame.columns:
-        grid.add_column(justify="left" if heading in left else "right")
-    for row in [frame.columns, *frame.to_numpy()]:
-        grid.add_row(*(Text(_one_line(text)) for text in row))
-    out = io.StringIO()
-    # Wide enough that no name is cut or wrapped, so that it can be copied.
-    Console(file=out, width=100_000, color_system=None, force_jupyter=False).print(grid)
-    return "\n".join(line.rstrip() for line in out.getvalue().removesuffix("\n").split("\n"))
+    rows = [[_one_line(text) for text in row] for row in [frame.columns, *frame.to_numpy()]]
+    return "\n".join(aligned(rows, [at for at, heading in enumerate(frame.columns) if heading in left]))
 
 
 def _column_groups(widths: Sequence[int], room: int) -> list[list[int]]:
@@ -141,8 +129,8 @@ def as_text(table: Table, notes: Sequence[str]) -> str:
     if not cells:
         out += [wrapped(heading, "  ") for heading, _ in body]
     for columns in _column_groups(widths, _TERMINAL_WIDTH) if cells else ():
-        frame = pd.DataFrame(cells, columns=header).iloc[:, columns]
-        lines = iter(frame_as_text(frame, header[:1] if table.numeric else header, gap).split("\n"))
+        shown = [[row[column] for column in columns] for row in [header, *cells]]
+        lines = iter(aligned(shown, [0] if table.numeric else range(len(columns)), gap))
         out += ["", next(lines), "-" * sum(widths[column] for column in columns)]
         for heading, rows in body:
             out += [*filter(None, [wrapped(heading)]), *islice(lines, len(rows))]
