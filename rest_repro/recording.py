@@ -108,17 +108,15 @@ class Recorder:
 
     def results(self, *, one_ranking: bool) -> Results:
         """With `one_ranking`, the manifest also describes that ranking's images, for its report."""
-        manifest = replace(self._manifest)
         if one_ranking and self._last:
-            (manifest.verdict,), (samples, manifest.search) = self.verdicts, self._last
-            manifest.images = {role: [one.name for one in samples.images_of(role)] for role in samples.rows}
+            (verdict,), (samples, search) = self.verdicts, self._last
+            images = {role: [one.name for one in samples.images_of(role)] for role in samples.rows}
+            manifest = replace(self._manifest, verdict=verdict, search=search, images=images)
             if samples.sets:
-                manifest.reading, manifest.previews = (
-                    summarise(samples.sets["target"]),
-                    dict(samples.previews),
-                )
+                reading = summarise(samples.sets["target"])
+                manifest = replace(manifest, reading=reading, previews=dict(samples.previews))
         else:
-            manifest.verdicts = self.verdicts or None
+            manifest = replace(self._manifest, verdicts=self.verdicts or None)
         tables = {name: make_table(name, rows) for name, rows in self._rows.items()}
         return Results(**tables, manifest=manifest.to_dict())
 
@@ -167,10 +165,10 @@ class Recorder:
             manifest.data[name] = chosen.description
             if chosen.skipped:
                 manifest.skipped_images[name] = chosen.skipped
-        manifest.samples += [
+        manifest.samples.extend(
             SampleRecord(**place, role=role, images=len(rows), fingerprint=samples.fingerprint(role))
             for role, rows in samples.rows.items()
-        ]
+        )
 
 
 def with_accuracies(

@@ -1,6 +1,6 @@
 """A run's results, sorted into the groups within which numbers may be compared and averaged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,9 +18,9 @@ from rest_repro.analysis._means import CORRELATIONS
 from rest_repro.analysis._methods import Method, MetricMethod, stack
 from rest_repro.analysis._printed import printed_means
 from rest_repro.analysis._rest import RestMethod
-from rest_repro.analysis._sweeps import SweptMethod, as_sweep, unswept
+from rest_repro.analysis._sweeps import SweptMethod, as_sweep, is_shared_by, unswept
 from rest_repro.metrics import METRICS
-from rest_repro.results import Results
+from rest_repro.results import Baselines, Results
 
 
 class Provenance(NamedTuple):
@@ -55,7 +55,7 @@ class Analysis:
         self.variants = self.manifest.variants or [""]
         self.metrics = [name for name, record in self.manifest.metrics.items() if not record.baseline]
         self.printed_means = printed_means(self.manifest, self.choice)
-        self.scored_elsewhere = bool(self.manifest.settings.get("scores"))
+        self.scored_elsewhere = self.manifest.scored_elsewhere
         # Whether a row that was not measured is a gap to show.
         self.expects_measurements = not (self.scored_elsewhere or self.manifest.experiment.rows)
 
@@ -158,9 +158,7 @@ class Analysis:
         present = set(rows["variant"])
         groups: dict[frozenset[str], str] = {}
         for variant in self.variants:
-            shared = {
-                name for name in present - set(self.variants) if set(name.split()) < set(variant.split())
-            }
+            shared = {name for name in present - set(self.variants) if is_shared_by(name, variant)}
             if names := frozenset(present & {variant} | shared):
                 groups.setdefault(names, variant if len(names) > 1 else min(names))
         return [(variant, rows[rows["variant"].isin(names)]) for names, variant in groups.items()]
@@ -172,13 +170,16 @@ class Analysis:
         own = _where(self.results.ground_truth, hub=provenance.hub)
         return own.drop(columns="hub").dropna().drop_duplicates()
 
+    def _baseline_scores(self, hub: str, baseline: str, target: str) -> Mapping[str, float]:
+        return scores_on(self.manifest.baselines.get(hub, Baselines()), baseline, target)
+
     def _accuracies_ranked(self, hub: str, target: str, metric: str, origin: str, variant: str) -> pd.Series:
         """Those of the models behind a row of the agreement table."""
         if metric in self.metrics:
             scores = _where(self.results.scores, hub=hub, target=target, metric=metric, origin=origin)
             models = list(_where(scores, variant=variant)["model"])
         else:  # a baseline, whatever its origin, is judged by the run's own accuracies
-            origin, models = MEASURED, list(scores_on(self.manifest.baselines.get(hub, {}), metric, target))
+            origin, models = MEASURED, list(self._baseline_scores(hub, metric, target))
         truth = _where(self._ground_truth(Provenance(hub, origin)), target=target)
         return truth.loc[truth["model"].isin(models), "accuracy"]
 
@@ -206,9 +207,7 @@ class Analysis:
 
         free = []
         for row in baselines.drop_duplicates("metric").itertuples():
-            by_target = [
-                scores_on(self.manifest.baselines.get(hub, {}), row.metric, name) for name in targets
-            ]
+            by_target = [self._baseline_scores(hub, row.metric, name) for name in targets]
             absent = 0.0 if row.metric == CHANCE else np.nan  # chance gives every model the same score
             values = np.array(
                 [[[known.get(model, absent) for model in accuracy] for known in by_target]], float

@@ -8,6 +8,7 @@ import pandas as pd
 from rest_repro._records import MEASURED, REPLAYED
 from rest_repro.agreement import random_measures
 from rest_repro.analysis._agreement import agreement_row
+from rest_repro.results import Baselines
 
 FIXED_RANKING = "fixed_ranking"
 PARAMETER_COUNT = "parameter_count"
@@ -26,10 +27,6 @@ BASELINES = {
 SFDA_ACCURACIES = "SFDA's fine-tuned accuracies"
 _LIBRARIES = "the model libraries' ImageNet accuracies"
 
-# A hub's entry under `baselines` in the manifest. The fixed ranking is by target and then by model; the
-# others are by model.
-Stored = Mapping[str, Mapping[str, Any]]
-
 
 def fixed_scores(accuracy: pd.DataFrame, targets: Sequence[str]) -> dict[str, dict[str, float]]:
     """The fixed ranking for each of `targets` that has one. `accuracy` is models by targets, with gaps."""
@@ -44,13 +41,17 @@ def fixed_scores(accuracy: pd.DataFrame, targets: Sequence[str]) -> dict[str, di
     return found
 
 
-def scores_on(stored: Stored, baseline: str, target: str) -> Mapping[str, float]:
+def scores_on(stored: Baselines, baseline: str, target: str) -> Mapping[str, float]:
     """By model. Chance has none."""
-    scores = stored.get(baseline, {})
-    return scores.get(target, {}) if baseline == FIXED_RANKING else scores
+    scores: dict[str, Mapping[str, float]] = {
+        FIXED_RANKING: stored.fixed_ranking.get(target, {}),
+        PARAMETER_COUNT: stored.parameter_count,
+        IMAGENET_ACCURACY: stored.imagenet_accuracy,
+    }
+    return scores.get(baseline, {})
 
 
-def agreement_rows(stored: Stored, accuracy: pd.DataFrame, source: str) -> Iterator[dict[str, Any]]:
+def agreement_rows(stored: Baselines, accuracy: pd.DataFrame, source: str) -> Iterator[dict[str, Any]]:
     """Rows of agreement.csv, less their hub. `source` names the accuracies, where they are not a run's."""
     for baseline in BASELINES:
         reference = _LIBRARIES if baseline == IMAGENET_ACCURACY else source
@@ -65,14 +66,14 @@ def agreement_rows(stored: Stored, accuracy: pd.DataFrame, source: str) -> Itera
                 yield {**row, "target": target, **measures}
 
 
-def gap_notes(hub: str, stored: Stored) -> Iterator[str]:
+def gap_notes(hub: str, stored: Baselines) -> Iterator[str]:
     """Why a baseline ranks nothing on this hub."""
-    sizes = list(stored[PARAMETER_COUNT].values())
-    if not stored[FIXED_RANKING]:
+    sizes = list(stored.parameter_count.values())
+    if not stored.fixed_ranking:
         yield f"{hub}: no fixed ranking, which needs the same models' accuracies on a second target."
     if len(sizes) < 2:
         yield f"{hub}: the parameter count is known for fewer than two models."
     elif len(set(sizes)) == 1:
         yield f"{hub}: {len(sizes)} models tie on size ({sizes[0]:,} parameters), so it cannot rank them."
-    if len(stored[IMAGENET_ACCURACY]) < 2:
+    if len(stored.imagenet_accuracy) < 2:
         yield f"{hub}: an ImageNet accuracy is known for fewer than two models."

@@ -65,10 +65,13 @@ class Choice:
         if self.rows and len(left):
             named = [name for row in self.rows for name in manifest.metrics if name in row]
             shown = [name for name in [*named, *manifest.metrics] if name in set(left["metric"])]
-            manifest.metrics = {name: manifest.metrics[name] for name in shown}
-            manifest.hubs = {hub: record for hub, record in manifest.hubs.items() if hub in set(left["hub"])}
             judged = set(left.loc[left["metric"].isin(BASELINES), "hub"])
-            manifest.baselines = {hub: stored for hub, stored in manifest.baselines.items() if hub in judged}
+            manifest = replace(
+                manifest,
+                metrics={name: manifest.metrics[name] for name in shown},
+                hubs={hub: record for hub, record in manifest.hubs.items() if hub in set(left["hub"])},
+                baselines={hub: stored for hub, stored in manifest.baselines.items() if hub in judged},
+            )
         return Results(**tables, manifest=manifest.to_dict())
 
     def _is_chosen(self, table: pd.DataFrame) -> pd.Series:

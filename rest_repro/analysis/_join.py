@@ -1,9 +1,8 @@
 """Set a run's scores against accuracies, once everything is measured."""
 
 from collections.abc import Callable, Iterator, Mapping
-from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,7 +10,7 @@ from rest_repro import published
 from rest_repro._records import MEASURED, REPLAYED, ModelCard
 from rest_repro.analysis import _baselines as baselines
 from rest_repro.analysis._agreement import Record, agreement_row
-from rest_repro.results import Manifest, MetricRecord, Results, make_table
+from rest_repro.results import Baselines, Manifest, MetricRecord, Results, make_table
 
 # Takes a hub and a model's name.
 CardOf = Callable[[str, str], ModelCard]
@@ -41,7 +40,8 @@ def join_ground_truth(
     Agreement rows that `results` holds already, the published ones, go between the measured rows and the
     baselines'. With `elsewhere`, the replayed scores are judged in place of the measured ones.
     """
-    manifest = deepcopy(results.record)
+    manifest = results.record
+    metrics, by_hub = dict(manifest.metrics), dict(manifest.baselines)
     truth: list[Record] = []
     free: list[Record] = []
     notes: list[str] = []
@@ -50,18 +50,18 @@ def join_ground_truth(
         truth += matched.assign(hub=hub).to_dict("records")
         notes += unmatched if explain else []
         if matched["target"].duplicated().any():
-            free += _add_baselines(manifest, hub, table, matched, card_of, elsewhere)
-    manifest.notes = list(dict.fromkeys([*notes, *manifest.notes]))
+            by_hub[hub], accuracy = _baseline_scores(manifest, hub, table, matched, card_of)
+            shipped = published.is_published(table)
+            for row, record in _baseline_rows(by_hub[hub], accuracy, elsewhere, shipped=shipped):
+                if metrics.setdefault(row["metric"], record).baseline:  # a user's own metric keeps its name
+                    free.append({"hub": hub, **row})
     ground_truth = make_table("ground_truth", truth)
     scores = results.scores[results.scores["origin"] == (REPLAYED if elsewhere else MEASURED)]
     judged = _judged_rows(scores.assign(reference=elsewhere.scores if elsewhere else ""), ground_truth)
     rows = [*judged, *results.agreement.to_dict("records"), *free]
-    return replace(
-        results,
-        ground_truth=ground_truth,
-        agreement=make_table("agreement", rows),
-        manifest=manifest.to_dict(),
-    )
+    joined = replace(results, ground_truth=ground_truth, agreement=make_table("agreement", rows))
+    notes = list(dict.fromkeys([*notes, *manifest.notes]))
+    return joined.with_record(metrics=metrics, baselines=by_hub, notes=notes)
 
 
 def _judged_rows(scores: pd.DataFrame, ground_truth: pd.DataFrame) -> Iterator[Record]:
@@ -72,36 +72,36 @@ def _judged_rows(scores: pd.DataFrame, ground_truth: pd.DataFrame) -> Iterator[R
             yield dict(zip(keys, values, strict=True)) | measures
 
 
-def _add_baselines(
-    manifest: Manifest,
-    hub: str,
-    table: pd.DataFrame,
-    matched: pd.DataFrame,
-    card_of: CardOf,
-    elsewhere: Elsewhere | None,
-) -> Iterator[Record]:
-    """Records the baselines' scores and labels in the manifest, and yields their agreement rows."""
+def _baseline_scores(
+    manifest: Manifest, hub: str, table: pd.DataFrame, matched: pd.DataFrame, card_of: CardOf
+) -> tuple[Baselines, pd.DataFrame]:
+    """The hub's baselines, and the accuracies that judge them: models down, the run's targets across."""
     models = manifest.hubs[hub].models
     # The fixed ranking learns from every other target, however few of them the run names.
-    shipped = published.is_published(table)
-    every_target = published.finetune_accuracy() if shipped else table
+    every_target = published.finetune_accuracy() if published.is_published(table) else table
     others = published.on_other_targets(every_target, models, manifest.targets)
     accuracy = pd.concat([matched, others]).pivot(index="model", columns="target", values="accuracy")
     targets = [target for target in manifest.targets if target in accuracy]
-
-    stored: dict[str, dict[str, Any]] = {baselines.FIXED_RANKING: baselines.fixed_scores(accuracy, targets)}
     cards = {model: card_of(hub, model) for model in models}
-    for name, values in (
-        (baselines.PARAMETER_COUNT, {model: card.parameters for model, card in cards.items()}),
-        (baselines.IMAGENET_ACCURACY, {model: card.imagenet_accuracy for model, card in cards.items()}),
-    ):
-        stored[name] = {model: value for model, value in values.items() if value is not None}
-    manifest.baselines[hub] = stored
+    scores = Baselines(
+        fixed_ranking=baselines.fixed_scores(accuracy, targets),
+        parameter_count=_known({model: card.parameters for model, card in cards.items()}),
+        imagenet_accuracy=_known({model: card.imagenet_accuracy for model, card in cards.items()}),
+    )
+    return scores, accuracy[targets]
+
+
+def _known(values: Mapping[str, float | None]) -> dict[str, float]:
+    return {model: value for model, value in values.items() if value is not None}
+
+
+def _baseline_rows(
+    scores: Baselines, accuracy: pd.DataFrame, elsewhere: Elsewhere | None, *, shipped: bool
+) -> Iterator[tuple[Record, MetricRecord]]:
+    """Each agreement row, with its baseline's record. `shipped` says that the accuracies are SFDA's."""
     source = baselines.SFDA_ACCURACIES if shipped else elsewhere.accuracies if elsewhere else ""
-    for row in baselines.agreement_rows(stored, accuracy[targets], source):
+    for row in baselines.agreement_rows(scores, accuracy, source):
         label, meaning = baselines.BASELINES[row["metric"]]
         if row["metric"] == baselines.IMAGENET_ACCURACY and elsewhere and not shipped:
             meaning, row["reference"] = "as the file of scores gives it.", elsewhere.scores
-        record = MetricRecord(label, f"{label}: {meaning}", baseline=True)
-        if manifest.metrics.setdefault(row["metric"], record).baseline:  # a user's own metric keeps its name
-            yield {"hub": hub, **row}
+        yield row, MetricRecord(label, f"{label}: {meaning}", baseline=True)

@@ -60,26 +60,29 @@ class RestMethod(MetricMethod):
     def tuning(self) -> Iterator[Record]:
         """Agreement with the run's weights, the paper's, the best in sample, and with each target held out.
 
-        `alpha` and `gamma` are lists, since each fold has its own.
+        `alpha` and `gamma` are lists, since each fold has its own. `used_by_run` marks those of the
+        paper's weights that the run used.
         """
 
-        def record(choice: str, weights: list[tuple[float, float]], target: str = "") -> Record:
+        def record(
+            choice: str, weights: list[tuple[float, float]], target: str = "", *, used: bool = False
+        ) -> Record:
             method = self.rescored(weights)
             agreement = method.agreement_on(target) if target else method.agreement()
             alpha, gamma = np.transpose([weights[self.targets.index(target)]] if target else weights).tolist()
             chosen = {"weights": choice, "target": target, "alpha": alpha, "gamma": gamma}
-            return chosen | agreement.with_intervals()
+            return chosen | {"used_by_run": used} | agreement.with_intervals()
 
-        choices = {}
+        papers = {}
         for name in ("cnn", "transformers") if self.has_images else ("zero_shot", "cnn"):
             preset = read_preset("weighting", name)
-            choices[f"paper_{name}"] = preset["alpha"], preset["gamma"] if self.has_images else 0.0
-        if self.weights not in choices.values():
-            choices = {"run": self.weights, **choices}
+            papers[f"paper_{name}"] = preset["alpha"], preset["gamma"] if self.has_images else 0.0
         grids = self.tau_grid(gammas=WEIGHT_STEPS if self.has_images else [0.0])
-        choices["in_sample"], _ = best_weights(grids.mean(axis=0))
-        for choice, weights in choices.items():
-            yield record(choice, [weights] * len(grids))
+        if self.weights not in papers.values():
+            yield record("run", [self.weights] * len(grids))
+        for choice, weights in papers.items():
+            yield record(choice, [weights] * len(grids), used=weights == self.weights)
+        yield record("in_sample", [best_weights(grids.mean(axis=0))[0]] * len(grids))
         if len(grids) > 1:
             folds = [best_weights(np.delete(grids, at, axis=0).mean(axis=0))[0] for at in range(len(grids))]
             for target in ["", *self.targets]:

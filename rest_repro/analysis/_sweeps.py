@@ -1,4 +1,8 @@
-"""A metric under the settings of a sweep, which its variants name as `key=value`."""
+"""A metric under the settings of a sweep.
+
+The `variant` column holds those settings as `key=value`, in a result folder and in a user's file of scores.
+Only this module reads that format.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -52,7 +56,13 @@ class SweptMethod(MetricMethod):
                 } | agreement.with_intervals()
 
 
+def is_shared_by(variant: str, job_variant: str) -> bool:
+    """Whether a row's variant has some of a job's settings, and no others."""
+    return set(variant.split()) < set(job_variant.split())
+
+
 def unswept(variant: str) -> str:
+    """The variant without its settings."""
     return " ".join(_SETTING.sub("", variant).split())
 
 

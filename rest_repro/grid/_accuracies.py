@@ -9,7 +9,7 @@ from rest_repro._errors import InputError
 from rest_repro.grid._study import Study
 from rest_repro.grid._truth import TrainedCell
 from rest_repro.recording import Recorder, with_accuracies
-from rest_repro.results import HubRecord, Manifest, MetricRecord, Results
+from rest_repro.results import GroundTruthRecord, HubRecord, Manifest, MetricRecord, Results
 
 
 def finished_results(study: Study, recorder: Recorder, trained: Sequence[TrainedCell]) -> Results:
@@ -19,7 +19,8 @@ def finished_results(study: Study, recorder: Recorder, trained: Sequence[Trained
     _add_published_rows(study, recorder)
     results = recorder.results(one_ranking=study.cells == 1 and not study.experiment.name)
     if trained:
-        results = results.with_record(ground_truth=train.describe(study.truth) | {"cells": list(trained)})
+        truth = GroundTruthRecord.from_dict(train.describe(study.truth) | {"cells": list(trained)})
+        results = results.with_record(ground_truth=truth)
     accuracies, specs = _accuracies(study, pd.DataFrame(trained)), {hub.name: hub.specs for hub in study.hubs}
     return with_accuracies(results, accuracies, specs, users_own=study.ground_truth is not None)
 

@@ -200,7 +200,8 @@ def _judged(manifest: Manifest, benchmark: _Benchmark, source: str) -> Results:
         card_of=benchmark.card_of,
         elsewhere=analysis.Elsewhere(scores=source, accuracies=benchmark.source),
     )
-    if not (results.agreement["reference"] == source).any():
+    replayed = results.agreement[results.agreement["origin"] == REPLAYED]
+    if not replayed["metric"].isin(metrics).any():
         notes = " ".join(results.record.notes)
         raise InputError(f"No target has two models with both a score and an accuracy. {notes}")
     return results

@@ -129,9 +129,7 @@ def tuning_table(report: Report) -> Table:
                 Cell(text, text) if (text := record.get(column.name)) else Cell() for column in settings
             ]
             keys = method.keys | {name: record[name] for name in ("weights", "target")}
-            section.rows.append(
-                Row(_tuning_label(report, method, record), keys, cells + cells_of(record, means))
-            )
+            section.rows.append(Row(_tuning_label(report, record), keys, cells + cells_of(record, means)))
         sections.append(section)
     of_rest = (
         "Tuning takes the best mean tau in steps of 0.01, and the middle of a plateau. Without images only "
@@ -161,13 +159,11 @@ def tuning_table(report: Report) -> Table:
     )
 
 
-def _tuning_label(report: Report, method: Method, record: Record) -> str:
+def _tuning_label(report: Report, record: Record) -> str:
     if record["target"]:
         return f"  {report.target_label(record['target'])} left out"
     label = _WEIGHTS[record["weights"]]
-    if isinstance(method, RestMethod) and record["weights"].startswith("paper"):
-        label += " (this run)" if (record["alpha"][0], record["gamma"][0]) == method.weights else ""
-    return label
+    return f"{label} (this run)" if record.get("used_by_run") else label
 
 
 def leave_out_table(report: Report) -> Table:

@@ -65,7 +65,8 @@ def describe_origin(report: Report, method: MetricMethod) -> str:
     """Origin, coverage and settings, for a caption."""
     if method.origin == MEASURED:
         origin = "Measured by this program"
-        accuracies = (report.manifest.ground_truth or {}).get("label", "the run's ground truth")
+        trained = report.manifest.ground_truth
+        accuracies = trained.label if trained else "the run's ground truth"
     elif report.scored_elsewhere:
         origin, accuracies = "Replayed from scores computed elsewhere", "the run's ground truth"
     else:

@@ -8,6 +8,7 @@ import pandas as pd
 from rest_repro import published
 from rest_repro._records import MEASURED, ORIGINS, REPLAYED, REPORTED
 from rest_repro.analysis import Analysis, Provenance, gap_notes
+from rest_repro.metrics import METRICS
 from rest_repro.report._table import Cell, Column, Row, Section
 
 _ORIGIN_NOTES = {
@@ -16,6 +17,7 @@ _ORIGIN_NOTES = {
     REPORTED: "reported: copied from a paper",
 }
 _SCORED_ELSEWHERE = "replayed: computed from scores and accuracies that were measured elsewhere"
+_FULL_NAMES = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 _SOURCE_NOTES = {
     "photos": "the built-in source images (a stand-in for ImageNet)",
     "none": "no source (a variant of ReST: the target's rank alone)",
@@ -34,14 +36,17 @@ class Report(Analysis):
     def hub_size(self, hub: str) -> int:
         return len(self.manifest.hubs[hub].models)
 
+    @cached_property
+    def _on_benchmark(self) -> bool:
+        return set(self.targets) <= set(published.TARGET_LABELS)
+
     def target_label(self, target: str) -> str:
-        on_benchmark = set(self.targets) <= set(published.TARGET_LABELS)
-        return published.TARGET_LABELS[target] if on_benchmark else target
+        return published.TARGET_LABELS[target] if self._on_benchmark else target
 
     def target_title(self, target: str) -> str:
         """For figures, which have room for the whole name."""
         label = self.target_label(target)
-        return label if label == target else {"C10": "CIFAR-10", "C100": "CIFAR-100"}.get(label, label)
+        return _FULL_NAMES.get(target, label) if self._on_benchmark else label
 
     @cached_property
     def target_columns(self) -> list[Column]:
@@ -65,8 +70,8 @@ class Report(Analysis):
         protocol = self.manifest.ground_truth
         if rows.empty or not protocol:
             return []
-        bias = " That favours the metrics that resemble a probe." if protocol["method"] == "probe" else ""
-        return [f"Accuracy here is {protocol['label']}.{bias}"]
+        bias = " That favours the metrics that resemble a probe." if protocol.method == "probe" else ""
+        return [f"Accuracy here is {protocol.label}.{bias}"]
 
     def baseline_notes(self) -> list[str]:
         return [note for hub, stored in self.manifest.baselines.items() for note in gap_notes(hub, stored)]
@@ -91,10 +96,12 @@ class Report(Analysis):
     def caveats(self, ours: pd.DataFrame, *, explain_sd: bool = True) -> list[str]:
         """Those of the hubs, and of the metrics in these measured or replayed rows."""
         notes = [f"{hub}: {record.note}" for hub, record in self.manifest.hubs.items() if record.note]
-        for metric in (self.manifest.metrics[name] for name in ours["metric"].unique()):
+        for name in ours["metric"].unique():
+            metric = self.manifest.metrics[name]
+            # Our own caveats name their metric. A plug-in's need not.
+            is_plugin = not (name in METRICS or metric.baseline or self.scored_elsewhere)
             if metric.caveat:
-                named = metric.caveat.startswith(metric.label.split()[0])
-                notes.append(metric.caveat if named else f"{metric.label}: {metric.caveat}")
+                notes.append(f"{metric.label}: {metric.caveat}" if is_plugin else metric.caveat)
         if explain_sd and ours["seed"].nunique() > 1:
             notes.append("± gives the standard deviation over seeds.")
         return notes

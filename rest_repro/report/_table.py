@@ -30,9 +30,11 @@ class Cell:
     remark: str = ""  # for CSV, where the text has only a sign
     models: int = 0  # how many the value rests on, summed over its targets
     place: int = 0  # 1 for the best of its column, 2 for the second
+    signs: str = ""  # those that follow the value
 
     def add_sign(self, sign: str, remark: str) -> None:
         self.text += sign
+        self.signs += sign
         self.remark = f"{self.remark}, {remark}" if self.remark else remark
 
     def mark_ties(self, count: int) -> None:
@@ -103,7 +105,7 @@ def mean_cell(mean: Mean, form: str, hub_size: int = 0) -> Cell:
 def sign_notes(sections: Sequence[Section], *, absent: str = "", fewer: str = "") -> list[str]:
     """The meaning of each sign that these sections use. A dash and a star mean what the caller says."""
     cells = [cell for section in sections for row in section.rows for cell in row.cells]
-    signed = "".join(cell.text for cell in cells if cell.remark)  # so not a name that holds a sign
+    signed = "".join(cell.signs for cell in cells)
     notes = [absent] if absent and any(cell.text == ABSENT for cell in cells) else []
     meanings = {
         TIED: "In some rankings all scores or all accuracies tie. Those count as chance.",

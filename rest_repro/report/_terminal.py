@@ -130,7 +130,7 @@ def _truth(results: Results, manifest: Manifest) -> str:
     if not manifest.ground_truth:
         return ""
     table = results.ground_truth.pivot_table(index="target", columns="model", values="accuracy", sort=False)
-    title = f"Ground truth in percent: {manifest.ground_truth['label']} ({MEASURED})"
+    title = f"Ground truth in percent: {manifest.ground_truth.label} ({MEASURED})"
     return f"{title}\n{frame_as_text(table.map('{:.1f}'.format).reset_index())}"
 
 

@@ -3,11 +3,13 @@
 from rest_repro.results._folder import RESULT_FOLDER, read_results, result_folder
 from rest_repro.results._manifest import (
     TO_LABEL,
+    Baselines,
     Candidate,
     Entrant,
     Estimate,
     Experiment,
     Gap,
+    GroundTruthRecord,
     HubRecord,
     Manifest,
     MetricRecord,

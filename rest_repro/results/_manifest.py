@@ -1,7 +1,7 @@
 """The schema of `manifest.json`: all that a run records beside its tables."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import msgspec
 
@@ -28,13 +28,13 @@ class Experiment:
     lower_is_better: list[str] = field(default_factory=list)  # of the metrics in a file of scores
 
 
-@dataclass
+@dataclass(frozen=True)
 class HubRecord:
     models: dict[str, str]  # each name's label
     note: str = ""
 
 
-@dataclass
+@dataclass(frozen=True)
 class MetricRecord:
     label: str
     caveat: str = ""
@@ -42,7 +42,34 @@ class MetricRecord:
     reads: tuple[str, ...] = ()  # its inputs, and the keys of the configuration that it depends on
 
 
-@dataclass
+@dataclass(frozen=True)
+class Baselines:
+    """One hub's scores under the baselines that cost nothing."""
+
+    fixed_ranking: dict[str, dict[str, float]] = field(default_factory=dict)  # by target and model
+    parameter_count: dict[str, int | float] = field(default_factory=dict)  # a scores file may give millions
+    imagenet_accuracy: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class GroundTruthRecord:
+    """How a run trained its own accuracies."""
+
+    method: str
+    label: str
+    # The method's own settings, and each model's training on each target. The file has them beside `method`.
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_dict(cls, plain: dict[str, Any]) -> Self:
+        details = dict(plain)
+        return cls(details.pop("method"), details.pop("label"), details)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"method": self.method, "label": self.label, **self.details}
+
+
+@dataclass(frozen=True)
 class SampleRecord:
     hub: str
     target: str
@@ -66,15 +93,19 @@ class Gap:
 
 
 @dataclass
-class _InMeasure:
-    measure: str
+class _Measured:
+    measure: str  # by its name in `metrics`, which is all that the file stores of it
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self.measure == "mean average precision"
 
     def text(self, value: float) -> str:
         return f"{value:.2f}" if self.measure == "R²" else f"{value:.1f}%"
 
 
 @dataclass
-class Estimate(_InMeasure):
+class Estimate(_Measured):
     """What a linear head on one model's frozen features reaches under cross-validation."""
 
     value: float
@@ -102,7 +133,7 @@ class Candidate:
 
 
 @dataclass
-class Trained(_InMeasure):
+class Trained(_Measured):
     """What `finetune` and `save_model` did."""
 
     candidates: list[Candidate] = field(default_factory=list)
@@ -115,7 +146,7 @@ class Trained(_InMeasure):
         return [*self.sentences, *filter(None, [self.problem])]
 
 
-@dataclass
+@dataclass(frozen=True)
 class VerdictRecord:
     """How far one ranking can be trusted."""
 
@@ -134,7 +165,7 @@ class VerdictRecord:
     asides: list[str] = field(default_factory=list)  # the notes that only a verbose report shows
 
 
-@dataclass
+@dataclass(frozen=True)
 class Entrant:
     """A candidate that finished a round of a search."""
 
@@ -146,7 +177,7 @@ class Entrant:
     batched_ms: float  # for an image
 
 
-@dataclass
+@dataclass(frozen=True)
 class Search:
     candidates: int
     rounds: list[int]  # the images that each was to have
@@ -156,7 +187,7 @@ class Search:
     to_label: list[str] = field(default_factory=list)  # the paths of varied images, where none has a label
 
 
-@dataclass
+@dataclass(frozen=True)
 class Manifest:
     format_version: int = FORMAT_VERSION
     created: str = ""
@@ -169,8 +200,7 @@ class Manifest:
     metrics: dict[str, MetricRecord] = field(default_factory=dict)
     variants: list[str] = field(default_factory=list)
     models: dict[str, dict[str, ModelCard]] = field(default_factory=dict)  # by hub and model
-    # The free baselines' scores, by hub, baseline and model; the fixed ranking's by target before model.
-    baselines: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    baselines: dict[str, Baselines] = field(default_factory=dict)  # by hub
     data: dict[str, dict[str, Any]] = field(default_factory=dict)  # each image set's route, split and size
     samples: list[SampleRecord] = field(default_factory=list)
     skipped_images: dict[str, dict[str, str]] = field(default_factory=dict)  # by image set: name and reason
@@ -180,7 +210,7 @@ class Manifest:
     # The file leaves out those below that are None.
     overrides: list[str] | None = None  # Hydra's command line
     jobs: list[dict[str, Any]] | None = None  # of a sweep: what each job was given, and where it differs
-    ground_truth: dict[str, Any] | None = None  # the protocol and its cells, where the run trained its own
+    ground_truth: GroundTruthRecord | None = None  # where the run trained its own
     verdict: VerdictRecord | None = None  # where the run holds just one ranking
     reading: DataSummary | None = None  # what was understood of that ranking's images
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
@@ -194,6 +224,19 @@ class Manifest:
     def every_verdict(self) -> list[VerdictRecord]:
         return [self.verdict] if self.verdict else self.verdicts or []
 
+    @property
+    def scored_elsewhere(self) -> bool:
+        """Whether the scores were read from a user's file."""
+        return bool(self.settings.get("scores"))
+
+    @classmethod
+    def from_dict(cls, plain: dict[str, Any]) -> Self:
+        manifest = msgspec.convert(plain, cls)
+        if manifest.ground_truth:
+            return replace(manifest, ground_truth=GroundTruthRecord.from_dict(plain["ground_truth"]))
+        return manifest
+
     def to_dict(self) -> dict[str, Any]:
-        plain = msgspec.to_builtins(self, enc_hook=str)  # options may be paths, or text of a subclass
+        values = vars(self) | {"ground_truth": self.ground_truth and self.ground_truth.to_dict()}
+        plain = msgspec.to_builtins(values, enc_hook=str)  # options may be paths, or text of a subclass
         return {key: value for key, value in plain.items() if value is not None}

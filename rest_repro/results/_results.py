@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import msgspec
 import pandas as pd
 
 from rest_repro.results._manifest import Manifest
@@ -25,7 +24,7 @@ class Results:
     @cached_property
     def record(self) -> Manifest:
         """The manifest as its checked type. The package reads it only through this, and never edits it."""
-        return msgspec.convert(_upgraded(self.manifest), Manifest)
+        return Manifest.from_dict(_upgraded(self.manifest))
 
     def with_record(self, **changes: Any) -> Self:
         """A copy with these fields of the manifest changed. Keys that this release does not know are kept."""
