@@ -33,7 +33,7 @@ __all__ = [
 
 _Floats = NDArray[np.float64]
 _RANDOM_RANKINGS = 10_000
-_MOST_ENUMERATED = 7  # models, whose orders are fewer than that
+_MOST_ENUMERATED = 7  # models, which have fewer permutations than _RANDOM_RANKINGS
 
 
 def weighted_tau(scores: ArrayLike, accuracies: ArrayLike) -> Any:
@@ -87,7 +87,7 @@ def regret(scores: ArrayLike, accuracies: ArrayLike, k: int = 1) -> float:
     cut = np.sort(x)[-taken]
     certain, tied = y[x > cut], np.sort(y[x == cut])[::-1]
     free = taken - len(certain)
-    # The i-th best tied model is the best one drawn when the other free places all go to worse ones.
+    # The i-th best tied model is the best one chosen when the other free places all go to worse ones.
     chances = [math.comb(len(tied) - 1 - i, free - 1) / math.comb(len(tied), free) for i in range(len(tied))]
     return float(np.dot(chances, y.max() - np.maximum(tied, certain.max(initial=-np.inf))))
 
@@ -149,8 +149,8 @@ def mean_interval(values: ArrayLike, level: float = 0.95) -> tuple[float, float,
     mean = float(x.mean())
     if len(x) == 1:
         return mean, math.nan, math.nan
-    reach = float(stdtrit(len(x) - 1, (1 + level) / 2) * x.std(ddof=1) / math.sqrt(len(x)))
-    return mean, mean - reach, mean + reach
+    half_width = float(stdtrit(len(x) - 1, (1 + level) / 2) * x.std(ddof=1) / math.sqrt(len(x)))
+    return mean, mean - half_width, mean + half_width
 
 
 def mean_pairwise_tau(rankings: ArrayLike) -> float:

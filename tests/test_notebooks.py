@@ -5,7 +5,7 @@ import pytest
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = {"rank_your_folder": "Comes first", "explore_results": "0.921", "own_metric": "params.power=4"}
+NOTEBOOKS = {"rank_your_folder": "Win rate", "explore_results": "0.921", "own_metric": "params.power=4"}
 
 
 @pytest.mark.slow

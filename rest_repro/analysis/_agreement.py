@@ -30,7 +30,7 @@ def measure_agreement(
 
 
 def or_chance(taus: ArrayLike, accuracy: ArrayLike) -> Array:
-    """Where all models tie the weighted tau is undefined. Every table and figure counts it as chance's."""
+    """The taus, with the chance level in place of those that are undefined because all models tie."""
     undefined = np.isnan(taus)
     if not undefined.any():
         return np.asarray(taus, np.float64)
@@ -39,7 +39,7 @@ def or_chance(taus: ArrayLike, accuracy: ArrayLike) -> Array:
 
 @lru_cache(maxsize=1024)
 def _chance_tau(ties: tuple[int, ...]) -> float:
-    """It takes thousands of random orders, and depends only on how many models share each accuracy."""
+    """Cached, as it takes thousands of random orders. `ties` counts the models at each accuracy."""
     return float(np.nan_to_num(random_measures(np.repeat(np.arange(len(ties)), ties))["tau_w"]))
 
 

@@ -33,7 +33,7 @@ class Provenance(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """The methods that met the same accuracies on the same targets."""
+    """The methods that were evaluated against the same accuracies on the same targets."""
 
     provenance: Provenance
     variant: str
@@ -78,7 +78,7 @@ class Analysis:
         return table
 
     def by_provenance(self, table: pd.DataFrame) -> Iterator[tuple[Provenance, pd.DataFrame]]:
-        """The table in reading order. Each hub that should have a measured group has, even an empty one."""
+        """The table's groups in reading order. A hub that lacks expected measurements gets an empty group."""
         for hub in self.manifest.hubs:
             for origin in ORIGINS:
                 rows = _where(table, hub=hub, origin=origin)
@@ -99,7 +99,7 @@ class Analysis:
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        """One for each hub, origin and variant. The free baselines stand in each, on the same targets."""
+        """One for each hub, origin and variant. Each includes the free baselines, on the same targets."""
         found = []
         for hub in self.manifest.hubs:
             own = []
@@ -129,7 +129,7 @@ class Analysis:
 
     @cached_property
     def studied(self) -> list[tuple[Comparison, MetricMethod]]:
-        """The metrics in focus. Variants that leave one as it is, as the labels leave ReST, come once."""
+        """The metrics in focus. Variants that give a metric the same scores are listed once."""
         found: dict[str, tuple[Comparison, MetricMethod]] = {}
         for comparison in self.comparisons:
             for method in (method for method in comparison.metrics if method.metric in self.focus):
@@ -141,7 +141,7 @@ class Analysis:
 
     @cached_property
     def tunable(self) -> list[tuple[Comparison, RestMethod | SweptMethod]]:
-        """Those in focus that can be judged under other settings: ReST, and any that a sweep varied."""
+        """The metrics in focus that have settings to tune: ReST, and any that a sweep varied."""
         swept: dict[tuple[Provenance, str, str], tuple[Comparison, list[MetricMethod]]] = {}
         for comparison in self.comparisons:
             for method in comparison.metrics:
@@ -174,7 +174,7 @@ class Analysis:
         return scores_on(self.manifest.baselines.get(hub, Baselines()), baseline, target)
 
     def _accuracies_ranked(self, hub: str, target: str, metric: str, origin: str, variant: str) -> pd.Series:
-        """Those of the models behind a row of the agreement table."""
+        """The accuracies of the models behind a row of the agreement table."""
         if metric in self.metrics:
             scores = _where(self.results.scores, hub=hub, target=target, metric=metric, origin=origin)
             models = list(_where(scores, variant=variant)["model"])

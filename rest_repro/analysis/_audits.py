@@ -1,4 +1,4 @@
-"""Which method to believe: their order, their differences, and how far each rests on one model or target."""
+"""Compare methods: their order, paired differences, and sensitivity to one model or target."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from rest_repro.analysis._baselines import CHANCE
 from rest_repro.analysis._methods import Agreement, Method, comparable
 
 _NOTICEABLE_CHANGE = 0.005  # of a mean tau
-_MOST_FOR_CHANCE = 40  # models. With more, simulating chance without each would be nearly all of an audit
+_MOST_FOR_CHANCE = 40  # models. With more, leave-one-out simulation of chance would dominate the time
 
 
 def by_coverage(methods: Sequence[Method]) -> list[list[Method]]:

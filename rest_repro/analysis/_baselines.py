@@ -1,4 +1,4 @@
-"""The rankings that cost nothing, which a metric must beat: their scores, their agreement and their notes."""
+"""The free baselines, which a metric must beat: their scores, their agreement and their notes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -41,7 +41,7 @@ class Choice:
         self.targets = [name for name in self.columns if name in manifest.targets] or manifest.targets
 
     def position(self, hub: str, origin: str, metric: str, reference: str = "") -> int | None:
-        """Of the first chosen row that this method answers to. `reference` is a printed table's title."""
+        """The index of the first chosen row that matches this method. `reference` is a table's title."""
         tables = [name for name in self._references if published.REFERENCES[name].title == reference]
         words = {metric, *({hub, origin, *tables} - set(self._metrics))}
         return next((at for at, row in enumerate(self.rows or [words]) if row <= words), None)
@@ -80,7 +80,7 @@ class Choice:
 
 
 def _called(kind: str, given: str, labels: Mapping[str, str]) -> str:
-    """By its name or its label, in any letter case."""
+    """The name that `given` stands for, as a name or a label in any letter case."""
     found = [
         name for name, label in labels.items() if given.casefold() in (name.casefold(), label.casefold())
     ]

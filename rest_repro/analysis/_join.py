@@ -1,4 +1,4 @@
-"""Set a run's scores against accuracies, once everything is measured."""
+"""Compare a run's scores with accuracies, once everything is measured."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace

@@ -10,7 +10,7 @@ import pandas as pd
 from rest_repro._ties import places
 from rest_repro.analysis._agreement import Record
 
-# Those that are undefined where all models tie, and for which chance has a value.
+# The measures that are undefined where all models tie, and that have a chance level.
 CORRELATIONS = ["tau_w", "tau", "pearson"]
 
 
@@ -18,7 +18,7 @@ CORRELATIONS = ["tau_w", "tau", "pearson"]
 class Mean:
     value: float = math.nan
     sd: float = math.nan  # the standard deviation over seeds
-    models: tuple[int, ...] = ()  # how many it rests on, for each target. Papers do not say
+    models: tuple[int, ...] = ()  # how many it covers, for each target. Papers do not say
     ties: int = 0  # rankings in which all models tie
 
 

@@ -28,7 +28,7 @@ class Agreement:
         return {"tau_w": float(self.tau.mean()), "regret": float(self.regret.mean()), "ties": self.ties}
 
     def with_intervals(self, *, difference: bool = False) -> Record:
-        """The means, and Student's t over the targets' and the seeds' means, cut at the measure's limits."""
+        """The means, and Student's t intervals over targets and seeds, clipped to the measure's range."""
         record = self.means
         for name, values, low, high in (("tau_w", self.tau, -1, 1), ("regret", self.regret, 0, 100)):
             limits = (low - high, high - low) if difference else (low, high)
@@ -62,12 +62,12 @@ class Method:
 
     @cached_property
     def targets(self) -> list[str]:
-        """Those that it covers."""
+        """The targets that it covers."""
         return list(self.accuracy.index[self.covers.any(axis=1)])
 
     @cached_property
     def distinct_scores(self) -> Array:
-        """Those of one seed alone, unless the seed moves some score by more than round-off."""
+        """The scores of one seed, unless the seed changes some score by more than round-off."""
         moves = np.ptp(without_round_off(self.scores[:, self.covers].T), axis=1).any()
         return self.scores if moves else self.scores[:1]
 
@@ -101,7 +101,7 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class MetricMethod(Method):
-    """One that is no baseline, and so has rows in the scores table."""
+    """A metric, which unlike a baseline has rows in the scores table."""
 
     hub: str
     rows: pd.DataFrame  # only those of the models and targets that have an accuracy

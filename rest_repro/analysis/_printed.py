@@ -1,4 +1,4 @@
-"""Numbers as papers print them, against their own cells and against ours."""
+"""Check reported numbers: a paper's means against its own cells, and its cells against ours."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""ReST, whose stored components give its scores again: with other weights, or without one model."""
+"""Recompute ReST from its stored components: with other weights, or without one model."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ class RestMethod(MetricMethod):
 
     @property
     def has_images(self) -> bool:
-        """Without them gamma cannot vary."""
+        """Whether ReST read images. If not, gamma has no effect."""
         return bool(self.components["target_penultimate"].notna().all())
 
     @property

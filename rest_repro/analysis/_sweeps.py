@@ -67,7 +67,7 @@ def unswept(variant: str) -> str:
 
 
 def as_sweep(methods: Sequence[MetricMethod]) -> SweptMethod | None:
-    """Of the settings that cover as much as any, since only those can be compared. It takes two."""
+    """A sweep over the settings with the widest coverage, as only those compare. None without two."""
     widest = max(methods, key=lambda method: method.covers.sum())
     alike = {
         method.variant: method

@@ -1,4 +1,4 @@
-"""The time of one image on this machine, from the published costs and a few networks timed here."""
+"""Estimate a model's latency on this machine, from its published costs and a few networks timed here."""
 
 import functools
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from rest_repro._store import cache_root, remembered
 from rest_repro.catalogue._table import Entry, entries
 
 _VERSION = 1
-# Quick to time, and spread from those bound by overhead to those bound by arithmetic.
+# Quick to time, and ranging from overhead-bound to compute-bound.
 CALIBRATION = (
     "timm:mobilenetv3_small_100.lamb_in1k",
     "timm:efficientnet_b0.ra_in1k",
@@ -44,7 +44,7 @@ def _terms(entry: Entry, size: int | None = None) -> tuple[float, ...]:
 
 @functools.cache
 def _calibration(device: str, cache: Path) -> list[float]:
-    # `cache` gets the entry written to each cache, in a process that uses several.
+    # `cache` is only part of the key, so that a process with several caches writes the entry to each.
     from rest_repro import features, models
 
     execution = features.Execution(device=device)

@@ -22,7 +22,7 @@ def parse_parameters(value: str | float) -> int:
 
 def parse_latency(value: str | float) -> float:
     """Seconds, from "30ms", "0.5s" or a plain number of milliseconds."""
-    units = {"": 1e-3, "ms": 1e-3, "s": 1.0}  # "30m" is a slip, not half an hour for one image
+    units = {"": 1e-3, "ms": 1e-3, "s": 1.0}  # "30m" is a typo, not half an hour for one image
     return _quantity(value, units, "a latency, such as 30ms")
 
 

@@ -29,7 +29,7 @@ def listing_as_dict(chosen: Sequence[Entry], device: str) -> dict[str, Any]:
 
 def listing_as_text(chosen: Sequence[Entry], device: str) -> str:
     if not chosen:
-        return "No model of the catalogue is within these limits. The units are as in 30M and 30ms."
+        return "No model of the catalogue is within these limits. Check their units, as in 30M and 30ms."
     rows = [_HEADER, *(_row(entry, device) for entry in chosen)]
     return "\n".join(
         [

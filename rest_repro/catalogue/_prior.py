@@ -8,9 +8,10 @@ from rest_repro import models
 from rest_repro.catalogue._latency import estimated_latency
 from rest_repro.catalogue._table import Entry, entries
 
-# In points of promise. Both were fixed before the prior was judged.
-_DOUBLED_COST = 5.0
-_DOUBLED_KIN = 3.0
+# Penalties in points of `Entry.promise`, for each doubling of a model's latency and of the similar models
+# picked before it. Both were fixed before the prior was evaluated.
+_COST_PENALTY = 5.0
+_SIMILARITY_PENALTY = 3.0
 
 
 def candidates(
@@ -26,17 +27,17 @@ def candidates(
 
 
 def ordered(pool: Sequence[Entry]) -> list[Entry]:
-    """By promise for the cost. Each pick sets back the rest of its family, and of its pretraining data."""
-    worth = np.array([entry.promise - _DOUBLED_COST * np.log2(entry.cpu_ms) for entry in pool])
+    """By expected quality less cost. Each pick penalises models of the same family or pretraining data."""
+    utility = np.array([entry.promise - _COST_PENALTY * np.log2(entry.cpu_ms) for entry in pool])
     kinds = np.array([[entry.family for entry in pool], [entry.pretraining for entry in pool]])
     kinds = np.unique(kinds, return_inverse=True)[1].reshape(kinds.shape)
-    kin = np.zeros(kinds.shape)
+    similar = np.zeros(kinds.shape)
     order = []
     for _ in pool:
-        best = int(np.argmax(worth - _DOUBLED_KIN * np.log2(1 + kin).sum(axis=0)))
+        best = int(np.argmax(utility - _SIMILARITY_PENALTY * np.log2(1 + similar).sum(axis=0)))
         order.append(pool[best])
-        worth[best] = -np.inf
-        kin += kinds == kinds[:, [best]]
+        utility[best] = -np.inf
+        similar += kinds == kinds[:, [best]]
     return order
 
 

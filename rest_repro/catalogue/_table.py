@@ -16,7 +16,7 @@ class Entry:
 
     name: str  # as `rest-rank --models` takes it
     family: str
-    pretraining: str  # the largest data that its name tells of
+    pretraining: str  # the largest data set that its name mentions
     licence: str
     parameters: int
     download_bytes: int  # as float32
@@ -25,7 +25,7 @@ class Entry:
     gmacs: float  # billions of multiply-accumulates for one image of `size`
     cpu_ms: float  # for one image of `size`, on the processor of timm's benchmark
     accuracy: float | None  # ImageNet top-1 at `size`, in percent
-    promise: float  # the prior's guess at its quality, in points; no forecast for any data set
+    promise: float  # its expected quality in points, which only orders the candidates
     reported: str  # the columns that are published figures, with spaces between; other numbers are derived
 
 

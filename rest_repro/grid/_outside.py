@@ -84,7 +84,7 @@ def _check_keys(given: Collection[str], in_sweep: bool) -> None:
 
 
 def _read(path: Path, truth_path: Path) -> tuple[published.ScoreTable, pd.DataFrame | None]:
-    """Each file's targets tell what the other's headings are."""
+    """Each file's targets help to interpret the other's headings."""
     if truth_path.resolve() == path.resolve():
         table = published.read_scores(path, list(published.TARGET_LABELS))
         return table, table.accuracies
@@ -113,10 +113,8 @@ def _as_metrics(
     seeds = scores["seed"].replace("", None)
     if not seeds.dropna().map(str.isdecimal).all():
         seeds = seeds.map({seed: number for number, seed in enumerate(seeds.dropna().unique())})
-    signs = 1 - 2 * scores["metric"].isin(negated)
-    return scores.assign(
-        metric=scores["metric"].map(keys), score=scores["score"] * signs, seed=seeds
-    ), metrics
+    values = scores["score"].mask(scores["metric"].isin(negated), -scores["score"])
+    return scores.assign(metric=scores["metric"].map(keys), score=values, seed=seeds), metrics
 
 
 def _called(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
@@ -139,7 +137,7 @@ def _on_own_accuracies(
     names = {model: model for model in table.scores["model"]}
     if len(names) > _MOST_MODELS:
         raise InputError(
-            f"{path} scores {len(names):,} models, past the limit of {_MOST_MODELS}. Give a part."
+            f"{path} scores {len(names):,} models, past the limit of {_MOST_MODELS}. Give a subset."
         )
     hub = config.hub.name if "hub.name" in given else path.stem
     note = config.hub.note if "hub.note" in given or config.hub.name == hub else None
@@ -159,7 +157,7 @@ def _on_own_accuracies(
 
 
 def _on_published_hub(config: Config, table: published.ScoreTable, path: Path) -> _Benchmark:
-    """Of the configured hubs that have SFDA's accuracies, the first that takes most of the scores."""
+    """The configured hub with SFDA's accuracies that matches the most scores; the first, if several do."""
     found = []
     for hub in config.hub.each or [config.hub.name] if config.hub.ground_truth else []:
         specs = {spec.name: spec for spec in models.parse_models(models.hub_entries(read_preset("hub", hub)))}
@@ -211,7 +209,7 @@ def _what_was_read(scores: pd.DataFrame, metrics: dict[str, MetricRecord], path:
     return (
         f"{path.name} has scores for {scores['model'].nunique()} models on {scores['target'].nunique()} "
         f"target(s), from {published.listed([metric.label for metric in metrics.values()])}. "
-        "Higher is taken as better, but for the metrics in experiment.lower_is_better."
+        "Higher is taken as better, except for the metrics in experiment.lower_is_better."
     )
 
 

@@ -13,8 +13,8 @@ from rest_repro.results import TABLE_COLUMNS, Manifest, MetricRecord, Results, m
 
 # These have columns of their own.
 _IN_COLUMNS = ("hub", "target", "target.path", "seed")
-# The keys and groups that a row depends on only if its metric reads one of these. Those that are columns
-# too have the same name.
+# A row depends on a key or group of `_READ_BY` only if its metric reads one of that key's inputs. A key that
+# is also a column has the column's name.
 _PAIR, _DATA = {"source", "pair"}, {"features", "logits", "labels"}
 _READ_BY = {
     **{key: {key} for key in ("alpha", "gamma", "shift", "logarithm")},
@@ -60,7 +60,7 @@ def _key(override: str) -> str:
 
 
 def _swept_overrides(manifests: Sequence[Manifest]) -> list[list[str]]:
-    """For each job, the overrides that tell it from the others, unless the columns do that already."""
+    """For each job, the overrides that distinguish it, except those that have columns of their own."""
     every = [manifest.overrides or [] for manifest in manifests]
     swept = [[one for one in job if any(one not in other for other in every)] for job in every]
     short = [[one for one in job if _key(one) not in _IN_COLUMNS] for job in swept]

@@ -27,7 +27,7 @@ _loading = threading.Lock()  # the generator, the warning filters and torch's sa
 
 def assemble(spec: ModelSpec, weights: Weights) -> Network:
     """The work behind `load`."""
-    with _loading, _undisturbed():
+    with _loading, _without_side_effects():
         built = _build(spec, weights)
         model = built.model.to("cpu", torch.float32).eval().requires_grad_(False)
         if bad := unfilled(model):
@@ -61,7 +61,7 @@ def assemble(spec: ModelSpec, weights: Weights) -> Network:
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
+def _without_side_effects() -> Iterator[None]:
     """Leave the caller's random numbers and terminal as they were."""
     logger = logging.getLogger("timm")
     level = logger.level

@@ -1,4 +1,4 @@
-"""What each backend hands over, and what they share to build a model quickly."""
+"""The type that every backend returns, and shared helpers that build a model quickly."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -27,14 +27,14 @@ class Head(Enum):
 
 @dataclass(frozen=True)
 class Inputs:
-    """The pixels that a model was trained on."""
+    """The preprocessing that a model was trained with."""
 
     mean: Triple = IMAGENET_MEAN
     std: Triple = IMAGENET_STD
     native: Geometry = Geometry((224, 224), 256, "bilinear")  # noqa: RUF009
     blue_first: bool = False  # the model takes BGR; `mean` and `std` stay in RGB order
     fixed: bool = False  # known to take no other size
-    assumed: bool = False  # nothing said so
+    assumed: bool = False  # the model does not state its preprocessing
 
 
 def main_output(model: nn.Module, images: Tensor) -> Tensor:
@@ -62,9 +62,9 @@ class Built:
 
 
 class SkipInitialisation(TorchFunctionMode):
-    """Fills parameters with NaN where a constructor would draw them at random.
+    """Fills parameters with NaN where a constructor would initialise them at random.
 
-    That is several times quicker, and a parameter that no checkpoint overwrites cannot pass for trained.
+    That is several times quicker, and it exposes any parameter that the checkpoint does not overwrite.
     Buffers are computed as usual, which building on the meta device would not do.
     """
 

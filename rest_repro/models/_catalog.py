@@ -96,7 +96,7 @@ def _shipped(backend: str) -> dict[str, Any]:
 
 @functools.cache
 def _catalog(backend: str, root: Path) -> dict[str, Any]:
-    # `root` gets the entry written to each cache, in a process that uses several.
+    # `root` is only part of the key, so that a process with several caches writes the entry to each.
     read = _read_timm if backend == "timm" else _read_torchvision
     return remembered(("catalog", backend, library_version(backend), CATALOG_VERSION), read)
 

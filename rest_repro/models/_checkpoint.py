@@ -36,7 +36,7 @@ class Architecture:
 def fit(
     spec: ModelSpec, architecture: Architecture, tensors: State
 ) -> tuple[nn.Module, Head, tuple[str, ...]]:
-    """The filled model, whether it has a head, and what a reader should know."""
+    """The loaded model, whether it has a head, and notes for the user."""
     model, heads = architecture.model, architecture.heads
     expected = model.state_dict()
     prefix, notes = find_prefix(spec, expected, tensors)
@@ -111,7 +111,7 @@ def find_prefix(spec: ModelSpec, expected: Collection[str], keys: Collection[str
     return first[0], [f"The checkpoint's network under '{first[0]}' is scored, not the one under {others}."]
 
 
-def refuse_misfit(
+def refuse_mismatch(
     spec: ModelSpec, missing: Collection[str], surplus: Collection[str], reshaped: Collection[str]
 ) -> None:
     """Raise an error that names the tensors, if there are any."""
@@ -125,7 +125,7 @@ def refuse_misfit(
 
 
 def require_rgb(spec: ModelSpec, weights: Iterable[Tensor]) -> None:
-    """For a model that has failed: blame its first convolution, if that takes other images."""
+    """For a model that has failed: report its first convolution as the cause, if it does not take RGB."""
     channels = next((weight.shape[1] for weight in weights if weight.ndim == 4), 3)
     if channels != 3:
         raise InputError(f"{spec.name} takes {channels}-channel images. Only RGB models are scored.")
@@ -165,9 +165,9 @@ def _fill(spec: ModelSpec, model: nn.Module, state: State) -> list[str]:
         require_rgb(spec, [state[stem]])
     computed = {name for name, _ in model.named_buffers()}
     extra = [key for key in state if key not in own and key not in computed and not key.endswith(COUNTERS)]
-    # A deeper network has every tensor of a shallower one, so surplus inside the backbone is a misfit.
+    # A deeper network has every tensor of a shallower one, so extra backbone keys are a mismatch.
     backbone = {key.partition(".")[0] for key in own}
-    refuse_misfit(
+    refuse_mismatch(
         spec,
         missing=[key for key in own if key not in state and not key.endswith(COUNTERS)],
         surplus=[

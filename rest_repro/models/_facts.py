@@ -26,7 +26,7 @@ def parameter_count(spec: ModelSpec) -> int | None:
     as_listed = not (spec.arguments or spec.size or spec.model.startswith(WITH_AUXILIARY_HEADS))
     if spec.backend == "torchvision" and spec.published and as_listed:
         return release_of(spec.backend, spec.model).parameters
-    # Another's checkpoint may have a head of any size, unless the entry says that it has none.
+    # A user's checkpoint may have a head of any size, unless the entry says that it has none.
     headless = not spec.published and spec.classifier_layer == NO_CLASSIFIER
     if spec.backend in ("timm", "torchvision") and (spec.published or headless):
         library = str(spec.backend)
@@ -39,7 +39,7 @@ def parameter_count(spec: ModelSpec) -> int | None:
 
 
 def torchvision_accuracy(spec: ModelSpec) -> float | None:
-    """The ImageNet top-1 accuracy, in percent, that torchvision states for these very weights."""
+    """The ImageNet top-1 accuracy, in percent, that torchvision states for exactly these weights."""
     listed = spec.backend == "torchvision" and spec.published
     return release_of(spec.backend, spec.model).accuracy if listed else None
 

@@ -106,14 +106,14 @@ def download_size(spec: ModelSpec, *, download: bool) -> int | None:
 
 
 def download_sizes(specs: Sequence[ModelSpec], *, download: bool) -> list[int | None]:
-    """`download_size` of each model, with the questions to servers asked side by side."""
+    """`download_size` of each model, with the requests to servers made in parallel."""
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(lambda spec: download_size(spec, download=download), specs))
 
 
 def _sources(spec: ModelSpec) -> tuple[Source | None, Source | None]:
     """Where the weights come from, and where the config files do."""
-    source: Source | None = spec.path or _stand_in(spec)
+    source: Source | None = spec.path or _local_copy(spec)
     if source is None and spec.url:
         source = Link(spec.url)
     elif source is None and spec.repo:
@@ -146,7 +146,7 @@ def _file_stem(spec: ModelSpec) -> str:
     return spec.name.rpartition(":")[2].replace("/", "--")
 
 
-def _stand_in(spec: ModelSpec) -> Path | None:
+def _local_copy(spec: ModelSpec) -> Path | None:
     if spec.folder is None:
         return None
     stem = _file_stem(spec)
@@ -181,7 +181,7 @@ def _remedy(spec: ModelSpec, source: Link | Repository | None) -> str:
     if source is None:
         return f"Once you have the weights, {copy}."
     if isinstance(source, Link):
-        # That place serves any run, and `hub.path` only one of a single hub.
+        # A copy in the cache serves any run, while `hub.path` works only for a run of a single hub.
         also = f", or {copy}" if spec.folder or ":" in spec.name else ""
         return f"Save {source.url}, from there or from a mirror, as {source.by_hand}{also}."
     command = f"hf download {source.name}" + (f" --revision {source.revision}" if source.revision else "")

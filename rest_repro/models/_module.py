@@ -66,9 +66,7 @@ def build(spec: ModelSpec, module: nn.Module) -> Built:
 
 def _copied(spec: ModelSpec, module: nn.Module) -> nn.Module:
     if isinstance(module, torch.jit.ScriptModule):
-        raise InputError(
-            f"{spec.name} is TorchScript, whose layers cannot be watched. Pass the eager module."
-        )
+        raise InputError(f"{spec.name} is TorchScript, whose layers cannot be hooked. Pass the eager module.")
     if any(nn.parameter.is_lazy(tensor) or tensor.is_meta for tensor in module.parameters()):
         raise InputError(f"{spec.name} has parameters without values. Load its weights first.")
     # deepcopy shares functions, so the copy would run, and could change, the original.

@@ -30,7 +30,7 @@ class Network:
     std: Triple
     native: Geometry
     size: tuple[int, int]  # under `crop` and `squash`: the benchmark's, unless the model takes only its own
-    # The `penultimate` and `classifier` weights that the card's ranks are of, and the classifier's `bias`.
+    # The `penultimate` and `classifier` weights behind the card's stable ranks, and the classifier's `bias`.
     arrays: Mapping[str, NDArray[np.float32]]
 
     def geometry(self, preprocess: str) -> Geometry:

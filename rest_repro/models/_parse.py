@@ -51,7 +51,7 @@ def parse_models(entries: Iterable[Any], *, folder: Path | None = None) -> tuple
                 specs.append(spec)
     if not specs:
         raise InputError("No models were given. Name some, such as timm:resnet18, or a hub, such as small.")
-    return tuple(replace(spec, folder=folder or spec.folder) for spec in _named_apart(specs))
+    return tuple(replace(spec, folder=folder or spec.folder) for spec in _with_unique_names(specs))
 
 
 def _is_module(value: object) -> bool:
@@ -205,7 +205,7 @@ def _repeats(spec: ModelSpec, earlier: ModelSpec) -> bool:
     )
 
 
-def _named_apart(specs: Sequence[ModelSpec]) -> Iterator[ModelSpec]:
+def _with_unique_names(specs: Sequence[ModelSpec]) -> Iterator[ModelSpec]:
     taken: Counter[str] = Counter()
     for spec in specs:
         name = base = _with_folders(spec, [other for other in specs if other.name == spec.name])
@@ -217,11 +217,11 @@ def _named_apart(specs: Sequence[ModelSpec]) -> Iterator[ModelSpec]:
         yield replace(spec, name=name, label=label)
 
 
-def _with_folders(spec: ModelSpec, namesakes: Sequence[ModelSpec]) -> str:
-    """The name, with as few of the checkpoint's folders as tell it from its namesakes."""
+def _with_folders(spec: ModelSpec, same_name: Sequence[ModelSpec]) -> str:
+    """The name, with just enough of the checkpoint's folders to make it unique."""
     if spec.path is None or not spec.name.endswith(spec.path.name):
         return spec.name
-    paths = {other.path.parts for other in namesakes if other.path}
+    paths = {other.path.parts for other in same_name if other.path}
     depth = 1
     while len({parts[-depth:] for parts in paths}) < len(paths):
         depth += 1

@@ -1,4 +1,4 @@
-"""What a model is asked to be, and which files were found for it."""
+"""A requested model, and the files that were found for it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class ModelSpec:
     model: str = ""  # the backend's name for it; empty for a module and for a transformers folder
     module: nn.Module | None = field(default=None, repr=False)
     path: Path | None = None  # the user's own checkpoint, or transformers folder
-    folder: Path | None = None  # where a file may stand in for the download
+    folder: Path | None = None  # where a local copy may replace the download
     url: str | None = None
     repo: str | None = None  # a Hugging Face repository that holds the checkpoint
     revision: str | None = None
@@ -46,7 +46,7 @@ class ModelSpec:
         return not (self.path or self.url or self.repo or self.by_hand or self.backend == "module")
 
     def how_to_set(self, **options: str) -> str:
-        """The way to give this model some options, for the end of a refusal."""
+        """The way to give this model some options, for the end of an error message."""
         keys = ", ".join(f"{SUFFIX_KEYS[key]}: {value}" for key, value in options.items())
         if self.backend == "module":
             return f"pass a mapping: {{model: the module, {keys}}}"

@@ -101,7 +101,7 @@ def create(spec: ModelSpec, **options: Any) -> nn.Module:
 
 def _as_published(spec: ModelSpec, weights: Weights) -> Built:
     (file,) = weights.files
-    # Any other head size would make timm reset the head without a word.
+    # Any other head size would make timm reset the head silently.
     classes = timm.get_pretrained_cfg(spec.model).num_classes
     # Older versions of timm would unpickle freely, so it is given only safetensors to read.
     source = {"file": str(file)} if file.suffix == ".safetensors" else {"state_dict": read_checkpoint(file)}

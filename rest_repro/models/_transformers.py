@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rest_repro._errors import InputError
 from rest_repro._records import Geometry
 from rest_repro.models._built import Built, Head, Inputs, brief
-from rest_repro.models._checkpoint import State, find_prefix, refuse_misfit, under
+from rest_repro.models._checkpoint import State, find_prefix, refuse_mismatch, under
 from rest_repro.models._processor import processor_inputs
 from rest_repro.models._repository import ADAPTER, CONFIG, PROCESSORS
 from rest_repro.models._spec import MERGE_ADAPTER, ModelSpec, Weights
@@ -149,10 +149,10 @@ def _fill(spec: ModelSpec, kind: Any, config: Any, tensors: State) -> nn.Module:
     if hasattr(getattr(model, "pooler", None), "dense"):
         model.pooler = None
     own = model.state_dict().keys()
-    # Surplus counts where it lies among numbered blocks: the file is of a deeper network.
+    # Unexpected keys among the numbered blocks mean that the file holds a deeper network.
     stacks = tuple({key.partition(".0.")[0] + "." for key in own if ".0." in key})
     base = f"{model.base_model_prefix}."
-    refuse_misfit(
+    refuse_mismatch(
         spec,
         missing=[key for key in own if key in report["missing_keys"] and "num_batches_tracked" not in key],
         surplus=sorted(

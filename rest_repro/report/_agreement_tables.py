@@ -1,4 +1,4 @@
-"""How well scores rank the models: by target, by measure, and against print."""
+"""How well scores rank the models: by target, by measure, and against the reported values."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,10 +32,12 @@ _MEASURES = [
     Column("regret", "Regret"),
 ]
 REGRET_NOTE = (
-    "Regret: the points of accuracy lost by taking the top-ranked model, against the best of those ranked. "
+    "Regret: the points of accuracy lost by taking the top-ranked model instead of the best one ranked. "
     "A tie for first place gives the mean."
 )
-_DASH_NOTE = "A dash: no such value; manifest.json says what was not measured. A mean needs every cell."
+_DASH_NOTE = (
+    "A dash marks a missing value; manifest.json says what was not measured. A mean needs every cell."
+)
 
 
 def agreement_table(report: Report) -> Table:
@@ -104,7 +106,7 @@ def differences_table(report: Report) -> Table:
                     replace(section, heading=f"{section.heading}, against {reference}", rows=rows)
                 )
     return Table(
-        f"Cells that differ from print by more than {PRINT_TOLERANCE}",
+        f"Cells that differ from the printed value by more than {PRINT_TOLERANCE}",
         "Cell",
         [Column("ours", "Ours"), Column("printed", "Printed"), Column("difference", "Difference")],
         sections
@@ -141,7 +143,7 @@ def agreement_sections(
 
 
 def _is_exact(report: Report, origin: str) -> bool:
-    """A replay of a paper's records is, and its fourth decimal shows how it rounds to print."""
+    """A replay of a paper's records is exact, so a fourth decimal shows how it rounds to the paper's."""
     return origin == REPLAYED and not report.scored_elsewhere
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from rest_repro._records import MEASURED, REPORTED
 from rest_repro.analysis import Comparison, Method, MetricMethod, Record, by_coverage
+from rest_repro.inputs import counted
 from rest_repro.report._report import Report, heading
 from rest_repro.report._table import FEWER, Cell, Column, Section, sign_notes, value_cell
 
@@ -60,7 +61,7 @@ def method_sections(
 
 
 def subject(report: Report, methods: Sequence[tuple[Comparison, MetricMethod]]) -> str:
-    """For a title."""
+    """The metric's label for a title, or "Each metric" where there are several."""
     metrics = {method.metric for _, method in methods} or set(report.focus)
     return report.method_label(metrics.pop()) if len(metrics) == 1 else "Each metric"
 
@@ -74,7 +75,7 @@ def coverage_sections(
         methods = comparison.methods if baselines else comparison.metrics or comparison.baselines[-1:]
         for group in by_coverage(methods):
             count, seeds = len(group[0].targets), max(len(method.scores) for method in group)
-            summary = f"{count} target{'s' * (count > 1)}"
+            summary = counted(count, "target")
             if group[0].is_partial:
                 summary = f"{FEWER} {coverage_cell(group[0]).text} models on {summary}, so not comparable"
             elif seeds > 1:
@@ -83,8 +84,8 @@ def coverage_sections(
             yield comparison_section(report, comparison, summary), labels
 
 
-def or_why_not(report: Report, sections: list[Section], need: str = "") -> list[Section]:
-    """The sections that have rows. A table is never silently empty."""
+def rows_or_reason(report: Report, sections: list[Section], need: str = "") -> list[Section]:
+    """The sections that have rows, or else one that says why there are none."""
     reasons = dict.fromkeys(map(report.why_no_agreement, report.manifest.hubs))
     summary = f"it needs {need}" if need and len(report.agreement) else "; ".join(reasons)
     filled = [section for section in sections if section.rows]

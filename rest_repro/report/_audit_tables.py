@@ -1,4 +1,4 @@
-"""The audit's tables: which method to believe, and how far that rests on one model, target or setting."""
+"""The audit's tables: how methods compare, and how that depends on one model, target or setting."""
 
 from collections.abc import Iterable, Iterator
 from itertools import combinations
@@ -15,7 +15,7 @@ from rest_repro.report._audit_rows import (
     coverage_sections,
     label,
     method_sections,
-    or_why_not,
+    rows_or_reason,
     subject,
 )
 from rest_repro.report._report import Report
@@ -33,10 +33,11 @@ _MEANS_NOTE = (
     "top-ranked model. Both are means over targets and seeds."
 )
 _INTERVALS_NOTE = (
-    "Intervals are Student's t, cut at the measure's limits: over the targets' means (would other such "
-    "targets agree?) and over the seeds' means (would another sample of these images?). A dash: one value "
-    "only, or no seed moves a score. With few values they are rough, most of all for regret, which is "
-    "skewed; one of no width says only that these few values were equal. None covers the choice of models."
+    "Intervals are Student's t, clipped to the measure's range. The one over targets shows the variation "
+    "between targets, and the one over seeds that between samples of the same images. A dash means that "
+    "there is only one value, or that no score depends on the seed. With few values the intervals are rough, "
+    "above all for regret, which is skewed; a width of zero only means that those values were equal. No "
+    "interval accounts for the choice of models."
 )
 _MOST_RIVALS = 3  # of the metrics in focus by default; the CSV file has every pair
 _WEIGHTS = {
@@ -75,7 +76,7 @@ def summary_table(report: Report) -> Table:
         "Metrics beside the baselines that cost nothing",
         "Method",
         [*means, Column("models", "Models"), Column("targets", "Targets")],
-        or_why_not(report, sections),
+        rows_or_reason(report, sections),
         [_MEANS_NOTE, _INTERVALS_NOTE, *audit_notes(report, sections), *report.baseline_notes()],
     )
 
@@ -105,13 +106,14 @@ def paired_table(report: Report) -> Table:
     notes = [
         "Each difference is taken target by target and seed by seed, on the models that both methods cover. "
         "A higher tau and a lower regret are better. Won and Lost count targets, by tau.",
-        "An interval that holds 0 proves nothing. None is corrected for the number of comparisons, so "
-        "about one in twenty excludes 0 by luck. table_paired_all.csv has every pair.",
+        "A difference whose interval contains 0 is not significant. There is no correction for multiple "
+        "comparisons, so about one interval in twenty excludes 0 by chance. table_paired_all.csv has every "
+        "pair.",
         _MEANS_NOTE,
         _INTERVALS_NOTE,
         *audit_notes(report, sections),
     ]
-    sections = or_why_not(report, sections, "two methods")
+    sections = rows_or_reason(report, sections, "two methods")
     in_full = Table("", "", columns, every_pair)
     return Table("Paired differences", "Method", columns, sections, notes, in_full=in_full)
 
@@ -154,7 +156,7 @@ def tuning_table(report: Report) -> Table:
         f"{subject(report, report.tunable)} with {tuned} tuned in and out of sample",
         "Weights" if has_rest else "Choice",
         [*weights, *settings, *means],
-        or_why_not(report, sections, "ReST's components, or a sweep over a metric's settings"),
+        rows_or_reason(report, sections, "ReST's components, or a sweep over a metric's settings"),
         notes if sections else [],
     )
 
@@ -181,16 +183,17 @@ def leave_out_table(report: Report) -> Table:
                 in_full.append(Section("", section.keys, list(_left_out_rows(method, left_out, labels))))
         sections.append(section)
     notes = [
-        "The whole hub's value, then its range as each one model leaves. table_leave_out_all.csv has each.",
+        "The value for the whole hub, then its range when one model is left out. table_leave_out_all.csv "
+        "has the value without each model.",
         *_left_out_notes([method for comparison in report.comparisons for method in comparison.methods]),
         _MEANS_NOTE,
         *audit_notes(report, sections),
     ]
     return Table(
-        "When one model leaves the hub",
+        "With one model left out",
         "Method",
         [*ranges, Column("most_influential", "Tau moves most without")],
-        or_why_not(report, sections, "three models with an accuracy"),
+        rows_or_reason(report, sections, "three models with an accuracy"),
         notes,
         in_full=Table("", "", _LEFT_OUT, in_full),
     )
@@ -206,10 +209,10 @@ def each_left_out_table(report: Report) -> Table:
             sections.append(section)
     notes = _left_out_notes([method for _, method in report.studied])
     return Table(
-        f"{subject(report, report.studied)} when one model leaves the hub",
+        f"{subject(report, report.studied)} with one model left out",
         "Model left out",
         _LEFT_OUT,
-        or_why_not(report, sections, "its scores for three models with an accuracy"),
+        rows_or_reason(report, sections, "its scores for three models with an accuracy"),
         [*notes, _MEANS_NOTE, *audit_notes(report, sections, only_focus=True)],
     )
 
@@ -251,15 +254,15 @@ def stability_table(report: Report) -> Table:
         "Tau, targets: the mean Kendall tau between a method's rankings on two targets. At 1 it gives every "
         "target the same ranking; the ground truth shows how much a perfect metric would vary. Tau, seeds: "
         "the same between two seeds on one target. Where the two are alike, the variation is sampling noise.",
-        "Winners: how many models come first alone on some target, by the mean score over seeds. Rankings in "
-        "which all models tie, and models that are missing on some target, are passed over.",
+        "Winners: how many models rank first, without a tie, on some target, by the mean score over "
+        "seeds. Rankings in which all models tie, and models that are missing on some target, are ignored.",
         *audit_notes(report, sections),
     ]
     return Table(
         "How far a ranking changes from target to target",
         "Ranking by",
         [*numbers, Column("usual_winner", "Usual winner"), Column("wins", "Its wins")],
-        or_why_not(report, sections, "two targets"),
+        rows_or_reason(report, sections, "two targets"),
         notes,
     )
 

@@ -20,7 +20,7 @@ _ROLES = {
     "target": "ReST, your images",
     "source": "ReST, source images",
     "data": "The other metrics",
-    "unlabelled": "The label-free metrics, beside those",
+    "unlabelled": "Further images for the label-free metrics",
 }
 # The plot's drawing area, in SVG units. It is drawn here because importing matplotlib would take a third of
 # a warm run.
@@ -34,7 +34,7 @@ class _Plot:
     points: list[tuple[float, float, str, str]]  # x, y, place, model
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
-    line: list[tuple[float, float]]  # through the points that no cheaper one beats
+    line: list[tuple[float, float]]  # the Pareto front
 
 
 def ranking_page(results: Results, verdict: VerdictRecord) -> str:
@@ -58,7 +58,7 @@ def ranking_page(results: Results, verdict: VerdictRecord) -> str:
         first_round=_first_round(manifest),
         dropped=dropped_lines(manifest, verbose=True),
         settings=results.scores[results.scores["origin"] == MEASURED].iloc[0].to_dict(),
-        lead=manifest.metrics[verdict.metric].label,
+        ranking_metric=manifest.metrics[verdict.metric].label,
         plots=cost_plots,
         area={"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
         components=_components(results.components[results.components["origin"] == MEASURED], labels),
@@ -122,7 +122,7 @@ def _raw(stable_rank: float) -> str:
 def _plots(
     table: pd.DataFrame, text: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord
 ) -> tuple[list[_Plot], _Plot | None]:
-    """The estimate, or else the lead score, against each cost; and the recommended model's learning curve."""
+    """The estimate, or else the ranking metric, against each cost; and the learning curve."""
     (models,), estimates, names = manifest.models.values(), verdict.estimates, table["model"]
     if estimates:
         title = next(iter(estimates.values())).measure.capitalize()
@@ -142,9 +142,9 @@ def _plots(
         place="", label=[f"{images:,} images: {value:.3g}" for images, value in points]
     )
     learning = _plot("Labelled images", title, curve) if len(points) > 1 else None
-    return [plot for plot in plots if plot], learning and replace(
-        learning, line=[one[:2] for one in learning.points]
-    )
+    if learning:
+        learning = replace(learning, line=[one[:2] for one in learning.points])
+    return [plot for plot in plots if plot], learning
 
 
 def _first_round(manifest: Manifest) -> _Plot | None:
@@ -152,7 +152,7 @@ def _first_round(manifest: Manifest) -> _Plot | None:
     entrants = [one for one in (manifest.search.entrants if manifest.search else ()) if one.scores]
     dots = [(place, one.name, one.scores[0], one.batched_ms) for place, one in enumerate(entrants, 1)]
     table = pd.DataFrame(dots, columns=["place", "label", "score", "cost"])
-    return _plot("Milliseconds an image, in batches", "Ridge", table)
+    return _plot("Milliseconds per image, in batches", "Ridge", table)
 
 
 def _plot(x_title: str, y_title: str, dots: pd.DataFrame) -> _Plot | None:

@@ -13,7 +13,7 @@ from rest_repro.report._agreement_tables import (
     printed_means_alone,
     wrong_mean_notes,
 )
-from rest_repro.report._audit_rows import or_why_not
+from rest_repro.report._audit_rows import rows_or_reason
 from rest_repro.report._report import Report, describe_settings
 from rest_repro.report._table import Column, Row, Section, Table, sign_notes
 
@@ -27,7 +27,9 @@ def paper_table(report: Report) -> Table:
     marked = [source for source in sources if source[0] != MEASURED]
     signs = {source: "†‡"[at % 2] * (at // 2 + 1) for at, source in enumerate(marked)}
 
-    sections = or_why_not(report, [_joined(report, hub, parts, signs, means) for hub in report.manifest.hubs])
+    sections = rows_or_reason(
+        report, [_joined(report, hub, parts, signs, means) for hub in report.manifest.hubs]
+    )
     title = TAU_TITLE
     if len(sections) == 1 and sections[0].rows:
         title, sections[0].heading = f"{title}, hub {sections[0].heading}", ""
@@ -47,7 +49,7 @@ def paper_table(report: Report) -> Table:
 
 
 def _columns(report: Report) -> tuple[list[Column], Means]:
-    """Those chosen. The mean is added to a choice of targets alone."""
+    """The chosen columns. The mean is added if only targets were chosen."""
     known = {
         "mean": (Column("mean", "Mean"), ("tau_w", report.targets)),
         "regret": (Column("mean_regret", "Regret"), ("regret", report.targets)),

@@ -47,7 +47,7 @@ def rank_difference(figure: Figure, report: Report, method: MetricMethod) -> str
     axes.tick_params(length=0)
     axes.set_yticklabels(models, rotation=0)
     axes.set_xticklabels(
-        targets, rotation=35 * slanted, ha="right" if slanted else "center", rotation_mode="anchor"
+        targets, rotation=35 if slanted else 0, ha="right" if slanted else "center", rotation_mode="anchor"
     )
     name = report.method_label(method.metric)
     return (

@@ -1,4 +1,4 @@
-"""The words around a run's numbers: labels, and the notes that a reader needs beside a table or figure."""
+"""The labels and notes that go with a run's tables and figures."""
 
 from collections import Counter
 from functools import cached_property
@@ -94,7 +94,7 @@ class Report(Analysis):
         return notes + self.caveats(ours, explain_sd=explain_sd)
 
     def caveats(self, ours: pd.DataFrame, *, explain_sd: bool = True) -> list[str]:
-        """Those of the hubs, and of the metrics in these measured or replayed rows."""
+        """The caveats of the hubs, and of the metrics in these measured or replayed rows."""
         notes = [f"{hub}: {record.note}" for hub, record in self.manifest.hubs.items() if record.note]
         for name in ours["metric"].unique():
             metric = self.manifest.metrics[name]

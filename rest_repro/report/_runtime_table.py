@@ -39,9 +39,9 @@ def runtime_table(report: Report) -> Table:
     notes += sign_notes(sections, fewer="Summed over fewer models than the hub has: the method skips some.")
     if len(measured):
         notes.append(
-            "Measured times are summed over the hub's models. Each method is charged the extraction of all "
-            "the images that it needs, though one pass serves several. Loading a model, and ranking its "
-            "weights for ReST, are not timed."
+            "Measured times are summed over the hub's models. Each method's time includes the extraction of "
+            "all the images that it needs, though one pass serves several methods. Loading a model, and the "
+            "stable ranks of its weights for ReST, are not timed."
         )
     notes += [*report.reference_notes(), *report.notes(measured)]
     return Table("Run time in seconds", "Method", report.target_columns, sections, notes)

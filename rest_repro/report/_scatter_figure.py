@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _LINE_INCHES = 0.135
 _PAGE_INCHES = 11.5
-_MARKERS = "os^Dv*P"  # seven beside six colours: 42 models before a pair returns
+_MARKERS = "os^Dv*P"  # seven beside six colours: 42 models before a pair repeats
 
 
 def score_accuracy(figure: Figure, report: Report, method: MetricMethod) -> str:
@@ -29,7 +29,7 @@ def score_accuracy(figure: Figure, report: Report, method: MetricMethod) -> str:
     plot_width = max(1.9, 1.25 * text_inches("\n".join([*titles, f"{name} score"]).splitlines()))
     width = plot_width + 1.1 + text_inches([labels[model] for model in models])
     plot_height = max(1.6, _LINE_INCHES * (len(models) + 1))
-    page = max(_PAGE_INCHES, 3.5 * plot_height)  # tall panels stand more abreast
+    page = max(_PAGE_INCHES, 3.5 * plot_height)  # tall panels get more columns
     rows = math.ceil(len(targets) / max(1, min(4, int(page / width))))
     columns = math.ceil(len(targets) / rows)
     figure.set_size_inches(max(columns * width, 4.5), rows * (plot_height + 0.85))

@@ -13,7 +13,7 @@ def dropped(manifest: Manifest) -> list[Entrant]:
 
 
 def dropped_lines(manifest: Manifest, *, verbose: bool) -> list[str]:
-    """A line for each round, best first. Their scores stay apart from the finalists', which saw more."""
+    """A line for each round, best first. Scores are left out, as the finalists' come from more images."""
     lines = []
     for images, entrants in groupby(dropped(manifest), lambda one: one.images):
         names = [one.name for one in entrants]

@@ -10,17 +10,17 @@ from rest_repro.results import Manifest, Results, VerdictRecord
 _ESTIMATE_COLUMNS = {"estimate": "value", "estimate_low": "low", "estimate_high": "high"}
 
 
-def score_table(scores: pd.DataFrame, lead: str) -> pd.DataFrame:
-    """Rank, model and a column for each metric, best first under `lead`. Seeds are averaged."""
+def score_table(scores: pd.DataFrame, ranking_metric: str) -> pd.DataFrame:
+    """Rank, model and a column for each metric, best first. Seeds are averaged."""
     wide = scores.pivot_table(index="model", columns="metric", values="score", sort=False)
-    table = wide.sort_values(lead, ascending=False, kind="stable").rename_axis(columns=None)
-    scored = table[lead].dropna()
+    table = wide.sort_values(ranking_metric, ascending=False, kind="stable").rename_axis(columns=None)
+    scored = table[ranking_metric].dropna()
     ranks = pd.Series(places(scored), index=scored.index, dtype="Int64").reindex(table.index)
     return pd.concat([ranks.rename("rank"), table.index.to_series(), table], axis=1).reset_index(drop=True)
 
 
 def standings(results: Results, verdict: VerdictRecord) -> pd.DataFrame:
-    """One ranking's table: the scores, how often each model came first, its cost and estimate."""
+    """One ranking's table: each model's scores, win rate, cost and estimate."""
     (models,) = results.record.models.values()
     table = score_table(results.scores[results.scores["origin"] == MEASURED], verdict.metric)
     timings = results.timings
@@ -62,7 +62,7 @@ def readable(
         measure = next(iter(estimates.values())).measure
         cells = [estimates[name].with_interval() if name in estimates else "-" for name in table["model"]]
         columns.append((f"{measure[0].upper()}{measure[1:]} (95% interval)", cells))
-    # The estimate speaks for the default metrics that read labels. Those that the user named are all shown.
+    # The estimate replaces the default metrics that read labels. Metrics that the user named are all shown.
     brief = not verbose and estimates and tuple(manifest.metrics) == DEFAULT_METRICS
     for name, metric in manifest.metrics.items():
         if name in table and (name == "rest" or not brief):
@@ -78,7 +78,7 @@ def readable(
         }
         if verbose:
             costs["Images/s"] = [_text(speed, "{:,.1f}") for speed in table["images_per_second"]]
-            costs["Comes first"] = [_text(share, "{:.0%}") for share in table["first_share"]]
+            costs["Win rate"] = [_text(share, "{:.0%}") for share in table["first_share"]]
         columns += [(heading, cells) for heading, cells in costs.items() if set(cells) != {"-"}]
     headings, texts = zip(*columns, strict=True)
     return pd.DataFrame(zip(*texts, strict=True), columns=headings)

@@ -11,7 +11,7 @@ from rest_repro._ties import without_round_off
 from rest_repro.analysis import Mean
 
 ABSENT = "-"
-FEWER = "*"  # follows a value that rests on fewer models than the hub has
+FEWER = "*"  # follows a value that covers fewer models than the hub has
 TIED = "^"  # follows a correlation in which a tie of all models counts as chance
 
 
@@ -28,7 +28,7 @@ class Cell:
     value: Any = None  # for CSV, at full precision. An interval's is a pair
     sd: float | None = None  # the standard deviation over seeds
     remark: str = ""  # for CSV, where the text has only a sign
-    models: int = 0  # how many the value rests on, summed over its targets
+    models: int = 0  # how many the value covers, summed over its targets
     place: int = 0  # 1 for the best of its column, 2 for the second
     signs: str = ""  # those that follow the value
 
@@ -59,7 +59,7 @@ class Section:
     def mark_best(
         self, column: int, *, lowest: bool = False, least_size: float = 1, decimals: int | None = None
     ) -> None:
-        """Mark the best and second best of the cells that rest on the most models. Ties share a place."""
+        """Mark the best and second best of the cells that cover the most models. Ties share a place."""
         cells = [row.cells[column] for row in self.rows if row.cells[column].value is not None]
         most = max((cell.models for cell in cells), default=0)
         cells = [cell for cell in cells if cell.models == most]
@@ -67,7 +67,7 @@ class Section:
         values = values if decimals is None else values.round(decimals)
         distinct, order = np.unique(values, return_inverse=True)
         for cell, ahead in zip(cells, order, strict=True):
-            if ahead < min(2, len(distinct) - 1):  # coming last is no distinction
+            if ahead < min(2, len(distinct) - 1):  # the last place is never marked
                 cell.place = ahead + 1
 
 

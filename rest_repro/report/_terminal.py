@@ -17,7 +17,7 @@ _MOST_NAMED = 10
 
 
 def describe_results(results: Results, tables: str = "", folder: Path | None = None) -> str:
-    """All that a run says when it ends. `tables` are those that were written to `folder`."""
+    """The text that a run prints when it ends. `tables` are those that were written to `folder`."""
     manifest = results.record
     measured = results.scores[results.scores["origin"] == MEASURED]
     if manifest.verdict:
@@ -43,7 +43,7 @@ def describe_results(results: Results, tables: str = "", folder: Path | None = N
 def describe_ranking(
     results: Results, verdict: VerdictRecord, *, verbose: bool, shown: Collection[str] = ()
 ) -> str:
-    """One ranking, after the reading of its images. The lines in `shown` are on the screen already."""
+    """How the images were read, then the ranking. The lines in `shown` are on the screen already."""
     manifest = results.record
     reading = [line for line in (manifest.reading.lines() if manifest.reading else ()) if line not in shown]
     notes = manifest.notes if verbose else [note for note in manifest.notes if note not in verdict.asides]
@@ -64,12 +64,12 @@ def describe_lines(lines: Iterable[str]) -> str:
 def _ranking(results: Results, verdict: VerdictRecord, *, verbose: bool) -> list[str]:
     manifest = results.record
     (hub,), table = manifest.hubs, standings(results, verdict)
-    lead = manifest.metrics[verdict.metric].label
+    ranking_metric = manifest.metrics[verdict.metric].label
     models = (
         f"Finalists on {manifest.search.entrants[0].images:,} images of" if manifest.search else "Models for"
     )
     return [
-        f"{models} {manifest.targets[0]}, best first under {lead} ({MEASURED})",
+        f"{models} {manifest.targets[0]}, best first under {ranking_metric} ({MEASURED})",
         frame_as_text(readable(table, manifest, hub, verdict, verbose=verbose)),
         describe_lines(dropped_lines(manifest, verbose=verbose)),
         describe_lines([*verdict.sentences, *(verdict.details if verbose else ())]),
@@ -83,7 +83,7 @@ def _agreement(results: Results, manifest: Manifest) -> str:
     if not len(rows):
         return ""
     table = rows[["tau_w", "tau", "regret"]].map("{:.2f}".format, na_action="ignore").fillna("-")
-    table.columns = pd.Index(["Weighted tau", "Kendall tau", "Points lost by its first model"])
+    table.columns = pd.Index(["Weighted tau", "Kendall tau", "Regret (points)"])
     table.insert(0, "Metric", [manifest.metrics[name].label for name in rows["metric"]])
     return f"Agreement with the ground truth\n{frame_as_text(table, left=('Metric',))}"
 
@@ -96,7 +96,7 @@ def _trained(manifest: Manifest) -> Iterator[str]:
 
 
 def _rankings(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
-    """One for each hub, target and variant, in the order of its first seed's lead metric."""
+    """One for each hub, target and variant, ordered by its first seed's ranking metric."""
     for place, scores in measured.groupby(["hub", "target", "variant"], sort=False):
         hub, target, variant = place
         verdicts = [one for one in manifest.every_verdict if (one.hub, one.target, one.variant) == place]

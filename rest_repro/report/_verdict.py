@@ -1,4 +1,4 @@
-"""A verdict in a few sentences that agree with each other."""
+"""Put a verdict into words."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from rest_repro.results import TO_LABEL, Estimate, Search, VerdictRecord
 from rest_repro.scoring import Outcome, Scores, Verdict
 
 _MOST_LISTED = 4
-_FEW_LABELS = 3  # a class
+_FEW_LABELS = 3  # per class
 _SCORES_ONLY = (
     "These scores only order the models, and the order can be wrong: use it to choose two or three to try. "
     "With labels, the ranking is far more reliable and comes with the accuracy to expect."
@@ -126,7 +126,7 @@ def _advice(scores: Scores, verdict: Verdict, search: Search | None) -> Iterator
             yield _SCORES_ONLY
         if search and search.to_label:
             yield (
-                f"Without labels a search knows little more than the models' reputations. Fill in {TO_LABEL} "
+                f"Without labels a search relies mostly on the models' published results. Fill in {TO_LABEL} "
                 f"in the result folder, which lists {len(search.to_label)} varied images, and give it to "
                 "rest-rank."
             )
@@ -134,16 +134,18 @@ def _advice(scores: Scores, verdict: Verdict, search: Search | None) -> Iterator
         yield _recommendation(scores, verdict, verdict.recommended, len(verdict.comparison.choices))
         if few := _few_labels(scores):
             yield (
-                f"With only {counted(few, 'labelled image')} a class, every score is unreliable and the "
+                f"With only {counted(few, 'labelled image')} per class, every score is unreliable and the "
                 "estimate is biased low: more labels will help most."
             )
 
 
 def _recommendation(scores: Scores, verdict: Verdict, name: str, choices: int) -> str:
     metric, estimate = verdict.ranking.metric, verdict.estimates[name]
-    take = "Take" if "labels" in metric.needs else f"{metric.label} reads no labels. Going by them, take"
+    take = (
+        "Take" if "labels" in metric.needs else f"{metric.label} reads no labels. Based on your labels, take"
+    )
     timed = choices > 1 and any(model.card.latency_ms for model in scores.embeddings.entries)
-    why = ", the cheapest that your labels cannot tell from the best" if timed else ""
+    why = ", the cheapest that is not significantly worse than the best" if timed else ""
     value, low, high, chance = map(
         estimate.text, (estimate.value, estimate.low, estimate.high, estimate.baseline)
     )

@@ -1,4 +1,4 @@
-"""What a run leaves behind: five tables and a typed manifest, and the folder that holds them."""
+"""A run's results: five tables and a typed manifest, and the folder that holds them."""
 
 from rest_repro.results._folder import RESULT_FOLDER, read_results, result_folder
 from rest_repro.results._manifest import (

@@ -38,13 +38,13 @@ class HubRecord:
 class MetricRecord:
     label: str
     caveat: str = ""
-    baseline: bool = False  # one of the rankings that cost nothing
+    baseline: bool = False  # a ranking that needs no images, such as by parameter count
     reads: tuple[str, ...] = ()  # its inputs, and the keys of the configuration that it depends on
 
 
 @dataclass(frozen=True)
 class Baselines:
-    """One hub's scores under the baselines that cost nothing."""
+    """One hub's scores under the free baselines."""
 
     fixed_ranking: dict[str, dict[str, float]] = field(default_factory=dict)  # by target and model
     parameter_count: dict[str, int | float] = field(default_factory=dict)  # a scores file may give millions
@@ -89,7 +89,7 @@ class Gap:
     what: str
     reason: str
     model: str | None = None  # where a model was left out
-    cause: str = ""  # shared by models that were left out for the same kind of reason
+    cause: str = ""  # equal for models that were left out for the same kind of reason
 
 
 @dataclass
@@ -106,14 +106,14 @@ class _Measured:
 
 @dataclass
 class Estimate(_Measured):
-    """What a linear head on one model's frozen features reaches under cross-validation."""
+    """The cross-validated performance of a linear head on one model's frozen features."""
 
     value: float
     low: float  # of the 95% interval
     high: float
     baseline: float  # the chance level
     curve: list[tuple[int, float]]  # the value by the number of labelled images
-    weakest: dict[str, float]  # the classes of least recall, or the tags of least average precision
+    weakest: dict[str, float]  # the classes with the lowest recall, or average precision if multi-label
 
     def with_interval(self) -> str:
         return f"{self.text(self.value)} ({self.text(self.low)} to {self.text(self.high)})".replace(
@@ -123,7 +123,7 @@ class Estimate(_Measured):
 
 @dataclass
 class Candidate:
-    """A model under its linear head, or fine-tuned. A value is None where the labels leave it undefined."""
+    """A model with a linear head, or fine-tuned. A value is None if it is undefined for these labels."""
 
     model: str
     finetuned: bool
@@ -139,7 +139,7 @@ class Trained(_Measured):
     candidates: list[Candidate] = field(default_factory=list)
     sentences: list[str] = field(default_factory=list)
     saved: str | None = None  # the model's name
-    problem: str | None = None  # why what was asked for could not be done
+    problem: str | None = None  # why the request could not be met
 
     @property
     def lines(self) -> list[str]:
@@ -150,16 +150,16 @@ class Trained(_Measured):
 class VerdictRecord:
     """How far one ranking can be trusted."""
 
-    metric: str  # the one that orders the ranking
+    metric: str  # the ranking metric
     winner: str | None
     shortlist: list[str]
-    first_share: dict[str, dict[str, float]]  # by metric and model: how often it leads a resampled half
+    first_share: dict[str, dict[str, float]]  # win rates over resampled halves, by metric and model
     sentences: list[str]
     hub: str = ""
     target: str = ""
     variant: str = ""
     seed: int | None = None
-    recommended: str | None = None  # the cheapest model that cannot be told from the first
+    recommended: str | None = None  # the cheapest model that is not significantly worse than the best
     estimates: dict[str, Estimate] = field(default_factory=dict)  # by model
     details: list[str] = field(default_factory=list)  # what the other metrics say
     asides: list[str] = field(default_factory=list)  # the notes that only a verbose report shows
@@ -173,18 +173,18 @@ class Entrant:
     images: int  # in the last round that it finished
     scores: list[float]  # ridge's, in each round. Only those of one round can be compared
     finalist: bool
-    behind: bool  # shown to be behind the leader of its last round
+    behind: bool  # significantly worse than the best model of its last round
     batched_ms: float  # for an image
 
 
 @dataclass(frozen=True)
 class Search:
     candidates: int
-    rounds: list[int]  # the images that each was to have
-    entrants: list[Entrant]  # those that came furthest first
-    luck: float  # the selection bias taken off the finalists' estimates, in standard errors
+    rounds: list[int]  # the planned number of images in each
+    entrants: list[Entrant]  # those that finished the most rounds come first
+    luck: float  # the selection bias subtracted from the finalists' estimates, in standard errors
     stopped: bool = False  # by the user
-    to_label: list[str] = field(default_factory=list)  # the paths of varied images, where none has a label
+    to_label: list[str] = field(default_factory=list)  # a diverse sample of image paths, if none has a label
 
 
 @dataclass(frozen=True)
@@ -212,7 +212,7 @@ class Manifest:
     jobs: list[dict[str, Any]] | None = None  # of a sweep: what each job was given, and where it differs
     ground_truth: GroundTruthRecord | None = None  # where the run trained its own
     verdict: VerdictRecord | None = None  # where the run holds just one ranking
-    reading: DataSummary | None = None  # what was understood of that ranking's images
+    reading: DataSummary | None = None  # how that ranking's images and labels were read
     images: dict[str, list[str]] | None = None  # the names in that ranking's samples, by role
     previews: dict[str, list[str]] | None = None  # a few of those images for each class: JPEG files in base64
     search: Search | None = None  # that led to that ranking

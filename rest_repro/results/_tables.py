@@ -14,8 +14,8 @@ SETTING_COLUMNS = (
     "source",
     "preprocess",
     "k",
-    "samples",  # the number really drawn; 0 when zero-shot
-    "labelled_samples",  # the number really drawn; empty where no labelled image was read
+    "samples",  # the number actually sampled; 0 when zero-shot
+    "labelled_samples",  # the number actually sampled; empty where no labelled image was read
     "alpha",
     "gamma",
     "shift",

@@ -59,7 +59,7 @@ def test_the_default_output_is_short_and_verbose_has_the_rest(labelled, checkpoi
     short = " ".join(short.split())
     assert short.index("class0 (8)") < short.index("Accuracy (95% interval)") < short.index("chance level")
     assert "ReST" in short
-    for text in ("LogME", "Comes first", "The highest scores", "ImageNet"):
+    for text in ("LogME", "Win rate", "The highest scores", "ImageNet"):
         assert text in long
         assert text not in short
 

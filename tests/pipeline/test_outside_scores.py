@@ -47,7 +47,7 @@ def test_missing_cells_are_left_out_and_marked(hydra_main):
 
 def test_the_audit_takes_two_files_and_its_folder_reads_back(hydra_main, small):
     output = hydra_main("+experiment=audit", *small, f"experiment.tables=[{','.join(TABLES)}]", "out=out")
-    for expected in ("minus lp", "lp when one model leaves the hub", "measured elsewhere"):
+    for expected in ("minus lp", "lp with one model left out", "measured elsewhere"):
         assert expected in output
     assert means("out").loc["lp", "tau_w"] == pytest.approx(taus(SMALL, "lp").mean())
     hydra_main("redraw=out", "experiment.tables=[summary]", "out=redrawn")
