@@ -7,7 +7,7 @@ is missing, or a correlation has fewer than two models or no spread. The order o
 import itertools
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -119,16 +119,11 @@ def random_measures(accuracies: ArrayLike) -> dict[str, float]:
     y = _numbers(accuracies, "accuracies")
     # The measures of the top models already average over the ways to break a tie.
     measures = all_measures(np.zeros(y.shape), y)
-    distinct = len(np.unique(y))
-    if distinct > 1 and np.isfinite(y).all():
+    counts = np.unique(y, return_counts=True)[1]
+    if len(counts) > 1 and np.isfinite(y).all():
         measures |= {"tau_w": 0.0, "tau": 0.0, "pearson": 0.0}
-        if distinct < len(y):
-            if len(y) <= _MOST_ENUMERATED:
-                orders = np.array(list(itertools.permutations(range(len(y)))), dtype=np.float64)
-            else:
-                half = np.random.default_rng(0).random((_RANDOM_RANKINGS // 2, len(y)))
-                orders = np.vstack([half, -half])  # an order and its reverse nearly cancel
-            measures["tau_w"] = float(weighted_tau(orders, np.sort(y)).mean())
+        if len(counts) < len(y):
+            measures["tau_w"] = _random_weighted_tau(tuple(counts.tolist()))
     return measures
 
 
@@ -191,6 +186,18 @@ def random_tau_interval(models: int, level: float = 0.95, seed: int = 0) -> tupl
     taus = weighted_tau(scores, np.arange(models))
     low, high = np.quantile(taus, [(1 - level) / 2, (1 + level) / 2], method="inverted_cdf")
     return float(low), float(high)
+
+
+@lru_cache(maxsize=1024)
+def _random_weighted_tau(ties: tuple[int, ...]) -> float:
+    """Cached, as it takes thousands of orders. `ties` counts the models at each accuracy, lowest first."""
+    models = sum(ties)
+    if models <= _MOST_ENUMERATED:
+        orders = np.array(list(itertools.permutations(range(models))), dtype=np.float64)
+    else:
+        half = np.random.default_rng(0).random((_RANDOM_RANKINGS // 2, models))
+        orders = np.vstack([half, -half])  # an order and its reverse nearly cancel
+    return float(weighted_tau(orders, np.repeat(np.arange(len(ties)), ties)).mean())
 
 
 def _check_level(level: float) -> None:

@@ -1,7 +1,6 @@
 """From scores and accuracies to the measures of agreement. Every tau against accuracy is computed here."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ def measure_agreement(
     # The weighted tau takes a whole grid of rankings at once.
     return {
         name: MEASURES[name](rankings, accuracy)
-        if name == "tau_w"
+        if name == "tau_w" or rankings.ndim == 1
         else np.apply_along_axis(MEASURES[name], -1, rankings, accuracy)
         for name in measures
     }
@@ -34,13 +33,7 @@ def or_chance(taus: ArrayLike, accuracy: ArrayLike) -> Array:
     undefined = np.isnan(taus)
     if not undefined.any():
         return np.asarray(taus, np.float64)
-    return np.where(undefined, _chance_tau(tuple(np.unique(accuracy, return_counts=True)[1].tolist())), taus)
-
-
-@lru_cache(maxsize=1024)
-def _chance_tau(ties: tuple[int, ...]) -> float:
-    """Cached, as it takes thousands of random orders. `ties` counts the models at each accuracy."""
-    return float(np.nan_to_num(random_measures(np.repeat(np.arange(len(ties)), ties))["tau_w"]))
+    return np.where(undefined, np.nan_to_num(random_measures(accuracy)["tau_w"]), taus)
 
 
 def agreement_row(scores: pd.Series, accuracy: pd.Series) -> Record:
@@ -48,8 +41,9 @@ def agreement_row(scores: pd.Series, accuracy: pd.Series) -> Record:
 
     Models without an accuracy are left out. With fewer than two left there is no row, and this is empty.
     """
-    known = scores.index.intersection(accuracy.dropna().index)
+    accuracies = accuracy.to_dict()
+    known = [(score, accuracies[model]) for model, score in scores.items() if pd.notna(accuracies.get(model))]
     if len(known) < 2:
         return {}
-    measures = measure_agreement(scores[known], accuracy[known])
+    measures = measure_agreement(*zip(*known, strict=True))
     return {"models": len(known), **{name: float(value) for name, value in measures.items()}}

@@ -219,7 +219,7 @@ class Analysis:
 
 
 def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
-    return table[np.all([table[column] == value for column, value in values.items()], axis=0)]
+    return table[np.all([table[column].to_numpy() == value for column, value in values.items()], axis=0)]
 
 
 def _ordered(expected: Iterable[str], present: pd.Series, keep: bool) -> list[str]:

@@ -50,8 +50,10 @@ def join_ground_truth(
         truth += matched.assign(hub=hub).to_dict("records")
         notes += unmatched if explain else []
         if matched["target"].duplicated().any():
-            by_hub[hub], accuracy = _baseline_scores(manifest, hub, table, matched, card_of)
             shipped = published.is_published(table)
+            # The fixed ranking learns from every other target, however few of them the run names.
+            every_target = published.finetune_accuracy() if shipped else table
+            by_hub[hub], accuracy = _baseline_scores(manifest, hub, every_target, matched, card_of)
             for row, record in _baseline_rows(by_hub[hub], accuracy, elsewhere, shipped=shipped):
                 if metrics.setdefault(row["metric"], record).baseline:  # a user's own metric keeps its name
                     free.append({"hub": hub, **row})
@@ -73,12 +75,10 @@ def _judged_rows(scores: pd.DataFrame, ground_truth: pd.DataFrame) -> Iterator[R
 
 
 def _baseline_scores(
-    manifest: Manifest, hub: str, table: pd.DataFrame, matched: pd.DataFrame, card_of: CardOf
+    manifest: Manifest, hub: str, every_target: pd.DataFrame, matched: pd.DataFrame, card_of: CardOf
 ) -> tuple[Baselines, pd.DataFrame]:
     """The hub's baselines, and the accuracies that judge them: models down, the run's targets across."""
     models = manifest.hubs[hub].models
-    # The fixed ranking learns from every other target, however few of them the run names.
-    every_target = published.finetune_accuracy() if published.is_published(table) else table
     others = published.on_other_targets(every_target, models, manifest.targets)
     accuracy = pd.concat([matched, others]).pivot(index="model", columns="target", values="accuracy")
     targets = [target for target in manifest.targets if target in accuracy]

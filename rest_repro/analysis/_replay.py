@@ -44,16 +44,15 @@ def published_rows(
     return {table: [{"hub": hub, **row} for name, row in found if name == table] for table in tables}
 
 
-def _scored(hub: str, scores: pd.Series, row: Record, reference: str) -> Rows:
+def _scored(scores: pd.Series, accuracy: pd.DataFrame, row: Record, reference: str) -> Rows:
     for model, score in scores.items():
         yield "scores", {**row, "model": model, "score": score}
-    measures = agreement_row(scores, published.hub_accuracy(hub)[row["target"]])
+    measures = agreement_row(scores, accuracy[row["target"]])
     yield "agreement", {**row, **measures, "reference": reference}
 
 
-def _recorded_components(target: str, settings: Settings) -> pd.DataFrame | None:
+def _recorded_components(records: pd.DataFrame, target: str, settings: Settings) -> pd.DataFrame | None:
     """The authors' stable ranks, if they were taken with these settings."""
-    records = published.authors_stable_ranks()
     components = records.filter(like="weight_").assign(penultimate_width=records["weight_classifier_cols"])
     if settings.zero_shot:
         return components.assign(samples=0)
@@ -74,8 +73,9 @@ def _replay_rest(hub: str, targets: Sequence[str], settings: Settings) -> Rows:
     gamma = 0 if settings.zero_shot else settings.gamma
     applying = ["variant"] if settings.zero_shot else ["variant", "source", "preprocess", "shift"]
     described = {name: getattr(settings, name) for name in applying}
+    records, accuracy = published.authors_stable_ranks(), published.hub_accuracy(hub)
     for target in targets:
-        components = _recorded_components(target, settings)
+        components = _recorded_components(records, target, settings)
         if components is None:
             continue
         row = {"target": target, "origin": REPLAYED, "alpha": settings.alpha, "gamma": gamma, **described}
@@ -83,7 +83,9 @@ def _replay_rest(hub: str, targets: Sequence[str], settings: Settings) -> Rows:
         for record in components.reset_index().to_dict("records"):
             yield "components", {**record, **row}
         scores = np.asarray(rest(components, alpha=settings.alpha, gamma=gamma, shift=settings.shift))
-        yield from _scored(hub, pd.Series(scores, components.index), {**row, "metric": "rest"}, _STABLE_RANKS)
+        yield from _scored(
+            pd.Series(scores, components.index), accuracy, {**row, "metric": "rest"}, _STABLE_RANKS
+        )
 
 
 def _replay_baselines(hub: str, targets: Sequence[str], metrics: Sequence[str], settings: Settings) -> Rows:
@@ -93,6 +95,7 @@ def _replay_baselines(hub: str, targets: Sequence[str], metrics: Sequence[str], 
     records = published.baseline_scores()
     records = records[(records["hub"] == hub) & records["target"].isin(targets)]
     for (target, repository), group in records.groupby(["target", "origin"]):
+        accuracy = published.hub_accuracy(hub)
         scores = group.pivot(index="model", columns="metric", values="score")
         if set(_ETRAN_PARTS.values()) <= set(scores):
             parts = [
@@ -102,7 +105,7 @@ def _replay_baselines(hub: str, targets: Sequence[str], metrics: Sequence[str], 
         for metric in metrics:
             if metric in scores:
                 row = {"target": target, "metric": metric, "origin": REPLAYED, "variant": settings.variant}
-                yield from _scored(hub, scores[metric], row, f"scores in {repository.split('@')[0]}")
+                yield from _scored(scores[metric], accuracy, row, f"scores in {repository.split('@')[0]}")
 
 
 def _as_printed(hub: str, targets: Sequence[str], metrics: Sequence[str], references: Sequence[str]) -> Rows:

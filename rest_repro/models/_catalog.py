@@ -101,6 +101,7 @@ def _catalog(backend: str, root: Path) -> dict[str, Any]:
     return remembered(("catalog", backend, library_version(backend), CATALOG_VERSION), read)
 
 
+@functools.cache  # timm copies every config that it is asked for, which is slow
 def _read_timm() -> dict[str, Any]:
     import timm
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rest_repro._records import AGREEMENT_MEASURES, COMPONENT_COLUMNS
@@ -50,24 +51,27 @@ _TEXT = {
     *("variant", "source", "preprocess", "shift", "penultimate_layer", "classifier_layer"),
 }
 _WHOLE = {"seed", "models", "images", "k", "samples", "labelled_samples"}
+_FLAGS = {"true": True, "false": False}
 # A spreadsheet runs a cell that starts like this. Counting earlier apostrophes keeps the guard reversible.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
-def _typed(name: str, column: pd.Series) -> pd.Series:
+def _typed(name: str, values: list[Any]) -> pd.Series:
     if name in _TEXT:
-        return column.astype(object).fillna("").astype(str)
+        return pd.Series(["" if pd.isna(value) else str(value) for value in values], dtype=str)
     if name == "logarithm":
-        return column.astype(str).str.lower().map({"true": True, "false": False}).astype("boolean")
+        return pd.Series([_FLAGS.get(str(value).lower()) for value in values], dtype="boolean")
     whole = name in _WHOLE or name.endswith(("_rows", "_cols", "_width"))
-    numbers = [float("nan") if pd.isna(value) or value == "" else float(value) for value in column]
-    return pd.Series(numbers, index=column.index, dtype="float64").astype("Int64" if whole else "float64")
+    numbers = np.array([np.nan if pd.isna(value) or value == "" else float(value) for value in values])
+    return pd.Series(numbers, dtype="Int64" if whole else "float64")
 
 
 def make_table(name: str, rows: Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
     """A table of `TABLE_COLUMNS` with fixed types. Absent text is "", absent numbers are missing."""
-    frame = pd.DataFrame(list(rows), columns=list(TABLE_COLUMNS[name]), dtype=object)
-    return pd.DataFrame({column: _typed(column, frame[column]) for column in frame})
+    rows = list(rows)
+    return pd.DataFrame(
+        {column: _typed(column, [row.get(column) for row in rows]) for column in TABLE_COLUMNS[name]}
+    )
 
 
 def _guard(value: object) -> object:
