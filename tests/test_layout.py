@@ -1,6 +1,7 @@
 """Imports run one way, and Hydra stays at the edge."""
 
 import ast
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -19,12 +20,15 @@ CONFINED = {
 }
 
 
+@cache
 def imported_by(path):
+    names = []
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            names += [alias.name.split(".") for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+            names += [f"{node.module}.{alias.name}".split(".") for alias in node.names]
+    return names
 
 
 PARTS = sorted(

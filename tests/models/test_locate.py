@@ -25,7 +25,6 @@ from rest_repro.models import (
     parse_models,
 )
 from rest_repro.models._catalog import Release
-from rest_repro.models._locate import download_size
 
 COMMIT = "c0" * 20
 # Run in a process of its own, since the Hugging Face client reads its settings on import.
@@ -46,6 +45,11 @@ print(json.dumps([found, sorted({"torch", "timm", "transformers"} & set(sys.modu
 
 def sha256(content):
     return hashlib.sha256(content).hexdigest()
+
+
+def download_size(spec, *, download):
+    (size,) = download_sizes([spec], download=download)
+    return size
 
 
 def spec_of(entry, **options):

@@ -1,3 +1,6 @@
+from copy import deepcopy
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +13,7 @@ from rest_repro.metrics import METRICS, rest
 from rest_repro.results import (
     TABLE_COLUMNS,
     Experiment,
+    GroundTruthRecord,
     HubRecord,
     Manifest,
     MetricRecord,
@@ -20,6 +24,20 @@ from rest_repro.results import (
 
 def _record(metric):
     return MetricRecord(metric.label, metric.caveat, reads=tuple(sorted(metric.needs | metric.options)))
+
+
+def _built_once(build):
+    """Tests that ask for the same results each get a copy of them."""
+    built = {}
+
+    def copied(*args, **options):
+        key = repr((args, options))
+        if key not in built:
+            built[key] = build(*args, **options)
+        # Through `replace`, so that the copy reads its own manifest again.
+        return replace(deepcopy(built[key]))
+
+    return copied
 
 
 def _results(rows, hubs, targets, metrics, variants, experiment, truth, sizes=None):
@@ -39,10 +57,11 @@ def _results(rows, hubs, targets, metrics, variants, experiment, truth, sizes=No
     )
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def replayed():
     """What an overlay gives on a machine without weights or images."""
 
+    @_built_once
     def build(overlay, hubs=("cnn", "cnn_released"), targets=tuple(published.TARGET_LABELS)):
         preset = read_preset("experiment", overlay)
         metrics, experiment = preset["metrics"]["names"], preset["experiment"]
@@ -73,10 +92,11 @@ def replayed():
     return build
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def made_up():
     """Random numbers in the shape of a measured run. The last model has no head, so LEEP skips it."""
 
+    @_built_once
     def build(
         models="abcd",
         targets=("one", "two"),
@@ -84,7 +104,6 @@ def made_up():
         truth=True,
         source="photos",
         accuracies=None,
-        **experiment,
     ):
         random = np.random.default_rng(0)
         models, metrics = list(models), ["rest", "leep", "lead", "sfda"]
@@ -132,15 +151,20 @@ def made_up():
         ground_truth = pd.DataFrame(rows.pop("ground_truth"))
         hubs = {"mine": {name: name for name in models}}
         sizes = {name: 1000 * (1 + place) for place, name in enumerate(models)}
-        return _results(rows, hubs, targets, metrics, [""], experiment, ground_truth, sizes)
+        return _results(rows, hubs, targets, metrics, [""], {}, ground_truth, sizes)
 
-    return build
+    def with_experiment(*args, **options):
+        chosen = {key: options.pop(key) for key in vars(Experiment()) if key in options}
+        return build(*args, **options).with_record(experiment=Experiment(**chosen))
+
+    return with_experiment
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def benchmark_shaped():
     """Random numbers for five models, of which two have no head, judged by a probe under two variants."""
 
+    @_built_once
     def build(metrics=("rest", "leep", "nleep", "logme", "sfda"), targets=4, seeds=3, source="imagenet"):
         random = np.random.default_rng(0)
         models = [
@@ -189,7 +213,6 @@ def benchmark_shaped():
             long,
             dict(zip(models, (11, 25, 86, 22, 23), strict=True)),
         )
-        results.manifest["ground_truth"] = {"method": "probe", "label": "a linear probe's test accuracy"}
-        return results
+        return results.with_record(ground_truth=GroundTruthRecord("probe", "a linear probe's test accuracy"))
 
     return build

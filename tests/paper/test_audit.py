@@ -1,7 +1,11 @@
+import re
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
+from io import StringIO
 from itertools import permutations, product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,20 +14,48 @@ from scipy import stats
 
 from rest_repro import read_results
 from rest_repro.agreement import weighted_tau
+from rest_repro.analysis import Analysis
 from rest_repro.grid._sweep import combine
 from rest_repro.metrics import rest
-from rest_repro.report import TABLES, write_report
-from rest_repro.report._formats import as_frame, as_text
-from rest_repro.report._report import Report
+from rest_repro.report import write_report
 from rest_repro.results import result_folder
 
 AUDIT = ["summary", "paired", "tuning", "leave_out", "leave_out_rest", "stability", "regret"]
 FEW, ALL = "measured 2 labels a class", "measured all labels"
 
 
+def written(results, *kinds):
+    """The text of each file that these tables are written to, by its name."""
+    experiment = replace(results.record.experiment, tables=list(kinds), figures=[])
+    with tempfile.TemporaryDirectory() as folder:
+        write_report(results.with_record(experiment=experiment), Path(folder))
+        return {path.name.removeprefix("table_"): path.read_text("utf-8") for path in Path(folder).iterdir()}
+
+
+def read(text):
+    optional = ("variant", "target", "remarks")
+    return pd.read_csv(StringIO(text), dtype=dict.fromkeys(optional, str)).fillna(dict.fromkeys(optional, ""))
+
+
 def frame(results, kind, in_full=False):
-    table = TABLES[kind](Report(results))
-    return as_frame(table.in_full if in_full else table)
+    return read(written(results, kind)[f"{kind}_all.csv" if in_full else f"{kind}.csv"])
+
+
+def frames(results, *kinds):
+    files = written(results, *kinds)
+    return [read(files[f"{kind}.csv"]) for kind in kinds]
+
+
+def markdown_sections(page):
+    """By each section's heading, the cells of its rows by their label."""
+    sections = {}
+    for line in [line for line in page.splitlines() if line.startswith("|")][2:]:
+        label, *cells = (cell.strip() for cell in line.strip("|").split("|"))
+        if any(cells):
+            sections[next(reversed(sections))][label] = cells
+        else:
+            sections[label] = {}
+    return sections
 
 
 def by_seed(results, metric, measure, variant="2 labels a class"):
@@ -50,24 +82,22 @@ def test_the_summary_has_the_means_of_the_agreement_rows_and_both_intervals(benc
             found = table.loc[(FEW, "logme"), [f"{measure}_{over}_low", f"{measure}_{over}_high"]]
             assert list(found) == pytest.approx(list(np.clip(student(means), *limits)))
     # The whole split is the same under every seed, which must not pass for certainty.
-    assert table.loc[(ALL, "logme"), "tau_w_seeds_low"] is None
+    assert np.isnan(table.loc[(ALL, "logme"), "tau_w_seeds_low"])
     assert table.loc[(FEW, "sfda"), "tau_w"] == pytest.approx(
         np.nan_to_num(by_seed(results, "sfda", "tau_w")).mean()
     )
     assert "3 tied ranking(s) count as chance" in table.loc[(FEW, "sfda"), "remarks"]
 
 
-@pytest.mark.parametrize("kind", ["summary", "stability", "regret"])
-def test_round_off_in_tied_scores_changes_no_audit(benchmark_shaped, kind):
+def test_round_off_in_tied_scores_changes_no_audit(benchmark_shaped):
     results = benchmark_shaped()
     scores = results.scores.assign(
         score=results.scores["score"].where(results.scores["metric"] != "sfda", 9.0)
     )
     noise = np.random.default_rng(0).integers(0, 4, len(scores)) * 1e-14 * (scores["metric"] == "sfda")
     noisy = scores.assign(score=scores["score"] + noise)
-    pd.testing.assert_frame_equal(
-        frame(replace(results, scores=noisy), kind), frame(replace(results, scores=scores), kind)
-    )
+    kinds = ["summary", "stability", "regret"]
+    assert written(replace(results, scores=noisy), *kinds) == written(replace(results, scores=scores), *kinds)
 
 
 def test_a_tie_of_all_models_counts_as_chance_in_every_table(made_up):
@@ -78,18 +108,19 @@ def test_a_tie_of_all_models_counts_as_chance_in_every_table(made_up):
     )
     assert abs(chance) > 0.001
     assert np.isnan(results.agreement.set_index("metric").loc["sfda", "tau_w"])
+    files = written(results, "agreement", "measures", "summary")
     for kind, column in (
         ("agreement", "one"),
         ("agreement", "mean"),
         ("measures", "tau_w"),
         ("summary", "tau_w"),
     ):
-        row = frame(results, kind).set_index("metric").loc["sfda"]
+        row = read(files[f"{kind}.csv"]).set_index("metric").loc["sfda"]
         assert row[column] == pytest.approx(chance)
         assert f"{column}: 1 tied ranking(s) count as chance" in row["remarks"]
 
     alike = results.components.assign(**results.components.filter(regex="^(weight|source|target)_").iloc[0])
-    ((_, rest_method),) = Report(replace(results, components=alike)).studied
+    ((_, rest_method),) = Analysis(replace(results, components=alike)).studied
     assert rest_method.tau_grid() == pytest.approx(chance)
 
 
@@ -97,9 +128,11 @@ def test_tiny_scores_have_the_same_order_in_every_table(made_up):
     results = made_up()
     tiny = results.scores["model"].map({"a": -1e-12, "b": -1e-10, "c": -1e-5, "d": -0.5})
     results = replace(results, scores=results.scores.assign(score=tiny))
-    assert set(frame(results, "ensemble")["top_2"]) == {"a, b"}
-    assert frame(results, "stability").set_index("metric").loc["rest", "usual_winner"] == "a"
-    assert [row.cells[0].place for row in TABLES["scores"](Report(results)).sections[0].rows] == [1, 2, 0, 0]
+    files = written(results, "ensemble", "stability", "scores")
+    assert set(read(files["ensemble.csv"])["top_2"]) == {"a, b"}
+    assert read(files["stability.csv"]).set_index("metric").loc["rest", "usual_winner"] == "a"
+    rows, *_ = markdown_sections(files["scores.md"]).values()
+    assert [cells[0] for cells in rows.values()] == ["**0.0000**", "<ins>0.0000</ins>", "0.0000", "-0.5000"]
 
 
 def test_a_model_without_an_accuracy_still_moves_rest(made_up):
@@ -112,20 +145,21 @@ def test_a_model_without_an_accuracy_still_moves_rest(made_up):
 
 
 def test_a_metric_on_fewer_models_stands_apart(benchmark_shaped):
-    table = TABLES["summary"](Report(benchmark_shaped()))
-    whole, partial = table.sections[:2]
-    (leep,) = partial.rows
-    assert "LEEP" not in [row.label for row in whole.rows]
-    assert "3 of 5 models" in partial.summary
-    assert (leep.cells[3].text[-1], leep.cells[3].place) == ("*", 0)
-    least = min(whole.rows, key=lambda row: row.cells[3].value)
-    assert least.cells[3].place == 1
-    assert "2 labels a class: no scores from NLEEP" in " ".join(table.notes)
+    files = written(benchmark_shaped(), "summary")
+    (_, whole), (heading, partial), *_ = markdown_sections(files["summary.md"]).items()
+    assert list(partial) == ["LEEP"]
+    assert "LEEP" not in whole
+    assert "3 of 5 models" in heading
+    assert re.fullmatch(r"[\d.]+\\\*", partial["LEEP"][3])  # starred, and neither bold nor underlined
+    least = read(files["summary.csv"])["regret"][: len(whole)].idxmin()
+    assert list(whole.values())[least][3].startswith("**")
+    assert "2 labels a class: no scores from NLEEP" in files["summary.md"]
 
 
 def test_differences_are_paired_and_on_the_same_models(benchmark_shaped):
     results = benchmark_shaped()
-    table = frame(results, "paired").query("beside == @FEW").set_index(["metric", "minus_metric"])
+    files = written(results, "paired")
+    table = read(files["paired.csv"]).query("beside == @FEW").set_index(["metric", "minus_metric"])
     for rival in ("rest", "fixed_ranking"):
         gaps = (by_seed(results, "logme", "tau_w") - by_seed(results, rival, "tau_w")).mean(axis=0)
         found = table.loc["logme", rival][["tau_w", "tau_w_targets_low", "tau_w_targets_high", "won"]]
@@ -136,9 +170,9 @@ def test_differences_are_paired_and_on_the_same_models(benchmark_shaped):
     cells = rows[rows["model"].isin(headed)].groupby(["target", "seed"])
     rest_on_three = np.mean([weighted_tau(cell["score"], cell["accuracy"]) for _, cell in cells])
     expected = by_seed(results, "leep", "tau_w").mean() - rest_on_three
-    assert list(table.loc["leep", "rest"][["tau_w", "models"]]) == [pytest.approx(expected), "3"]
+    assert list(table.loc["leep", "rest"][["tau_w", "models"]]) == [pytest.approx(expected), 3]
     # Five metrics and three baselines.
-    assert len(frame(results, "paired", in_full=True).query("beside == @ALL")) == 8 * 7 / 2
+    assert len(read(files["paired_all.csv"]).query("beside == @ALL")) == 8 * 7 / 2
 
 
 def test_a_held_out_target_has_no_say_in_its_weights(benchmark_shaped):
@@ -167,16 +201,19 @@ def test_a_held_out_target_has_no_say_in_its_weights(benchmark_shaped):
 
 def test_the_replay_is_tuned_and_standardised_again_without_a_model(replayed):
     results = replayed("audit", hubs=["cnn_released"])
-    tuning = frame(results, "tuning").query("variant == 'zero-shot' and target == ''").set_index("weights")
+    tuning, left_out, extremes, stability = frames(
+        results, "tuning", "leave_out_rest", "leave_out", "stability"
+    )
+    tuning = tuning.query("variant == 'zero-shot' and target == ''").set_index("weights")
     assert list(tuning.loc[["paper_zero_shot", "paper_cnn"], "tau_w"]) == pytest.approx(
         [0.697, 0.506], abs=5e-4
     )
-    left_out = frame(results, "leave_out_rest").set_index(["variant", "without"])["tau_w"]
+    left_out = left_out.set_index(["variant", "without"])["tau_w"]
     assert left_out["with images", "googlenet"] == pytest.approx((0.906 + 0.849) / 2, abs=1e-3)
-    extremes = frame(results, "leave_out").query("metric == 'rest' and variant == 'zero-shot'").squeeze()
+    extremes = extremes.query("metric == 'rest' and variant == 'zero-shot'").squeeze()
     assert extremes["tau_w_lowest"] == left_out["zero-shot"].min()
     assert extremes["most_influential"] == left_out["zero-shot"].idxmin()
-    stability = frame(results, "stability").query("beside == 'replayed zero-shot'").set_index("metric")
+    stability = stability.query("beside == 'replayed zero-shot'").set_index("metric")
     assert list(stability.loc["rest", ["tau_targets", "winners", "wins"]]) == [1, 1, 11]
     assert list(stability.loc["ground_truth", ["winners", "usual_winner", "wins"]]) == [3, "resnet152", 8]
 
@@ -184,7 +221,7 @@ def test_the_replay_is_tuned_and_standardised_again_without_a_model(replayed):
 def test_a_probe_is_named_and_never_called_fine_tuned_and_a_stored_folder_says_the_same(
     benchmark_shaped, tmp_path
 ):
-    results = benchmark_shaped(targets=2, seeds=2)
+    results = benchmark_shaped(metrics=("rest", "leep", "sfda"), targets=2, seeds=2)
     with result_folder(results, tmp_path / "stored"):
         text = write_report(results, tmp_path / "first")
     assert write_report(read_results(tmp_path / "stored"), tmp_path / "again") == text
@@ -199,36 +236,37 @@ def test_a_probe_is_named_and_never_called_fine_tuned_and_a_stored_folder_says_t
 def test_a_sweep_of_one_metric_sets_its_jobs_side_by_side(made_up):
     jobs = [made_up(source=source, seeds=(0, 1)) for source in ("photos", "none")]
     for at, (job, source) in enumerate(zip(jobs, ("photos", "none"), strict=True)):
-        job.manifest["overrides"] = [f"source={source}"]
         kept = "metric not in ['leep', 'lead', 'sfda']"
         jobs[at] = replace(job, scores=job.scores.query(kept), agreement=job.agreement.query(kept))
-    swept = combine(jobs)
-    (section,) = TABLES["summary"](Report(swept)).sections
+        jobs[at] = jobs[at].with_record(overrides=[f"source={source}"])
+    files = written(combine(jobs), "summary", "paired", "agreement", "tuning")
+    (section,) = markdown_sections(files["summary.md"]).values()
     expected = {"ReST, source=photos", "ReST, source=none", "Fixed ranking", "Parameter count", "Chance"}
-    assert sorted(row.label for row in section.rows) == sorted(expected)
+    assert sorted(section) == sorted(expected)
     assert (
-        len(frame(swept, "paired").query("variant == 'source=none' and minus_variant == 'source=photos'"))
+        len(read(files["paired.csv"]).query("variant == 'source=none' and minus_variant == 'source=photos'"))
         == 1
     )
-    assert list(frame(swept, "agreement")["metric"]).count("chance") == 1
-    assert set(frame(swept, "tuning")["variant"]) == {"source=photos", "source=none"}
+    assert list(read(files["agreement.csv"])["metric"]).count("chance") == 1
+    assert set(read(files["tuning.csv"])["variant"]) == {"source=photos", "source=none"}
 
 
 def test_a_metric_that_jobs_share_stands_beside_each_and_is_listed_once(made_up):
     jobs = []
     for source, cap in product(("photos", "none"), (10, 20)):
-        jobs.append(made_up(source=source))
-        jobs[-1].manifest["overrides"] = [f"source={source}", f"labelled_samples={cap}"]
-    swept = combine(jobs)
-    assert list(frame(swept, "agreement").query("metric == 'lead'")["variant"]) == [
+        jobs.append(
+            made_up(source=source).with_record(overrides=[f"source={source}", f"labelled_samples={cap}"])
+        )
+    files = written(combine(jobs), "summary", "paired", "agreement")
+    assert list(read(files["agreement.csv"]).query("metric == 'lead'")["variant"]) == [
         "labelled_samples=10",
         "labelled_samples=20",
     ]
-    pairs = frame(swept, "paired").query("metric == 'lead' and minus_metric == 'rest'")
+    pairs = read(files["paired.csv"]).query("metric == 'lead' and minus_metric == 'rest'")
     assert list(zip(pairs["minus_variant"], pairs["variant"], strict=True)) == list(
         product(("source=photos", "source=none"), ("labelled_samples=10", "labelled_samples=20"))
     )
-    assert "no scores from" not in " ".join(TABLES["summary"](Report(swept)).notes)
+    assert "no scores from" not in files["summary.md"]
 
 
 @pytest.mark.parametrize(
@@ -241,7 +279,7 @@ def test_a_metric_that_jobs_share_stands_beside_each_and_is_listed_once(made_up)
 )
 @pytest.mark.filterwarnings("ignore:With only two models")
 def test_a_table_that_cannot_be_filled_says_why(made_up, shape, kind, reason):
-    assert reason in as_text(TABLES[kind](Report(made_up(**shape))), [])
+    assert reason in written(made_up(**shape), kind)[f"{kind}.md"].replace("\\_", "_")
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rest_repro.analysis import best_weights, rest_z_scores
+from rest_repro.analysis import Analysis, best_weights, rest_z_scores
 from rest_repro.report import FIGURES, write_report
 from rest_repro.report._figure import describe_origin, file_stems, save_figure
 from rest_repro.report._report import Report
@@ -14,7 +14,7 @@ LONG_NAMES = ["timm:resnet18.a1_in1k", "hf:google/vit-base-patch16-224", r"_run$
 
 
 def rest_variants(results):
-    return [rest for _, rest in Report(results).studied]
+    return [rest for _, rest in Analysis(results).studied]
 
 
 def visible_texts(figure):
@@ -67,7 +67,7 @@ def test_variants_that_leave_rest_alone_share_a_figure_that_names_the_probe(benc
 
 
 def test_the_same_results_give_the_same_bytes(replayed, tmp_path):
-    results = replayed("figure5a")
+    results = replayed("figure5a", hubs=["cnn_released"])
     text = " ".join(write_report(results, tmp_path / "first").split())
     assert "Replayed from the ReST authors' stable ranks: hub cnn_released, 10 of 10 models, 2 of 11" in text
     write_report(results, tmp_path / "again")
@@ -84,7 +84,7 @@ def test_offline_figures_rest_on_two_targets_with_images_and_eleven_without(repl
 
 
 def test_measured_and_replayed_rows_get_a_figure_each(replayed):
-    results = replayed("figure5a")
+    results = replayed("figure5a", hubs=["cnn_released"])
     both = pd.concat([results.scores, results.scores.assign(origin="measured")])
     truth = results.scores[["hub", "model", "target"]].assign(accuracy=50.0)
     report = Report(replace(results, scores=both, ground_truth=truth))
@@ -117,11 +117,16 @@ def test_the_best_cell_is_the_middle_of_its_plateau():
 
 def test_an_underestimated_model_has_a_positive_difference(replayed):
     # DenseNet-169 is the most accurate on Flowers, and ReST puts it eighth.
-    assert rest_variants(replayed("figure4"))[1].rank_differences().loc["densenet169", "flowers"] == 7
+    assert (
+        rest_variants(replayed("figure4", hubs=["cnn_released"], targets=["cifar10", "flowers"]))[1]
+        .rank_differences()
+        .loc["densenet169", "flowers"]
+        == 7
+    )
 
 
 def test_a_zero_shot_run_has_no_grid(replayed, tmp_path):
-    results = replayed("table2")
+    results = replayed("table2", hubs=["cnn_released"])
     results.manifest["experiment"] |= {"tables": [], "figures": ["weight_grid"]}
     assert "was not drawn" in write_report(results, tmp_path)
     assert not list(tmp_path.iterdir())

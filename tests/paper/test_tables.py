@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from rest_repro._columns import aligned
 from rest_repro._errors import InputError
 from rest_repro.report import TABLES, write_report
-from rest_repro.report._formats import frame_as_text
-from rest_repro.results import TABLE_COLUMNS, read_table, write_csv
+from rest_repro.results import TABLE_COLUMNS, MetricRecord, read_table, write_csv
 
 AWKWARD = ["=1+1", "<b>R&D</b>", r"50%_a|b $x$ \input{y} #~^", "[v2]*é猫λΩ↓"]
 
@@ -24,25 +24,32 @@ def markdown_rows(folder, name, label):
     return [line[2:-2].split(" | ")[1:] for line in lines if line.startswith(f"| {label} |")]
 
 
-def test_table_1_offline(replayed, tmp_path):
-    text = write_report(replayed("table1"), tmp_path)
+@pytest.fixture(scope="module")
+def table1(replayed, tmp_path_factory):
+    """The terminal's text, and the folder."""
+    folder = tmp_path_factory.mktemp("table1")
+    return write_report(replayed("table1"), folder), folder
+
+
+def test_table_1_offline(table1):
+    text, folder = table1
     for expected in ("0.9214", "0.8727", "cnn, measured: not measured", "prints 0.495 as the mean of RankMe"):
         assert expected in text
     assert max(map(len, text.splitlines())) <= 120
-    table = csv(tmp_path, "agreement")
+    table = csv(folder, "agreement")
     assert set(table["origin"]) == {"replayed", "reported"}
     ours = table[(table["origin"] == "replayed") & (table["metric"] == "rest")].squeeze()
     assert ours["cifar10"] == pytest.approx(0.92139, abs=1e-5)
     assert ours[["aircraft", "mean"]].isna().all()
 
 
-def test_best_and_second_are_marked_within_one_printed_table(replayed, tmp_path):
-    write_report(replayed("table1"), tmp_path)
-    printed, replay, alone = markdown_rows(tmp_path, "agreement", "ReST")
+def test_best_and_second_are_marked_within_one_printed_table(table1):
+    _, folder = table1
+    printed, replay, alone = markdown_rows(folder, "agreement", "ReST")
     assert printed[3:7] == ["**0.921**", "<ins>0.873</ins>", "**0.831**", "0.251"]
     assert replay[3:5] == ["**0.9214**", "<ins>0.8727</ins>"]
     assert alone[3] == "0.921"
-    assert r"\textbf{0.921} & \underline{0.873}" in (tmp_path / "table_agreement.tex").read_text("utf-8")
+    assert r"\textbf{0.921} & \underline{0.873}" in (folder / "table_agreement.tex").read_text("utf-8")
 
 
 def test_the_paper_table_has_the_chosen_rows_and_columns_and_one_best_over_all_origins(replayed, tmp_path):
@@ -142,6 +149,18 @@ def test_seeds_are_averaged_with_their_spread(made_up, tmp_path):
     assert min(expected[1::2]) > 0
 
 
+def test_a_caveat_names_its_metric_once(made_up, tmp_path):
+    results = made_up(tables=["agreement"])
+    metrics = results.record.metrics | {"mine": MetricRecord("Mine", "Counts rows.")}
+    agreement = results.agreement.replace({"metric": {"sfda": "mine"}})
+    scores = results.scores.replace({"metric": {"sfda": "mine"}})
+    text = write_report(
+        replace(results, scores=scores, agreement=agreement).with_record(metrics=metrics), tmp_path
+    )
+    for note in ("- Mine: Counts rows.", "- LEAD's code and constants", "- Chance: the expected value"):
+        assert note in text
+
+
 def test_a_metric_that_was_not_measured_keeps_its_row(made_up, tmp_path):
     results = made_up(tables=["agreement"])
     write_report(replace(results, agreement=results.agreement.query("metric != 'leep'")), tmp_path)
@@ -176,9 +195,9 @@ def test_an_ensemble_takes_the_top_models_and_never_breaks_a_tie(made_up, tmp_pa
     assert "a tie of 4" in table.loc["sfda", "remarks"]
 
 
-def test_a_frame_is_aligned_by_width_on_screen_and_names_stay_text():
-    frame = pd.DataFrame({"#": ["1", "10"], "Model": ["[bold]:cat:", "猫"], "ReST": ["0.5", "-10.25"]})
-    assert frame_as_text(frame).splitlines() == [
+def test_columns_are_aligned_by_width_on_screen_and_names_stay_text():
+    rows = [["#", "Model", "ReST"], ["1", "[bold]:cat:", "0.5"], ["10", "猫", "-10.25"]]
+    assert aligned(rows, left=[1]) == [
         " #  Model          ReST",
         " 1  [bold]:cat:     0.5",
         "10  猫           -10.25",
