@@ -29,21 +29,46 @@ LABELS = {
 
 
 @pytest.fixture(autouse=True)
-def few_steps(monkeypatch):
-    recipe = read_preset("truth", "short") | {"steps": 6, "checkpoint_seconds": 0}
-    monkeypatch.setattr(_transfer, "read_preset", lambda *_: recipe)
+def recipe(monkeypatch):
+    """The short recipe, with few steps."""
+    values = read_preset("truth", "short") | {"steps": 4}
+    monkeypatch.setattr(_transfer, "read_preset", lambda *_: values)
+    return values
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def hub(checkpoints):
     return [f"{name}#size=32" for name in checkpoints[:2]]
 
 
+@pytest.fixture(scope="module")
+def embedded_once(hub, tmp_path_factory):
+    """A folder with the images of these tests, and a cache with their features."""
+    root = tmp_path_factory.mktemp("trained")
+    class_folders(root / "images/split/train", each=10)
+    class_folders(root / "images/split/test", each=4, seed=1)
+    (root / "images/tinted").mkdir()
+    for index in range(30):
+        picture(index, index).save(root / f"images/tinted/{index}.png")
+    for index in range(24):
+        (folder := root / "images/noise" / f"class{index % 2}").mkdir(parents=True, exist_ok=True)
+        picture(index).save(folder / f"{index}.png")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REST_REPRO_CACHE", str(root / "cache"))
+        rest_repro.embed(sorted(root.glob("images/**/*.png")), hub, source="none", samples=200)
+    return root
+
+
 @pytest.fixture
-def split(tmp_path):
-    class_folders(tmp_path / "split/train", each=10)
-    class_folders(tmp_path / "split/test", each=4, seed=1)
-    return tmp_path / "split"
+def images(embedded_once, private_cache, tmp_path):
+    """The test's own copy of both, so that it spends its time on training."""
+    shutil.copytree(embedded_once / "cache", private_cache, dirs_exist_ok=True)
+    return shutil.copytree(embedded_once / "images", tmp_path / "images")
+
+
+@pytest.fixture
+def split(images):
+    return images / "split"
 
 
 @pytest.fixture
@@ -67,17 +92,14 @@ def predictor(folder):
     return scope["predict"]
 
 
-def tinted(folder, task, count=30):
-    folder.mkdir()
-    paths = [folder / f"{index}.png" for index in range(count)]
-    for index, path in enumerate(paths):
-        picture(index, index).save(path)
-    return paths, [LABELS[task][index % 3] for index in range(count)]
+def tinted(images, task):
+    paths = [images / f"tinted/{index}.png" for index in range(30)]
+    return paths, [LABELS[task][index % 3] for index in range(30)]
 
 
 @pytest.mark.parametrize("task", LABELS)
-def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, tmp_path, task):
-    paths, labels = tinted(tmp_path / "images", task)
+def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, images, task):
+    paths, labels = tinted(images, task)
     answer = rank(paths, hub, labels=labels, task=task, save_model="model", **QUICK).to_dict()
     assert answer["trained"]["saved"] == answer["recommended"] is not None
     features = rest_repro.embed(paths, hub, source="none")[answer["recommended"]]
@@ -98,8 +120,8 @@ def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, tmp_path, task
 
 
 @pytest.mark.parametrize("task", LABELS)
-def test_without_a_test_split_one_is_set_aside_before_the_ranking(hub, tmp_path, trained_on, task):
-    paths, labels = tinted(tmp_path / "images", task)
+def test_without_a_test_split_one_is_set_aside_before_the_ranking(hub, images, trained_on, task):
+    paths, labels = tinted(images, task)
     ranking = rank(paths, hub, labels=labels, task=task, finetune=1, **QUICK)
     ranked = set(ranking.results.manifest["images"]["data"])
     assert len(ranked) == 24
@@ -137,7 +159,10 @@ def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, monkeypatch):
     assert not old[first].equal(load_file("model/model.safetensors")[first])
 
 
-def test_a_stopped_fine_tuning_goes_on_and_a_finished_one_is_not_repeated(hub, split, monkeypatch, caplog):
+def test_a_stopped_fine_tuning_goes_on_and_a_finished_one_is_not_repeated(
+    hub, split, recipe, monkeypatch, caplog
+):
+    recipe.update(steps=6, checkpoint_seconds=0)
     steps = []
 
     def stop_at_the_third(optimiser, *_):
@@ -193,12 +218,9 @@ def test_the_command_shows_it_everywhere_and_may_keep_all_in_one_folder(hub, spl
 
 
 @pytest.mark.parametrize("options", ["--metrics ridge", "--metrics ridge --finetune 1", "--metrics rest"])
-def test_nothing_is_saved_where_nothing_was_learnt(hub, tmp_path, capsys, options):
-    for index in range(24):
-        (folder := tmp_path / "noise" / f"class{index % 2}").mkdir(parents=True, exist_ok=True)
-        picture(index).save(folder / f"{index}.png")
+def test_nothing_is_saved_where_nothing_was_learnt(hub, images, capsys, options):
     with pytest.raises(SystemExit, match="1"):
-        main([str(tmp_path / "noise"), "--models", *hub, *options.split(), "--save-model", "model"])
+        main([str(images / "noise"), "--models", *hub, *options.split(), "--save-model", "model"])
     assert "recommends no model" in capsys.readouterr().out
     assert not Path("model").exists()
     assert len(list(Path("outputs").glob("*/report.html"))) == 1
@@ -208,7 +230,7 @@ def test_what_cannot_be_done_is_refused_before_any_work(hub, labelled, flat, for
     Path("mine").mkdir()
     Path("mine/thesis.txt").touch()
     arrays = rest_repro.Embeddings.from_arrays({"a": np.eye(6)}, labels=[0, 1] * 3)
-    for images, options, cause in [
+    for given, options, cause in [
         (flat, {"models": hub, "finetune": 1}, "needs labels"),
         (arrays, {"save_model": "model"}, "embeddings hold neither"),
         (labelled, {"models": hub, "finetune": -1}, "finetune"),
@@ -217,7 +239,7 @@ def test_what_cannot_be_done_is_refused_before_any_work(hub, labelled, flat, for
         (labelled, {"models": [small_network(0)], "save_model": "model"}, "module of your own"),
     ]:
         with pytest.raises(RestError, match=cause):
-            rank(images, **options)
+            rank(given, **options)
     assert not forwarded
 
 

@@ -1,6 +1,7 @@
 """Saved models, loaded by the lines of their README in a process that cannot import this package."""
 
 import json
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -24,14 +25,16 @@ NAMES = {
     "regression": ["age"],
 }
 USER = """
-import json, os, sys
+import gc, json, os, sys
+gc.disable()  # it would slow the imports
 sys.modules["rest_repro"] = None
 image, *folders = sys.argv[1:]
 for folder in folders:
     os.chdir(folder)
     lines = open("README.md", encoding="utf-8").read().split("```python")[1].split("```")[0]
     exec(lines.replace("    return ", "    return scores.tolist(), names, "))
-    print(json.dumps(predict(image)))
+    print(json.dumps(predict(image)), flush=True)
+os._exit(0)  # without the slow unloading of the libraries
 """
 BLOCKS = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
 VIT = {**BLOCKS, "patch_size": 32}
@@ -158,9 +161,8 @@ def test_the_library_alone_gives_the_outputs_that_were_measured(saved, library):
         assert json.loads((folder / "manifest.json").read_text())["library"] == library
 
 
-def test_a_model_whose_classifier_is_not_linear_is_refused_and_the_old_folder_stays(tmp_path):
-    folder = tmp_path / "saved"
-    save(from_timm("test_resnet", tmp_path / "a"), folder, "classification", "native", picture(0))
+def test_a_model_whose_classifier_is_not_linear_is_refused_and_the_old_folder_stays(saved, tmp_path):
+    folder = shutil.copytree(saved["timm"][0][0], tmp_path / "saved")
     before = (folder / "model.safetensors").read_bytes()
     with pytest.raises(RestError, match=r"cannot be saved.*one linear layer"):
         save(
