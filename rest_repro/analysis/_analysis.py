@@ -219,7 +219,8 @@ class Analysis:
 
 
 def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
-    return table[np.all([table[column].to_numpy() == value for column, value in values.items()], axis=0)]
+    matches = np.all([table[column].to_numpy() == value for column, value in values.items()], axis=0)
+    return table if matches.all() else table[matches]
 
 
 def _ordered(expected: Iterable[str], present: pd.Series, keep: bool) -> list[str]:

@@ -90,8 +90,9 @@ def test_cnn_layers(name, from_file):
     options = {"init_weights": False} if name in ("googlenet", "inception_v3") else {}
     with torch.device("meta"):
         shapes = torchvision.models.get_model(name, **options).state_dict()
-    # One value stands for each tensor, which keeps the file tiny.
-    network = from_file("cnn", name, {key: torch.tensor(0.001).expand(t.shape) for key, t in shapes.items()})
+    # One zero stands for every tensor, which keeps the file tiny and the stable ranks quick.
+    zero = torch.zeros(())
+    network = from_file("cnn", name, {key: zero.expand(t.shape) for key, t in shapes.items()})
     penultimate, classifier = network.card.penultimate, network.card.classifier
     found = (penultimate.name, (penultimate.rows, penultimate.columns), classifier.name, classifier.columns)
     assert found == CNN[name]

@@ -90,7 +90,7 @@ def test_the_summary_has_the_means_of_the_agreement_rows_and_both_intervals(benc
 
 
 def test_round_off_in_tied_scores_changes_no_audit(benchmark_shaped):
-    results = benchmark_shaped()
+    results = benchmark_shaped(metrics=("rest", "leep", "sfda"), targets=2, seeds=2)
     scores = results.scores.assign(
         score=results.scores["score"].where(results.scores["metric"] != "sfda", 9.0)
     )

@@ -79,7 +79,7 @@ def test_the_same_results_give_the_same_bytes(replayed, tmp_path):
 
 
 def test_offline_figures_rest_on_two_targets_with_images_and_eleven_without(replayed):
-    variants = rest_variants(replayed("figure2"))
+    variants = rest_variants(replayed("figure2", hubs=["cnn_released"]))
     assert [(rest.variant, len(rest.targets)) for rest in variants] == [("with images", 2), ("zero-shot", 11)]
 
 

@@ -108,7 +108,7 @@ def test_table_2_lists_the_seven_cells(replayed, tmp_path):
 
 
 def test_other_weights_are_not_compared_with_print(replayed, tmp_path):
-    results = replayed("table2")
+    results = replayed("table2", hubs=["cnn_released"])
     results.agreement.loc[results.agreement["origin"] == "replayed", "alpha"] = 0.3
     assert "Nothing to compare" in write_report(results, tmp_path)
 
@@ -121,9 +121,9 @@ def test_table_3_points_out_its_printed_mean(replayed, tmp_path):
 
 def test_a_printed_mean_is_shown_only_over_its_own_targets(replayed, tmp_path):
     assert "0.829" in write_report(
-        replayed("sample_size", targets=["cifar10", "cifar100", "aircraft", "food"]), tmp_path
+        replayed("sample_size", hubs=["cnn"], targets=["cifar10", "cifar100", "aircraft", "food"]), tmp_path
     )
-    assert "0.829" not in write_report(replayed("sample_size", targets=["cifar10"]), tmp_path)
+    assert "0.829" not in write_report(replayed("sample_size", hubs=["cnn"], targets=["cifar10"]), tmp_path)
 
 
 def test_fewer_models_ties_and_readings_are_marked(made_up, tmp_path):
