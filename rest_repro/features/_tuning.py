@@ -22,9 +22,7 @@ def cpu_batch_size(module: nn.Module) -> int:
 
 
 @torch.no_grad()
-def tuned(
-    module: nn.Module, size: tuple[int, int], *, cpu_batch: int | None = None
-) -> tuple[nn.Module, torch.memory_format]:
+def tuned(module: nn.Module, size: tuple[int, int]) -> tuple[nn.Module, torch.memory_format]:
     """A channels-last copy with its batch norms folded, or `module` itself if the copy's output differs."""
     if sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) >= _FEWEST_CONVOLUTIONS:
         probe = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))

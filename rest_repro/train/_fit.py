@@ -78,8 +78,10 @@ def fit(
 def _learners(
     located: Located, dataset: ImageSet, embeddings: Embeddings, settings: Settings, execution: Execution
 ) -> list[Learner]:
-    # A search that ran out of time has embedded only a part of the sample.
-    if located.failures or embeddings.samples.settings.labelled_samples != settings.labelled_samples:
+    # A search may have run out of time, and the metrics that could run may have read no labels.
+    samples = embeddings.samples
+    whole = "data" in samples.rows and samples.settings.labelled_samples == settings.labelled_samples
+    if located.failures or not whole:
         embeddings = _embed(dataset, located, settings, execution)
     images = labelled_sample(embeddings.samples)
     return [

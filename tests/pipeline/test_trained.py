@@ -266,3 +266,11 @@ def test_a_model_that_cannot_be_saved_gives_way_to_its_equal(hub, split, monkeyp
     trained = rank(split, twins, save_model="model", **QUICK).to_dict()["trained"]
     assert ({trained["saved"], recommended}, trained["problem"]) == ({"a", "b"}, None)
     assert "two heads" in trained["sentences"][0]
+
+
+def test_a_model_is_saved_though_no_metric_that_ran_read_the_labels(hub, images):
+    paths, labels = tinted(images, "regression")
+    ranking = rank(paths, hub, labels=labels, metrics=["leep", "rest"], source="none", save_model="model")
+    assert list(ranking.results.scores["metric"].unique()) == ["rest"]
+    assert ranking.to_dict()["trained"]["saved"] == ranking.recommended
+    assert "trained on 30 images" in Path("model/README.md").read_text(encoding="utf-8")
