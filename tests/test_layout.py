@@ -1,6 +1,7 @@
 """Imports run one way, and Hydra stays at the edge."""
 
 import ast
+import graphlib
 from functools import cache
 from pathlib import Path
 
@@ -64,3 +65,22 @@ def test_only_hydra_imports_the_grid():
         if name[:2] == ["rest_repro", "grid"]
     }
     assert importers == {"grid", "__main__"}
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    graph = {module: set() for module in paths}
+    for module, path in paths.items():
+        for parts in imported_by(path):
+            if parts[0] == PACKAGE.name:
+                name = ".".join(parts)
+                graph[module].add(name if name in paths else name.rpartition(".")[0])
+    assert graph["rest_repro.__main__"]
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" imports ".join(reversed(error.args[1])))

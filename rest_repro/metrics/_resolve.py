@@ -1,5 +1,6 @@
 """Turn what a user asks for into metrics: names, groups, functions, and references to functions."""
 
+import inspect
 import itertools
 import pkgutil
 import runpy
@@ -8,7 +9,6 @@ from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from rest_repro import metrics
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._records import Metric
 from rest_repro.metrics._plugin import Function, users_own
@@ -76,7 +76,10 @@ def _imported(reference: str) -> Function:
 def _built_in(item: object) -> tuple[str, ...]:
     """The names that a name, a group or one of our own functions stands for."""
     if not isinstance(item, str):
-        return tuple(name for name in METRICS if getattr(metrics, name) is item)
+        module = inspect.getmodule(item)
+        if module is None or module.__package__ != __package__:
+            return ()
+        return tuple(name for name in METRICS if getattr(module, name, None) is item)
     name = item.strip().lower()
     if name not in METRICS and name not in GROUPS:
         raise unknown_name("metric", item, [*METRICS, *GROUPS])
