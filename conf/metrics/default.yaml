@@ -1,2 +1,2 @@
-# Those of rest-rank: ridge leads where there are labels, and ReST where there are none.
+# Those of rest-rank: the ranking metric is ridge with labels, and ReST without.
 names: [ridge, rest, knn, leep, logme]
