@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEER := $(VENV)/peer
 # One thread for each worker: spinning thread pools that share cores slow each other many times over.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+# A file stays with one worker, so that what its tests share is built once.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 RESULTS := $(patsubst results/%/manifest.json,%,$(wildcard results/*/manifest.json))
 

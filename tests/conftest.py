@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import nullcontext
 from pathlib import Path
@@ -6,6 +7,9 @@ import no_network
 import pytest
 
 SHARED_IMAGES = Path(__file__).resolve().parents[2] / "shared" / "images"
+
+# With torch and timm loaded, the default of 700 spends a tenth of the time in the garbage collector.
+gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)
