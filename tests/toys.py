@@ -3,9 +3,11 @@
 import numpy as np
 from PIL import Image
 
-from rest_repro import models
+from rest_repro import cli, models
 
 ARCHITECTURES = ("test_resnet", "test_convnext", "test_vit")
+# What results call the `toy_models`.
+TOY_NAMES = [f"timm:{name}@{name}.safetensors" for name in ARCHITECTURES]
 
 
 def picture(seed, tint=0, size=40):
@@ -45,17 +47,18 @@ def load(entry):
     return models.load(spec, models.locate(spec, download=False))
 
 
-def save_checkpoint(architecture, path, seed=0):
+def save_checkpoint(architecture, path, seed=0, size=None):
     """Write a timm model with random weights, and return the name that loads it."""
     import timm
     import torch
     from safetensors.torch import save_file
 
+    options = {"img_size": size} if size and "vit" in architecture else {}
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = with_trained_norms(timm.create_model(architecture, num_classes=10).eval())
+        model = with_trained_norms(timm.create_model(architecture, num_classes=10, **options).eval())
     save_file(model.state_dict(), path)
-    return f"timm:{architecture}@{path}"
+    return f"timm:{architecture}@{path}" + (f"#size={size}" if size else "")
 
 
 def small_network(seed, width=8):
@@ -74,6 +77,22 @@ def small_network(seed, width=8):
             nn.Flatten(),
             nn.Linear(2 * width, 6),
         )
+
+
+def modules(count=3):
+    return {f"net{seed}": small_network(seed, width=4 + 2 * seed) for seed in range(count)}
+
+
+def at_32_pixels(named):
+    return {name: {"model": module, "size": 32} for name, module in named.items()}
+
+
+def networks(count=3):
+    return at_32_pixels(modules(count))
+
+
+def clear_cache():
+    cli.main(["--clear-cache"])
 
 
 def shards_in(cache):

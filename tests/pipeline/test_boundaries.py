@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from torch import nn
-from toys import small_network
+from toys import networks, small_network
 
-from rest_repro import Ranking, RestError, _store, models, rank, read_results
+from rest_repro import Ranking, RestError, rank, read_results
 from rest_repro.cli import main
 
 RESULTS = Path(__file__).parents[2] / "results"
@@ -27,31 +27,27 @@ class Raising(nn.Module):
         return images
 
 
-def networks():
-    return {f"net{seed}": small_network(seed) for seed in range(3)}
-
-
 def gaps(results):
     return {gap["what"]: gap["reason"] for gap in results.manifest["not_measured"]}
 
 
 @pytest.mark.parametrize("error", [KeyError, TypeError, OSError, MemoryError, StopIteration, SystemExit])
-def test_whatever_a_forward_pass_raises_the_other_models_are_ranked(labelled, error):
+def test_whatever_a_forward_pass_raises_the_other_models_are_ranked(labelled, source, error):
     ranking = rank(
-        labelled, {"bad": nn.Sequential(Raising(error), *small_network(5))} | networks(), resamples=0
+        labelled,
+        {"bad": nn.Sequential(Raising(error), *small_network(5))} | networks(),
+        source=source,
+        resamples=0,
     )
     assert set(ranking.to_dataframe()["model"]) == {"net0", "net1", "net2"}
     assert error.__name__ in gaps(ranking.results)["model bad"]
     assert "partial" in ranking.verdict
 
 
-@pytest.mark.parametrize("step", ["locate", "load"])
-def test_whatever_finding_or_loading_raises_the_other_models_are_ranked(labelled, monkeypatch, step):
-    work = getattr(models, step)
-    monkeypatch.setattr(
-        models, step, lambda spec, *a, **k: {}[0] if spec.name == "net1" else work(spec, *a, **k)
-    )
-    ranking = rank(labelled, networks(), resamples=0)
+@pytest.mark.parametrize("method", ["state_dict", "requires_grad_"], ids=["locate", "load"])
+def test_whatever_finding_or_loading_raises_the_other_models_are_ranked(labelled, source, method):
+    faulty = type("Faulty", (nn.Sequential,), {method: lambda *_, **__: {}[0]})
+    ranking = rank(labelled, networks() | {"net1": faulty(*small_network(1))}, source=source, resamples=0)
     assert set(ranking.to_dataframe()["model"]) == {"net0", "net2"}
     assert gaps(ranking.results)["model net1"] == "net1 failed with KeyError: 0"
 
@@ -61,27 +57,38 @@ def test_a_device_that_is_not_there_is_not_blamed_on_the_models(labelled):
         rank(labelled, networks(), device="cuda:99")
 
 
-def test_modules_leave_nothing_in_the_lasting_cache(labelled):
+def test_modules_leave_nothing_in_the_lasting_cache(labelled, private_cache):
     rank(labelled, networks(), resamples=0)
-    assert not {"features", "measurements"} & set(_store.cache_usage())
+    assert not {"features", "measurements"} & {part.name for part in private_cache.glob("*/*")}
 
 
-def test_a_read_only_cache_that_holds_the_features_is_enough(labelled, checkpoints, monkeypatch, forwarded):
-    def refuse(*_, **__):
-        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+def test_a_read_only_cache_that_holds_the_features_is_enough(
+    labelled, toy_models, private_cache, monkeypatch, forwarded
+):
+    def read_only(opening, writes):
+        def guarded(path, *arguments, **options):
+            if Path(path).is_relative_to(private_cache) and writes(*arguments, **options):
+                raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+            return opening(path, *arguments, **options)
 
-    rank(labelled, checkpoints, resamples=0)
+        return guarded
+
+    rank(labelled, toy_models, resamples=0)
     forwarded.clear()
-    monkeypatch.setattr(_store, "atomic_write", refuse)
-    monkeypatch.setattr(_store, "FileLock", refuse)
-    assert len(rank(labelled, checkpoints, metrics=["rankme", "rest"], resamples=2).to_dataframe()) == 3
+    # Permissions would not stop a superuser.
+    monkeypatch.setattr(Path, "open", read_only(Path.open, lambda mode="r", *_, **__: "r" not in mode))
+    monkeypatch.setattr(
+        os, "open", read_only(os.open, lambda flags, *_, **__: flags & (os.O_WRONLY | os.O_RDWR))
+    )
+    assert len(rank(labelled, toy_models, metrics=["rankme", "rest"], resamples=2).to_dataframe()) == 3
     assert not forwarded
     with pytest.raises(RestError, match=r"Read-only file system.*REST_REPRO_CACHE"):
-        rank(labelled, checkpoints, preprocess="squash")
+        rank(labelled, toy_models, preprocess="squash")
 
 
 @pytest.mark.parametrize("flag", ["--out", "--save-embeddings"])
-def test_a_full_disk_names_the_folder_and_leaves_nothing_behind(labelled, checkpoints, monkeypatch, flag):
+@pytest.mark.usefixtures("shared_cache")
+def test_a_full_disk_names_the_folder_and_leaves_nothing_behind(labelled, toy_models, monkeypatch, flag):
     write_text = Path.write_text
 
     def fill_up(path, *arguments, **options):
@@ -91,7 +98,7 @@ def test_a_full_disk_names_the_folder_and_leaves_nothing_behind(labelled, checkp
 
     monkeypatch.setattr(Path, "write_text", fill_up)
     with pytest.raises(SystemExit, match=r"Cannot write my-folder \(No space left"):
-        main([str(labelled), "--models", *checkpoints, "--resamples", "0", flag, "my-folder"])
+        main([str(labelled), "--models", *toy_models, "--resamples", "0", flag, "my-folder"])
     # The ranking is written before the embeddings, and is kept.
     assert [path.name for path in Path().iterdir()] == ([] if flag == "--out" else ["outputs"])
     assert len(list(Path().glob("outputs/ranking-*/report.html"))) == (flag != "--out")

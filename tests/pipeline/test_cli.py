@@ -3,12 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from toys import save_checkpoint
 
 from rest_repro import RestError, read_results
-from rest_repro._store import Store, downloads_folder
 from rest_repro.cli import main
 
 REPORTS_IMPORTS = """
@@ -31,11 +29,11 @@ def test_help_imports_nothing_heavy():
     assert "imported: []" in output
 
 
-def test_awkward_paths_work_and_a_warm_run_does_not_import_torch(labelled, checkpoints, tmp_path, capsys):
+def test_awkward_paths_work_and_a_warm_run_does_not_import_torch(labelled, toy_models, tmp_path, capsys):
     images = shutil.move(labelled, tmp_path / "Photos (1) é=[x]")
     (images / "class0" / "cut.png").write_bytes((images / "class0" / "0.png").read_bytes()[:300])
-    mine = save_checkpoint("test_resnet", tmp_path / "epoch=3.safetensors", seed=5)
-    arguments = [images, "--models", *checkpoints[1:], mine, "--resamples", 5]
+    mine = save_checkpoint("test_resnet", tmp_path / "epoch=3.safetensors", seed=5, size=32)
+    arguments = [images, "--models", *toy_models[1:], mine, "--resamples", 5]
     main(list(map(str, arguments)))
     cold = capsys.readouterr().out
     (folder,) = Path("outputs").iterdir()
@@ -75,11 +73,13 @@ def test_a_mistyped_command_gets_advice(arguments, advice, capsys):
 def test_clearing_the_cache_deletes_only_what_this_program_made(private_cache, capsys):
     folders = ("features", "measurements", "truth", "weights", "datasets", "downloads", "store")
     own = {private_cache / folder / f"{'0' * 32}.entry" for folder in folders}
-    download = downloads_folder("weights") / "resnet.pth"
+    download = private_cache / "rest_repro-downloads" / "weights" / "resnet.pth"
     for path in (*own, download):
         path.parent.mkdir(parents=True)
         path.write_bytes(bytes(2_000_000))
-    Store("features").write("key", None, {"rows": np.zeros(1_000_000, np.uint8)})
+    entry = private_cache / "rest_repro-store" / "features" / "key.entry"
+    entry.parent.mkdir(parents=True)
+    entry.write_bytes(bytes(1_000_000))
 
     def files():
         return {path for path in private_cache.rglob("*") if path.is_file()}

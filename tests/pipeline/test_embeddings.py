@@ -14,7 +14,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.numpy import load_file
-from toys import class_folders, flat_folder, picture, small_network
+from toys import at_32_pixels, class_folders, flat_folder, modules, networks, picture, small_network
 
 from rest_repro import Embeddings, RestError, embed, metrics, rank, read_embeddings, read_results
 from rest_repro.cli import main
@@ -25,10 +25,6 @@ import rest_repro
 rest_repro.rank(rest_repro.read_embeddings(sys.argv[1]), metrics="all", resamples=2, out=sys.argv[2])
 assert not {"torch", "timm", "torchvision", "transformers"} & set(sys.modules)
 """
-
-
-def networks(count=3):
-    return {f"net{seed}": small_network(seed, width=4 + 2 * seed) for seed in range(count)}
 
 
 def assert_same(found, expected):
@@ -52,18 +48,25 @@ def arrays():
     return {"good": noise + 4 * np.eye(8)[labels], "poor": noise[:, :5]}, labels
 
 
+@pytest.fixture(scope="module")
+def saved_once(tmp_path_factory):
+    root = tmp_path_factory.mktemp("saved_once")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REST_REPRO_CACHE", str(root / "cache"))
+        return embed(class_folders(root / "shapes"), networks(2)).save(root / "saved")
+
+
 @pytest.fixture
-def saved(labelled):
-    return embed(labelled, networks(2)).save("saved")
+def saved(saved_once):
+    """The embeddings of `labelled`."""
+    return shutil.copytree(saved_once, Path("saved"))
 
 
 def test_saved_embeddings_serve_every_metric_without_torch_weights_images_or_cache(
-    labelled, checkpoints, private_cache, tmp_path
+    labelled, toy_models, private_cache, tmp_path
 ):
-    own = [
-        name.replace(str(Path(name.partition("@")[2]).parent), str(tmp_path / "w")) for name in checkpoints
-    ]
-    shutil.copytree(Path(checkpoints[0].partition("@")[2]).parent, tmp_path / "w")
+    own = [name.replace(str(Path(name.partition("@")[2]).parent), str(tmp_path / "w")) for name in toy_models]
+    shutil.copytree(Path(toy_models[0].partition("@")[2]).parent, tmp_path / "w")
     main(
         [str(labelled), "--models", *own, "--metrics", "logme", "--gamma", "0", "--save-embeddings", "saved"]
     )
@@ -90,14 +93,14 @@ def test_embeddings_keep_the_options_that_they_were_made_with(labelled, options)
     "options",
     [{"seed": 0, "source": "none"}, {"samples": 8}, {"labelled_samples": 9}, {"gamma": 0, "alpha": 0.9}],
 )
-def test_other_options_draw_from_the_embeddings_as_from_the_images(labelled, options):
+def test_other_options_sample_from_the_embeddings_as_from_the_images(labelled, options):
     made_with = {"seed": 3, "samples": 12}
     folder = embed(labelled, networks(), **made_with).save("saved")
     expected = rank(labelled, networks(), resamples=3, **made_with | options).results
     assert_same(rank(folder, resamples=3, **options).results, expected)
 
 
-def test_a_new_sample_of_partial_embeddings_says_what_it_could_draw(labelled):
+def test_a_new_sample_of_partial_embeddings_says_what_it_could_sample(labelled):
     embeddings = embed(labelled, networks(), labelled_samples=9)
     held = len(embeddings.paths)
     assert 9 <= held <= 15
@@ -123,10 +126,10 @@ def test_rows_are_the_models_features_of_each_image_in_the_order_given():
         embeddings["other"]
 
 
-def test_embed_takes_every_readable_image_and_outlives_them(tmp_path, checkpoints, private_cache):
+def test_embed_takes_every_readable_image_and_outlives_them(tmp_path, toy_models, private_cache):
     folder = flat_folder(tmp_path / "pile", count=9)
     (folder / "cut.png").write_bytes((folder / "0.png").read_bytes()[:300])
-    embeddings = embed(folder, checkpoints, samples=4)
+    embeddings = embed(folder, toy_models, samples=4)
     shutil.rmtree(folder)
     shutil.rmtree(private_cache)
     assert embeddings.paths == [f"{index}.png" for index in range(9)]
@@ -146,10 +149,8 @@ def test_a_model_that_fails_stays_named_through_saving(labelled, tmp_path):
         embed(labelled, f"timm:test_resnet@{tmp_path / 'broken.pth'}")
 
 
-def test_the_command_line_ranks_a_saved_folder_or_some_of_its_models(
-    labelled, checkpoints, forwarded, capsys
-):
-    main([str(labelled), "--models", *checkpoints, "--out", "run", "--save-embeddings", "run/embeddings"])
+def test_the_command_line_ranks_a_saved_folder_or_some_of_its_models(labelled, toy_models, forwarded, capsys):
+    main([str(labelled), "--models", *toy_models, "--out", "run", "--save-embeddings", "run/embeddings"])
     first = capsys.readouterr().out
     forwarded.clear()
     main(["run/embeddings", "--out", "again"])
@@ -235,7 +236,7 @@ def test_the_files_open_without_this_package(saved):
         tensors = load_file(saved / model["file"])
         np.testing.assert_array_equal(tensors["features"], read_embeddings(saved)[model["name"]])
         assert len(tensors["source_features"]) == len(manifest["embedded_sets"]["source"]["names"])
-        head = networks(2)[model["name"]][-1]
+        head = modules(2)[model["name"]][-1]
         np.testing.assert_array_equal(tensors["classifier_weight"], head.weight.detach())
         np.testing.assert_array_equal(tensors["classifier_bias"], head.bias.detach())
 
@@ -319,7 +320,7 @@ def test_saving_again_replaces_the_folder_and_keeps_the_users_own_files(saved, l
     [
         ({"images": "pile"}, "other images"),
         ({"labelled_samples": 6}, "other images"),
-        ({"models": {"net0": small_network(7), "net1": small_network(1, width=6)}}, "other weights of net0"),
+        ({"models": networks(2) | at_32_pixels({"net0": small_network(7)})}, "other weights of net0"),
         ({"preprocess": "squash"}, "preprocess 'native'"),
         ({"precision": "bfloat16"}, "precision 'float32'"),
         ({"source": "none"}, "source 'photos'"),

@@ -4,15 +4,11 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from toys import load, picture, save_checkpoint, small_network
 
-from rest_repro import RestError, rank
-from rest_repro._progress import log
-from rest_repro._records import Features
-from rest_repro.features import Execution, _device, exact_float32
-from rest_repro.features._device import resolve_device
-from rest_repro.features._engine import Engine
-from rest_repro.features._threads import map_ahead
+from rest_repro import RestError, embed, rank
+from rest_repro.features import Execution, _device, exact_float32, map_ahead
 from rest_repro.metrics import stable_rank
 
 
@@ -20,9 +16,10 @@ def pixels_for(network, count=10):
     return [np.asarray(picture(seed, seed, network.geometry("squash").size[0])) for seed in range(count)]
 
 
-def extracted(network, pixels, precision="float32", device="cpu"):
-    engine = Engine(network, network.geometry("squash"), torch.device(device), precision)
-    return Features.join([features for features, _ in engine.run(pixels)])
+def extracted(model, pixels, **options):
+    images = [Image.fromarray(one) for one in pixels]
+    options = {"device": "cpu", "preprocess": "squash", "source": "none"} | options
+    return embed(images, [model], **options).entries[0].load()
 
 
 def plainly(network, pixels):
@@ -53,33 +50,36 @@ DEVICES = [
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("architecture", ["test_resnet", "test_efficientnet", "test_nfnet", "test_vit"])
 def test_the_fast_path_gives_the_plain_features(architecture, device, tmp_path):
-    network = load(save_checkpoint(architecture, tmp_path / "model.safetensors"))
+    model = save_checkpoint(architecture, tmp_path / "model.safetensors", size=64)
+    network = load(model)
     pixels = pixels_for(network)
     expected = plainly(network, pixels)
-    found = extracted(network, pixels, device=device)
+    found = extracted(model, pixels, device=device)
     for ours, plain in zip((found.penultimate, found.logits), expected, strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-4 * float(plain.abs().max()))
         assert stable_rank(ours) == pytest.approx(stable_rank(plain.numpy()), rel=1e-4)
 
 
-def test_the_batch_size_backs_off_when_memory_runs_out(monkeypatch):
-    network = load(small_network(0))
-    pixels = pixels_for(network)
-    expected, forward = extracted(network, pixels), Engine._forward
+def test_the_batch_size_backs_off_when_memory_runs_out(on_batch):
+    pixels, sizes = pixels_for(load(small_network(0))), []
+    expected = extracted(small_network(0), pixels)
 
-    def room_for_one(self, module, batch):
+    def room_for_one(batch):
         if len(batch) > 1:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return forward(self, module, batch)
+        sizes.append(len(batch))
 
-    monkeypatch.setattr(Engine, "_forward", room_for_one)
-    np.testing.assert_allclose(extracted(network, pixels).penultimate, expected.penultimate, atol=1e-5)
+    on_batch(room_for_one)
+    np.testing.assert_allclose(
+        extracted(small_network(0), pixels).penultimate, expected.penultimate, atol=1e-5
+    )
+    assert sizes == [1] * len(pixels)
 
 
 def test_each_half_precision_is_close_to_float32_and_float16_is_the_closer():
     network = load(small_network(0))
     full, *halves = (
-        extracted(network, pixels_for(network), dtype).penultimate
+        extracted(small_network(0), pixels_for(network), precision=dtype).penultimate
         for dtype in ("float32", "float16", "bfloat16")
     )
     fine, coarse = (np.abs(full - half).max() / np.abs(full).max() for half in halves)
@@ -105,12 +105,10 @@ def test_half_stands_for_the_type_that_suits_the_device(monkeypatch, device, cud
     ("dtype", "native", "warns"),
     [("bfloat16", False, True), ("bfloat16", True, False), ("float32", False, False)],
 )
-def test_a_processor_that_only_emulates_half_precision_says_so(monkeypatch, dtype, native, warns):
-    network, warnings = load(small_network(0)), []
+def test_a_processor_that_only_emulates_half_precision_says_so(monkeypatch, warned, dtype, native, warns):
     monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: native)
-    monkeypatch.setattr(log, "warning", lambda *message: warnings.append(message))
-    Engine(network, network.geometry("squash"), torch.device("cpu"), dtype)
-    assert bool(warnings) == warns
+    extracted(small_network(0), pixels_for(load(small_network(0)), 2), precision=dtype)
+    assert ["only emulates" in text for text, _ in warned] == ([True] if warns else [])
 
 
 @pytest.mark.parametrize(
@@ -119,7 +117,7 @@ def test_a_processor_that_only_emulates_half_precision_says_so(monkeypatch, dtyp
 def test_auto_takes_the_best_device_present(monkeypatch, cuda, mps, expected):
     pretend_cuda(monkeypatch, available=cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert resolve_device("auto").type == expected
+    assert Execution(device="auto").torch_device().type == expected
 
 
 @pytest.mark.parametrize(
@@ -139,9 +137,9 @@ def test_a_gpu_that_torch_cannot_use_is_named_with_the_remedy(
     monkeypatch.setattr(_device, "nvidia_gpus", lambda: ["Tesla V100, 535.1"])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     with pytest.raises(RestError, match=rf"Tesla V100, driver 535\.1.*{cause}.*pytorch\.org"):
-        resolve_device("cuda")
-    assert resolve_device("auto").type == "cpu"
-    plan = " ".join(str(plan_of(*toy_hub, "target=folder", f"target.path={flat}")).split())
+        Execution(device="cuda").torch_device()
+    assert Execution(device="auto").torch_device().type == "cpu"
+    plan = plan_of(*toy_hub, "target=folder", f"target.path={flat}")
     assert re.search(rf"device: cpu, not the GPU\. .*Tesla V100.*{cause}.*pytorch\.org", plan)
 
 
@@ -164,9 +162,9 @@ def test_tf32_is_off_whichever_way_the_caller_turned_it_on(monkeypatch, request)
     assert [switch.fp32_precision for switch in switches] == ["tf32", "tf32"]
 
 
-def test_an_absent_device_is_an_error_and_no_partial_ranking(flat, checkpoints):
+def test_an_absent_device_is_an_error_and_no_partial_ranking(flat, toy_models):
     with pytest.raises(RestError, match=r"^This machine has no device 'cuda:99'"):
-        rank(flat, checkpoints, device="cuda:99")
+        rank(flat, toy_models, device="cuda:99")
 
 
 def test_threads_read_only_a_bounded_way_ahead():

@@ -1,5 +1,4 @@
 import json
-import logging
 import socket
 import subprocess
 import sys
@@ -7,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from toys import ARCHITECTURES, class_folders
+from toys import TOY_NAMES, class_folders, clear_cache
 
 from rest_repro import Ranking, rank, read_results
-from rest_repro._presets import preset_names
-from rest_repro._store import clear_cache
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
 RESULTS = Path(__file__).parents[2] / "results"
+EXPERIMENTS = {path.stem for path in (RESULTS.parent / "conf" / "experiment").glob("*.yaml")}
 SAVED_EMBEDDINGS = Path(__file__).parents[1] / "formats" / "embeddings" / "v1" / "images"
 
 
@@ -23,17 +22,14 @@ def study(toy_hub, tmp_path):
     rows = ["model,target,accuracy"]
     for seed, target in enumerate(("first", "second")):
         class_folders(tmp_path / "targets" / target, each=7, seed=seed)
-        rows += [
-            f"timm:{name}@{name}.safetensors,{target},{60 + 7 * ((index + seed) % 3)}"
-            for index, name in enumerate(ARCHITECTURES)
-        ]
+        rows += [f"{name},{target},{60 + 7 * ((index + seed) % 3)}" for index, name in enumerate(TOY_NAMES)]
     (tmp_path / "truth.csv").write_text("\n".join(rows))
     places = [f"target.path={tmp_path / 'targets'}", f"ground_truth={tmp_path / 'truth.csv'}"]
     return [*toy_hub, "target=folders", "source=photos", *places]
 
 
 @pytest.fixture
-def bare_machine(monkeypatch, tmp_path):
+def bare_machine(monkeypatch, tmp_path, cold_cache):
     """No downloaded weights, and any attempt to connect fails the test."""
     from huggingface_hub import constants
 
@@ -71,21 +67,17 @@ def test_a_plain_run_with_nothing_to_measure_fails(hydra_main, bare_machine):
 
 
 def test_a_missing_source_costs_only_rest_and_is_said_before_any_network_runs(
-    hydra_main, study, bare_machine, forwarded, monkeypatch
+    hydra_main, study, bare_machine, warned
 ):
-    said = []
-    monkeypatch.setattr(
-        logging.getLogger("rest_repro"), "warning", lambda *text: said.append((text, sum(forwarded)))
-    )
     output = hydra_main(*study, "source=mini_imagenet", "download=false", "out=out")
     assert set(read_results("out").scores["metric"]) == {"ridge", "knn", "leep", "logme"}
     assert "ReST on every target" in output
-    assert [("mini_imagenet" in text, images_run) for text, images_run in said] == [(True, 0)]
+    assert [("mini_imagenet" in text, images_run) for text, images_run in warned] == [(True, 0)]
 
 
-def test_one_failing_model_drops_the_hubs_cell(hydra_main, study, checkpoints, tmp_path):
+def test_one_failing_model_drops_the_hubs_cell(hydra_main, study, toy_models, tmp_path):
     (tmp_path / "broken.pth").write_bytes(b"not a checkpoint")
-    models = ",".join(f"'{name}'" for name in [*checkpoints, f"timm:test_vit@{tmp_path / 'broken.pth'}"])
+    models = ",".join(f"'{name}'" for name in [*toy_models, f"timm:test_vit@{tmp_path / 'broken.pth'}"])
     output = hydra_main(*study, f"hub.models=[{models}]", "+experiment=table3", "out=out")
     assert read_results("out").scores.empty
     assert "broken.pth" in output
@@ -122,15 +114,24 @@ def test_a_mistake_is_refused_at_once_with_the_reason(hydra_main, forwarded, arg
 @pytest.mark.parametrize("name", ["Photos (1)", "epoch=3", "2024_01", "café's", "[x]"])
 def test_paths_that_hydras_grammar_rejects_work_unquoted(hydra_main, toy_hub, name):
     class_folders(Path(name), each=2)
-    hydra_main(*toy_hub, "target=folder", f"target.path={name}", "gamma=0", "metrics.names=[rest]", "out=out")
+    hydra_main(
+        *toy_hub,
+        "target=folder",
+        f"target.path={name}",
+        "gamma=0",
+        "metrics.names=[rest]",
+        "resamples=0",
+        "out=out",
+    )
     assert set(read_results("out").scores["target"]) == {name}
 
 
 def test_a_sweep_runs_each_network_once_and_leaves_one_table(hydra_main, toy_hub, forwarded):
-    common = [*toy_hub, "target=digits", "samples=20", "labelled_samples=30"]
+    common = [*toy_hub, "target=digits", "samples=20", "labelled_samples=30", "resamples=0"]
     hydra_main(*common, "alpha=0.7", "gamma=0.1", "out=single")
     once = sum(forwarded)
-    clear_cache(downloads=False)
+    assert once
+    clear_cache()
     hydra_main(*common, "-m", "alpha=0.3,0.5,0.7", "gamma=0.1,0.2", "out=sweep")
     assert sum(forwarded) == 2 * once
     swept = read_results("sweep").scores.query("metric == 'rest'")
@@ -141,9 +142,16 @@ def test_a_sweep_runs_each_network_once_and_leaves_one_table(hydra_main, toy_hub
     )
 
 
-def test_k_and_repeats_set_the_draws(hydra_main, study):
+def test_k_and_repeats_set_the_samples(hydra_main, study):
     hydra_main(
-        *study, "sampling=k5", "weighting=k5", "repeats=2", "seed=3", "metrics.names=[rest]", "out=out"
+        *study,
+        "sampling=k5",
+        "weighting=k5",
+        "repeats=2",
+        "seed=3",
+        "metrics.names=[rest]",
+        "resamples=0",
+        "out=out",
     )
     components = read_results("out").components
     assert components[["k", "samples", "alpha", "gamma"]].drop_duplicates().to_numpy().tolist() == [
@@ -154,26 +162,30 @@ def test_k_and_repeats_set_the_draws(hydra_main, study):
     assert components["target_penultimate"].is_unique
 
 
-def test_repeats_of_a_whole_split_are_scored_once_and_capped_ones_are_not(hydra_main, study, private_cache):
-    hydra_main(*study, "repeats=3", "metrics.names=[logme]", "out=whole")
-    assert len(list(private_cache.glob("*/measurements/*"))) == 3 * 2 * 3  # LogME, ridge, the estimate
-    hydra_main(*study, "repeats=3", "metrics.names=[logme]", "labelled_per_class=3", "out=capped")
+def test_repeats_of_a_whole_split_are_scored_once_and_capped_ones_are_not(hydra_main, study, cold_cache):
+    hydra_main(*study, "repeats=3", "resamples=0", "metrics.names=[logme]", "out=whole")
+    assert len(list(cold_cache.glob("*/measurements/*"))) == 3 * 2 * 3  # LogME, ridge, the estimate
+    hydra_main(
+        *study, "repeats=3", "resamples=0", "metrics.names=[logme]", "labelled_per_class=3", "out=capped"
+    )
     assert read_results("capped").scores["score"].is_unique
 
 
 def test_a_source_among_the_targets_is_no_target(hydra_main, study, tmp_path):
-    hydra_main(*study, "source=folder", f"source.path={tmp_path / 'targets' / 'first'}", "out=out")
+    hydra_main(
+        *study, "source=folder", f"source.path={tmp_path / 'targets' / 'first'}", "resamples=0", "out=out"
+    )
     assert set(read_results("out").scores["target"]) == {"second"}
 
 
 def test_sources_can_be_swept_though_only_one_takes_a_path(hydra_main, study, flat):
     sweep = ["source=folder,photos,none", f"source.path={flat}", "metrics.names=[rest]"]
-    hydra_main("-m", *(one for one in study if one != "source=photos"), *sweep, "out=out")
+    hydra_main("-m", *(one for one in study if one != "source=photos"), *sweep, "resamples=0", "out=out")
     assert set(read_results("out").scores["source"]) == {"pile", "photos", "none"}
 
 
 def test_a_probe_writes_a_file_that_ground_truth_reads(hydra_main, study):
-    *setup, _ = study
+    *setup, _ = ["resamples=0", *study]
     output = hydra_main(*setup, "truth=probe", "metrics=none", "out=probe")
     assert "linear probe" in output
     assert len(read_results("probe").manifest["ground_truth"]["cells"]) == 6
@@ -185,7 +197,8 @@ def test_a_probe_writes_a_file_that_ground_truth_reads(hydra_main, study):
 
 
 def test_an_overlay_can_be_applied_to_a_stored_folder(hydra_main, study, forwarded):
-    hydra_main(*study, "out=stored")
+    hydra_main(*study, "resamples=0", "out=stored")
+    assert forwarded
     forwarded.clear()
     hydra_main("+experiment=audit", "redraw=stored", "out=audited")
     assert not forwarded
@@ -197,14 +210,8 @@ def test_the_command_line_wins_over_an_experiments_variants(hydra_main, study):
     assert read_results("out").scores[["alpha", "gamma"]].drop_duplicates().to_numpy().tolist() == [[0.3, 0]]
 
 
-@pytest.fixture(scope="module")
-def overlay_cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("overlays")
-
-
-@pytest.mark.parametrize("experiment", sorted(set(preset_names("experiment")) - {"medical", "torchgeo"}))
-def test_every_overlay_runs_from_images_to_tables(hydra_main, study, experiment, overlay_cache, monkeypatch):
-    monkeypatch.setenv("REST_REPRO_CACHE", str(overlay_cache))
+@pytest.mark.parametrize("experiment", sorted(EXPERIMENTS - {"medical", "torchgeo"}))
+def test_every_overlay_runs_from_images_to_tables(hydra_main, study, experiment):
     hydra_main(f"+experiment={experiment}", *study, "repeats=1", "out=out")
     results = read_results("out")
     assert set(results.agreement["origin"]) == {"measured"}
@@ -220,7 +227,7 @@ def test_every_overlay_runs_from_images_to_tables(hydra_main, study, experiment,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(set(preset_names("experiment")) - {"benchmark"}))
+@pytest.mark.parametrize("name", sorted(EXPERIMENTS - {"benchmark"}))
 def test_the_published_rows_in_results_are_what_the_program_writes(hydra_main, bare_machine, name):
     hydra_main(f"+experiment={name}", "download=false", "experiment.figures=[]", "out=fresh")
     for table in ("scores", "agreement", "timings"):
@@ -233,11 +240,11 @@ def test_the_published_rows_in_results_are_what_the_program_writes(hydra_main, b
 
 @pytest.mark.slow
 @pytest.mark.parametrize("cluster", ["joblib", "local"])
-def test_both_launchers_give_the_serial_result(hydra_main, study, cluster):
+def test_both_launchers_give_the_serial_result(hydra_main, study, cold_cache, cluster):
     # One launcher also spreads the training of the ground truth.
     study = study if cluster == "joblib" else [*study[:-1], "truth=probe"]
     hydra_main(*study, "out=serial")
-    clear_cache(downloads=False)
+    clear_cache()
     # The last step must find everything in the cache, and so never import torch.
     code = "import sys; from rest_repro.__main__ import main; main(); assert 'torch' not in sys.modules"
     subprocess.run(
@@ -249,7 +256,7 @@ def test_both_launchers_give_the_serial_result(hydra_main, study, cluster):
 
 
 @pytest.mark.slow
-def test_a_parallel_sweep_leaves_one_table(study):
+def test_a_parallel_sweep_leaves_one_table(study, cold_cache):
     command = [
         sys.executable,
         "-m",
@@ -265,9 +272,9 @@ def test_a_parallel_sweep_leaves_one_table(study):
     assert (variants["rest"], variants["logme"]) == ({"alpha=0.2", "alpha=0.8"}, {""})
 
 
-def test_hydra_and_rank_give_one_ranking_and_one_verdict(hydra_main, toy_hub, checkpoints, labelled):
+def test_hydra_and_rank_give_one_ranking_and_one_verdict(hydra_main, toy_hub, toy_models, labelled):
     output = hydra_main(*toy_hub, "target=folder", f"target.path={labelled}", "out=out")
-    ours, theirs = Ranking(read_results("out")), rank(labelled, checkpoints)
+    ours, theirs = Ranking(read_results("out")), rank(labelled, toy_models)
     assert json.dumps(ours.results.manifest["verdict"]) == json.dumps(theirs.results.manifest["verdict"])
     assert ours.results.manifest["verdict"]["metric"] == "ridge"
     pd.testing.assert_frame_equal(ours.to_dataframe(), theirs.to_dataframe())
@@ -282,9 +289,9 @@ def test_each_of_several_rankings_has_its_verdict(hydra_main, study):
     assert all(verdict["sentences"][0] in " ".join(output.split()) for verdict in verdicts)
 
 
-def test_a_run_that_is_no_benchmark_ranks_the_models_that_work(hydra_main, checkpoints, labelled, tmp_path):
+def test_a_run_that_is_no_benchmark_ranks_the_models_that_work(hydra_main, toy_models, labelled, tmp_path):
     (tmp_path / "broken.pth").write_bytes(b"not a checkpoint")
-    models = ",".join(f"'{name}'" for name in [*checkpoints, f"timm:test_vit@{tmp_path / 'broken.pth'}"])
+    models = ",".join(f"'{name}'" for name in [*toy_models, f"timm:test_vit@{tmp_path / 'broken.pth'}"])
     output = hydra_main(f"hub.models=[{models}]", "target=folder", f"target.path={labelled}", "out=out")
     assert read_results("out").scores["model"].nunique() == 3
     assert "partial" in output
@@ -319,13 +326,13 @@ def test_a_source_with_the_targets_name_is_recorded_apart(hydra_main, toy_hub):
     class_folders(Path("A/images"), each=3)
     class_folders(Path("B/images"), each=4)
     places = ["target=folder", "target.path=A/images", "source=folder", "source.path=B/images"]
-    hydra_main(*toy_hub, *places, "metrics.names=[rest]", "out=out")
+    hydra_main(*toy_hub, *places, "metrics.names=[rest]", "resamples=0", "out=out")
     sizes = {name: one["images"] for name, one in read_results("out").manifest["data"].items()}
     assert sizes == {"images": 9, "images (source)": 12}
 
 
 @pytest.mark.parametrize("sharding", [["+cluster=joblib"], ["-m", "shard=range(1)"]])
-def test_one_shard_gives_the_result(hydra_main, study, sharding):
+def test_one_shard_gives_the_result(hydra_main, study, cold_cache, sharding):
     output = hydra_main(*study, *sharding, "shards=1", "metrics.names=[logme]", "resamples=0", "out=out")
     assert len(read_results("out").scores) == 6
     assert "Results: out" in output
@@ -346,17 +353,14 @@ def test_a_redraw_applies_other_tables(hydra_main):
     assert read_results("out").manifest["experiment"]["title"].startswith("Table 1")
 
 
-def test_the_models_named_are_the_whole_hub_and_the_plan_lists_them(hydra_main, study):
+def test_the_models_named_are_the_whole_hub_and_the_plan_lists_them(hydra_main, study, on_log):
     named = [one for one in study if one != "hub=small"]
     options = ["repeats=1", "metrics.names=[logme]", "experiment.tables=[scores]", "experiment.figures=[]"]
     plan = []
-    logging.getLogger("rest_repro").addFilter(keep := lambda record: plan.append(record.getMessage()) or True)
-    try:
-        hydra_main("+experiment=benchmark", *named, *options, "download=false", "out=out")
-    finally:
-        logging.getLogger("rest_repro").removeFilter(keep)
+    on_log(lambda record: plan.append(record.getMessage()))
+    hydra_main("+experiment=benchmark", *named, *options, "download=false", "out=out")
     names = list(read_results("out").manifest["hubs"]["custom"]["models"])
-    assert names == [f"timm:{name}@{name}.safetensors" for name in ARCHITECTURES]
+    assert names == TOY_NAMES
     assert all(name in next(text for text in plan if text.startswith("Plan")) for name in names)
 
 
@@ -372,7 +376,7 @@ def test_the_models_named_are_the_whole_hub_and_the_plan_lists_them(hydra_main, 
 )
 def test_a_variant_keeps_its_label_while_it_is_true(hydra_main, study, experiment, override, variants):
     quick = ["repeats=1", "metrics.names=[rankme]", "experiment.tables=[scores]", "experiment.figures=[]"]
-    hydra_main(f"+experiment={experiment}", *study, override, *quick, "out=out")
+    hydra_main(f"+experiment={experiment}", *study, override, *quick, "resamples=0", "out=out")
     assert read_results("out").manifest["variants"] == variants
 
 

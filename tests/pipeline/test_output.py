@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from toys import ARCHITECTURES, small_network
+from toys import TOY_NAMES, small_network
 
 from rest_repro import rank, read_results
 from rest_repro.cli import main
+
+pytestmark = pytest.mark.usefixtures("shared_cache")
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def printed(capsys):
     return run
 
 
-def test_a_dry_run_reads_and_plans_without_torch_and_writes_nothing(labelled):
+def test_a_dry_run_reads_and_plans_without_torch_and_writes_nothing(labelled, cold_cache):
     program = "import sys; from rest_repro.cli import main; main(); assert 'torch' not in sys.modules"
     output = subprocess.check_output([sys.executable, "-c", program, labelled, "--dry-run"], text=True)
     for text in ("24 images", "class0 (8)", "Plan: 4 models", "timm:resnet18.a1_in1k"):
@@ -29,16 +31,16 @@ def test_a_dry_run_reads_and_plans_without_torch_and_writes_nothing(labelled):
     assert not list(Path().iterdir())
 
 
-def test_a_dry_run_as_json_has_only_the_data_and_the_names(labelled, checkpoints, printed):
-    answer = json.loads(printed(labelled, "--models", *checkpoints, "--dry-run", "--json"))
-    assert answer["models"] == [{"name": f"timm:{name}@{name}.safetensors"} for name in ARCHITECTURES]
+def test_a_dry_run_as_json_has_only_the_data_and_the_names(labelled, toy_models, printed):
+    answer = json.loads(printed(labelled, "--models", *toy_models, "--dry-run", "--json"))
+    assert answer["models"] == [{"name": name} for name in TOY_NAMES]
     assert answer["data"]["classes"] == {"class0": 8, "class1": 8, "class2": 8}
     assert set(answer) == {"data", "models"}
 
 
-def test_json_is_one_object_even_where_a_metric_prints(labelled, checkpoints, printed):
+def test_json_is_one_object_even_where_a_metric_prints(labelled, toy_models, printed):
     Path("loud.py").write_text("def loud(features):\n    print('hello')\n    return features.shape[1]\n")
-    output = printed(labelled, "--models", *checkpoints, "--metrics", "ridge", "loud.py:loud", "--json")
+    output = printed(labelled, "--models", *toy_models, "--metrics", "ridge", "loud.py:loud", "--json")
     answer = json.loads(output, parse_constant=pytest.fail)
     assert (answer["metric"], answer["data"]["task"], answer["data"]["images"]) == (
         "ridge",
@@ -54,8 +56,8 @@ def test_json_is_one_object_even_where_a_metric_prints(labelled, checkpoints, pr
         assert model["images_seen"] == 24
 
 
-def test_the_default_output_is_short_and_verbose_has_the_rest(labelled, checkpoints, printed):
-    short, long = (printed(labelled, "--models", *checkpoints[:2], *flag) for flag in ([], ["--verbose"]))
+def test_the_default_output_is_short_and_verbose_has_the_rest(labelled, toy_models, printed):
+    short, long = (printed(labelled, "--models", *toy_models[:2], *flag) for flag in ([], ["--verbose"]))
     short = " ".join(short.split())
     assert short.index("class0 (8)") < short.index("Accuracy (95% interval)") < short.index("chance level")
     assert "ReST" in short
@@ -72,8 +74,8 @@ def test_only_verbose_says_that_a_model_has_no_classifier(labelled):
     assert note in rank(labelled, models).to_dict()["notes"]
 
 
-def test_many_models_that_fail_alike_take_one_line(labelled, checkpoints, printed):
-    output = printed(labelled, "--models", *checkpoints, "timm:resnet1*", "--no-download")
+def test_many_models_that_fail_alike_take_one_line(labelled, toy_models, printed):
+    output = printed(labelled, "--models", *toy_models, "timm:resnet1*", "--no-download")
     _, _, missing = output.partition("Not measured:")
     assert missing.count("\n- ") == 1
 

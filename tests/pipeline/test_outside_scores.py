@@ -65,7 +65,7 @@ def test_a_new_metric_gets_its_row_beside_table_1(hydra_main):
     assert r"oracle\textsuperscript{\dag} & \textbf{1.000}" in Path("out/table_paper.tex").read_text("utf-8")
 
 
-def test_a_swept_metric_is_tuned_without_the_target_that_judges_it_and_drawn(hydra_main):
+def test_a_swept_metric_is_tuned_without_the_target_that_judges_it_and_plotted(hydra_main):
     # Only one setting is right on each target, and k=1 on two of the three.
     is_first = SMALL["target"] == "bloodmnist"
     settings = {

@@ -283,7 +283,9 @@ def test_a_plugins_row_and_figures_in_table1_need_no_torch_and_no_network(
     from rest_repro.grid import _image_sets, _run
 
     def toy_weights(specs, download):
-        toys = models.parse_models([small_network(at, 4 + at) for at in range(len(specs))])
+        toys = models.parse_models(
+            [{"model": small_network(at, 4 + at), "size": 32} for at in range(len(specs))]
+        )
         named = [replace(toy, name=one.name, label=one.label) for toy, one in zip(toys, specs, strict=True)]
         return features.locate_models(named, download=False)
 

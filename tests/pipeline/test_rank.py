@@ -7,18 +7,13 @@ import pandas as pd
 import pytest
 import torch
 from made_images import make_twins
-from PIL import Image
-from toys import class_folders, flat_folder, picture, small_network
+from PIL import Image, PngImagePlugin
+from toys import class_folders, flat_folder, modules, networks, picture, small_network
 
 import rest_repro
 from rest_repro import RestError, rank
 from rest_repro.features import published_card
-from rest_repro.inputs import _decode
 from rest_repro.models import parse_models
-
-
-def networks(count=3):
-    return {f"net{seed}": small_network(seed, width=4 + 2 * seed) for seed in range(count)}
 
 
 def gaps(ranking):
@@ -29,8 +24,8 @@ def details(ranking):
     return [one for one in ranking.results.manifest["verdict"]["details"] if "more labels" not in one]
 
 
-def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(flat, checkpoints):
-    ranking = rank(flat, checkpoints, samples=8)
+def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(flat, toy_models):
+    ranking = rank(flat, toy_models, samples=8)
     table = ranking.to_dataframe()
     assert list(table)[:6] == ["rank", "model", "rest", "first_share", "parameters", "images_per_second"]
     assert list(table["rank"]) == [1, 2, 3]
@@ -42,14 +37,14 @@ def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(fl
     assert any("ImageNet" in note for note in ranking.results.manifest["notes"])
 
 
-def test_with_labels_ridge_leads_and_rest_is_still_shown(labelled):
+def test_with_labels_ridge_is_the_ranking_metric_and_rest_is_still_shown(labelled):
     table = rank(labelled, networks()).to_dataframe()
     assert list(table)[:4] == ["rank", "model", "ridge", "rest"]
     assert table["ridge"].is_monotonic_decreasing
 
 
 def test_scores_equal_those_of_a_plain_forward_pass(labelled):
-    models = networks()
+    models = modules()
     table = rank(labelled, models, preprocess="squash").to_dataframe().set_index("model")
     paths = sorted(labelled.glob("*/*.png"))
     pixels = np.stack([Image.open(path).resize((224, 224), Image.Resampling.BILINEAR) for path in paths])
@@ -72,7 +67,7 @@ def test_one_forward_pass_for_each_model_and_image_serves_every_metric(labelled,
 
 
 def test_modules_are_left_as_they_were(labelled):
-    models = networks()
+    models = modules()
     models["net0"].train()
     models["net1"].double()
     before = copy.deepcopy(models)
@@ -114,13 +109,13 @@ def test_a_users_metric_plugs_in_as_a_function_or_from_a_file(labelled, tmp_path
     ]
 
 
-def test_a_users_metric_is_never_answered_from_the_cache(labelled, checkpoints):
+def test_a_users_metric_is_never_answered_from_the_cache(labelled, toy_models):
     for value in (1, 2):
 
         def mine(features, value=value):
             return value
 
-        assert set(rank(labelled, checkpoints, metrics=mine, resamples=0).to_dataframe()["mine"]) == {value}
+        assert set(rank(labelled, toy_models, metrics=mine, resamples=0).to_dataframe()["mine"]) == {value}
 
 
 def test_the_same_weights_twice_tie_and_nobody_wins(labelled):
@@ -153,8 +148,8 @@ def test_a_steady_winner_is_named_and_disagreement_is_said(labelled):
     assert details(ranking) == ["The highest scores: net2 under wide; net0 under narrow."]
 
 
-def test_a_saturated_metric_warns_and_does_not_order_the_ranking(tmp_path, checkpoints):
-    ranking = rank(class_folders(tmp_path / "few", each=3), checkpoints, metrics=["hscore", "rest"])
+def test_a_saturated_metric_warns_and_does_not_order_the_ranking(tmp_path, toy_models):
+    ranking = rank(class_folders(tmp_path / "few", each=3), toy_models, metrics=["hscore", "rest"])
     assert ranking.results.manifest["verdict"]["metric"] == "rest"
     assert "Left out for too few images: H-score." in details(ranking)
 
@@ -172,7 +167,7 @@ def test_copies_of_one_image_have_no_winner():
     assert ranking.verdict.startswith("No winner: the sampled images are copies of one")
 
 
-def test_a_metric_that_cannot_score_the_leader_does_not_vote(labelled):
+def test_a_metric_that_cannot_score_the_first_model_does_not_vote(labelled):
     def width(features):
         return features.shape[1]
 
@@ -192,7 +187,7 @@ def test_one_class_runs_rest_alone(tmp_path):
 def test_source_and_target_get_the_same_number_of_images(flat, labelled, scarce):
     images, source = (flat, labelled) if scarce == "images" else (labelled, flat)
     ranking = rank(images, networks(), source=source, samples=20, metrics="rest")
-    assert [drawn["images"] for drawn in ranking.results.manifest["samples"]] == [12, 12]
+    assert [sample["images"] for sample in ranking.results.manifest["samples"]] == [12, 12]
     assert "ReST used 12 images a side, not 20" in str(ranking)
 
 
@@ -209,9 +204,9 @@ def test_no_source_is_labelled_a_variant(flat):
     assert "variant" in str(ranking)
 
 
-def test_a_model_that_fails_leaves_a_partial_ranking(flat, checkpoints, tmp_path):
+def test_a_model_that_fails_leaves_a_partial_ranking(flat, toy_models, tmp_path):
     (tmp_path / "broken.pth").write_bytes(b"not a checkpoint")
-    ranking = rank(flat, [f"timm:test_resnet@{tmp_path / 'broken.pth'}", *checkpoints])
+    ranking = rank(flat, [f"timm:test_resnet@{tmp_path / 'broken.pth'}", *toy_models])
     assert len(ranking.to_dataframe()) == 3
     assert "partial" in ranking.verdict
     assert any("broken.pth" in what for what in gaps(ranking))
@@ -247,18 +242,22 @@ def test_a_folder_with_every_fault_gives_the_stable_ranks_of_its_clean_twin(tmp_
     assert len(results["faulty"].manifest["skipped_images"]["faulty"]) == 26
 
 
-def test_only_drawn_images_and_their_replacements_are_decoded_and_bad_ones_are_named_once(
+def test_only_sampled_images_and_their_replacements_are_decoded_and_bad_ones_are_named_once(
     tmp_path, monkeypatch
 ):
     folder = flat_folder(tmp_path / "many", count=60)
     for index in range(30):
         (folder / f"cut{index}.png").write_bytes((folder / f"{index}.png").read_bytes()[:300])
-    opened, to_rgb = [], _decode.to_rgb
-    monkeypatch.setattr(_decode, "to_rgb", lambda image: opened.append(1) or to_rgb(image))
-    ranking = rank(folder, networks(), samples=20, source="none")
+    # Reading looks into a few files, to tell images from masks.
+    plan = rank(folder, networks(), samples=20, source="none", dry_run=True)
+    opened, prepare = [], PngImagePlugin.PngImageFile.load_prepare  # which Pillow calls once for a decoding
+    monkeypatch.setattr(
+        PngImagePlugin.PngImageFile, "load_prepare", lambda one: opened.append(1) or prepare(one)
+    )
+    ranking = plan.run()
     skipped = ranking.results.manifest["skipped_images"]["many"]
     assert skipped
-    # A redraw may bring others among the six that the report shows.
+    # Sampling again may bring others among the six that the report shows.
     assert 20 <= len(opened) - len(skipped) <= 20 + 6
     assert [str(ranking).count(name) for name in skipped] == [1] * len(skipped)
 
@@ -335,7 +334,7 @@ def test_names_stay_text_in_the_report_and_the_tables(flat):
 def test_each_models_resolved_preprocessing_is_recorded(flat):
     own = {"model": small_network(5), "mean": 0.5, "std": [0.1, 0.2, 0.3], "size": 112}
     recorded = rest_repro.read_results(
-        rank(flat, networks(2) | {"own": own}, resamples=0).save("out")
+        rank(flat, modules(2) | {"own": own}, resamples=0).save("out")
     ).manifest["models"]
     assert recorded["custom"]["own"]["preprocessing"] == {
         "geometry": {"size": [112, 112], "resize": 128, "interpolation": "bilinear"},

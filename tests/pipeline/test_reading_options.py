@@ -5,6 +5,8 @@ from made_images import class_names, make_files, write
 
 from rest_repro import read_results
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
+
 
 @pytest.fixture
 def read(hydra_main, toy_hub):

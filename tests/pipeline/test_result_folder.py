@@ -6,17 +6,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from toys import small_network
+from toys import class_folders, networks
 
 from rest_repro import Embeddings, RestError, rank, read_results
-from rest_repro.report import _write
 from rest_repro.results import TABLE_COLUMNS
 
 
-@pytest.fixture
-def rankings(labelled):
-    models = [small_network(seed) for seed in range(3)]
-    return [rank(labelled, models, alpha=alpha, resamples=2) for alpha in (0.1, 0.9)]
+@pytest.fixture(scope="module")
+def rankings(tmp_path_factory, source):
+    root = tmp_path_factory.mktemp("rankings")
+    images = class_folders(root / "shapes")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REST_REPRO_CACHE", str(root / "cache"))
+        return [rank(images, networks(), source=source, alpha=alpha, resamples=2) for alpha in (0.1, 0.9)]
 
 
 def content(folder):
@@ -41,8 +43,12 @@ def test_a_new_result_replaces_the_old_and_keeps_the_users_own_files(rankings):
 
 
 def test_a_failure_while_writing_leaves_the_old_folder_whole(rankings, monkeypatch):
-    before = content(rankings[0].save("out"))
-    monkeypatch.setattr(_write, "ranking_page", lambda *_: 1 / 0)
+    before, write_text = content(rankings[0].save("out")), Path.write_text
+    monkeypatch.setattr(
+        Path,
+        "write_text",
+        lambda path, *a, **k: 1 / 0 if path.suffix == ".html" else write_text(path, *a, **k),
+    )
     with pytest.raises(ZeroDivisionError):
         rankings[1].save("out")
     assert content("out") == before
@@ -58,12 +64,10 @@ def test_the_only_copy_that_an_earlier_release_swapped_out_is_restored(rankings)
 
 
 @pytest.mark.parametrize("place", ["images", "file", "above"])
-def test_a_place_that_holds_something_else_is_refused_before_any_work(
-    labelled, checkpoints, forwarded, place
-):
+def test_a_place_that_holds_something_else_is_refused_before_any_work(labelled, toy_models, forwarded, place):
     out = {"images": labelled, "file": labelled / "class0" / "0.png", "above": ".."}[place]
     with pytest.raises(RestError, match="Name a"):
-        rank(labelled, checkpoints, out=out)
+        rank(labelled, toy_models, out=out)
     assert not forwarded
 
 
@@ -90,7 +94,7 @@ def test_an_answer_redirected_into_the_folder_arrives():
 
 
 def test_a_filled_list_of_images_to_label_stays_and_a_blank_one_goes(flat, rankings):
-    search = rank(flat, [small_network(seed) for seed in range(2)], search=True, source="none")
+    search = rank(flat, networks(2), search=True, source="none")
     table = search.save("out") / "to_label.csv"
     assert list(read_results("out").manifest["templates"]) == [table.name]
     filled = table.read_text().replace(".png,", ".png,cat")

@@ -5,17 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from toys import ARCHITECTURES, class_folders, flat_folder
+from toys import TOY_NAMES, class_folders, clear_cache, flat_folder
 
 from rest_repro import rank, read_results
-from rest_repro._store import clear_cache
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
 KEY = ["target", "variant", "seed", "metric", "model"]
-
-
-@pytest.fixture(scope="module")
-def shared_cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("shared_cache")
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +23,7 @@ def images(tmp_path_factory):
 
 
 @pytest.fixture
-def command(toy_hub, images, shared_cache, monkeypatch):
-    monkeypatch.setenv("REST_REPRO_CACHE", str(shared_cache))
+def command(toy_hub, images):
     places = [f"target.path={images / 'targets'}", f"source.path={images / 'pile'}"]
     return [*toy_hub, "target=folders", "source=folder", *places, "resamples=0"]
 
@@ -66,7 +60,7 @@ def test_the_saving_command_works_once_its_images_are_gone(hydra_main, toy_hub, 
     command = [*toy_hub, "target=folder", f"target.path={labelled}", "resamples=0"]
     hydra_main(*command, "save_embeddings=saved", "out=first")
     shutil.rmtree(labelled)
-    clear_cache(downloads=False)
+    clear_cache()
     forwarded.clear()
     hydra_main(*command, "embeddings=saved", "out=later")
     assert not forwarded
@@ -110,7 +104,7 @@ def test_a_sample_that_was_not_saved_costs_only_its_metric(hydra_main, saved):
 
 
 def test_some_models_on_one_target_without_the_source(hydra_main, saved):
-    names = [f"timm:{name}@{name}.safetensors" for name in ARCHITECTURES[:2]]
+    names = TOY_NAMES[:2]
     chosen = [
         "hub.models=[" + ",".join(f"'{name}'" for name in names) + "]",
         "target=folder",
@@ -129,14 +123,14 @@ def test_a_damaged_file_costs_only_its_target(hydra_main, saved):
     assert "checksum" in output
 
 
-def test_hydra_and_rank_open_each_others_folders(hydra_main, saved, images, checkpoints):
+def test_hydra_and_rank_open_each_others_folders(hydra_main, saved, images, toy_models):
     hydra_main("embeddings=saved/custom/first", "resamples=0", "metrics.names=[rest]", "out=one")
     ranking = rank(saved / "custom/first", metrics="rest", resamples=0, out="ranked")
     assert list(scores("ranked")["score"]) == pytest.approx(list(scores("one")["score"]))
     options = {"metrics": ["rest", "logme"], "resamples": 0, "seed": 3, "labelled_samples": 12}
     rank(
         images / "targets/first",
-        checkpoints,
+        toy_models,
         source=images / "pile",
         save_embeddings="kept",
         out="two",

@@ -8,11 +8,9 @@ import pytest
 from toys import class_folders, flat_folder, small_network
 
 from rest_repro import RestError, embed, features, rank, read_embeddings, read_results
-from rest_repro._errors import OutOfTimeError
 from rest_repro._records import Settings
 from rest_repro.cli import main
 from rest_repro.features import Failure, Located
-from rest_repro.features._engine import Engine
 from rest_repro.inputs import Sampler, read_images
 from rest_repro.models import Weights, parse_models
 from rest_repro.search import _downloads
@@ -47,29 +45,27 @@ def test_no_image_is_embedded_twice_and_the_finalists_score_as_in_a_plain_run(im
     assert len(read_results(folder).manifest["search"]["entrants"]) == 5
 
 
-def test_ctrl_c_gives_the_best_so_far_and_a_second_search_goes_on(
-    images, checkpoints, forwarded, monkeypatch
-):
-    counting = Engine._forward
+def test_ctrl_c_gives_the_best_so_far_and_a_second_search_goes_on(images, toy_models, on_batch):
+    forwarded, stop_after = [], 3 * 24
 
-    def interrupted(*arguments):
-        if sum(forwarded) >= 3 * 24:
+    def count_or_interrupt(batch):
+        if sum(forwarded) >= stop_after:
             raise KeyboardInterrupt
-        return counting(*arguments)
+        forwarded.append(len(batch))
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Engine, "_forward", interrupted)
-        stopped = rank(images, checkpoints, search=True, source="none")
+    on_batch(count_or_interrupt)
+    stopped = rank(images, toy_models, search=True, source="none")
     assert set(images_seen(stopped).values()) == {24}
     assert "was stopped" in stopped.verdict
-    finished = rank(images, checkpoints, search=True, source="none")
+    stop_after = float("inf")
+    finished = rank(images, toy_models, search=True, source="none")
     assert sum(forwarded) == sum(images_seen(finished).values())
 
 
-def test_a_deadline_stops_a_network_and_keeps_what_it_did(images, checkpoints, forwarded):
+def test_a_deadline_stops_a_network_and_keeps_what_it_did(images, toy_models, forwarded):
     samples = features.sample(Sampler(read_images(images)), None, Settings(source="none"))
-    located = features.locate_models(parse_models(checkpoints[:1]), download=False)
-    with pytest.raises(OutOfTimeError):
+    located = features.locate_models(parse_models(toy_models[:1]), download=False)
+    with pytest.raises(RestError, match="did not finish in time"):
         features.embed(samples, located, features.Execution(deadline=0))
     assert sum(forwarded) < 96
     forwarded.clear()

@@ -1,5 +1,8 @@
 """The verdict, on made-up features whose truth is known."""
 
+import itertools
+import time
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
@@ -23,7 +26,7 @@ def estimates(ranking):
 
 
 @pytest.mark.parametrize("metrics", ["ridge", "knn"])
-def test_a_plain_lead_is_found_with_two_images_a_class(metrics):
+def test_a_clear_winner_is_found_with_two_images_a_class(metrics):
     labels = np.arange(80) // 2
     features = {"a weak one": features_of(labels, 0, 0, 64), "good": features_of(labels, 8, 1, 64)}
     ranking = judged(features, labels, metrics=metrics)
@@ -32,7 +35,7 @@ def test_a_plain_lead_is_found_with_two_images_a_class(metrics):
 
 
 @pytest.mark.parametrize("signal", [0, 1.5], ids=["shuffled labels", "equal models"])
-def test_luck_seldom_names_a_winner(signal):
+def test_selection_bias_seldom_names_a_winner(signal):
     labels = np.arange(90) % 3
     rankings = [
         judged({name: features_of(labels, signal, [seed, ord(name)]) for name in "abc"}, labels, resamples=0)
@@ -96,7 +99,7 @@ def test_no_error_on_a_few_images_is_not_certainty():
 @pytest.mark.parametrize(
     ("task", "measure"), [("multilabel", "mean average precision"), ("regression", "R²")]
 )
-def test_tags_and_numbers_get_their_own_measure_and_a_winner(task, measure):
+def test_multi_label_and_regression_get_their_own_measure_and_a_winner(task, measure):
     generator = np.random.default_rng(0)
     good, noise = generator.normal(size=(2, 150, 8))
     labels = (good[:, :3] > 0).astype(int) if task == "multilabel" else good[:, 0] + 0.3 * noise[:, 0]
@@ -125,7 +128,7 @@ def test_a_users_function_called_ridge_does_not_take_the_built_in_ones_place():
 
 
 def test_the_cheapest_model_that_cannot_be_told_from_the_first_is_recommended(labelled, monkeypatch):
-    monkeypatch.setattr("rest_repro.scoring._judge._READING_MS", 1e6)
+    monkeypatch.setattr(time, "perf_counter", itertools.count().__next__)  # so that both are equally fast
     ranking = rank(labelled, {"large": small_network(0, width=48), "small": small_network(1, width=24)})
     assert (ranking.winner, ranking.recommended) == (None, "small")
     assert "Take small, the cheapest" in ranking.verdict
