@@ -40,6 +40,13 @@ def listings(scratch_directory):
         Path(name).write_text(code)
 
 
+@pytest.fixture
+def own_imports(monkeypatch):
+    """A metric's folder joins the import path. Bytecode would hide an edit made within the same second."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     """Three networks with a head, and one without."""
@@ -156,10 +163,7 @@ def counted(features, power=1):
 """
 
 
-def test_the_cache_follows_code_imports_and_parameters(hydra_main, saved, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
+def test_the_cache_follows_code_imports_and_parameters(hydra_main, saved, own_imports):
     def run(*options, code=COUNTED.format(cache=True), scale=1):  # noqa: B008
         for name, text in (("counted.py", code), ("plugin_helper.py", f"SCALE = {scale}"), ("calls", "")):
             Path(name).write_text(text)
@@ -180,9 +184,7 @@ def test_the_cache_follows_code_imports_and_parameters(hydra_main, saved, monkey
     assert [run(code=COUNTED.format(cache=False)) for _ in range(2)] == [(4, first)] * 2
 
 
-def test_a_helper_that_is_edited_while_loaded_leaves_no_old_value_under_its_new_code(saved, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+def test_a_helper_that_is_edited_while_loaded_leaves_no_old_value_under_its_new_code(saved, own_imports):
     sys.modules.pop("plugin_helper", None)
     Path("counted.py").write_text(COUNTED.format(cache=True))
     Path("plugin_helper.py").write_text("SCALE = 1")
@@ -204,8 +206,7 @@ def test_a_failure_is_not_cached(saved):
     assert set(scored(saved, "fragile.py:fragile")["fragile"]) == {3}
 
 
-def test_a_file_imports_its_neighbours_and_a_failure_names_its_line(saved, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_file_imports_its_neighbours_and_a_failure_names_its_line(saved, own_imports):
     Path("code").mkdir()
     Path("code/plugin_neighbour.py").write_text("def product(rows):\n    return rows @ rows")
     Path("code/broken.py").write_text(
