@@ -46,6 +46,9 @@ def short_errors(*also: type[Exception], traceback: bool = False) -> Iterator[No
     except KeyboardInterrupt:
         print("\nInterrupted. Finished work is cached: run the same command to go on.", file=sys.stderr)
         raise SystemExit(130) from None
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None
     except MemoryError:
         raise SystemExit("error: Out of memory. Use fewer labelled samples, or a smaller model.") from None
     except expected as error:

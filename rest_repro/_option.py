@@ -38,7 +38,9 @@ def option(
     many: bool = False,
     check: Check | None = None,
 ) -> Value:
-    return field(default=default, metadata={"option": Option(help, metavar, parse, many, check)})
+    """A dataclass field. `{default}` in its help stands for the default."""
+    declaration = Option(help.format(default=default), metavar, parse, many, check)
+    return field(default=default, metadata={"option": declaration})
 
 
 def required(help: str) -> Any:
@@ -78,7 +80,10 @@ def takes_options(
 
         @functools.wraps(function)
         def call(*values: Arguments.args, **named: Arguments.kwargs) -> Result:
-            given = frozenset(signature.bind(*values, **named).arguments)
+            try:
+                given = frozenset(signature.bind(*values, **named).arguments)
+            except TypeError as error:
+                raise TypeError(f"{function.__name__}() {error}") from None
             return function(group(*values, **named), given)
 
         helps = (f"{name}: {one.help}" for name, _, one in declared(group))
@@ -128,8 +133,10 @@ def text(name: str, value: Any) -> str:
     return str(value)
 
 
-def path(name: str, value: Any) -> Path | None:
-    return None if value == "" else Path(value if isinstance(value, os.PathLike) else str(value)).expanduser()
+def path(name: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or value == "":
+        raise InputError(f"{name} must be the path of a folder; got {value!r}.")
+    return Path(value).expanduser()
 
 
 def listed(value: Any) -> list[Any]:

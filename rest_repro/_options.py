@@ -93,12 +93,12 @@ class SampleOptions(Options):
     )
     labelled_samples: int | None = option(
         DEFAULT_LABELLED_SAMPLES,
-        "The cap on the labelled metrics' sample (default: 2000), or all. In Python, None is all.",
+        "The cap on the labelled metrics' sample (default: {default}), or all. In Python, None is all.",
         "N",
         parse=_count_or_all,
         check=or_none(at_least(2)),
     )
-    seed: int = option(0, "Fixes every sample (default: 0).", "N", parse=int, check=at_least(0))
+    seed: int = option(0, "Fixes every sample (default: {default}).", "N", parse=int, check=at_least(0))
     preprocess: str = option(
         "native", "native (each model's own; default), crop or squash.", "P", check=one_of(PREPROCESS)
     )
@@ -120,14 +120,14 @@ class EmbedOptions(Options):
 class ScoreOptions(Options):
     alpha: float = option(
         0.51,
-        "ReST's weight on the penultimate layer, against the classifier (default: 0.51).",
+        "ReST's weight on the penultimate layer, against the classifier (default: {default}).",
         "A",
         parse=float,
         check=weight,
     )
     gamma: float = option(
         0.21,
-        "ReST's weight on the activations, against the weights (default: 0.21).",
+        "ReST's weight on the activations, against the weights (default: {default}).",
         "G",
         parse=float,
         check=weight,
@@ -138,7 +138,7 @@ class ScoreOptions(Options):
 class JudgeOptions(Options):
     resamples: int = option(
         DEFAULT_RESAMPLES,
-        "The random halves of the images on which the win rate is counted (default: 30).",
+        "The random halves of the images on which the win rate is counted (default: {default}).",
         "N",
         parse=int,
         check=at_least(0),

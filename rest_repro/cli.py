@@ -43,7 +43,6 @@ class _Parser(argparse.ArgumentParser):
         )
 
 
-_AFTER_RANKING = ("finetune", "save_model", "save_embeddings")
 # The options that are about one stage, under its heading in --help. The others come first.
 _SECTIONS: dict[str, list[type[Options]]] = {
     "reading": [ReadOptions],
@@ -140,7 +139,7 @@ def _rank(options: dict[str, Any]) -> None:
     as_json, dry_run = options.pop("json", False), options.pop("dry_run", False)
     # With --json, the text goes with the status lines, as does whatever a library or a user's metric prints.
     with redirect_stdout(sys.stderr if as_json else sys.stdout), ExitStack() as stack:
-        if not dry_run and "out" not in options and (any(map(options.get, _AFTER_RANKING))):
+        if not dry_run and "out" not in options and (_has_later_steps(options)):
             # So that the ranking is on disk before a step that may fail or be stopped.
             options["out"] = new_output_folder("ranking")
             stack.callback(_remove_if_empty, options["out"])
@@ -152,6 +151,11 @@ def _rank(options: dict[str, Any]) -> None:
         print(json.dumps(answer, indent=1))
     if (answer.get("trained") or {}).get("problem"):
         raise SystemExit(1)
+
+
+def _has_later_steps(options: dict[str, Any]) -> bool:
+    trains = options.get("finetune") or "save_model" in options
+    return bool(trains or {"search", "save_embeddings"} <= options.keys())
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -14,7 +14,7 @@ from rest_repro._options import EmbedOptions, RankRequest, ReadOptions, SampleOp
 from rest_repro._records import Metric, Settings
 from rest_repro.api._embed import are_embeddings
 from rest_repro.api._inputs import Source, is_no_source, model_specs, source_name, source_of
-from rest_repro.features import EMBEDDINGS_FOLDER, Embeddings, Execution, read_embeddings
+from rest_repro.features import EMBEDDINGS_FOLDER, Embeddings, Execution, first_conflict, read_embeddings
 from rest_repro.inputs import ImageSet, read_images
 from rest_repro.metrics import resolve_metrics
 from rest_repro.models import ModelSpec
@@ -114,7 +114,7 @@ def _job_of_embeddings(request: RankRequest, given: frozenset[str], metrics: Seq
     _check_no_reading(request, embeddings)
     asked = {"source": "none" if is_no_source(request.source) else request.source}
     asked |= {"preprocess": request.preprocess, "precision": request.precision}
-    if conflict := embeddings.conflict(**{name: asked[name] for name in asked if name in given}):
+    if conflict := first_conflict(embeddings, **{name: asked[name] for name in asked if name in given}):
         raise InputError(
             f"These embeddings were made with {conflict[0]} '{conflict[1]}'. Leave that option out, or "
             "embed the images again with another."
@@ -186,12 +186,12 @@ def _check_training(job: Job) -> None:
             f"{modules[0]} is a module of your own, which no library could load from a folder. "
             "Name it as timm:ARCH@FILE, torchvision:ARCH@FILE or a transformers folder."
         )
-    if _is_inside(request.out, folder) or _is_inside(request.save_embeddings, folder):
+    if is_inside(request.out, folder) or is_inside(request.save_embeddings, folder):
         raise InputError(f"The model needs a folder of its own, such as {folder / 'model'}.")
-    if any(_is_inside(spec.path, folder) for spec in job.specs):
+    if any(is_inside(spec.path, folder) for spec in job.specs):
         raise InputError(f"{folder} holds one of the models to rank. Name another folder to save in.")
     MODEL_FOLDER.check_destination(folder)
 
 
-def _is_inside(path: Path | None, folder: Path | None) -> bool:
+def is_inside(path: Path | None, folder: Path | None) -> bool:
     return path is not None and folder is not None and path.resolve().is_relative_to(folder.resolve())

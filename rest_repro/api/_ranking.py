@@ -71,6 +71,6 @@ class Ranking:
         verdict = self._results.record.verdict
         if verdict is None:
             raise InputError(
-                "These results are a study's, not one ranking's. Print them, or read `.results.scores`."
+                "These results hold several rankings, not one. Print them, or read `.results.scores`."
             )
         return verdict

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from rest_repro._progress import log
 from rest_repro.api._inputs import source_sampler
 from rest_repro.api._job import Job
-from rest_repro.api._saving import check_saving, embeddings_to_save
+from rest_repro.api._saving import check_saving, save_ranked, saves_before_scoring
 from rest_repro.features import (
     ROLES,
     embed,
@@ -27,7 +27,7 @@ _HUB = "custom"  # what the tables call the user's models
 
 
 def run_stages(job: Job) -> Results:
-    """The images are read already. The ranking is written before any step that may fail or be stopped."""
+    """The images are read already. What is finished is written before the next long step, which may fail."""
     request, settings, execution = job.request, job.settings, job.execution
     started = time.monotonic() - job.seconds_spent
     dataset = with_test_split(job.dataset, settings, execution) if request.finetune else job.dataset
@@ -48,14 +48,16 @@ def run_stages(job: Job) -> Results:
         roles = set(ROLES) if request.save_embeddings else roles_of(job.usable_metrics, settings)
         samples = sample(target, source, settings, roles)
         embeddings = embed(samples, locate_models(job.specs, download=execution.download), execution)
+    if request.save_embeddings and saves_before_scoring(job):
+        save_ranked(job, embeddings, target, source)
 
     scores = score(embeddings, job.metrics, execution.cache, resamples=resamples)
     verdict = judge(scores, race) if scores.by_metric else None
     results = _record(job, scores, verdict, race)
     if request.out:
         publish(results, request.out)
-    if request.save_embeddings:
-        embeddings_to_save(job, embeddings, target, source).save(request.save_embeddings)
+    if request.save_embeddings and not saves_before_scoring(job):
+        save_ranked(job, embeddings, target, source)
 
     if job.trains and verdict:
         trained = fit(dataset, embeddings, verdict, job.specs, request, settings, execution)

@@ -2,15 +2,22 @@
 
 from rest_repro.features._architecture import FeatureShape, architecture_latency, feature_shape
 from rest_repro.features._embed import embed, evict
-from rest_repro.features._embeddings import Embeddings, read_embeddings, read_saved
+from rest_repro.features._embeddings import (
+    Embeddings,
+    check_replaces,
+    first_conflict,
+    read_embeddings,
+    read_saved,
+    save_embeddings,
+)
 from rest_repro.features._execution import Execution, exact_float32
 from rest_repro.features._extractor import Extractor, FeaturesMissingError, ModelError, UnreadableImagesError
 from rest_repro.features._locate import Failure, Located, locate_models, model_boundary, published_card
 from rest_repro.features._model import EmbeddedModel
 from rest_repro.features._pixels import PIXEL_FILE_BYTES, PixelStore
-from rest_repro.features._replacing import check_replaceable, saved_models
+from rest_repro.features._replacing import check_replaceable, saved_in
 from rest_repro.features._resample import resample
 from rest_repro.features._sample import sample, sample_jointly
-from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples
-from rest_repro.features._saved import EMBEDDINGS_FOLDER, holds_embeddings
+from rest_repro.features._samples import PAIR, ROLES, SAMPLING_SETTINGS, Samples
+from rest_repro.features._saved import EMBEDDINGS_FOLDER, holds_embeddings, is_saved
 from rest_repro.features._threads import map_ahead, usable_cores

@@ -15,7 +15,7 @@ from rest_repro.features._locate import Failure
 from rest_repro.features._model import EmbeddedModel
 from rest_repro.features._replacing import check_arrays_replaceable, check_replaceable
 from rest_repro.features._samples import Samples
-from rest_repro.features._saved import is_saved, read_folder, write_folder
+from rest_repro.features._saved import read_folder, write_folder
 from rest_repro.inputs import UNLABELLED, ImageSet, counted
 
 
@@ -90,27 +90,11 @@ class Embeddings(Mapping[str, NDArray[np.float32]]):
         groups = self._target.annotations.groups
         return None if groups is None else _as_given(groups)
 
-    def save(self, folder: str | os.PathLike[str], *, recipe: dict[str, Any] | None = None) -> Path:
-        """Write a folder that `read_embeddings` and `rest-rank` open, and return its path.
-
-        `recipe` is for Hydra's runs: the hub, the target and the options that were asked for.
-        """
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write a folder that `read_embeddings` and `rest-rank` open, and return its path."""
         path = Path(folder).expanduser()
-        self.check_replaces(path)
-        reasons = {name: failure.reason for name, failure in self.failures.items()}
-        write_folder(path, self.samples, self.entries, reasons, self.dtype, recipe)
+        save_embeddings(self, path)
         return path
-
-    def check_replaces(self, folder: Path) -> None:
-        """Refuse a folder whose embeddings these lack."""
-        if self.are_arrays:
-            check_arrays_replaceable(folder, self.entries)
-        else:
-            weights = {model.name: model.card.sha256 for model in self.entries}
-            check_replaceable(folder, self.samples, weights, self.dtype)
-
-    def is_saved_in(self, folder: Path) -> bool:
-        return is_saved(folder, self.samples, self.entries)
 
     @property
     def are_arrays(self) -> bool:
@@ -136,16 +120,6 @@ class Embeddings(Mapping[str, NDArray[np.float32]]):
                 raise unknown_name("model", str(name), self.models)
             chosen[model.name] = model
         return replace(self, entries=list(chosen.values()), failures={})
-
-    def conflict(self, **asked: object) -> tuple[str, str] | None:
-        """The first of `preprocess`, `precision` and `source` that they cannot give, with their own value."""
-        settings = self.samples.settings
-        own = {"preprocess": settings.preprocess, "precision": self.dtype, "source": settings.source}
-        also = {"source": "none", "precision": None if self.dtype == "float32" else "half"}
-        for name, value in asked.items():
-            if not isinstance(value, str) or value not in (own[name], also.get(name)):
-                return name, own[name]
-        return None
 
     def in_memory(self) -> Self:
         """A copy that outlives the images, the weights and the cache."""
@@ -197,6 +171,33 @@ def read_saved(
     saved = read_folder(folder, checked)
     failures = {name: Failure(reason, "not embedded") for name, reason in saved.failures.items()}
     return Embeddings(saved.samples, saved.models, failures, saved.dtype), saved.recipe
+
+
+def save_embeddings(embeddings: Embeddings, folder: Path, recipe: dict[str, Any] | None = None) -> None:
+    """`recipe` is for Hydra's runs: the hub, the target and the options that were asked for."""
+    check_replaces(embeddings, folder)
+    reasons = {name: failure.reason for name, failure in embeddings.failures.items()}
+    write_folder(folder, embeddings.samples, embeddings.entries, reasons, embeddings.dtype, recipe)
+
+
+def check_replaces(embeddings: Embeddings, folder: Path) -> None:
+    """Refuse a folder that holds features which these embeddings lack."""
+    if embeddings.are_arrays:
+        check_arrays_replaceable(folder, embeddings.entries)
+    else:
+        cards = {model.name: model.card for model in embeddings.entries}
+        check_replaceable(folder, embeddings.samples, cards, embeddings.dtype)
+
+
+def first_conflict(embeddings: Embeddings, **asked: object) -> tuple[str, str] | None:
+    """The first of `preprocess`, `precision` and `source` that they cannot give, with their own value."""
+    settings, dtype = embeddings.samples.settings, embeddings.dtype
+    own = {"preprocess": settings.preprocess, "precision": dtype, "source": settings.source}
+    also = {"source": "none", "precision": None if dtype == "float32" else "half"}
+    for name, value in asked.items():
+        if not isinstance(value, str) or value not in (own[name], also.get(name)):
+            return name, own[name]
+    return None
 
 
 def _as_given(names: Iterable[str]) -> NDArray[Any]:

@@ -28,9 +28,9 @@ class Located:
     failures: Mapping[str, Failure] = field(default_factory=dict)
 
     @property
-    def hashes(self) -> dict[str, str | None]:
-        """Of each model's weights, by its name."""
-        return {spec.name: weights.sha256 for spec, weights in self.models}
+    def cards(self) -> dict[str, ModelCard]:
+        """By name, with the hash of the weights alone."""
+        return {spec.name: ModelCard(sha256=weights.sha256) for spec, weights in self.models}
 
 
 def locate_models(specs: Sequence[ModelSpec], *, download: bool) -> Located:

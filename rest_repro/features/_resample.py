@@ -63,7 +63,7 @@ def _sampled_together(held: Samples, settings: Settings, roles: Collection[str])
 def _recorded(
     held: Samples, settings: Settings, roles: tuple[str, ...], data_seed: int
 ) -> dict[str, list[int]] | None:
-    """The rows of these roles, if a selection that was made from the images gives them."""
+    """The rows of these roles, if a selection that was made from the images gives them, and else None."""
     classes, role = held.annotations.class_count, roles[0]
     size = settings.sample_size(classes)
     own = Selection(held.settings, {role: list(rows) for role, rows in held.rows.items()}, held.data_seed)
@@ -95,8 +95,14 @@ def _readable(images: ImageSet) -> int:
 def _not_held(images: ImageSet, settings: Settings) -> str:
     return (
         f"These embeddings hold {len(images):,} of the {_readable(images):,} images of {images.name}, "
-        f"and not the sample of seed {settings.seed} at this size. Save embeddings with these settings."
+        f"and not the sample of seed {settings.seed} with {_sizes(settings)}. "
+        "Save embeddings with these settings."
     )
+
+
+def _sizes(settings: Settings) -> str:
+    names = ("k" if settings.samples is None else "samples", "labelled_samples", "labelled_per_class")
+    return ", ".join(f"{name}={value}" for name in names if (value := getattr(settings, name)) is not None)
 
 
 def _noted(images: ImageSet) -> ImageSet:

@@ -131,10 +131,10 @@ class Samples:
             return notes
         size, wanted = len(self.rows["target"]), self.settings.sample_size(self.annotations.class_count)
         if size < wanted:
-            notes.append(Note(f"ReST used {size} images a side, not {wanted}: there are no more."))
+            notes.append(Note(f"ReST sampled {size} images, not {wanted}, since no more were available."))
         elif size < _FEWEST_SAMPLES and self.settings.samples:
             advice = f"the paper's main results rest on {_FEWEST_SAMPLES} or more. Raise samples"
-            notes.append(Note(f"ReST read only {size} images a side, where {advice} for a steadier score."))
+            notes.append(Note(f"ReST read only {size} images, where {advice} for a steadier score."))
         if "source" not in self.rows:
             variant = "With no source, ReST scores the target's stable rank alone: a variant of the paper's."
             notes.append(Note(variant))

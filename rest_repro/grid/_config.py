@@ -81,3 +81,9 @@ class Config(WriteOptions, JudgeOptions, ScoreOptions, EmbedOptions, SampleOptio
     embeddings: str | None = None
     shards: int = 1
     shard: int | None = None
+
+    def __post_init__(self) -> None:
+        # To Hydra, `out=` means no value, and a folder called 2024 is a number.
+        for name, value in self.only(WriteOptions).items():
+            setattr(self, name, None if value in (None, "") else str(value))
+        super().__post_init__()

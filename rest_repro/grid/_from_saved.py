@@ -12,9 +12,9 @@ from rest_repro._errors import InputError, UnavailableError
 from rest_repro._folders import MANIFEST
 from rest_repro._progress import log
 from rest_repro._records import Settings
-from rest_repro.features import Embeddings, Failure, Samples, holds_embeddings, read_saved
+from rest_repro.features import Embeddings, Failure, Samples, first_conflict, holds_embeddings, read_saved
 from rest_repro.grid._config import Config, HubConfig
-from rest_repro.grid._saving import OPTIONS, Recipe, as_saved, recipe_of
+from rest_repro.grid._saving import OPTIONS, SaveRecipe, as_saved, recipe_of
 from rest_repro.grid._study import Hub, Study
 from rest_repro.inputs import DataSpec, some
 
@@ -28,7 +28,7 @@ class _Folder:
     """One hub's embeddings of one target."""
 
     path: Path
-    recipe: Recipe
+    recipe: SaveRecipe
     embeddings: Embeddings  # its models and settings, without the rows
 
 
@@ -144,7 +144,7 @@ class SavedStudy:
         """Other images can be sampled from embeddings, but no other pixels or arithmetic can be had."""
         precision = self._config.precision if "precision" in self._given else self.precision
         asked = {"preprocess": settings.preprocess, "precision": precision, "source": settings.source}
-        if conflict := saved.embeddings.conflict(**asked):
+        if conflict := first_conflict(saved.embeddings, **asked):
             key, made_with = conflict
             raise InputError(
                 f"The embeddings in {saved.path} were made with {key} '{made_with}', not '{asked[key]}'. "
@@ -204,7 +204,9 @@ def _folder(path: Path) -> _Folder:
     if stored is None:  # saved by rest-rank or from Python, so never one of the paper's targets
         target = DataSpec(name=samples.sets["target"].name, kind="folder")
         options = {key: getattr(samples.settings, key) for key in OPTIONS}
-        recipe = Recipe(HubConfig(), target, samples.settings.source, embeddings.dtype, options, [options])
+        recipe = SaveRecipe(
+            HubConfig(), target, samples.settings.source, embeddings.dtype, options, [options]
+        )
     else:
         recipe = recipe_of(stored, path)
     # One that was saved while its source could not be had still stands for that source.

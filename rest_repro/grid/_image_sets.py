@@ -6,12 +6,10 @@ from dataclasses import replace
 from rest_repro._errors import FatalError, RestError
 from rest_repro._progress import log
 from rest_repro._records import Settings
-from rest_repro.features import ROLES, Samples, sample, sample_jointly
+from rest_repro.features import PAIR, ROLES, Samples, sample, sample_jointly
 from rest_repro.grid._study import Hub, Study
 from rest_repro.inputs import DataSpec, Sampler, open_set
 from rest_repro.scoring import roles_for, roles_of
-
-_PAIR = {"target", "source"}
 
 
 class ImageSets:
@@ -52,7 +50,7 @@ class ImageSets:
         """The source; or the roles that cannot be sampled without it, and why."""
         opened = self._open("source", self._study.source) if self._study.source else None
         if isinstance(opened, RestError):
-            return None, dict.fromkeys(_PAIR, str(opened))
+            return None, dict.fromkeys(PAIR, str(opened))
         return opened, {}
 
     def _open(self, side: str, spec: DataSpec) -> Sampler | RestError:

@@ -93,14 +93,10 @@ def _score_images(
         located = Located()  # no model need load
     embedding = partial(embed, samples, located, study.execution, stop_at_failure=study.whole_hubs)
     # A large target's features may have left the cache. They are needed only for what is not yet measured.
-    verify = False
-    while True:
-        try:
-            return _score(study, embedding(verify=verify), scoring)
-        except FeaturesMissingError:
-            if verify:
-                raise
-            verify = True
+    try:
+        return _score(study, embedding(verify=False), scoring)
+    except FeaturesMissingError:
+        return _score(study, embedding(verify=True), scoring)
 
 
 def _score_saved(study: Study, hub: Hub, saved: Embeddings, settings: Settings) -> Scores:

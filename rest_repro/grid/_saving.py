@@ -13,7 +13,16 @@ from rest_repro import models
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro._folders import MANIFEST, without_home
 from rest_repro._progress import log
-from rest_repro.features import EMBEDDINGS_FOLDER, Located, check_replaceable, embed, evict, holds_embeddings
+from rest_repro.features import (
+    EMBEDDINGS_FOLDER,
+    Located,
+    check_replaceable,
+    embed,
+    evict,
+    holds_embeddings,
+    is_saved,
+    save_embeddings,
+)
 from rest_repro.grid._config import HubConfig
 from rest_repro.grid._image_sets import ImageSets
 from rest_repro.grid._study import Hub, Study
@@ -24,7 +33,7 @@ OPTIONS = ("k", "samples", "labelled_samples", "labelled_per_class", "seed", "pr
 
 
 @dataclass
-class Recipe:
+class SaveRecipe:
     """What a run was asked for. It is part of the format of saved embeddings."""
 
     hub: HubConfig
@@ -35,9 +44,9 @@ class Recipe:
     variants: list[dict[str, Any]]  # those options as each variant and seed has them
 
 
-def recipe_of(stored: dict[str, Any], folder: Path) -> Recipe:
+def recipe_of(stored: dict[str, Any], folder: Path) -> SaveRecipe:
     try:
-        return msgspec.convert(stored, Recipe)
+        return msgspec.convert(stored, SaveRecipe)
     except msgspec.ValidationError as error:
         raise InputError(f"{folder / MANIFEST} is damaged: {error}.") from error
 
@@ -75,14 +84,14 @@ def save_target(study: Study, hub: Hub, located: Located, target: DataSpec, sets
     """A folder that holds all this already is left alone, so a second run only adds what is missing."""
     folder, execution = _folder(study, hub, target), study.execution
     samples = sets.samples_to_save(target, study.settings(hub))
-    check_replaceable(folder, samples, located.hashes, execution.dtype)
+    check_replaceable(folder, samples, located.cards, execution.dtype)
     embedding = partial(embed, samples, located, execution, stop_at_failure=study.whole_hubs)
     embeddings = embedding(verify=False)  # features that were saved may have left the cache since
     if not embeddings.entries or (study.whole_hubs and embeddings.failures):
         raise UnavailableError(next(iter(embeddings.failures.values())).reason)
-    if not embeddings.is_saved_in(folder):
+    if not is_saved(folder, embeddings.samples, embeddings.entries):
         embeddings = embedding(verify=True)
-        embeddings.save(folder, recipe=_recipe(study, hub, target))
+        save_embeddings(embeddings, folder, _recipe(study, hub, target))
     evict(embeddings, execution)
     log.info("The embeddings of hub %s on %s are in %s.", hub.name, target.name, folder)
     return folder
@@ -109,5 +118,5 @@ def _recipe(study: Study, hub: Hub, target: DataSpec) -> dict[str, Any]:
     options = {key: study.options[key] for key in OPTIONS}
     source = hub.variants[0].source
     return msgspec.to_builtins(
-        Recipe(as_saved(hub.config), target, source, study.execution.dtype, options, variants)
+        SaveRecipe(as_saved(hub.config), target, source, study.execution.dtype, options, variants)
     )

@@ -18,13 +18,13 @@ _WEAKEST = 5
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PairedTest:
     estimates: dict[str, Estimate]
     contenders: list[str]  # the model of least loss, then those that cannot be told from it
     choices: list[str]  # the contenders that are significantly above the chance level
 
 
-def compare(scores: Scores, search: Search | None) -> Comparison | None:
+def compare(scores: Scores, search: Search | None) -> PairedTest | None:
     """None where the labels give no estimate."""
     samples, labels = scores.samples, scores.samples.labels
     if labels is None or not scores.estimates:
@@ -43,7 +43,7 @@ def compare(scores: Scores, search: Search | None) -> Comparison | None:
     # A model whose estimate is no lower is never called worse.
     behind &= (rank := places([estimates[name].value for name in names])) > rank[order[0]]
     contenders = [names[index] for index in order if not behind[index]]
-    return Comparison(estimates, contenders, [name for name in contenders if lows[name] > baseline])
+    return PairedTest(estimates, contenders, [name for name in contenders if lows[name] > baseline])
 
 
 def significantly_worse(

@@ -8,7 +8,7 @@ import numpy as np
 from rest_repro._options import DEFAULT_METRICS
 from rest_repro._records import Note
 from rest_repro.results import Estimate, Search
-from rest_repro.scoring._compare import Comparison, compare
+from rest_repro.scoring._compare import PairedTest, compare
 from rest_repro.scoring._measure import score_warnings
 from rest_repro.scoring._score import RIDGE, MetricScores, Scores
 from rest_repro.scoring._win_rate import best_of, contenders_of, win_rates
@@ -52,7 +52,7 @@ class Verdict:
     winner: str | None
     recommended: str | None
     shortlist: list[str]
-    comparison: Comparison | None  # on the labels
+    comparison: PairedTest | None  # on the labels
     win_rates: dict[str, dict[str, float]]  # by metric and model
     untested_rivals: int  # that a search dropped without showing them to be worse
     decided_by_weights: bool  # ReST's first place is the same without the images
@@ -116,7 +116,7 @@ def _by_win_rate(ranking: MetricScores, contenders: list[str]) -> Outcome:
 
 
 def _why_void(
-    scores: Scores, ranking: MetricScores, comparison: Comparison | None, search: Search | None
+    scores: Scores, ranking: MetricScores, comparison: PairedTest | None, search: Search | None
 ) -> Outcome | None:
     samples = scores.samples
     digests = {one.digest for role in samples.rows if role != "source" for one in samples.images_of(role)}

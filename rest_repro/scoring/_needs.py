@@ -7,7 +7,11 @@ from rest_repro._records import Metric, Settings
 from rest_repro.features import Samples
 from rest_repro.inputs import Annotations
 
-_TASKS = {"classification": "classification", "multilabel": "multi-label", "regression": "regression"}
+_TASKS = {
+    "classification": "single-label classification",
+    "multilabel": "multi-label",
+    "regression": "regression",
+}
 
 
 def roles_of(metrics: Iterable[Metric], settings: Settings) -> set[str]:

@@ -131,7 +131,7 @@ def _notes(scores: Scores, metrics: Sequence[Metric]) -> list[Note]:
     if grouped and samples.labels is not None and samples.groups.copies:
         copies = counted(samples.groups.copies, "is a copy or near-copy", "are copies or near-copies")
         notes.append(
-            Note(f"Of the labelled images, {copies} of others. They stay on one side of every split.")
+            Note(f"Of the labelled images, {copies} of others. Copies always share a cross-validation fold.")
         )
     for model in scores.embeddings.entries:
         notes += [Note(f"{model.label}: {note}") for note in model.card.notes]

@@ -20,14 +20,14 @@ _TRAINING_COST = 5  # of one image, as a multiple of the time to embed it
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ComparedModels:
     record: Trained
     winner: Learner
     run: Run | None  # the winner's fine-tuning, or None where its linear head won
     summary: str  # how good the winner is, for the saved model's README
 
 
-def compare(learners: Sequence[Learner], test_embeddings: Embeddings, seed: int) -> Comparison:
+def compare(learners: Sequence[Learner], test_embeddings: Embeddings, seed: int) -> ComparedModels:
     """`learners` are in the ranking's order, and share one labelled sample."""
     images, measure = learners[0].images, learners[0].measure
     train_rows, validation_rows = validation_split(images, _VALIDATION_SHARE, seed)
@@ -61,7 +61,7 @@ def compare(learners: Sequence[Learner], test_embeddings: Embeddings, seed: int)
         )
     candidates = [replace(one, chosen=one is best) for one in candidates]
     record = Trained(measure.name, candidates, [*sentences, summary])
-    return Comparison(record, winner, runs[best.model] if best.finetuned else None, summary)
+    return ComparedModels(record, winner, runs[best.model] if best.finetuned else None, summary)
 
 
 def candidate_name(label: str, *, finetuned: bool) -> str:

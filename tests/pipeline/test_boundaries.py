@@ -99,9 +99,7 @@ def test_a_full_disk_names_the_folder_and_leaves_nothing_behind(labelled, toy_mo
     monkeypatch.setattr(Path, "write_text", fill_up)
     with pytest.raises(SystemExit, match=r"Cannot write my-folder \(No space left"):
         main([str(labelled), "--models", *toy_models, "--resamples", "0", flag, "my-folder"])
-    # The ranking is written before the embeddings, and is kept.
-    assert [path.name for path in Path().iterdir()] == ([] if flag == "--out" else ["outputs"])
-    assert len(list(Path().glob("outputs/ranking-*/report.html"))) == (flag != "--out")
+    assert list(Path().iterdir()) == []
 
 
 @pytest.mark.parametrize("name", ["benchmark", "sources", "table1", "finetune"])
@@ -109,7 +107,7 @@ def test_a_study_prints_as_a_ranking_and_says_why_it_has_no_winner(name):
     ranking = Ranking(read_results(RESULTS / name))
     assert ("Not measured" if name == "table1" else "resnet18") in repr(ranking)
     assert ranking._repr_html_() is None
-    with pytest.raises(RestError, match="a study's, not one ranking's"):
+    with pytest.raises(RestError, match="several rankings, not one"):
         ranking.to_dataframe()
 
 

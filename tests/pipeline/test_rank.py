@@ -188,7 +188,7 @@ def test_source_and_target_get_the_same_number_of_images(flat, labelled, scarce)
     images, source = (flat, labelled) if scarce == "images" else (labelled, flat)
     ranking = rank(images, networks(), source=source, samples=20, metrics="rest")
     assert [sample["images"] for sample in ranking.results.manifest["samples"]] == [12, 12]
-    assert "ReST used 12 images a side, not 20" in str(ranking)
+    assert "ReST sampled 12 images, not 20" in str(ranking)
 
 
 def test_gamma_zero_reads_no_image(flat, forwarded):
