@@ -92,4 +92,5 @@ def unguard(text: str) -> str:
 def read_table(name: str, path: Path) -> pd.DataFrame:
     """Read back a table that `write_csv` wrote."""
     frame = pd.read_csv(path, dtype=str, keep_default_na=False, usecols=list(TABLE_COLUMNS[name]))
-    return make_table(name, frame.map(unguard).to_dict("records"))
+    columns = {column: list(map(unguard, frame[column].tolist())) for column in TABLE_COLUMNS[name]}
+    return pd.DataFrame({column: _typed(column, cells) for column, cells in columns.items()})
