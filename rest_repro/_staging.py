@@ -220,7 +220,5 @@ def _clear_abandoned(folder: Path) -> None:
     with suppress(OSError):
         for path in list(folder.parent.iterdir()):
             if pattern.fullmatch(path.name) and not path.is_symlink():
-                for inner, _, _ in os.walk(path):
-                    Path(inner).chmod(0o700)  # those releases swapped out read-only folders too
-                shutil.rmtree(path)
+                shutil.rmtree(path, ignore_errors=True)  # what the user made read-only stays
                 path.with_name(f".{folder.name}.lock").unlink(missing_ok=True)

@@ -290,6 +290,17 @@ def test_what_an_earlier_release_left_beside_the_folder_is_cleared():
     assert hidden() == [".other.0123abcd.partial"]
 
 
+def test_a_read_only_result_that_an_earlier_release_swapped_out_is_kept():
+    save(OLD)
+    shutil.copytree(OUT, ".out.replaced")
+    Path(".out.replaced").chmod(0o555)
+    manifest = json.dumps(KIND.manifest(OUT) | {"files": []})
+    run_without_privilege(
+        f"with kind.replacing(Path('out')) as new: (new / 'manifest.json').write_text({manifest!r})"
+    )
+    assert (content(), content(Path(".out.replaced"))) == ({}, OLD)
+
+
 @pytest.mark.parametrize("made_again", [False, True])
 def test_the_only_copy_that_an_earlier_release_swapped_out_is_read(made_again):
     save(OLD)
