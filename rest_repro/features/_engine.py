@@ -37,7 +37,8 @@ class Engine:
         if is_emulated(device, self._dtype):
             log.warning("This processor only emulates %s, so float32 would be several times faster.", dtype)
         self._batch_size = cpu_batch_size(network.module) if on_cpu else _ACCELERATOR_BATCH
-        module, self._layout = tuned(network.module, geometry.size)
+        cpu_batch = self._batch_size if on_cpu and not self._half else None
+        module, self._layout = tuned(network.module, geometry.size, cpu_batch=cpu_batch)
         module.to(device)
         self._mean = torch.tensor(network.mean, device=device).view(1, 3, 1, 1)
         self._std = torch.tensor(network.std, device=device).view(1, 3, 1, 1)

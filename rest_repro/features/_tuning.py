@@ -2,12 +2,14 @@
 
 import copy
 from collections import Counter
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from rest_repro._progress import log
+from rest_repro.features._kernels import PrepackedLinear, faster_on_cpu, fused, has_onednn, suits_packing
 
 # Relative to the output's norm; ten times tighter than the promise on stable ranks.
 _TOLERANCE = 1e-5
@@ -16,35 +18,65 @@ _FEWEST_CONVOLUTIONS = 2
 _SMALL_NETWORK_PARAMETERS = 15_000_000
 
 
+@dataclass(frozen=True)
+class _PlainPass:
+    """What one pass of the untouched model showed. Layers go by name."""
+
+    outputs: tuple[Tensor | None, ...]
+    pairs: list[tuple[str, str]]  # a convolution, and the batch norm that reads its output directly
+    shapes: dict[str, tuple[int, ...]]  # of one image's input to each convolution
+
+
 def cpu_batch_size(module: nn.Module) -> int:
     """Few images, so that maps stay in the processor's cache. More where the calls themselves cost most."""
     return 8 if sum(weight.numel() for weight in module.parameters()) < _SMALL_NETWORK_PARAMETERS else 4
 
 
 @torch.no_grad()
-def tuned(module: nn.Module, size: tuple[int, int]) -> tuple[nn.Module, torch.memory_format]:
-    """A channels-last copy with its batch norms folded, or `module` itself if the copy's output differs."""
-    if sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) >= _FEWEST_CONVOLUTIONS:
-        probe = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
+def tuned(
+    module: nn.Module, size: tuple[int, int], *, cpu_batch: int | None
+) -> tuple[nn.Module, torch.memory_format]:
+    """A channels-last copy with its batch norms folded, or `module` itself if the copy's output differs.
+
+    With `cpu_batch`, the copy runs only in float32 on a CPU, and is fastest on batches of that size.
+    """
+    folds = sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) >= _FEWEST_CONVOLUTIONS
+    packs = cpu_batch and has_onednn() and (folds or any(map(suits_packing, module.modules())))
+    probe = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
+    # A model that reads its convolutions' attributes may still be folded.
+    for batch in ([cpu_batch] if packs else []) + ([None] if folds else []):
         try:
-            return _checked_copy(module, probe), torch.channels_last
+            return _checked_copy(module, probe, batch, folds), torch.channels_last
         except Exception as error:  # any code may run in a forward pass, and plain is always right
             log.debug("The tuned model is not used: %s", error)
     return module, torch.contiguous_format
 
 
-def _checked_copy(module: nn.Module, probe: Tensor) -> nn.Module:
-    candidate = copy.deepcopy(module)
-    expected, pairs = _trace(candidate, probe)
-    for convolution, norm in pairs:
+def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None, folds: bool) -> nn.Module:
+    # Packing leaves a linear layer's weight as it is, so that needs no copy.
+    shared = [layer.weight for layer in module.modules() if cpu_batch and suits_packing(layer)]
+    candidate = copy.deepcopy(module, {id(weight): weight for weight in shared})
+    plain = _watch(candidate, probe)
+    for convolution, norm in plain.pairs:
         _fold(candidate, convolution, norm)
+    if cpu_batch:
+        _swap_kernels(candidate, plain.shapes if folds else {}, cpu_batch)
     for layer in candidate.modules():
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     found = candidate(probe.contiguous(memory_format=torch.channels_last))
-    if not all(_close(*outputs) for outputs in zip(found, expected, strict=True)):
+    if not all(_close(*outputs) for outputs in zip(found, plain.outputs, strict=True)):
         raise ValueError("its output differs")
     return candidate
+
+
+def _swap_kernels(module: nn.Module, shapes: dict[str, tuple[int, ...]], batch: int) -> None:
+    for name, shape in shapes.items():
+        if (faster := faster_on_cpu(module.get_submodule(name), (batch, *shape))) is not None:
+            module.set_submodule(name, faster)
+    for name, block in list(module.named_modules()):
+        if (faster := PrepackedLinear(block) if suits_packing(block) else fused(block)) is not None:
+            module.set_submodule(name, faster)
 
 
 def _close(found: Tensor | None, expected: Tensor | None) -> bool:
@@ -53,18 +85,19 @@ def _close(found: Tensor | None, expected: Tensor | None) -> bool:
     return bool((found - expected).norm() <= _TOLERANCE * expected.norm())
 
 
-def _trace(module: nn.Module, probe: Tensor) -> tuple[tuple[Tensor | None, ...], list[tuple[str, str]]]:
-    """The outputs, and the names of each convolution and of the batch norm that reads it directly."""
+def _watch(module: nn.Module, probe: Tensor) -> _PlainPass:
     names = {layer: name for name, layer in module.named_modules()}
     calls: Counter[str] = Counter()
     made_by: dict[int, tuple[str, Tensor]] = {}  # holding the tensor keeps its id from being reused
     pairs: list[tuple[str, str]] = []
+    shapes: dict[str, tuple[int, ...]] = {}
 
     def note(layer: nn.Module, inputs: tuple, output: Tensor) -> None:
         name = names[layer]
         calls[name] += 1
         if isinstance(layer, nn.Conv2d):
             made_by[id(output)] = (name, output)
+            shapes[name] = tuple(inputs[0].shape[1:])
         elif id(inputs[0]) in made_by:
             pairs.append((made_by.pop(id(inputs[0]))[0], name))
 
@@ -72,7 +105,7 @@ def _trace(module: nn.Module, probe: Tensor) -> tuple[tuple[Tensor | None, ...],
     outputs = module(probe)
     for hook in hooks:
         hook.remove()
-    return outputs, [pair for pair in pairs if all(calls[name] == 1 for name in pair)]
+    return _PlainPass(outputs, [pair for pair in pairs if all(calls[name] == 1 for name in pair)], shapes)
 
 
 def _foldable(layer: nn.Module) -> bool:

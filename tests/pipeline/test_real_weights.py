@@ -83,15 +83,14 @@ def test_a_training_checkpoint_gives_the_components_of_the_original(photographs,
 )
 def test_trained_weights_pass_the_check_of_the_fast_path(name):
     """A failed check changes no answer, so only this shows that the speed is still there."""
-    from torch import nn
-
+    from rest_repro.features._kernels import Prepacked, has_onednn
     from rest_repro.features._tuning import tuned
 
     (spec,) = models.parse_models([name])
     module = models.load(spec, models.locate(spec, download=True)).module
-    faster, _ = tuned(module, (224, 224))
+    faster, _ = tuned(module, (224, 224), cpu_batch=8)
     assert faster is not module
-    assert not any(isinstance(layer, nn.BatchNorm2d) for layer in faster.modules())
+    assert any(isinstance(layer, Prepacked) for layer in faster.modules()) == has_onednn()
 
 
 def test_saved_embeddings_of_real_models_give_the_same_scores_without_images_cache_or_torch(
