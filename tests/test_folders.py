@@ -98,7 +98,7 @@ def run_without_privilege(code):
 
 def run(code, prefix=(), **streams):
     setup = f"from pathlib import Path; from {FolderKind.__module__} import FolderKind; kind = {KIND!r}"
-    command = [*prefix, sys.executable, "-c", f"{setup}; {code}"]
+    command = [*prefix, sys.executable, "-c", f"{setup}\n{code}"]
     return subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False, **streams)
 
 

@@ -1,4 +1,4 @@
-"""Convolutions, on channels-last maps, and linear layers that a CPU runs faster than torch's own.
+"""Convolutions, on channels-last maps, that a CPU runs faster than torch's own.
 
 They call the oneDNN operators that torch.compile emits. Those are private, so callers check the result.
 """
@@ -6,7 +6,6 @@ They call the oneDNN operators that torch.compile emits. Those are private, so c
 import torch
 from torch import Tensor, nn
 
-_LINEAR_ROWS = 1024  # a hint for the packing: a few images' tokens
 # By name, because importing a library that the model does not use would cost a second.
 _BLOCKS = {
     f"{library}.models.resnet.{block}"
@@ -21,10 +20,6 @@ def has_onednn() -> bool:
 
 def has_hooks(layer: nn.Module) -> bool:
     return bool(layer._forward_hooks or layer._forward_pre_hooks)
-
-
-def suits_packing(layer: nn.Module) -> bool:
-    return type(layer) is nn.Linear and min(layer.weight.shape) >= 64 and not has_hooks(layer)
 
 
 def faster_on_cpu(layer: nn.Module, input_shape: tuple[int, ...]) -> nn.Module | None:
@@ -55,20 +50,6 @@ class Prepacked(nn.Module):
         """relu(shortcut + self(maps)), which may overwrite `shortcut`."""
         operands = shortcut, maps, self.packed, self.bias, *self.options
         return torch.ops.mkldnn._convolution_pointwise_.binary(*operands, "add", 1.0, "relu", [], "")
-
-
-class PrepackedLinear(nn.Module):
-    """torch's own goes through MKL, which leaves AVX-512 unused on AMD's processors."""
-
-    packed: Tensor
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias  # some models read them
-        self.register_buffer("packed", torch.ops.mkldnn._reorder_linear_weight(layer.weight, _LINEAR_ROWS))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
 
 
 def fused(block: nn.Module) -> nn.Module | None:

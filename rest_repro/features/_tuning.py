@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from rest_repro._progress import log
-from rest_repro.features._kernels import PrepackedLinear, faster_on_cpu, fused, has_onednn, suits_packing
+from rest_repro.features._kernels import faster_on_cpu, fused, has_onednn
 
 # Relative to the output's norm; ten times tighter than the promise on stable ranks.
 _TOLERANCE = 1e-5
@@ -40,27 +40,25 @@ def tuned(
 
     With `cpu_batch`, the copy runs only in float32 on a CPU, and is fastest on batches of that size.
     """
-    folds = sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) >= _FEWEST_CONVOLUTIONS
-    packs = cpu_batch and has_onednn() and (folds or any(map(suits_packing, module.modules())))
+    if sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) < _FEWEST_CONVOLUTIONS:
+        return module, torch.contiguous_format
     probe = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
     # A model that reads its convolutions' attributes may still be folded.
-    for batch in ([cpu_batch] if packs else []) + ([None] if folds else []):
+    for batch in (cpu_batch, None) if cpu_batch and has_onednn() else (None,):
         try:
-            return _checked_copy(module, probe, batch, folds), torch.channels_last
+            return _checked_copy(module, probe, batch), torch.channels_last
         except Exception as error:  # any code may run in a forward pass, and plain is always right
             log.debug("The tuned model is not used: %s", error)
     return module, torch.contiguous_format
 
 
-def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None, folds: bool) -> nn.Module:
-    # Packing leaves a linear layer's weight as it is, so that needs no copy.
-    shared = [layer.weight for layer in module.modules() if cpu_batch and suits_packing(layer)]
-    candidate = copy.deepcopy(module, {id(weight): weight for weight in shared})
+def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None) -> nn.Module:
+    candidate = copy.deepcopy(module)
     plain = _watch(candidate, probe)
     for convolution, norm in plain.pairs:
         _fold(candidate, convolution, norm)
     if cpu_batch:
-        _swap_kernels(candidate, plain.shapes if folds else {}, cpu_batch)
+        _swap_kernels(candidate, plain.shapes, cpu_batch)
     for layer in candidate.modules():
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -75,7 +73,7 @@ def _swap_kernels(module: nn.Module, shapes: dict[str, tuple[int, ...]], batch: 
         if (faster := faster_on_cpu(module.get_submodule(name), (batch, *shape))) is not None:
             module.set_submodule(name, faster)
     for name, block in list(module.named_modules()):
-        if (faster := PrepackedLinear(block) if suits_packing(block) else fused(block)) is not None:
+        if (faster := fused(block)) is not None:
             module.set_submodule(name, faster)
 
 

@@ -77,9 +77,11 @@ def on_input(request, cold_cache):
     """Have a function called with whatever enters the first convolution of any network."""
     import torch
 
+    from rest_repro.features._kernels import Prepacked
+
     def register(function):
         def hook(layer, inputs):
-            if isinstance(layer, torch.nn.Conv2d) and layer.in_channels == 3:
+            if isinstance(layer, torch.nn.Conv2d | Prepacked) and inputs[0].shape[1] == 3:
                 function(inputs[0])
 
         request.addfinalizer(torch.nn.modules.module.register_module_forward_pre_hook(hook).remove)

@@ -9,7 +9,7 @@ import torchvision
 from torch import nn
 from toys import load, save_checkpoint, with_trained_norms
 
-from rest_repro.features._kernels import PrepackedLinear, faster_on_cpu, has_onednn
+from rest_repro.features._kernels import faster_on_cpu, has_onednn
 from rest_repro.features._tuning import cpu_batch_size, tuned
 
 
@@ -107,14 +107,9 @@ def test_resnets_blocks_are_fused_and_equal_at_other_batch_and_image_sizes(build
         assert (found - expected).norm() < 1e-5 * expected.norm()
 
 
-@needs_onednn
-def test_a_transformers_linear_layers_are_prepacked_and_equal_at_another_batch_size(tmp_path):
+def test_a_transformer_is_left_as_it_is(tmp_path):
     module = load(save_checkpoint("test_vit", tmp_path / "model.safetensors")).module
-    faster, _ = tuned(module, (160, 160), cpu_batch=4)
-    assert sum(isinstance(layer, PrepackedLinear) for layer in faster.modules()) == 24
-    images = torch.randn(5, 3, 160, 160)
-    torch.testing.assert_close(faster(images), module(images), rtol=1e-4, atol=1e-4)
-    assert tuned(module, (160, 160), cpu_batch=None)[0] is module
+    assert tuned(module, (160, 160), cpu_batch=4)[0] is module
 
 
 class ReadsABlocksInputAgain(Whole):
