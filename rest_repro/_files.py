@@ -69,3 +69,13 @@ def _is_same_file(path: Path, other: Path | int) -> bool:
 def digest_of(*values: object) -> str:
     """A stable SHA-256 of JSON-like values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_inside(path: Path | None, folder: Path | None) -> bool:
+    """Whether both are given, and `path` is `folder` or lies below it, through links too."""
+    return path is not None and folder is not None and path.resolve().is_relative_to(folder.resolve())

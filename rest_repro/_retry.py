@@ -37,7 +37,7 @@ def retried(source: str, request: Callable[[], T]) -> T:
 
 def first_line(error: BaseException) -> str:
     line = str(error).strip().partition("\n")[0] or type(error).__name__
-    return line + _UNTRUSTED * ("CERTIFICATE_VERIFY_FAILED" in line)
+    return line + _UNTRUSTED if "CERTIFICATE_VERIFY_FAILED" in line else line
 
 
 def _attempts(error: Any) -> int:

@@ -4,7 +4,6 @@ A run writes its files to a hidden folder inside, and commits them by renaming t
 files are then moved into place, the manifest last. If a kill interrupts the move, the next run finishes it.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -19,7 +18,7 @@ from typing import Any
 from filelock import FileLock
 
 from rest_repro._errors import FatalInputError
-from rest_repro._files import files_under, is_held_open
+from rest_repro._files import files_under, is_held_open, sha256_of
 from rest_repro._progress import log
 
 MANIFEST = "manifest.json"
@@ -152,20 +151,16 @@ def _templates(folder: Path) -> dict[str, str]:
 
 def _record_templates(staging: Path) -> None:
     if names := set(files_under(staging)) - {MANIFEST, *listed_files(staging)}:
-        hashes = {name: _sha256(staging / name) for name in sorted(names)}
+        hashes = {name: sha256_of(staging / name) for name in sorted(names)}
         text = json.dumps(read_manifest(staging) | {"templates": hashes}, indent=1, ensure_ascii=False)
         (staging / MANIFEST).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _own_files(folder: Path) -> set[str]:
     """The listed files, and the templates that the user has not changed. This program writes no links."""
     own = {name for name in listed_files(folder) if is_plain_file(folder / name)}
     for name, blank in _templates(folder).items():
-        if _is_inside(folder, name) and is_plain_file(folder / name) and _sha256(folder / name) == blank:
+        if _is_inside(folder, name) and is_plain_file(folder / name) and sha256_of(folder / name) == blank:
             own.add(name)
     return own
 

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from rest_repro._errors import InputError
+from rest_repro._files import is_inside
 from rest_repro._option import declared
 from rest_repro._options import EmbedOptions, RankRequest, ReadOptions, SampleOptions, ScoreOptions
 from rest_repro._records import Metric, Settings
@@ -191,7 +192,3 @@ def _check_training(job: Job) -> None:
     if any(is_inside(spec.path, folder) for spec in job.specs):
         raise InputError(f"{folder} holds one of the models to rank. Name another folder to save in.")
     MODEL_FOLDER.check_destination(folder)
-
-
-def is_inside(path: Path | None, folder: Path | None) -> bool:
-    return path is not None and folder is not None and path.resolve().is_relative_to(folder.resolve())

@@ -3,8 +3,9 @@
 import math
 from dataclasses import replace
 
+from rest_repro._files import is_inside
 from rest_repro.api._embed import check_complete
-from rest_repro.api._job import Job, is_inside
+from rest_repro.api._job import Job
 from rest_repro.features import (
     Embeddings,
     check_replaceable,

@@ -1,6 +1,5 @@
 """Saved embeddings: a JSON manifest, and a safetensors file for each model. See docs/embeddings.md."""
 
-import hashlib
 import json
 import os
 import re
@@ -16,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rest_repro._errors import InputError
-from rest_repro._files import digest_of
+from rest_repro._files import digest_of, sha256_of
 from rest_repro._folders import MANIFEST, FolderKind, without_home
 from rest_repro._records import Features, LayerRank, ModelCard, Preprocessing, Settings
 from rest_repro.features._copies import SIDE
@@ -243,7 +242,7 @@ def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _Saved
         tensors |= {name: array[rows] for name, array in zip(_TENSORS[side], arrays, strict=False)}
     written = folder / "unnamed"
     save_file({name: np.ascontiguousarray(array) for name, array in tensors.items()}, written)
-    sha256, words = _sha256(written), "-".join(re.findall("[a-z0-9]+", model.name.lower()))
+    sha256, words = sha256_of(written), "-".join(re.findall("[a-z0-9]+", model.name.lower()))
     # Named for its content, so that a reader never takes a later file for the one that it checked.
     file = f"{words[-60:].lstrip('-')}_{sha256[:12]}{_EXTENSION}"
     written.replace(folder / file)
@@ -316,7 +315,7 @@ def _faults(saved: _SavedManifest, folder: Path, models: Collection[str] | None)
         path = folder / model.file
         if path.name != model.file or not path.is_file():
             yield f"{model.file} is missing"
-        elif _sha256(path) != model.file_sha256:
+        elif sha256_of(path) != model.file_sha256:
             yield f"{model.file} does not have its checksum"
         elif _row_counts(path) != counts:
             yield f"{model.file} does not have a row for each image"
@@ -330,8 +329,3 @@ def _row_counts(path: Path) -> dict[str, int]:
             for side, (name, _) in _TENSORS.items()
             if name in stored
         }
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

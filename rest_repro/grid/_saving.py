@@ -11,6 +11,7 @@ import msgspec
 
 from rest_repro import models
 from rest_repro._errors import InputError, UnavailableError
+from rest_repro._files import is_inside
 from rest_repro._folders import MANIFEST, without_home
 from rest_repro._progress import log
 from rest_repro.features import (
@@ -61,7 +62,7 @@ def check_saving(study: Study, out: Path | None) -> None:
     assert study.save_to
     if holds_embeddings(study.save_to):
         raise InputError(f"{study.save_to} holds the embeddings of one ranking. Name another folder.")
-    if out and study.save_to.resolve().is_relative_to(out.resolve()):
+    if is_inside(study.save_to, out):
         raise InputError(
             "Results and embeddings need a folder each, so save_embeddings must lie outside out."
         )
