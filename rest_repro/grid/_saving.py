@@ -85,7 +85,9 @@ def save_target(study: Study, hub: Hub, located: Located, target: DataSpec, sets
     """A folder that holds all this already is left alone, so a second run only adds what is missing."""
     folder, execution = _folder(study, hub, target), study.execution
     samples = sets.samples_to_save(target, study.settings(hub))
-    check_replaceable(folder, samples, located.cards, execution.dtype)
+    # A run that lacks a model or the source may still find all that it needs in the folder, and save nothing.
+    if not located.failures and samples.settings.source == hub.variants[0].source:
+        check_replaceable(folder, samples, located.cards, execution.dtype)
     embedding = partial(embed, samples, located, execution, stop_at_failure=study.whole_hubs)
     embeddings = embedding(verify=False)  # features that were saved may have left the cache since
     if not embeddings.entries or (study.whole_hubs and embeddings.failures):

@@ -162,3 +162,15 @@ def test_what_embeddings_cannot_give_is_refused(hydra_main, saved, forwarded, ar
     with pytest.raises(SystemExit, match=message):
         hydra_main(*arguments, "download=false")
     assert not forwarded
+
+
+def test_a_second_save_without_its_source_leaves_the_folder_and_scores_it(
+    hydra_main, toy_hub, labelled, flat
+):
+    command = [*toy_hub, "target=folder", f"target.path={labelled}", "source=folder", f"source.path={flat}"]
+    command += ["metrics.names=[rest]", "resamples=0", "save_embeddings=kept"]
+    hydra_main(*command, "out=first")
+    for path in flat.iterdir():
+        path.unlink()
+    hydra_main(*command, "out=again")
+    assert read_results("again").scores.equals(read_results("first").scores)
