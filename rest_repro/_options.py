@@ -62,7 +62,13 @@ class ReadOptions(Options):
     group_column: str | None = option(
         None, "The column of the patient, part or video. A group is never split.", "C", check=text
     )
+    group_pattern: str | None = option(
+        None, "The group is what this captures from each file's relative path.", "REGEX", check=text
+    )
     split: str | None = option(None, "The split to sample from: train (default), another, or all.", "NAME")
+    test_split: str | None = option(
+        None, "The split that checks the answer: test or else validation (default), another, or none.", "NAME"
+    )
     exclude: Any = option(None, "Files and folders to leave out, such as *_mask.png.", "GLOB", many=True)
     task: str = option(
         "auto",
