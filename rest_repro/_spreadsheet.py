@@ -52,7 +52,7 @@ def read_parquet(path: Path) -> Any:
     import pandas as pd
     from pyarrow.parquet import read_metadata
 
-    with _parsing(path, "parquet file"):
+    with parsing(path, "parquet file"):
         _check_size(path, path.stat().st_size, read_metadata(path).num_rows)
         return pd.read_parquet(path)
 
@@ -67,7 +67,7 @@ def _workbook_rows(path: Path, content: bytes) -> list[Row]:
     """Of the sheet with the most rows, since the others tend to be notes and legends."""
     import pandas as pd
 
-    with _parsing(path, "workbook"):
+    with parsing(path, "workbook"):
         if zipfile.is_zipfile(io.BytesIO(content)):
             unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
             _check_size(path, unpacked, 0)
@@ -90,7 +90,7 @@ def _json_rows(path: Path, text: str) -> list[Row]:
     """One object a line, a list of objects, or one object. Nested keys are joined with dots."""
     import pandas as pd
 
-    with _parsing(path, "table of JSON objects"):
+    with parsing(path, "table of JSON objects"):
         try:
             found = json.loads(text)
         except json.JSONDecodeError:
@@ -120,13 +120,13 @@ def _filled(rows: Iterable[tuple[int, Iterable[Any]]]) -> list[Row]:
 
 
 @contextmanager
-def _parsing(path: Path, kind: str) -> Iterator[None]:
+def parsing(path: Path, kind: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Each of pandas' engines has errors of its own.
-        raise InputError(f"{path} is not a readable {kind} ({error}).") from error
+        raise InputError(f"{path} is not a readable {kind} ({error}). {advice}".strip()) from error
 
 
 def _text_rows(path: Path, text: str, delimiter: str | None) -> list[Row]:

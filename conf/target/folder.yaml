@@ -1,4 +1,4 @@
-# Your own images: target.path is a folder, or a CSV of paths and labels.
+# Your own images: target.path is a folder, a table of paths and labels, or a NumPy file.
 name: folder
 kind: folder
 path: null

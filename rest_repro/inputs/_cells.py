@@ -17,10 +17,10 @@ _CURRENCY = re.compile(r"^[$€£] ?|(?<!%) ?[$€£]$")
 
 
 def spelling_key(label: str) -> str:
-    """The same for `Cat`, `cat` and `cat.`, or `1` and `1.0`. Single letters keep their case."""
+    """The same for `Cat`, `cat` and `cat.`, or `1` and `1.0`, but not for `1,000`, or `A` and `a`."""
     if len(label) == 1:
         return label
-    return re.sub(r"(?<=.)[.,]0*$", "", " ".join(folded(label).split()))
+    return re.sub(r"(?<=.)[.,](?!000$)0*$", "", " ".join(folded(label).split()))
 
 
 def one_spelling(labels: Iterable[str]) -> dict[str, str]:
@@ -71,9 +71,7 @@ def label_separator(cells: Collection[str], *, is_multilabel: bool) -> str | Non
     for separator in ";|, ":
         split = [pieces(cell, separator) for cell in cells]
         is_certain = is_multilabel or separator in ";|"
-        if any(len(labels) > 1 for labels in split) and (
-            is_certain or _recombine(split, words=separator == " ")
-        ):
+        if max(map(len, split)) > 1 and (is_certain or _recombine(split, words=separator == " ")):
             return separator
     return None
 

@@ -1,16 +1,17 @@
 """Decide which columns of a table hold the labels, the groups and the splits."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from rest_repro._cells import columns_named, name_key
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
 from rest_repro.inputs._cells import flag_of, is_categorical, numbers_in, one_spelling
+from rest_repro.inputs._groups import read_groups
 from rest_repro.inputs._image_set import Annotations, some
-from rest_repro.inputs._labels import Columns, is_unknown, read_groups, read_labels
-from rest_repro.inputs._splits import split_parts
+from rest_repro.inputs._labels import FEW_VALUES, Cells, Columns, is_unknown, read_labels
+from rest_repro.inputs._splits import called, named_splits, split_parts
 
 # Headings without case, spaces or punctuation, in order of preference.
 PATH_HEADINGS = (
@@ -21,21 +22,13 @@ LABEL_HEADINGS = (
     *("label", "classname", "class", "category", "target", "labelname", "labelid", "classid", "finelabel"),
     *("categories", "tag"),
 )
-_SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset")
 _GROUPS = ("group", "patient", "subject", "participant", "part", "video", "site")
 # A `lesion` or a `case` may well be the label, and a `lesion_id` is not.
-_GROUP_HEADINGS = (
-    *(
-        group + suffix
-        for group in (*_GROUPS, "lesion", "case", "study", "slide", "specimen")
-        for suffix in ("id", "no", "number", "name")
-    ),
-    *_GROUPS,
-)
-_IDENTIFIER = re.compile(r"[\W_](?i:u?id)$|[a-z]I[dD]$")
+_NUMBERED = (*_GROUPS, "lesion", "case", "study", "slide", "specimen")
+_GROUP_HEADINGS = (*(group + end for group in _NUMBERED for end in ("id", "no", "number", "name")), *_GROUPS)
+_SPLIT_HEADING = re.compile(r"k?folds?|.*splits?|partition|subset|is(train|test).*")
 _RECORD = re.compile(r'(\[")?\{')  # such as the boxes of an image
 UNNAMED_COLUMN = "column "  # and its number
-_NAMED_COLUMNS = 12
 
 
 def headed(headings: Iterable[str], names: Sequence[str]) -> list[str]:
@@ -56,113 +49,114 @@ def find_column(headings: Collection[str], given: str, flag: str) -> str:
 
 
 def read_columns(
-    columns: Columns, images: Collection[str], options: ReadOptions, notes: list[str], *, guess: bool = True
+    columns: Columns, images: Collection[str], options: ReadOptions, notes: list[str], folders: Cells = ()
 ) -> tuple[Annotations, list[str]]:
-    """What the columns beside those of the `images` say, and the headings of the labels."""
+    """What the columns beside those of the `images` say, and the labels' headings. `folders` are classes."""
     labels = [find_column(columns, given, "--label-column") for given in options.label_columns]
-    group = None
-    if options.group_column not in (None, "none"):
-        group = find_column(columns, str(options.group_column), "--group-column")
+    group = options.group_column if options.group_column != "none" else None
+    group = group and find_column(columns, group, "--group-column")
     free = {name: cells for name, cells in columns.items() if name not in (*images, *labels, group)}
     labels = labels or headed(free, LABEL_HEADINGS)[:1]
-    split = next((name for name in free if name not in labels and _holds_splits(name, free[name])), None)
-    group_like = headed(free, _GROUP_HEADINGS)
-    if not labels and guess and options.task != "none":
-        left = {name: cells for name, cells in free.items() if name not in (split, *group_like)}
-        labels = _guess_labels(left, options.task, notes)
-
+    split = _split_column({name: set(free[name]) for name in free if name not in labels}, options)
+    group_like = [name for name in headed(free, _GROUP_HEADINGS) if name != split]
+    if not labels and options.task != "none":
+        taken = (split, *group_like, *(name for name in free if _SPLIT_HEADING.fullmatch(name_key(name))))
+        labels = _guess_labels(
+            {name: free[name] for name in free if name not in taken}, options.task, folders, notes
+        )
     chosen = {name: columns[name] for name in labels}
     known = read_labels(chosen, options.task, notes, headed=bool(headed(labels, LABEL_HEADINGS)))
-    if options.group_column is None and group_like:
-        group = _guess_group(group_like[0], columns[group_like[0]], known, notes)
+
+    # Where each class lies within one group, no fold could hold a group out.
+    if options.group_column is None and group_like and not _decides(known.classes, columns[group_like[0]]):
+        group = group_like[0]
+        notes.append(f"The groups are from '{group}'. If that is wrong, pass --group-column none.")
     if group:
         known = replace(known, groups=read_groups(columns[group]))
-    elif options.group_column is None and not group_like:
-        shared = [name for name in free if _IDENTIFIER.search(name) and is_categorical(free[name])]
-        if shared := [name for name in shared if name not in (*labels, *headed(free, LABEL_HEADINGS))]:
-            notes.append(
-                f"If images with the same {_quoted(shared[:1])} belong together, pass --group-column."
-            )
     if split and options.split != "none":
         spelling = one_spelling(columns[split])
         known = replace(known, splits=[spelling[cell] or "(blank)" for cell in columns[split]])
+    unused = [name for name in free if name not in (*labels, split, group)]
+    if unused := [name for name in unused if known.task == "none" or is_categorical(free[name])]:
+        notes.append(
+            f"Did not use {_quoted(unused)}. For labels or groups, name a column with --label-column or "
+            "--group-column. For splits, give its values to --split and --test-split."
+        )
     return known, labels if known.task != "none" else []
 
 
 def _quoted(headings: Iterable[str]) -> str:
-    return some((f"'{heading}'" for heading in headings), _NAMED_COLUMNS)
+    return some((f"'{heading}'" for heading in headings), 12)
 
 
-def _holds_splits(heading: str, cells: Sequence[str]) -> bool:
+def _decides(first: Sequence[object] | None, second: Cells) -> bool:
+    """Whether each value of the first column goes with one value of the second."""
+    pairs = set(zip(first or (), second, strict=False))
+    return 0 < len(pairs) == len(dict(pairs))
+
+
+def _split_column(values: Mapping[str, set[str]], options: ReadOptions) -> str | None:
+    """The column that holds the splits that the user names, or else one that is evidently of splits."""
+    named = named_splits(options)
+    found = [heading for heading in values if _holds_splits(heading, values[heading] - {""})]
+    if not named:
+        return next(iter(found), None)
+    found += [heading for heading in values if _SPLIT_HEADING.fullmatch(name_key(heading))]
+    few = [heading for heading in values if 1 < len(values[heading]) <= FEW_VALUES]
+    holding = [heading for heading in few if all(called(values[heading], name) for name in named)]
+    if len(holding) > 1 and not set(holding) & set(found):
+        raise InputError(f"Any of {_quoted(holding)} could hold the splits. Give one the heading 'split'.")
+    return next(iter([heading for heading in found if heading in holding] + holding + found), None)
+
+
+def _holds_splits(heading: str, values: Collection[str]) -> bool:
     """By its heading, by its heading and a cell, or because every cell is a split, as under `usage`."""
-    values = set(cells) - {""}
-    if headed([heading], _SPLIT_HEADINGS):
+    if headed([heading], ("split", "set", "subset", "partition", "dataset")):
         return name_key(heading) == "split" or any(split_parts(value)[1] for value in values)
     return all(split_parts(value)[1] for value in values) and ("", "train") in map(split_parts, values)
 
 
-def _guess_labels(columns: Columns, task: str, notes: list[str]) -> list[str]:
+def _guess_labels(columns: Columns, task: str, folders: Cells, notes: list[str]) -> list[str]:
     """Columns of flags, or the one column of names that repeat, or else the one of numbers."""
-    flags, names, numbers = [], [], []
-    for heading, cells in columns.items():
-        filled = list(filter(None, cells))
-        values = set(filled)
-        if _holds_flags(values):
-            flags.append(heading)
-        elif len(values) == 1 or name_key(heading) in ("id", "index") or any(map(_RECORD.match, values)):
-            continue
-        elif 2 * len(found := numbers_in(values)) > len(values):
-            if not _counts_rows(sorted(found.values()), len(filled)):
-                numbers.append(heading)
-        elif is_categorical(filled):
-            names.append(heading)
-    varied = [heading for heading in flags if {True, False} <= set(map(flag_of, set(columns[heading])))]
-    if task == "regression":
-        likeliest = [[heading] for heading in numbers]
-    elif len(varied) > max(1, len(names)):
-        likeliest = [varied]
-    else:
-        likeliest = [[heading] for heading in columns if heading in (names + varied or numbers)]
-    likeliest = [one for one in likeliest if re.search("label|class", name_key(one[0]))] or likeliest
+    kinds = {heading: _kind(heading, cells) for heading, cells in columns.items()}
+    flags, names, numbers = (
+        [one for one in kinds if kinds[one] == kind] for kind in ("flag", "name", "number")
+    )
+    if folders and task != "regression":  # beside class folders, sizes and the like are no rivals
+        numbers = [heading for heading in numbers if max(map(len, columns[heading])) <= 2]
+    rivals = numbers if task == "regression" else [one for one in kinds if one in flags + (names or numbers)]
+    if folders and (not rivals or any(_decides(folders, columns[heading]) for heading in rivals)):
+        return []
+    # A few flags may as well be one label and remarks on it, unless each row has exactly one of them.
+    rows = set(filter(any, zip(*(columns[heading] for heading in flags), strict=True)))
+    together = task == "multilabel" or {sum(map(bool, map(flag_of, row))) for row in rows} == {1}
+    tags = flags if task != "regression" and len(flags) > (1 if together else 2 + len(names)) else []
+    rivals = tags or [heading for heading in rivals if re.search("label|class", name_key(heading))] or rivals
     # In a list without headings, the label follows the path by custom.
-    if len(likeliest) > 1 and not all(heading.startswith(UNNAMED_COLUMN) for heading in columns):
+    if folders or (not tags and len(rivals) > 1 and not all(one.startswith(UNNAMED_COLUMN) for one in kinds)):
+        also = " or the folders' names (--label-column 1)" if folders else ""
         raise InputError(
-            f"Any of {_quoted(heading for (heading,) in likeliest)} could be the label. "
-            "Name it with --label-column, or pass --task none."
+            f"Any of {_quoted(rivals)}{also} could be the label. "
+            "Name it with --label-column, or several for multi-label, or pass --task none."
         )
-    if likeliest:
-        others = [heading for heading in varied + names + numbers if heading not in likeliest[0]]
-        passed = f", and not {_quoted(others)}" if others else ""
+    if labels := tags or rivals[:1]:
         notes.append(
-            f"No column has a name such as 'label', so the labels are from {_quoted(likeliest[0])}{passed}. "
+            f"No column has a name such as 'label', so the labels are from {_quoted(labels)}. "
             "If that is wrong, pass --label-column or --task none."
         )
-    elif columns:
-        notes.append(
-            f"No labels were found in {_quoted(columns)}. To name their column, pass --label-column."
-        )
-    return likeliest[0] if likeliest else []
+    return labels
 
 
-def _holds_flags(values: Collection[str]) -> bool:
-    """`x` and `y` each say yes, but together they are names."""
-    if not all(flag_of(value) is not None or is_unknown(value) for value in values):
-        return False
-    return len({value[0].lower() for value in values if value.isalpha() and flag_of(value)}) <= 1
-
-
-def _counts_rows(numbers: Sequence[float], rows: int) -> bool:
-    return len(numbers) == rows and numbers[-1] - numbers[0] == rows - 1 and numbers[0] % 1 == 0
-
-
-def _guess_group(heading: str, cells: Sequence[str], known: Annotations, notes: list[str]) -> str | None:
-    pairs = set(zip(known.classes or (), cells, strict=False))
-    if pairs and len(pairs) == len({label for label, _ in pairs}):
-        notes.append(
-            f"'{heading}' is not used for groups, since each class lies within one of its values. "
-            "To use it anyway, pass --group-column."
-        )
+def _kind(heading: str, cells: Cells) -> str | None:
+    """`flag`, `name` or `number`, if the cells vary as labels do."""
+    filled = list(filter(None, cells))
+    values = set(filled)
+    yeses = {value[0].lower() for value in values if value.isalpha() and flag_of(value)}  # x and y are names
+    if len(yeses) <= 1 and all(flag_of(value) is not None or is_unknown(value) for value in values):
+        return "flag" if {True, False} <= set(map(flag_of, set(cells))) else None
+    if len(values) == 1 or name_key(heading) in ("id", "index") or any(map(_RECORD.match, values)):
         return None
-    flags = "--group-column none" + (f" or --label-column {heading}" if known.task == "none" else "")
-    notes.append(f"The groups are from '{heading}'. If that is wrong, pass {flags}.")
-    return heading
+    if 2 * len(found := sorted(numbers_in(values).values())) > len(values):
+        counts_rows = len(found) == len(filled) == found[-1] - found[0] + 1 and found[0] % 1 == 0
+        return None if counts_rows else "number"
+    return "name" if is_categorical(filled) else None

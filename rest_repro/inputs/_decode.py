@@ -24,8 +24,8 @@ from rest_repro.inputs._pixels import array_to_rgb, orientation, to_rgb, upright
 # Part of every digest. Raise it whenever a rule here or in _pixels changes some image's pixels.
 DECODER_VERSION = 1
 MAX_PIXELS = 250_000_000
+_TOO_LARGE = f"it is past the limit of {MAX_PIXELS:,} pixels"
 MAX_DEEP_BYTES = 400_000_000  # of colour past 8 bits, which is held whole while it is scaled
-_LOOKED_AT_PIXELS = 10_000_000
 HEIF_EXTENSIONS = (".heic", ".heif", ".hif")
 IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".gif", ".bmp"),
@@ -35,6 +35,8 @@ IMAGE_EXTENSIONS = (
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF", "TGA")
 _HEIC_SIGNATURE = re.compile(rb"....ftyp(hei|hev)", re.DOTALL)
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_settings_lock = threading.Lock()
+_saved_settings: list[tuple[int | None, bool]] = []  # one entry for each thread that is decoding
 
 # Pillow's warning about our own limit only repeats the reason that we give.
 warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} pixels", Image.DecompressionBombWarning)
@@ -100,53 +102,30 @@ def _file_digest(file: BufferedReader) -> str:
 
 def check_size(*sides: int) -> None:
     if math.prod(sides) > MAX_PIXELS:
-        raise _too_large()
+        raise UnreadableImageError(_TOO_LARGE)
     if 0 in sides:
         raise UnreadableImageError("it has no pixels")
 
 
-def _too_large() -> UnreadableImageError:
-    return UnreadableImageError(f"it is past the limit of {MAX_PIXELS:,} pixels")
-
-
-class _PillowSettings:
-    """Holds Pillow's global limits at our values while any thread decodes, then puts them back."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
-                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
-            self._users += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
-
-
-_PILLOW_SETTINGS = _PillowSettings()
-
-
 @contextmanager
 def decoding() -> Iterator[None]:
-    """Within this, whatever a damaged image makes a decoder raise is an UnreadableImageError."""
+    """Within this, Pillow's global limits are ours, and any decoder's error is an UnreadableImageError."""
+    with _settings_lock:
+        _saved_settings.append((Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES))
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
     try:
-        with _PILLOW_SETTINGS:
-            yield
+        yield
     except (UnreadableImageError, MemoryError):
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise _too_large() from error
+        raise UnreadableImageError(_TOO_LARGE) from error
     except Image.UnidentifiedImageError as error:
         raise UnreadableImageError("it is not an image in a known format") from error
     except Exception as error:
         raise UnreadableImageError(f"it cannot be decoded ({error or type(error).__name__})") from error
+    finally:
+        with _settings_lock:  # The last thread to finish puts back what the first one found.
+            Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = _saved_settings.pop()
 
 
 def decode(file: BinaryIO) -> Image.Image:
@@ -234,13 +213,14 @@ def _used_bands(page: Any) -> int:
     return (1 if page.samplesperpixel < 3 else 3) + any(page.extrasamples[:1])
 
 
-def has_few_colours(path: Path) -> bool:
-    """Whether a file looks like a mask. A large one is not decoded to find out."""
+def main_colours(path: Path, max_pixels: int) -> float:
+    """How many colours fill 95% of an image, which JPEG's noise hardly changes. Infinite if not decoded."""
     with suppress(UnreadableImageError), _opened(path) as file, decoding():
-        image = _open(file)
-        if image.format != "JPEG" and math.prod(image.size) <= _LOOKED_AT_PIXELS:
-            return image.convert("RGB" if len(image.getbands()) > 1 else "I").getcolors(32) is not None
-    return False
+        if math.prod((image := _open(file)).size) <= max_pixels:
+            pixels = np.asarray(image.resize((64, 64), Image.Resampling.NEAREST)).reshape(64 * 64, -1)
+            counts = np.sort(np.unique(pixels, axis=0, return_counts=True)[1])
+            return int((counts.cumsum() > 0.05 * len(pixels)).sum())
+    return math.inf
 
 
 def band_notes(path: Path) -> list[str]:
@@ -248,13 +228,10 @@ def band_notes(path: Path) -> list[str]:
     import tifffile
 
     with suppress(UnreadableImageError), _opened(path) as file, decoding(), tifffile.TiffFile(file) as tiff:
-        bands, used = tiff.pages.first.samplesperpixel, _used_bands(tiff.pages.first)
-        if bands > used and tiff.pages.first.photometric in (1, 2):
-            readable = bands <= 4 or tiff.pages.first.photometric == tifffile.PHOTOMETRIC.RGB
-            fate = (
-                f"The models see the first {used}"
-                if readable
-                else "The models take grey or RGB, so these are skipped"
-            )
-            return [f"TIFFs such as {path.name} have {bands} bands. {fate}."]
+        page = tiff.pages.first
+        if page.samplesperpixel > _used_bands(page) and page.photometric in (1, 2):
+            fate = "The models take grey or RGB, so these are skipped"
+            if page.samplesperpixel <= 4 or page.photometric == tifffile.PHOTOMETRIC.RGB:
+                fate = f"The models see the first {_used_bands(page)}"
+            return [f"TIFFs such as {path.name} have {page.samplesperpixel} bands. {fate}."]
     return []

@@ -11,11 +11,15 @@ from rest_repro.inputs._image_set import printable, some
 from rest_repro.inputs._splits import split_of
 from rest_repro.inputs._walk import without_extension
 
+TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".ods")
+_LIST_EXTENSIONS = (*TABLE_EXTENSIONS, ".txt", ".list", ".json", ".xml", ".yaml", ".mat", ".npy")
 # Words for a table of labels, or for a folder that holds only such tables.
 _TABLE_WORDS = r"labels?|meta|metadata|anno|annotations?|lists?|splits?|csvs?|tables?|imagesets|main"
 _GENERIC = re.compile(
     rf"{_TABLE_WORDS}|class(es)?|targets?|gt|ground|truth|index|manifest|data|(data)?set|images?|files?|paths?|all"
 )
+# Names of folders that only store images, or a share of them.
+STORAGE = re.compile(r"(?:jpeg)?images?|imgs?|photos?|data|rgb|inputs?|parts?|batch|shard|chunk|fold")
 _SERIAL = re.compile(r"[\W_]*\d+\W*$")
 
 # Columns that every image has by its path alone.
@@ -25,19 +29,37 @@ PATH_COLUMNS: dict[str, Callable[[str], str]] = {
 }
 
 
+def slashed(cell: str) -> str:
+    """A path as Windows may have written it."""
+    return cell.replace("\\", "/").removeprefix("./")
+
+
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def is_generic(stem: str) -> bool:
-    """Whether a table's name, such as `labels` or `train_annotations`, could be that of any set's."""
-    words = _words(stem)
+def is_generic(file: str) -> bool:
+    """Whether a file's name, such as `labels.csv` or `train_annotations.txt`, could be that of any set's."""
+    words = _words(posixpath.splitext(posixpath.basename(file))[0])
     return bool(words) and all(_GENERIC.fullmatch(word) or split_of(word) for word in words)
 
 
 def split_in(stem: str) -> str:
     """The split that a table is named after, as in `trainLabels`, or ""."""
     return next(filter(split_of, _words(stem)), "")
+
+
+def names_splits(name: str) -> bool:
+    """Whether a file's name speaks of splits, as in `train_test_split` and `list_eval_partition`."""
+    return any(split_of(word) or re.fullmatch(r"(split|partition|k?fold)s?", word) for word in _words(name))
+
+
+def unread(documents: Sequence[str]) -> list[str]:
+    """A note on the files that may say something about the images, the likeliest to hold splits first."""
+    lists = [name for name in documents if name.lower().endswith(_LIST_EXTENSIONS)]
+    lists.sort(key=lambda name: (not names_splits(posixpath.basename(name)), name.count("/")))
+    advice = "give as the input one table with a column of paths, and others headed label, split or group"
+    return [f"Did not read {some(lists, 5)}. To use labels or splits from there, {advice}."] if lists else []
 
 
 def home_of(table: Path) -> Path:
@@ -52,7 +74,7 @@ def set_name(path: Path) -> str:
     """A name for the set at `path`: its own, unless that is a split's or says nothing of the set."""
     path = Path(os.path.normpath(path.absolute()))
     if path.is_file():
-        path = home_of(path) if is_generic(path.stem) else path.with_name(path.stem)
+        path = home_of(path) if is_generic(path.name) else path.with_name(path.stem)
     if path.name.isalpha() and split_of(path.name) and path.parent.name:
         path = path.parent
     return printable(path.name) or "images"

@@ -1,176 +1,109 @@
 """Read a user's folder: its images, their splits and class folders, and any table of its own."""
 
-import posixpath
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
-from rest_repro.inputs._exclude import unnamed_masks, without_masks, without_unwanted
-from rest_repro.inputs._file_names import PATH_COLUMNS, labels_in_paths
-from rest_repro.inputs._image_set import Annotations, ImageSet, counted, printable, some
-from rest_repro.inputs._labels import read_classes, read_groups, read_labels
-from rest_repro.inputs._levels import (
-    Folder,
-    distinguishing_names,
-    has_classes,
-    is_unlabelled,
-    take_splits,
-    without_placeholders,
-)
+from rest_repro.inputs._exclude import without_unwanted
+from rest_repro.inputs._file_names import PATH_COLUMNS, TABLE_EXTENSIONS, is_generic, labels_in_paths, unread
+from rest_repro.inputs._groups import captured, read_groups
+from rest_repro.inputs._image_set import ImageSet, counted, some
+from rest_repro.inputs._labels import read_labels
+from rest_repro.inputs._levels import Folder, Place, is_unlabelled, places, splits_with_classes
+from rest_repro.inputs._masks import unnamed_masks, without_masks
 from rest_repro.inputs._on_disk import file_set
-from rest_repro.inputs._own_tables import is_own_table, other_documents, read_own_tables
+from rest_repro.inputs._own_tables import read_own_tables
 from rest_repro.inputs._spec import HUB_PREFIX
-from rest_repro.inputs._splits import configured_split, joined_split_names, split_of
+from rest_repro.inputs._splits import split_of
+from rest_repro.inputs._table import BOXES
 from rest_repro.inputs._walk import walk
-
-_FORMATS = "Give a folder of JPEG, PNG or similar files."
-
-
-def open_folder(root: Path, name: str, split: str, route: str) -> ImageSet:
-    """One split of a folder that stands in for a named set."""
-    return replace(configured_split(read_folder(root, name, ReadOptions()), split), route=route)
 
 
 def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     """All splits of a folder."""
     root = root.absolute()
     listing = walk(root)
-    tables = list(filter(is_own_table, listing.documents))
-    listing.documents = [name for name in listing.documents if not is_own_table(name)]
+    tables = [one for one in listing.documents if one.lower().endswith(TABLE_EXTENSIONS) and is_generic(one)]
+    listing.documents = sorted(set(listing.documents) - set(tables))
     notes = listing.notes()
     if not listing.images:
-        found = " ".join(notes) or "It is empty."
-        packed = any(name.endswith((".parquet", ".arrow")) for name in (*tables, *listing.documents))
-        advice = f"For a Hugging Face data set, give {HUB_PREFIX}{root}." if packed else _FORMATS
-        raise InputError(f"No images in {root}. {found} {advice}")
-    files = without_masks(
-        without_unwanted(listing.images, root, options.excluded, notes), options.excluded, notes
-    )
-    files, splits, folders = _place(files, options, notes)
+        advice = "Give a folder of JPEG, PNG or similar files, or one table or NumPy file."
+        if any(name.endswith((".parquet", ".arrow")) for name in (*tables, *listing.documents)):
+            advice = f"For a Hugging Face data set, give {HUB_PREFIX}{root}."
+        raise InputError(f"No images in {root}. {' '.join(notes) or 'It is empty.'} {advice}")
+    wanted = without_unwanted(listing.images, root, options.excluded, notes)
+    wanted = without_masks(wanted, root, options.excluded, notes)
+    placed = places(wanted, options)
+    if outside := [file.rpartition("/")[0] or "." for file in wanted if file not in placed]:
+        notes.append(
+            f"Left out {counted(len(outside), 'image')} outside the splits, in {some(sorted(set(outside)))}. "
+            "To test on such a folder, name it with --test-split. If there are no splits, pass --split none."
+        )
+    files, (splits, folders) = list(placed), zip(*placed.values(), strict=True)
 
     # A number names a level of folders, and most words a column of the folder's own table.
-    levels = [
-        cells for given in options.label_columns if (cells := _level(files, folders, given, "--label-column"))
-    ]
-    grouped = _level(files, folders, options.group_column or "", "--group-column")
-    folder_notes: list[str] = []
-    deep = bool(split_of(root.name)) or options.group_column == "2"
-    labels = _labels(folders, splits, levels, options, folder_notes, in_split=deep)
-    for_table = replace(
-        options,
-        label_column=() if levels else options.label_columns,
-        group_column="none" if grouped else options.group_column,
-        task="none" if levels else options.task,
-    )
-    known, columns = read_own_tables(root, tables, files, for_table, notes, guess=not any(labels))
+    levels = [cells for given in options.label_columns if (cells := _level(files, folders, given, "label"))]
+    grouped = _level(files, folders, options.group_column or "", "group")
+    by_group = captured(files, options.group_pattern) if options.group_pattern else grouped
+    nested = bool(split_of(root.name)) or options.group_column == "2" or _subdivide(by_group, folders)
+    for_table = replace(options, label_column=(), task="none") if levels else options
+    for_table = replace(for_table, group_column="none") if grouped else for_table
+    evident = dict(zip(files, _labels(placed, levels, "auto", [], nested=nested), strict=True))
+    known, columns = read_own_tables(root, tables, evident, for_table, notes)
     rows: Sequence[int] = range(len(files))
-    if known.task == "none":
-        notes += folder_notes
-        known = replace(_folder_labels(labels, options.task, notes), groups=known.groups, splits=known.splits)
-        notes += other_documents(listing.documents, labelled=known.task != "none")
-        if known.task == "none" and options.task != "none":
-            untested = [file for file, split in zip(files, splits, strict=True) if split_of(split) != "test"]
-            notes += labels_in_paths(untested, ["prefix"])
+    if known.task == "none" and options.task != "none":
+        labels = _labels(placed, levels, options.task, notes, nested=nested)
+        by_folder = read_labels({"folder": [label or "" for label in labels]}, options.task, notes)
+        known = replace(by_folder, groups=known.groups, splits=known.splits)
         rows = [row for row in rows if labels[row] is not None]
         if loose := len(files) - len(rows):
-            notes.append(
-                f"Left out {counted(loose, 'image')} outside the class folders. To use all, pass --task none."
-            )
-    elif any(labels):
+            notes.append(f"Left out {counted(loose, 'image')} beside the classes. --task none uses all.")
+    elif known.task != "none" and any(evident.values()):
         notes.append("The table's labels are used, not the folders' names. For those, pass --label-column 1.")
-    if grouped:
-        known = replace(known, groups=read_groups(grouped))
-    known = replace(known, splits=splits if any(splits) else known.splits).take(rows)
+    notes += unread(listing.documents)
+    if known.task == "none" and options.task != "none":
+        notes += labels_in_paths([file for file in files if split_of(placed[file][0]) != "test"], ["prefix"])
+        notes += [BOXES] if any(one.endswith((".json", ".xml", ".txt")) for one in listing.documents) else []
+    groups = read_groups(grouped) if grouped else known.groups
+    known = replace(known, groups=groups, splits=splits if any(splits) else known.splits).take(rows)
     files = [files[row] for row in rows]
     notes += unnamed_masks(files, root)
-    return file_set(
-        name,
-        files,
-        lambda index: root / files[index],
-        route="folder",
-        annotations=known,
-        label_columns=columns,
-        notes=notes,
-    )
+    return file_set(name, root, files, route="folder", annotations=known, label_columns=columns, notes=notes)
 
 
-def _place(
-    files: list[str], options: ReadOptions, notes: list[str]
-) -> tuple[list[str], list[str], list[Folder]]:
-    """The files that lie in a split, if there are any; the split of each; and its distinguishing folders."""
-    homes = {file: posixpath.dirname(file) for file in files}
-    folders = {home: tuple(printable(home).split("/")) if home else () for home in set(homes.values())}
-    placed = None
-    if options.split != "none":
-        joined = joined_split_names({name for folder in folders.values() for name in folder})
-        folders = {
-            home: tuple(part for name in folder for part in joined.get(name, [name]))
-            for home, folder in folders.items()
-        }
-        placed = take_splits(folders.values())
-    placed = placed or {folder: ("", folder) for folder in folders.values()}
-    if outside := sorted(home or "." for home, folder in folders.items() if folder not in placed):
-        count = len(files)
-        files = [file for file in files if folders[homes[file]] in placed]
-        notes.append(
-            f"Left out {counted(count - len(files), 'image')} outside the splits, in {some(outside)}. "
-            "If these folders are not splits, pass --split none."
-        )
-    by_split = defaultdict(set)
-    for split, folder in placed.values():
-        by_split[split].add(folder)
-    distinguishing = {split: distinguishing_names(inside) for split, inside in by_split.items()}
-    places = [placed[folders[homes[file]]] for file in files]
-    return files, [split for split, _ in places], [distinguishing[split][folder] for split, folder in places]
+def _labels(
+    placed: Mapping[str, Place], levels: Sequence[Sequence[str]], task: str, notes: list[str], *, nested: bool
+) -> Sequence[str | None]:
+    """Each image's label from its folders: "" for none, and None where it lies loose beside classes."""
+    labels: list[str | None] = ["/".join(filter(None, names)) for names in zip(*levels, strict=True)]
+    if not levels:
+        classed = splits_with_classes(placed.values(), task, notes, nested=nested)
+        labels = [next(iter(folder), None) if split in classed else "" for split, folder in placed.values()]
+    spare = {place for place in set(placed.values()) if is_unlabelled(place[1])}
+    rest = ["" if place in spare else label for label, place in zip(labels, placed.values(), strict=True)]
+    # Beside a single other folder, such as `labelled`, it is a class.
+    if rest == labels or task == "classification" or len(set(filter(None, rest))) == 1:
+        return labels
+    notes.append("Read the folder 'unlabelled' as no label. To make it a class, pass --task classification.")
+    return rest
 
 
-def _level(files: Sequence[str], folders: Sequence[Folder], given: str, flag: str) -> list[str]:
+def _level(files: Sequence[str], folders: Sequence[Folder], given: str, role: str) -> list[str]:
     """What each file's path holds in the place that is named, or nothing if that is no such place."""
     if not given.isdecimal():
         return list(map(PATH_COLUMNS[given], files)) if given in PATH_COLUMNS else []
     level, deepest = int(given), max(map(len, folders))
     if not 0 < level <= deepest:
-        raise InputError(f"{flag} {given}: the images lie below {counted(deepest, 'level')} of folders.")
+        raise InputError(
+            f"--{role}-column {given}: the images lie in {counted(deepest, 'level')} of folders."
+        )
     return [folder[level - 1] if level <= len(folder) else "" for folder in folders]
 
 
-def _labels(
-    folders: Sequence[Folder],
-    splits: Sequence[str],
-    levels: Sequence[Sequence[str]],
-    options: ReadOptions,
-    notes: list[str],
-    *,
-    in_split: bool,
-) -> list[str | None]:
-    """Each image's label from its folders: "" for none, and None where it lies loose beside classes."""
-    if options.task == "none":
-        return [""] * len(folders)
-    if levels:
-        joined = ["/".join(filter(None, names)) for names in zip(*levels, strict=True)]
-        return ["" if is_unlabelled(folder) else name for name, folder in zip(joined, folders, strict=True)]
-    sizes: dict[str, Counter[Folder]] = defaultdict(Counter)
-    for (split, folder), size in Counter(zip(splits, folders, strict=True)).items():
-        sizes[split][folder] = size
-    # The splits are laid out alike as a rule, so only the largest gets notes.
-    largest = max(sizes, key=lambda split: sizes[split].total())
-    classed = {
-        split: has_classes(inside, notes if split == largest else [], in_split=in_split or bool(split))
-        for split, inside in sizes.items()
-    }
-    tops = [
-        folder[0] if folder and classed[split] else "" for folder, split in zip(folders, splits, strict=True)
-    ]
-    return [
-        None if classed[split] and not folder else label
-        for label, folder, split in zip(without_placeholders(tops, splits), folders, splits, strict=True)
-    ]
-
-
-def _folder_labels(labels: Sequence[str | None], task: str, notes: list[str]) -> Annotations:
-    """A folder that someone made is a class, whatever its name, unless they say otherwise."""
-    cells = [label or "" for label in labels]
-    return read_classes(cells, notes) if task == "auto" else read_labels({"folders": cells}, task, notes)
+def _subdivide(groups: Sequence[str], folders: Sequence[Folder]) -> bool:
+    """Whether the groups are the folders below the first level, as in `run/video3/a.jpg`."""
+    pairs = set(zip(folders, groups, strict=False))
+    below = {(folder[:1], group) for folder, group in pairs}
+    return len(set(folders)) == len(pairs) == len(below) > len(dict(below))

@@ -1,125 +1,131 @@
-"""Tables that may hold the images themselves: pandas' data frames and Hugging Face's data sets."""
+"""Tables that may hold the images themselves: data frames, NumPy files and Hugging Face's data sets."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro._options import ReadOptions
-from rest_repro._spreadsheet import cell_text, frame_rows
+from rest_repro._spreadsheet import cell_text, frame_rows, parsing
 from rest_repro.inputs._columns import find_column, read_columns
-from rest_repro.inputs._image_set import ImageSet
+from rest_repro.inputs._image_set import ImageSet, some
+from rest_repro.inputs._labels import Columns
 from rest_repro.inputs._memory import open_objects
 from rest_repro.inputs._path_table import open_table
 from rest_repro.inputs._spec import HUB_PREFIX
+from rest_repro.inputs._splits import named_splits, split_of
 from rest_repro.inputs._table import table_of
 
-
-def is_frame(images: Any) -> bool:
-    return hasattr(images, "columns") and hasattr(images, "iloc")
+ARRAY_ADVICE = "Load the arrays in Python, and call rest_repro.rank(images, models, labels=labels)."
 
 
 def is_data_set(images: Any) -> bool:
     """Whether these come from the `datasets` library, with no transform that only its items would show."""
     parts = images.values() if isinstance(images, dict) and images else [images]
-    return all(hasattr(part, "cast_column") and hasattr(part, "__len__") for part in parts) and all(
-        part.format["type"] != "custom" for part in parts
-    )
+    sized = all(hasattr(part, "cast_column") and hasattr(part, "__len__") for part in parts)
+    return sized and all(part.format["type"] != "custom" for part in parts)
 
 
 def open_frame(frame: Any, path: Path, name: str, options: ReadOptions) -> ImageSet:
     """`path` is where the frame's file lies, or would lie."""
     columns = {str(heading): cells.tolist() for heading, cells in frame.items()}
-    held = [heading for heading, cells in columns.items() if any(map(_is_image, cells[:100]))]
-    if not held:
-        return open_table(table_of(frame_rows(frame), path, options), path, name, options)
+    if not (held := [heading for heading, cells in columns.items() if any(map(_is_image, cells[:100]))]):
+        return open_table(table_of(frame_rows(frame), path, options), path, name)
     chosen = find_column(columns, options.path_column, "--path-column") if options.path_column else held[0]
     texts = {key: [] if key in held else list(map(cell_text, cells)) for key, cells in columns.items()}
-    items = [{"image": cell} for cell in columns[chosen]]
-    return _annotated(
-        open_objects(items), texts, [chosen, *held], options, name=name, route="table of images"
-    )
+    images = open_objects([{"image": cell} for cell in columns[chosen]])
+    return _annotated(replace(images, name=name, route="table of images"), texts, [chosen, *held], options)
 
 
-def open_data_set(data: Any, name: str, options: ReadOptions) -> ImageSet:
-    """All splits of a `Dataset` or a `DatasetDict`."""
+def open_arrays(path: Path, name: str, options: ReadOptions) -> ImageSet:
+    """An array's name gives its split and its column: `train_labels`, `x_test`."""
+    import pandas as pd
+
+    with parsing(path, "NumPy file", ARRAY_ADVICE):
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        arrays = {"images": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    words = {key: re.split(r"[\W_]+", key) for key in arrays}
+    named = named_splits(options)
+    splits = {key: next((one for one in words[key] if split_of(one) or one in named), "") for key in arrays}
+    shapes = {key: np.shape(array) for key, array in arrays.items()}
+    # A single image has three axes too, but at most four channels in the last.
+    sizes = {splits[key]: shape[0] for key, shape in shapes.items() if max(shape[2:4], default=0) > 4}
+    parts: dict[str, dict[str, Any]] = {split: {"split": split} if split else {} for split in sizes}
+    unused = [key for key in arrays if shapes[key][:1] != (sizes.get(splits[key]),)]
+    for key in [key for key in arrays if key not in unused]:
+        split, array = splits[key], arrays[key]
+        column = "_".join("label" if word in ("y", "Y") else word for word in words[key] if word != split)
+        parts[split][column] = list(array.astype(str) if array.dtype.kind == "S" else array)
+    if not any(sizes.values()):
+        raise InputError(f"The NumPy file {path} holds no stack of images, only {shapes}. {ARRAY_ADVICE}")
+    images = open_frame(pd.concat(pd.DataFrame(part) for part in parts.values()), path, name, options)
+    images.notes += [f"Did not use the arrays {some(unused, 6)}."] if unused else []
+    return images
+
+
+def open_data_set(data: Any, name: str, options: ReadOptions, *, download: bool) -> ImageSet:
+    """All splits of a `Dataset`, a `DatasetDict` or `hf:NAME`."""
+    data = _load(data, download=download) if isinstance(data, str) else data
     import datasets
+    import pandas as pd
 
     parts = dict(data) if isinstance(data, dict) else {"": data}
     try:
         whole = datasets.concatenate_datasets([part.with_format(None) for part in parts.values()])
     except ValueError as error:
-        raise InputError(
-            f"The splits of {name} differ in their columns. Pass one of them. ({error})"
-        ) from error
+        raise InputError(f"The splits of {name} differ in their columns ({error}). Pass one.") from error
     if not len(whole):
         raise InputError(f"{name} has no rows.")
-    features = whole.features
-    held = [
-        heading
-        for heading, kind in features.items()
-        if isinstance(kind, datasets.Image) or _is_image(whole.data.column(heading)[0].as_py())
-    ]
-    chosen = find_column(features, options.path_column, "--path-column") if options.path_column else None
-    named = [
-        heading for heading, kind in features.items() if hasattr(getattr(kind, "feature", kind), "names")
-    ]
+    features, (first,) = whole.features, whole.data.slice(0, 1).to_pylist()
+    held = [key for key in features if isinstance(features[key], datasets.Image) or _is_image(first[key])]
+    named = [key for key, kind in features.items() if hasattr(getattr(kind, "feature", kind), "names")]
     if len(named) == 1 and not options.label_columns:
-        options = replace(options, label_column=(named[0],))
+        is_class = options.task == "auto" and hasattr(features[named[0]], "names")
+        options = replace(options, label_column=named, task="classification" if is_class else options.task)
     plain = whole.remove_columns(held).to_dict()
     texts = {key: [_text(value, kind) for value in plain.get(key, ())] for key, kind in features.items()}
     if len(parts) > 1:
-        texts = {"split": [split for split, part in parts.items() for _ in range(len(part))]} | {
-            key: cells for key, cells in texts.items() if key != "split"
-        }
-    if not held or chosen not in (None, *held):
-        rows = zip(*(cells for cells in texts.values() if cells), strict=True)
-        listed = [[key for key, cells in texts.items() if cells], *map(list, rows)]
-        path = Path(name).absolute()
-        return open_table(table_of(list(enumerate(listed)), path, options), path, name, options)
-    chosen = chosen or held[0]
+        texts["split"] = [split for split, part in parts.items() for _ in range(len(part))]
+    chosen = options.path_column and find_column(features, options.path_column, "--path-column")
+    if (chosen := chosen or next(iter(held), "")) not in held:
+        frame = pd.DataFrame({key: cells for key, cells in texts.items() if cells})
+        return open_frame(frame, Path(name).absolute(), name, options)
     # Undecoded, so that the rules for files apply to these images too.
     items = whole.select_columns(chosen).cast_column(chosen, datasets.Image(decode=False))
     images = open_objects(items if chosen == "image" else items.rename_column(chosen, "image"))
-    return _annotated(images, texts, held, options, name=name, route="Hugging Face data set")
+    return _annotated(replace(images, name=name, route="Hugging Face data set"), texts, held, options)
 
 
-def load_data_set(given: str, *, download: bool) -> Any:
+def _load(given: str, *, download: bool) -> Any:
     """`hf:NAME` or `hf:NAME#CONFIGURATION`, where the name may be a local folder."""
     try:
         import datasets
+        import huggingface_hub.constants
     except ImportError as error:
         raise UnavailableError(f"{given} needs the datasets library: pip install datasets.") from error
     name, _, configuration = given.removeprefix(HUB_PREFIX).partition("#")
     if not name:
         raise InputError(f"{HUB_PREFIX} needs the name of a data set, as in {HUB_PREFIX}owner/name.")
     folder = Path(name).expanduser()
+    # Both libraries read their switch from the environment once, on import.
+    switches: list[Any] = [datasets.config, huggingface_hub.constants]
+    before = [one.HF_HUB_OFFLINE for one in switches]
     try:
         if (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file():
             return datasets.load_from_disk(folder)
-        with _offline(folder.is_dir() or not download):
-            return datasets.load_dataset(str(folder) if folder.is_dir() else name, configuration or None)
+        for one in switches:
+            one.HF_HUB_OFFLINE |= folder.is_dir() or not download
+        return datasets.load_dataset(str(folder) if folder.is_dir() else name, configuration or None)
     except Exception as error:  # The library has no one type for its many failures.
         hint = "" if download else " Downloads are off."
         raise UnavailableError(f"Cannot load {given}: {str(error).strip() or repr(error)}{hint}") from error
-
-
-@contextmanager
-def _offline(wanted: bool) -> Iterator[None]:
-    """Both libraries read their switch from the environment once, on import."""
-    from datasets import config
-    from huggingface_hub import constants
-
-    before = config.HF_HUB_OFFLINE, constants.HF_HUB_OFFLINE
-    config.HF_HUB_OFFLINE, constants.HF_HUB_OFFLINE = (wanted or switch for switch in before)
-    try:
-        yield
     finally:
-        config.HF_HUB_OFFLINE, constants.HF_HUB_OFFLINE = before
+        datasets.config.HF_HUB_OFFLINE, huggingface_hub.constants.HF_HUB_OFFLINE = before
 
 
 def _is_image(cell: Any) -> bool:
@@ -136,14 +142,10 @@ def _text(value: Any, feature: Any) -> str:
     return cell_text(value)
 
 
-def _annotated(
-    images: ImageSet,
-    texts: Mapping[str, Sequence[str]],
-    held: Sequence[str],
-    options: ReadOptions,
-    **fields: Any,
-) -> ImageSet:
+def _annotated(images: ImageSet, texts: Columns, held: Sequence[str], options: ReadOptions) -> ImageSet:
     if options.excluded:
         raise InputError("--exclude matches file names, but these images are stored inside their table.")
+    if len(set(held)) > 1 and not options.path_column:
+        images.notes.append(f"The images are from '{held[0]}'. For '{held[-1]}', pass --path-column.")
     known, labels = read_columns(texts, held, options, images.notes)
-    return replace(images, annotations=known, label_columns=labels, **fields)
+    return replace(images, annotations=known, label_columns=labels)

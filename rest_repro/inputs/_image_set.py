@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rest_repro._errors import InputError
 from rest_repro._options import Task
 from rest_repro._records import LazyImage
 
@@ -124,10 +123,6 @@ class Annotations:
 
 def _numbers_first(label: str) -> tuple[float, str, str]:
     return (float(label) if label.removeprefix("-").isdecimal() else math.inf, label.casefold(), label)
-
-
-class NoTestSplitError(InputError):
-    """A set has no labelled test or validation split."""
 
 
 @dataclass

@@ -22,38 +22,30 @@ from rest_repro.inputs._cells import (
     pieces,
     spelling_key,
 )
+from rest_repro.inputs._groups import read_groups
 from rest_repro.inputs._image_set import Annotations, counted, some
 
-NO_LABEL = re.compile(r"|(un|no[nt]?)[_ -]?label(l?ed)?|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
+UNLABELLED_NAME = re.compile(r"unlabell?ed", re.IGNORECASE)
+_BLANK = re.compile(r"|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)  # or a spreadsheet's error
 # These may also be the names of classes. A lower-case `none` mostly is: no defect, no gesture.
-_SECOND_CLASS = re.compile(r"-1([.,]0*)?|-|None")
+_SECOND_CLASS = re.compile(rf"-1([.,]0*)?|-|None|(?i:{UNLABELLED_NAME.pattern})")
 _PERHAPS_NO_LABEL = re.compile(rf"{_SECOND_CLASS.pattern}|\?|(?i:n/?a|nan|null)")
-_FEW_VALUES = 20  # up to so many numbers could well be classes
+FEW_VALUES = 20  # up to so many numbers could well be classes
 
-Columns = Mapping[str, Sequence[str]]  # the cells under each heading
+Cells = Sequence[str]
+Columns = Mapping[str, Cells]  # by heading
 
 
-def annotations_of(
-    labels: Any,
-    groups: Iterable[Any] | None,
-    count: int,
-    task: str = "auto",
-    notes: list[str] | None = None,
-) -> Annotations:
+def annotations_of(labels: Any, groups: Any, count: int, task: str, notes: list[str]) -> Annotations:
     """Of Python values, one for each of `count` images. Each guess is added to `notes`."""
     ReadOptions(task=task)
-    found = Annotations()
-    if labels is not None:
-        columns = {"labels": label_names(labels, count)}
-        if hasattr(labels, "columns"):  # a DataFrame, whose headings name the labels
-            columns = {str(name): label_names(cells, count) for name, cells in labels.items()}
-        found = read_labels(columns, task, [] if notes is None else notes, headed=True)
-    return (
-        found if groups is None else replace(found, groups=read_groups(label_names(groups, count, "group")))
-    )
+    # A DataFrame's headings name the labels.
+    given = labels.items() if hasattr(labels, "columns") else [] if labels is None else [("labels", labels)]
+    found = read_labels({str(name): _cells(cells, count) for name, cells in given}, task, notes, headed=True)
+    return found if groups is None else replace(found, groups=read_groups(_cells(groups, count, "group")))
 
 
-def label_names(values: Iterable[Any], count: int, kind: str = "label") -> list[str]:
+def _cells(values: Iterable[Any], count: int, kind: str = "label") -> list[str]:
     """The text of one value for each of `count` images."""
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"{kind}s must be a sequence, one for each image, not a {type(values).__name__}.")
@@ -64,22 +56,16 @@ def label_names(values: Iterable[Any], count: int, kind: str = "label") -> list[
             raise InputError(f"The {kind} at {index} is {value}. Give a finite one, or None.")
         cells.append(cell_text(sorted(value) if isinstance(value, set | frozenset) else value))
     if len(cells) != count:
-        raise InputError(
-            f"Got {counted(len(cells), kind)} for {counted(count, 'image')}. Give one for each image."
-        )
+        raise InputError(f"Got {counted(len(cells), kind)} for {counted(count, 'image')}. Give one for each.")
     return cells
-
-
-def read_groups(cells: Sequence[str]) -> list[str]:
-    """An image whose group is not given is a group of its own."""
-    spelling = one_spelling(cells)
-    return [spelling[cell] or f"(row {row + 1})" for row, cell in enumerate(cells)]
 
 
 def read_labels(columns: Columns, task: str, notes: list[str], *, headed: bool = False) -> Annotations:
     """The labels in these columns. `headed` means that the heading, such as `class`, implies classes."""
     if task == "none" or not columns:
         return Annotations()
+    if list(columns) == ["folder"] and task in ("auto", "classification"):
+        return Annotations.of_classes(columns["folder"])  # a folder's name is its class, as it is typed
     rows = list(zip(*columns.values(), strict=True))
     if len(columns) > 1:
         unknown = set(filter(is_unknown, set().union(*columns.values())))
@@ -96,12 +82,12 @@ def read_labels(columns: Columns, task: str, notes: list[str], *, headed: bool =
 
 def is_unknown(cell: str) -> bool:
     """Whether a cell among flags says neither yes nor no. A blank and -1 say no."""
-    return bool(NO_LABEL.fullmatch(cell) or _PERHAPS_NO_LABEL.fullmatch(cell)) and flag_of(cell) is None
+    return bool(_BLANK.fullmatch(cell) or _PERHAPS_NO_LABEL.fullmatch(cell)) and flag_of(cell) is None
 
 
-def read_classes(cells: Sequence[str], notes: list[str]) -> Annotations:
+def _classes(cells: Cells, notes: list[str]) -> Annotations:
     spelling = _spelling(cells, notes)
-    return Annotations.of_classes(["" if NO_LABEL.fullmatch(cell) else spelling[cell] for cell in cells])
+    return Annotations.of_classes([spelling[cell] for cell in cells])
 
 
 def _spelling(labels: Iterable[str], notes: list[str]) -> dict[str, str]:
@@ -111,9 +97,9 @@ def _spelling(labels: Iterable[str], notes: list[str]) -> dict[str, str]:
     return spelling
 
 
-def _blank_missing(cells: Sequence[str], task: str, notes: list[str]) -> list[str]:
+def _blank_missing(cells: Cells, task: str, notes: list[str]) -> list[str]:
     """The cells, with "" for each that marks an image as unlabelled."""
-    values = {cell for cell in set(cells) if not NO_LABEL.fullmatch(cell)}
+    values = {cell for cell in set(cells) if not _BLANK.fullmatch(cell)}
     marks = set(filter(_PERHAPS_NO_LABEL.fullmatch, values))
     others = {spelling_key(value) for value in values - marks}
     if task == "regression" or any(value.startswith("-") for value in others):
@@ -127,12 +113,10 @@ def _blank_missing(cells: Sequence[str], task: str, notes: list[str]) -> list[st
     return [cell if cell in values else "" for cell in cells]
 
 
-def _single(
-    cells: Sequence[str], task: str, notes: list[str], *, headed: bool, named_tags: bool
-) -> Annotations:
+def _single(cells: Cells, task: str, notes: list[str], *, headed: bool, named_tags: bool) -> Annotations:
     sizes = Counter(filter(None, cells))
     if task == "classification" or not sizes:
-        return read_classes(cells, notes)
+        return _classes(cells, notes)
     numbers = {} if task == "multilabel" else numbers_in(sizes)
     if task != "regression" and len(numbers) < len(sizes):
         separator = label_separator(sizes, is_multilabel=named_tags or task == "multilabel")
@@ -147,12 +131,10 @@ def _single(
     words = sorted(sizes.keys() - numbers.keys())
     numeric = 2 * sum(sizes[word] for word in words) < sizes.total()
     if task == "regression" and not numeric:
-        raise InputError(
-            f"Regression needs numbers, not {some(words)}. Name their column with --label-column."
-        )
+        raise InputError(f"Regression needs numbers, not {some(words)}. Name them with --label-column.")
     values = set(numbers.values())
     # Class numbers run from 0 or 1 without gaps. Ages, counts and prices do not.
-    scattered = len(values) > _FEW_VALUES and not (min(values) >= 0 and max(values) <= len(values))
+    scattered = len(values) > FEW_VALUES and not (min(values) >= 0 and max(values) <= len(values))
     measured = scattered and (not headed or 2 * len(values) > sizes.total())
     if task == "regression" or (numeric and (measured or any(value % 1 for value in values))):
         if task == "auto":
@@ -167,7 +149,7 @@ def _single(
         notes.append("Read the whole numbers as classes. For regression, pass --task regression.")
     elif mixed := [cell for cell in words if "," in cell or set(cell.split()[1:]) & sizes.keys()]:
         notes.append(f"Read '{mixed[0]}' as one class. If it is several labels, pass --task multilabel.")
-    return read_classes(cells, notes)
+    return _classes(cells, notes)
 
 
 def _several(
@@ -186,9 +168,7 @@ def _several(
             row and [name for name, cell in zip(names, row, strict=True) if flags.get(cell)] for row in rows
         ]
     elif task == "regression" or any(number % 1 for number in numbers_in(values).values()):
-        raise InputError(
-            "An image has several numbers, and regression takes one. Name it with --label-column."
-        )
+        raise InputError("An image has several numbers. For regression, name one with --label-column.")
     most = {len(row) for row in rows if row is not None}
     if (task == "classification" and max(most, default=0) <= 1) or (task == "auto" and most == {1}):
         if task == "auto":
@@ -196,7 +176,7 @@ def _several(
                 "Read the labels as classes, since each image has exactly one. "
                 "For multi-label, pass --task multilabel."
             )
-        return read_classes([row[0] if row else "" for row in rows], notes)
+        return _classes([row[0] if row else "" for row in rows], notes)
     if task in ("classification", "regression"):
         raise InputError(
             f"--task {task} needs one label per image, but these labels are multi-label. "

@@ -48,8 +48,8 @@ def _files(
         raise ValueError("it lists no images")
     return file_set(
         "",
+        folder,
         files,
-        lambda index: folder / files[index],
         route="",
         split=split or " + ".join(dict.fromkeys(splits.values())),
         annotations=Annotations.of_classes(

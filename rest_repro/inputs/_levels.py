@@ -1,18 +1,20 @@
 """What the levels of a tree of folders stand for: splits, classes, or only storage."""
 
+import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from operator import and_
 
-from rest_repro.inputs._cells import spelling_key
-from rest_repro.inputs._exclude import STORAGE
-from rest_repro.inputs._image_set import counted, some
-from rest_repro.inputs._labels import NO_LABEL
-from rest_repro.inputs._splits import split_of, split_parts
+from rest_repro._options import ReadOptions
+from rest_repro.inputs._file_names import STORAGE
+from rest_repro.inputs._image_set import counted, printable, some
+from rest_repro.inputs._labels import UNLABELLED_NAME
+from rest_repro.inputs._splits import called, joined_split_names, named_splits, split_of, split_parts
 
 Folder = tuple[str, ...]  # the names on the way to an image
+Place = tuple[str, Folder]  # a split, and a folder in it
 _CLASS_SHARE = 0.8  # of a split's images must lie in the folders of a level for those to be classes
 # `images`, `scans_part_1`, `patient007`, a date, or a camera's `100CANON`.
 _STORAGE_NAME = re.compile(
@@ -23,20 +25,48 @@ _STORAGE_NAME = re.compile(
 
 
 def is_unlabelled(folder: Folder) -> bool:
-    return any(map(NO_LABEL.fullmatch, folder))
+    return any(map(UNLABELLED_NAME.fullmatch, folder))
 
 
-def take_splits(folders: Collection[Folder]) -> dict[Folder, tuple[str, Folder]] | None:
-    """Each folder's split and its other names, from the first level that names splits. Those outside go."""
-    depths = range(max(map(len, folders)))
-    depth = next((depth for depth in depths if _names_splits(folders, depth)), None)
-    if depth is None:
-        return None
-    inside = [folder for folder in folders if folder[depth:] and split_of(folder[depth])]
+def places(files: Sequence[str], options: ReadOptions) -> dict[str, Place]:
+    """Each file's split and its distinguishing folders. Files outside the splits are left out."""
+    homes = {file: posixpath.dirname(file) for file in files}
+    folders = {home: tuple(printable(home).split("/")) if home else () for home in set(homes.values())}
+    placed = {}
+    if options.split != "none":
+        joined = joined_split_names(set().union(*folders.values()))
+        folders = {home: sum((joined.get(name, (name,)) for name in folders[home]), ()) for home in folders}
+        placed = _take_splits(set(folders.values()), named_splits(options))
+    placed = placed or {folder: ("", folder) for folder in folders.values()}
+    by_split = defaultdict(set)
+    for split, folder in placed.values():
+        by_split[split].add(folder)
+    short = {split: _distinguishing_names(inside) for split, inside in by_split.items()}
+    placed = {whole: (split, short[split][folder]) for whole, (split, folder) in placed.items()}
+    return {file: placed[folders[home]] for file, home in homes.items() if folders[home] in placed}
+
+
+def _take_splits(folders: Collection[Folder], named: Sequence[str]) -> dict[Folder, Place]:
+    """Each folder's split and its other names, from the first level that holds splits."""
+    given = {name for one in named for name in called(set().union(*folders), one)}
+    levels = [depth for depth in range(max(map(len, folders))) if _names_splits(folders, depth)]
+    levels += sorted({folder.index(name) for folder in folders for name in given.intersection(folder)})
+    if not levels:
+        return {}
+    depth = levels[0]
+    inside = [folder for folder in folders if folder[depth:]]
+    if _names_splits(folders, depth) and all(map(split_of, named)):
+        inside = [folder for folder in inside if split_of(folder[depth])]
     wrapper = next((level for level in range(depth) if len({folder[level] for folder in inside}) > 1), depth)
     found = {folder: (folder[depth], folder[wrapper:depth] + folder[depth + 1 :]) for folder in inside}
+    # Beside `holdout/cat`, a `cat` that holds no such folders is a class, and not one more split.
+    classes = {name for split, folder in found.values() if split in given for name in folder}
+    rest = [folder for folder in inside if folder[depth] not in given and not split_of(folder[depth])]
+    if any(one[depth] in classes for one in rest) and all(classes.isdisjoint(found[one][1]) for one in rest):
+        found |= {folder: ("(the rest)", folder[wrapper:]) for folder in rest}
     train = min((split for split, _ in found.values()), key=lambda split: (split_of(split) != "train", split))
-    return {folder: (train, ("unlabelled",)) for folder in folders if is_unlabelled(folder)} | found
+    # Unlabelled images outside the splits join train, below no class.
+    return {folder: (train, ("", "unlabelled")) for folder in folders if is_unlabelled(folder)} | found
 
 
 def _names_splits(folders: Collection[Folder], depth: int) -> bool:
@@ -52,12 +82,15 @@ def _names_splits(folders: Collection[Folder], depth: int) -> bool:
     return paired or alone or holds_classes
 
 
-def distinguishing_names(folders: Collection[Folder]) -> dict[Folder, Folder]:
+def _distinguishing_names(folders: Collection[Folder]) -> dict[Folder, Folder]:
     """Each folder without the names that all share, as in `archive/cat/images`. A lone one keeps its last."""
-    labelled = [folder for folder in folders if not is_unlabelled(folder)]
+    labelled = {folder for folder in folders if not is_unlabelled(folder)}
     if len(labelled) < 2:
-        return {folder: folder[-1:] for folder in folders}
-    shared = reduce(and_, map(Counter, labelled))
+        return {folder: folder if "" in folder else folder[-1:] for folder in folders}
+    # A picture that lies above all the others, such as a README's, says nothing about their folders.
+    top = min(labelled, key=len)
+    below = labelled - {top} if all(folder[: len(top)] == top for folder in labelled) else labelled
+    shared = reduce(and_, map(Counter, below if len(below) > 1 else labelled))
     shortened = {}
     for folder in folders:
         names = list(folder)
@@ -67,34 +100,34 @@ def distinguishing_names(folders: Collection[Folder]) -> dict[Folder, Folder]:
     return shortened
 
 
-def has_classes(sizes: Mapping[Folder, int], notes: list[str], *, in_split: bool) -> bool:
-    """Whether the first level of one split names classes, from the number of images in each folder."""
-    sizes = {folder: size for folder, size in sizes.items() if not is_unlabelled(folder)}
+def splits_with_classes(placed: Iterable[Place], task: str, notes: list[str], *, nested: bool) -> set[str]:
+    """The splits whose first level names classes. `nested` allows images at any depth below a class."""
+    sizes: dict[str, Counter[Folder]] = defaultdict(Counter)
+    for (split, folder), size in Counter(placed).items():
+        sizes[split].update({} if is_unlabelled(folder) else {folder: size})
+    # The splits are laid out alike as a rule, so only the largest gets notes.
+    told = {max(sizes, key=lambda split: sizes[split].total()): notes}
+    return {one for one in sizes if _has_classes(sizes[one], task, told.get(one, []), nested or bool(one))}
+
+
+def _has_classes(sizes: Counter[Folder], task: str, notes: list[str], nested: bool) -> bool:
     names = sorted({folder[0] for folder in sizes if folder})
-    placed = sum(size for folder, size in sizes.items() if len(folder) == 1 or (folder and in_split))
-    stored = all(map(_STORAGE_NAME.fullmatch, names))
-    if stored or placed < _CLASS_SHARE * sum(sizes.values()) or (len(names) == 1 and () in sizes):
-        if len(names) > 1:
-            notes.append(
-                f"The folders {some(names)} do not look like classes. If they are, pass --label-column 1. "
-                "If their subfolders are, pass --label-column 2."
-            )
-        return False
-    if deeper := sorted("/".join(folder) for folder in sizes if len(folder) > 1):
+    # `cat/Imgs` and `dog/images`, or `cat/raw` and `dog/raw`, hold their images as directly as `cat` does.
+    deeper = {folder for folder in sizes if not all(STORAGE.fullmatch(name.lower()) for name in folder[1:])}
+    if len(deeper) > 1 and len({folder[1:] for folder in deeper}) == 1:
+        deeper = set()
+    placed = sum(size for folder, size in sizes.items() if folder and (nested or folder not in deeper))
+    doubtful = all(map(_STORAGE_NAME.fullmatch, names)) or placed < _CLASS_SHARE * sizes.total()
+    if len(names) < 2:
+        return not (doubtful or () in sizes or split_of(names[0]))
+    if doubtful and task == "auto":
         notes.append(
-            f"Merged {counted(len(deeper), 'deeper folder')} ({some(deeper)}) into the classes above. "
-            "To make them classes too, pass --label-column 1 2. To make them groups, pass --group-column 2."
+            f"The folders {some(names)} were not taken for classes. If they are, pass --label-column 1. If "
+            "their subfolders are, pass --label-column 2. If they are splits, pass --split and --test-split."
         )
-    return True
-
-
-def without_placeholders(labels: Sequence[str], splits: Sequence[str]) -> list[str]:
-    """The one folder of a split, as in `test/unknown`, is no class unless the train split has it."""
-    names = defaultdict(set)
-    for label, split in set(zip(labels, splits, strict=True)):
-        names[split].add(spelling_key(label))
-    trained = {name for split in names if split_of(split) == "train" for name in names[split]}
-    placeholders = {
-        split for split, own in names.items() if trained - {""} and len(own) == 1 and not own & trained
-    }
-    return ["" if split in placeholders else label for label, split in zip(labels, splits, strict=True)]
+    elif deeper:
+        notes.append(
+            f"Merged {counted(len(deeper), 'deeper folder')} ({some(sorted(map('/'.join, deeper)))}) into "
+            "the classes above. To make them classes too, pass --label-column 1 2; groups, --group-column 2."
+        )
+    return not doubtful or task != "auto"

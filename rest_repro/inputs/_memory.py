@@ -4,6 +4,7 @@ import io
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from rest_repro._records import LazyImage
 from rest_repro._spreadsheet import cell_text
 from rest_repro.inputs._decode import check_size, decode, decoding, file_image, new_digest
 from rest_repro.inputs._image_set import ImageSet, numbered
-from rest_repro.inputs._on_disk import file_set, from_shared_folder, watched
+from rest_repro.inputs._on_disk import file_set, watched
 from rest_repro.inputs._pixels import array_to_rgb, to_rgb
 from rest_repro.inputs._walk import REMEDY
 
@@ -37,11 +38,13 @@ def array_set(name: str, pixels: NDArray[np.uint8], names: Sequence[str], **fiel
 
 def open_objects(items: Any) -> ImageSet:
     """A set of anything indexable whose items are images, or pairs of image and label."""
-    if isinstance(items, list | tuple) and all(
-        isinstance(_parts(item)[0], str | os.PathLike) for item in items
-    ):
-        return _path_set([_parts(item)[0] for item in items])
-    return _Items(items).image_set()
+    listed: list[Any] = [_parts(item)[0] for item in items] if isinstance(items, list | tuple) else [None]
+    if not all(isinstance(image, str | os.PathLike) for image in listed):
+        return _item_set(items)
+    paths = [Path(path).expanduser().absolute() for path in listed]
+    if not any(path.is_file() for path in paths):
+        raise InputError(f"None of the paths is a file; the first is {paths[0]}. List image files.")
+    return file_set("images", Path(), [path.as_posix() for path in paths], route="Python: paths")
 
 
 def _type(value: object) -> str:
@@ -60,9 +63,7 @@ def indexable(items: Any) -> Any:
     elif not (hasattr(items, "__len__") and hasattr(items, "__getitem__")):
         # A stream has no end that we know of, and no order that a seed could pick from.
         if not isinstance(items, Iterable) or hasattr(items, "__getitem__"):
-            raise InputError(
-                f"Cannot index a {_type(items)}. Pass a list of images, or a map-style data set."
-            )
+            raise InputError(f"Cannot index a {_type(items)}. Pass a list, or a map-style data set.")
         items = list(items)
     if len(items) == 0:
         raise InputError("No images were given. Pass a folder, a CSV file or a sequence of images.")
@@ -79,46 +80,18 @@ def _parts(item: Any) -> tuple[Any, Any]:
     return item, None
 
 
-def _path_set(given: Sequence[Any]) -> ImageSet:
-    paths = [Path(path).expanduser().absolute() for path in given]
-    if not any(path.is_file() for path in paths):
-        raise InputError(f"None of the paths is a file; the first is {paths[0]}. List image files.")
-    names = from_shared_folder([path.as_posix() for path in paths])
-    return file_set("images", names, paths.__getitem__, route="Python: paths")
-
-
-class _Items:
+def _item_set(items: Any) -> ImageSet:
     """Reads items when they are sampled and again when they are decoded, so that none is held."""
+    lock = threading.Lock()  # neither a user's data set nor an unloaded image is thread-safe
 
-    def __init__(self, items: Any) -> None:
-        self._items = items
-        self._lock = threading.Lock()  # neither a user's data set nor an unloaded image is thread-safe
-
-    def image_set(self) -> ImageSet:
-        witnesses = list(filter(self._readable, _probes(len(self._items))))
-
-        def check(index: int) -> None:
-            if witnesses and not any(map(self._readable, witnesses)):
-                raise FatalError(f"The data set's images vanished during the run, at item {index}. {REMEDY}")
-
-        names = numbered(len(self._items))
-        return ImageSet("images", names, watched(self._image, check), names, f"Python: {_type(self._items)}")
-
-    def _readable(self, index: int) -> bool:
-        try:
-            self._image(index).decode()
-        except UnreadableImageError:
-            return False
-        return True
-
-    def _image(self, index: int) -> LazyImage:
-        image = self._read(index)
-        if isinstance(image, Path):
-            return file_image(image, str(index))
-        digest = _pixel_digest(image)
+    def image(index: int) -> LazyImage:
+        first = _read(items, index, lock)
+        if isinstance(first, Path):
+            return file_image(first, str(index))
+        digest = _pixel_digest(first)
 
         def decode_again() -> Image.Image:
-            again = self._read(index)
+            again = _read(items, index, lock)
             if isinstance(again, Path) or _pixel_digest(again) != digest:
                 raise InputError(
                     f"Image {index} differs each time it is read, so models would see different images. "
@@ -128,25 +101,38 @@ class _Items:
 
         return LazyImage(str(index), digest, decode_again)
 
-    def _read(self, index: int) -> Image.Image | Path:
-        with self._lock:
-            image = _parts(_item(self._items, index))[0]
-            if isinstance(image, Mapping) and "bytes" in image:  # as Hugging Face stores an image
-                image = image["bytes"] or image.get("path")
-            if image is None:
-                raise UnreadableImageError("its cell is empty")
-            if isinstance(image, str | os.PathLike):
-                return Path(image).expanduser().absolute()
-            if isinstance(image, Image.Image):
-                with decoding():
-                    check_size(*image.size)
-                    return to_rgb(image)
-        if isinstance(image, bytes):
-            return decode(io.BytesIO(image))
-        values = _channels_last(image, index)
-        with decoding():
-            check_size(*values.shape[:2])
-            return array_to_rgb(values)
+    def readable(index: int) -> bool:
+        with suppress(UnreadableImageError):
+            return bool(image(index).decode())
+        return False
+
+    def check(index: int) -> None:
+        if witnesses and not any(map(readable, witnesses)):
+            raise FatalError(f"The data set's images vanished during the run, at item {index}. {REMEDY}")
+
+    witnesses, names = list(filter(readable, _probes(len(items)))), numbered(len(items))
+    return ImageSet("images", names, watched(image, check), names, f"Python: {_type(items)}")
+
+
+def _read(items: Any, index: int, lock: threading.Lock) -> Image.Image | Path:
+    with lock:
+        image = _parts(_item(items, index))[0]
+        if isinstance(image, Mapping) and "bytes" in image:  # as Hugging Face stores an image
+            image = image["bytes"] or image.get("path")
+        if image is None:
+            raise UnreadableImageError("its cell is empty")
+        if isinstance(image, str | os.PathLike):
+            return Path(image).expanduser().absolute()
+        if isinstance(image, Image.Image):
+            with decoding():
+                check_size(*image.size)
+                return to_rgb(image)
+    if isinstance(image, bytes):
+        return decode(io.BytesIO(image))
+    values = _channels_last(image, index)
+    with decoding():
+        check_size(*values.shape[:2])
+        return array_to_rgb(values)
 
 
 def _item(items: Any, index: int) -> Any:
@@ -194,10 +180,8 @@ def own_labels(items: Any) -> Sequence[Any] | None:
     """The labels that the items carry: from a stored list if it agrees with them, else by reading all."""
     probed = {}
     for index in _probes(len(items)):
-        try:
+        with suppress(UnreadableImageError):
             probed[index] = _parts(_item(items, index))[1]
-        except UnreadableImageError:
-            continue
     if all(label is None for label in probed.values()):
         return None
     stored = _stored_labels(items)

@@ -11,7 +11,6 @@ from rest_repro._errors import InputError, UnavailableError, unknown_name
 from rest_repro._progress import log
 from rest_repro._store import cache_root, downloads_folder, folder_size
 from rest_repro.inputs._archives import install, work_folder
-from rest_repro.inputs._folder import open_folder
 from rest_repro.inputs._image_set import ImageSet
 from rest_repro.inputs._layouts import LAYOUTS, Layout
 from rest_repro.inputs._mirror import Mirror
@@ -48,9 +47,8 @@ def access_to_named(spec: DataSpec, sampled: int, *, download: bool, ask: bool) 
     description = route.description if route.present or download else "not on this machine"
     if route.mirror and (download or not route.present):
         size = route.mirror.download_size(sampled, ask=ask and download)
-        return Access(
-            description, route.present, size, 0 if spec.row_groups else min(size or 0, _LARGEST_PARQUET)
-        )
+        scratch = 0 if spec.row_groups else min(size or 0, _LARGEST_PARQUET)
+        return Access(description, route.present, size, scratch)
     if route.present or spec.archive_bytes is None:
         return Access(description, route.present, 0 if route.present else None)
     # The archives, less what an earlier run fetched, lie beside their contents for a while.
@@ -86,49 +84,31 @@ def open_named(spec: DataSpec, splits: list[str], *, download: bool) -> list[Ima
             images.notes.append(f"This copy has {images.class_count} classes, not the usual {spec.classes}.")
         return opened
     cause = " ".join(failures) or "It is not on this machine" + ("." if download else ", and download=false.")
-    raise UnavailableError(f"Cannot get {spec.name}. {cause}\n{_remedy(spec)}")
-
-
-def _remedy(spec: DataSpec) -> str:
-    holds = str(_layout(spec) or "its images")
     mirror = f", or allow a download from huggingface.co/datasets/{spec.mirror}" if spec.mirror else ""
-    role = "target" if spec.classes else "source"
-    return f"Set {role}.path to a folder that holds {holds}{mirror}."
-
-
-def _layout(spec: DataSpec) -> Layout | None:
-    if spec.layout and spec.layout not in LAYOUTS:
-        raise unknown_name("layout", spec.layout, LAYOUTS)
-    return LAYOUTS[spec.layout] if spec.layout else None
+    role, holds = "target" if spec.classes else "source", LAYOUTS.get(spec.layout or "", "its images")
+    raise UnavailableError(
+        f"Cannot get {spec.name}. {cause}\nSet {role}.path to a folder that holds {holds}{mirror}."
+    )
 
 
 def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     """The ways to get the set, the best first."""
-    layout, given, cache = _layout(spec), location(spec), downloads_folder("datasets")
-    if given and layout is None:
-        description = f"your images in {given}"
-        read = partial(_read_folder, given)
-        return [_Route(description, True, read, from_given_path=True)]
-    if given and layout:
-        # People name the set's own folder as often as the root above it.
-        roots = [given]
-        if given.absolute().name == layout.folder:
-            roots.append(given.absolute().parent)
-        for root in roots:
-            if layout.is_in(root):
-                read = partial(_read, layout, root, "your copy")
-                return [_Route(f"your copy in {root}", True, read, from_given_path=True)]
-
+    if spec.layout and spec.layout not in LAYOUTS:
+        raise unknown_name("layout", spec.layout, LAYOUTS)
+    layout, given, cache = LAYOUTS.get(spec.layout or ""), location(spec), downloads_folder("datasets")
     routes = []
     if layout:
+        # People name the set's own folder as often as the root above it.
+        above = [given.absolute().parent] if given and given.absolute().name == layout.folder else []
+        if own := next(filter(layout.is_in, [given, *above] if given else []), None):
+            read = partial(_read, layout, own, "your copy")
+            return [_Route(f"your copy in {own}", True, read, from_given_path=True)]
         # The user's own copies may lie in the cache's datasets/ too, so that folder is only ever read.
         stored = next(filter(layout.is_in, (cache, cache_root() / "datasets")), None)
-        if stored:
-            read = partial(_read, layout, stored, "original download")
-            routes.append(_Route("original files, in the cache", True, read))
-        elif spec.archives:
-            fetch = partial(_download, layout, cache)
-            routes.append(_Route("download from the original host", False, fetch))
+        if stored or spec.archives:
+            read = partial(_read, layout, stored or cache, "original download")
+            where = "original files, in the cache" if stored else "download from the original host"
+            routes.append(_Route(where, bool(stored), read))
     if spec.mirror:
         mirror = partial(Mirror, root=cache, download=download)
         present = mirror(spec).is_cached()
@@ -144,16 +124,9 @@ def _routes(spec: DataSpec, *, download: bool) -> list[_Route]:
     return sorted(routes, key=lambda route: not route.present)
 
 
-def _read_folder(root: Path, spec: DataSpec) -> ImageSet:
-    return open_folder(root, spec.name, spec.split, "your folder")
-
-
-def _download(layout: Layout, cache: Path, spec: DataSpec) -> ImageSet:
-    install(spec.archives, layout, cache)
-    return _read(layout, cache, "original download", spec)
-
-
 def _read(layout: Layout, root: Path, route: str, spec: DataSpec) -> ImageSet:
+    if root == downloads_folder("datasets") and not layout.is_in(root):
+        install(spec.archives, layout, root)
     folder = root.absolute() / layout.folder
     try:
         images = layout.read(folder, spec.split)

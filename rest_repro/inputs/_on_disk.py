@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,51 +19,50 @@ from rest_repro.inputs._walk import REMEDY, is_disk_failure, without_extension
 
 def from_shared_folder(paths: Sequence[str]) -> list[str]:
     """The paths from the deepest folder that holds them all, so that none names a place on this machine."""
-    first, last = min(paths), max(paths)
-    shared = first.rfind("/") + 1
-    while not last.startswith(first[:shared]):
-        shared = first.rfind("/", 0, shared - 1) + 1
+    shared = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071 (cut back to a whole folder)
     return [path[shared:] for path in paths]
 
 
-def file_set(name: str, files: Sequence[str], locate: Callable[[int], Path], **fields: Any) -> ImageSet:
-    """A set of files, named by relative paths with forward slashes. `fields` are the set's other ones."""
+def file_set(name: str, root: Path, files: Sequence[str], **fields: Any) -> ImageSet:
+    """A set of files, by their paths from `root` with forward slashes. `fields` are the set's other ones."""
+    paths = files
+    if any(file.startswith("/") or file[1:3] == ":/" for file in files):
+        files = from_shared_folder([(root / file).as_posix() for file in files])
     names = [printable(file) for file in files]
     # Without the shared folder and the extension, a moved or converted copy gives the same samples.
     keys = [without_extension(key) for key in from_shared_folder(files)]
-    read = watched(lambda index: file_image(locate(index), names[index]), _FolderWatch(files, locate).check)
+    read = watched(lambda index: file_image(root / paths[index], names[index]), _folder_watch(root, paths))
     images = ImageSet(name, names, read, keys, **fields)
-    tiffs = (index for index, file in enumerate(files) if file.lower().endswith((".tif", ".tiff")))
-    for index in islice(tiffs, 1):
-        images.notes += map(printable, band_notes(locate(index)))
+    if tiff := next((path for path in paths if path.lower().endswith((".tif", ".tiff"))), None):
+        images.notes += map(printable, band_notes(root / tiff))
     return images
 
 
-class _FolderWatch:
-    """Takes a folder to be gone when none of the files that were listed in it is left."""
+def _folder_watch(root: Path, files: Sequence[str]) -> Callable[[int], None]:
+    """A check that takes a folder to be gone when none of the files that were listed in it is left."""
+    lock = threading.Lock()
 
-    def __init__(self, files: Sequence[str], locate: Callable[[int], Path]) -> None:
-        self._files, self._locate, self._lock = files, locate, threading.Lock()
-        folders = defaultdict(list)
-        for index, file in enumerate(files):
-            folders[posixpath.dirname(file)].append(index)
-        # A folder of one file, or one that was never there, shows nothing: the whole set stands in for it.
-        self._folders = {name: held for name, held in folders.items() if len(held) > 1 and self._any(held)}
-        self._everything = list(range(len(files)))
-        self._was_there = self._any(self._everything)
+    def any_left(listed: list[str]) -> bool:
+        with lock:  # Absent files are dropped, so that none is looked for twice.
+            while listed and not os.path.isfile(root / listed[-1]):  # noqa: PTH113 (never raises)
+                listed.pop()
+            return bool(listed)
 
-    def check(self, index: int) -> None:
-        neighbours = self._folders.get(posixpath.dirname(self._files[index]), self._everything)
-        if self._was_there and not self._any(neighbours):
-            folder = printable(os.fspath(self._locate(index).parent))
-            raise FatalError(f"The images in {folder} vanished during the run. {REMEDY}")
+    folders, everything = defaultdict(list), list(files)
+    for file in files:
+        folders[posixpath.dirname(file)].append(file)
+    # A folder of one file, or one that was never there, shows nothing: the whole set stands in for it.
+    watched = {name: listed for name, listed in folders.items() if len(listed) > 1 and any_left(listed)}
+    was_there = any_left(everything)
 
-    def _any(self, indices: list[int]) -> bool:
-        """Whether any of these files exists. Absent ones are dropped, so that none is looked for twice."""
-        with self._lock:
-            while indices and not os.path.isfile(self._locate(indices[-1])):  # noqa: PTH113 (never raises)
-                indices.pop()
-            return bool(indices)
+    def check(index: int) -> None:
+        folder = posixpath.dirname(files[index])
+        if was_there and not any_left(watched.get(folder, everything)):
+            raise FatalError(
+                f"The images in {printable(str(root / folder))} vanished during the run. {REMEDY}"
+            )
+
+    return check
 
 
 def watched(read: Callable[[int], LazyImage], check: Callable[[int], None]) -> Callable[[int], LazyImage]:

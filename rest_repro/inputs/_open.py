@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,25 +12,19 @@ from rest_repro._errors import InputError, RestError, unknown_name
 from rest_repro._option import declared
 from rest_repro._options import ReadOptions
 from rest_repro._presets import read_preset
-from rest_repro._spreadsheet import read_parquet
 from rest_repro.inputs._built_in import open_digits, open_photos
+from rest_repro.inputs._cells import one_spelling
 from rest_repro.inputs._exclude import without_unwanted
 from rest_repro.inputs._file_names import set_name
-from rest_repro.inputs._folder import read_folder
-from rest_repro.inputs._frames import is_data_set, is_frame, load_data_set, open_data_set, open_frame
-from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, printable, some
-from rest_repro.inputs._labels import annotations_of
-from rest_repro.inputs._memory import indexable, open_objects, own_labels
+from rest_repro.inputs._image_set import ImageSet, counted, printable, some
 from rest_repro.inputs._named import Access, access_to_named, open_named
-from rest_repro.inputs._path_table import open_table
+from rest_repro.inputs._own_images import read_whole
 from rest_repro.inputs._spec import HUB_PREFIX, KINDS, MEASURES, SPLITS, DataSpec, documented_images, location
-from rest_repro.inputs._splits import choose_split, configured_split
-from rest_repro.inputs._table import read_table
-from rest_repro.inputs._train_test import hold_out, match_labels, need_labels
-from rest_repro.inputs._walk import holds_images, is_hidden, is_image_name
+from rest_repro.inputs._splits import choose_split, held_out_and_train
+from rest_repro.inputs._train_test import match_labels, need_labels
+from rest_repro.inputs._walk import holds_images, is_hidden
 
 _BUILT_IN = {"digits": open_digits, "photos": open_photos}
-_ARCHIVE_EXTENSIONS = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
 def expand(spec: DataSpec) -> list[DataSpec]:
@@ -46,31 +40,28 @@ def expand(spec: DataSpec) -> list[DataSpec]:
         return [replace(spec, name=name, path=path)]
     if spec.kind == "folders":
         root = _existing(spec)
-        children = sorted(root.iterdir()) if root.is_dir() else []
-        found = [child for child in children if not is_hidden(child.name) and holds_images(child)]
+        found = sorted(one.name for one in root.glob("*") if not is_hidden(one.name) and holds_images(one))
         if not found:
             raise InputError(f"{root} has no subfolder with images. For a single set, use target=folder.")
-        names = without_unwanted([child.name for child in found], root, spec.excluded, [])
-        return [
-            replace(spec, kind="folder", name=printable(one), path=os.fspath(root / one)) for one in names
-        ]
+        names = without_unwanted(found, root, spec.excluded, [])
+        return [replace(spec, kind="folder", name=printable(one), path=str(root / one)) for one in names]
     return [spec]
 
 
 def access_to(spec: DataSpec, sampled: int = 0, *, download: bool, ask: bool = False) -> Access:
     """How an expanded spec would be opened to sample so many images. Only `ask` opens a connection."""
-    if spec.kind == "named":
+    if _is_published(spec):
         return access_to_named(spec, sampled, download=download, ask=ask)
     if _on_hub(spec):
         return Access(f"{spec.path}, through the datasets library", size=None if download else 0)
-    if spec.kind == "folder":
+    if spec.path:
         return Access(f"your images in {location(spec)}")
     return Access("not used" if spec.kind == "none" else "built in")
 
 
 def expected_size(spec: DataSpec) -> tuple[int | None, int | None]:
     """The numbers of images and of classes, as far as they can be had without a download."""
-    if spec.kind == "named" and (spec.layout or not spec.path):
+    if _is_published(spec):
         return documented_images(spec), spec.classes
     with suppress(RestError):  # the run says why
         if not _on_hub(spec):
@@ -82,26 +73,24 @@ def expected_size(spec: DataSpec) -> tuple[int | None, int | None]:
 def open_set(spec: DataSpec, *, download: bool) -> ImageSet:
     """List the images of one set. UnavailableError says how to supply a set that cannot be had."""
     spec = _single(spec)
-    try:
-        return _open(spec, [spec.split], download=download)[0]
-    except NoTestSplitError:
-        return open_train_test(spec, download=download)[1]
+    return _note_classes(_open(spec, [spec.split], download=download)[0])
 
 
 def open_train_test(spec: DataSpec, *, download: bool) -> tuple[ImageSet, ImageSet]:
-    """A labelled set's train and test splits, whatever `spec.split` says, with one numbering of classes."""
-    spec = _single(spec)
-    try:
-        test, train = _open(spec, ["test", "train"], download=download)
-    except NoTestSplitError:
-        return hold_out(need_labels(*_open(spec, ["train"], download=download)))
-    matched = match_labels(test, need_labels(train))
+    """A labelled set's train and test splits, with one numbering of classes."""
+    test, train = _open(_single(spec), ["test", "train"], download=download)
+    matched = match_labels(test, need_labels(_note_classes(train)))
     if not len(matched):
         raise InputError(
             f"{train.name}: no class of the split {test.split} ({some(test.annotations.class_names)}) is "
             f"one of train's ({some(train.annotations.class_names)})."
         )
     return train, matched
+
+
+def _is_published(spec: DataSpec) -> bool:
+    """A named set, unless a plain folder stands in for it."""
+    return spec.kind == "named" and bool(spec.layout or not spec.path)
 
 
 def _single(spec: DataSpec) -> DataSpec:
@@ -111,78 +100,41 @@ def _single(spec: DataSpec) -> DataSpec:
     return spec
 
 
-def _open(spec: DataSpec, splits: list[str], *, download: bool) -> list[ImageSet]:
+def _open(spec: DataSpec, splits: list[str], *, download: bool) -> Sequence[ImageSet]:
+    if _is_published(spec):
+        return open_named(spec, splits, download=download)
     if spec.kind == "named":
-        return [_note_small_classes(images) for images in open_named(spec, splits, download=download)]
-    return [_note_small_classes(_open_local(spec, split, download=download)) for split in splits]
-
-
-def _open_local(spec: DataSpec, split: str, *, download: bool) -> ImageSet:
-    if spec.kind in _BUILT_IN:
-        return configured_split(_BUILT_IN[spec.kind](spec.name), split)
-    return configured_split(_read(spec.path or "", spec.name, spec.reading, download=download), split)
-
-
-def _read(given: str, name: str, options: ReadOptions, *, download: bool) -> ImageSet:
-    """All splits of what a path or `hf:NAME` stands for."""
-    if given.startswith(HUB_PREFIX):
-        return open_data_set(load_data_set(given, download=download), name, options)
-    path = Path(given)
-    if path.is_dir():
-        return read_folder(path, name, options)
-    if is_image_name(path.name):
-        raise InputError(f"{path} is a single image. Give the folder that holds your images.")
-    if path.suffix.lower() in _ARCHIVE_EXTENSIONS:
-        raise InputError(f"{path} is an archive. Unpack it, and give the folder or table inside.")
-    if path.suffix.lower() == ".parquet":
-        return open_frame(read_parquet(path), path, name, options)
-    return open_table(read_table(path, options), path, name, options)
+        whole = read_whole(str(location(spec)), spec.name, ReadOptions(), download=False)
+    elif spec.kind == "folder":
+        whole = read_whole(spec.path, spec.name, spec.reading, download=download)
+    else:
+        whole = _BUILT_IN[spec.kind](spec.name)
+    if "test" not in splits:
+        return [choose_split(whole, spec.split, spec.test_split)]
+    # Only beside a test split of the user's does `split` name the one to train on.
+    own = spec.test_split and spec.split not in ("test", "all", "none")
+    return held_out_and_train(whole, spec.split if own else "train", spec.test_split)
 
 
 def read_images(
     images: Any,
     options: ReadOptions | None = None,
     *,
-    labels: Iterable[Any] | None = None,
-    groups: Iterable[Any] | None = None,
+    labels: Any = None,
+    groups: Any = None,
     download: bool = True,
 ) -> ImageSet:
     """The read stage: list a folder, a table, `hf:NAME`, a data frame, a data set, or images or paths."""
-    options = ReadOptions(**options.only(ReadOptions)) if options else ReadOptions()
+    options, name = ReadOptions(**options.only(ReadOptions)) if options else ReadOptions(), "images"
     if isinstance(images, str | os.PathLike):
-        if labels is not None or groups is not None:
-            raise InputError(
-                "labels= and groups= go with a list of images. A folder or a table brings its own labels: "
-                "name their columns with label_column= and group_column=."
-            )
         spec = _single(DataSpec(kind="folder", path=os.fspath(images)))
-        whole = _read(spec.path or "", spec.name, options, download=download)
-    else:
-        whole = _objects(images, labels, groups, options)
-    return _note_small_classes(choose_split(whole, options.split or "train"))
+        images, name = spec.path, spec.name
+    whole = read_whole(images, name, options, labels, groups, download=download)
+    split, test_split = (None if name is None else str(name) for name in (options.split, options.test_split))
+    return _note_classes(choose_split(whole, split or "train", test_split))
 
 
-def _objects(images: Any, labels: Any, groups: Any, options: ReadOptions) -> ImageSet:
-    if is_frame(images) and (labels is not None or groups is not None):
-        raise InputError("A data frame brings its own labels. Pass label_column= and group_column=.")
-    if is_frame(images):
-        return open_frame(images, Path("images").absolute(), "images", options)
-    if is_data_set(images) and labels is None and groups is None:
-        return open_data_set(images, "images", options)
-    if options.path_column or options.label_columns or options.group_column:
-        raise InputError("These images have no columns. Pass labels= and groups=.")
-    items = indexable(images)
-    opened = open_objects(items)
-    if labels is None and options.task != "none":
-        labels = own_labels(items)
-    opened.annotations = annotations_of(labels, groups, len(opened), options.task, opened.notes)
-    if not options.excluded:
-        return opened
-    kept = set(without_unwanted(opened.names, Path.cwd(), options.excluded, opened.notes))
-    return opened.subset([row for row, name in enumerate(opened.names) if name in kept], opened.split)
-
-
-def _note_small_classes(images: ImageSet) -> ImageSet:
+def _note_classes(images: ImageSet) -> ImageSet:
     names, sizes = images.annotations.class_names, Counter(images.annotations.classes)
     if images.class_count == 1:
         images.notes.append(f"There is only one class ({some(names)}), so labelled metrics cannot run.")
@@ -191,6 +143,8 @@ def _note_small_classes(images: ImageSet) -> ImageSet:
         if 2 * len(singletons) > len(names):
             note += " If these are not classes, pass --label-column or --task."
         images.notes.append(note)
+    if alike := [f"'{name}' and '{other}'" for name, other in one_spelling(names).items() if name != other]:
+        images.notes.append(f"The classes {some(alike)} differ only in spelling. To merge them, rename one.")
     return images
 
 
@@ -222,8 +176,6 @@ def _existing(spec: DataSpec) -> Path:
         raise InputError(f"`{spec.kind}` needs a path: add target.path=DIR or source.path=DIR.")
     if not os.path.exists(path):  # noqa: PTH110 (pathlib raises on an overlong or forbidden path)
         if (spec.path or "").startswith(("http://", "https://")):
-            raise InputError(
-                f"{spec.path} is a web address. Give a path, or {HUB_PREFIX}NAME for a data set."
-            )
+            raise InputError(f"{spec.path} is a web address. Give a path, or {HUB_PREFIX}NAME.")
         raise InputError(f"{path} does not exist. Check the path.")
     return path

@@ -1,7 +1,6 @@
 """The tables that a folder of images brings with it, as Hugging Face, Roboflow and Kaggle lay them out."""
 
 import os
-import posixpath
 import sys
 from bisect import bisect
 from collections.abc import Mapping, Sequence
@@ -11,81 +10,39 @@ from pathlib import Path
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
 from rest_repro.inputs._columns import read_columns
-from rest_repro.inputs._file_names import home_of, is_generic, split_in
+from rest_repro.inputs._file_names import home_of, split_in
 from rest_repro.inputs._image_set import Annotations, counted, some
 from rest_repro.inputs._locate import match_tails
 from rest_repro.inputs._path_table import one_row_each
 from rest_repro.inputs._splits import split_of
-from rest_repro.inputs._table import BOXES, Table, read_table
+from rest_repro.inputs._table import Table, read_table
 
-_TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".ods")
+Classes = Mapping[str, str | None]  # each file, in order, with its class folder if it has one
+Matched = tuple[Table, list[str]]  # and the file of each row, or ""
 
 
 def read_own_tables(
-    root: Path,
-    tables: Sequence[str],
-    files: Sequence[str],
-    options: ReadOptions,
-    notes: list[str],
-    *,
-    guess: bool,
+    root: Path, tables: Sequence[str], classes: Classes, options: ReadOptions, notes: list[str]
 ) -> tuple[Annotations, list[str]]:
     """The files' annotations and label columns. An unusable table is a note, unless a flag needs it."""
     asked = options.path_column or options.label_columns or options.group_column not in (None, "none")
-    if not tables:
-        if asked:
-            raise InputError(
-                f"{root} has no metadata table, so it has no named columns. Give the table as the input, "
-                "or the number of a level of folders, such as --label-column 1."
-            )
-        return Annotations(), []
-    read, faults = {}, {}
+    read, faults, files = {}, [], list(classes)
     for name in tables:
         try:
             read[name] = _with_files(root, name, files, options)
         except InputError as error:
-            faults[name] = error
-    found: tuple[Annotations, list[str]] = Annotations(), []
-    own_notes = [f"Read the table {some(read)}."]
+            faults.append(f"Did not use {name}. {error}")
+    if asked and not read:
+        cause = faults[0] if faults else f"No table in {root} has a name such as metadata.csv or labels.csv."
+        raise InputError(f"{cause} Give a table as the input, or a level of folders, as in --label-column 1.")
+    notes += faults[:3]
     try:
-        found = _joined(read, files, options, own_notes, guess=guess) if read else found
+        return _joined(read, classes, notes) if read else (Annotations(), [])
     except InputError as error:
-        read, faults = {}, dict.fromkeys(read, error) | faults
-    if fault := next(iter(faults.values()), None):
-        if asked and not read:
-            raise fault
-        choose = " To use one alone, give it as the input." if len(faults) > 1 and not read else ""
-        notes.append(f"Did not use {some(faults)}. {fault}{choose}")
-    if not read:
-        return found
-    if found[0].task == "none" and not guess:
-        own_notes.append(
-            "Its columns give no label. To use one in place of the folders, pass --label-column."
-        )
-    notes += own_notes
-    return found
+        raise InputError(f"In the table {some(read)}: {error}") from error
 
 
-def other_documents(unread: Sequence[str], *, labelled: bool) -> list[str]:
-    """Notes on the files in which a user may expect their labels to have been found."""
-    notes = []
-    tables = [name for name in unread if name.lower().endswith(_TABLE_EXTENSIONS)]
-    if tables:
-        notes.append(f"Did not read {some(tables)}. To take the labels from a table, give it as the input.")
-    if not labelled and any(name.lower().endswith((".json", ".xml", ".txt")) for name in unread):
-        notes.append(f"{BOXES} A list of paths and labels is read when it is given as the input.")
-    return notes
-
-
-def is_own_table(document: str) -> bool:
-    stem, extension = posixpath.splitext(posixpath.basename(document))
-    return is_generic(stem) and extension.lower() in _TABLE_EXTENSIONS
-
-
-def _with_files(
-    root: Path, name: str, files: Sequence[str], options: ReadOptions
-) -> tuple[Table, list[str | None]]:
-    """A table, and the file of each row among these sorted ones."""
+def _with_files(root: Path, name: str, files: Sequence[str], options: ReadOptions) -> Matched:
     table = read_table(root / name, options)
     depth = len(home_of(root / name).parts) - len(Path(os.path.normpath(root)).parts)
     home = "".join(f"{part}/" for part in Path(name).parts[: max(0, depth)])
@@ -97,37 +54,39 @@ def _with_files(
     return table, [file and home + file for file in found]
 
 
-def _joined(
-    read: Mapping[str, tuple[Table, list[str | None]]],
-    files: Sequence[str],
-    options: ReadOptions,
-    notes: list[str],
-    *,
-    guess: bool,
-) -> tuple[Annotations, list[str]]:
+def _joined(read: Mapping[str, Matched], classes: Classes, notes: list[str]) -> tuple[Annotations, list[str]]:
     tables = [table for table, _ in read.values()]
+    headings = dict.fromkeys(heading for table in tables for heading in table.options.label_columns)
+    options = replace(tables[0].options, label_column=list(headings))
     listed = [file for _, found in read.values() for file in found]
-    notes += [note for table in tables for note in table.notes]
-    if lost := listed.count(None):
+    notes += [f"Read the table {some(read)}.", *(note for table in tables for note in table.notes)]
+    if lost := listed.count(""):
         notes.append(f"Ignored {counted(lost, 'row')} whose file is not among the images.")
-    columns = {
-        heading: [cell for table in tables for cell in table.columns.get(heading, [""] * len(table.files))]
-        for heading in dict.fromkeys(heading for table in tables for heading in table.columns)
-    }
-    known, labels = read_columns(
-        columns, [table.path_column for table in tables], options, notes, guess=guess
-    )
-    described, known = one_row_each(listed, known, notes)
-    if not guess and not options.label_columns and known.task != "none" and 2 * len(described) < len(files):
-        raise InputError(
-            "It labels under half of the images, so the folder names are used. "
-            "To use the table, pass --label-column."
-        )
+    columns = {}
+    for heading in dict.fromkeys(heading for table in tables for heading in table.columns):
+        cells = [cell for table in tables for cell in table.columns.get(heading, [""] * len(table.files))]
+        # Another table may fill a row's gap, as where the splits have a file of their own.
+        told = {file: cell for file, cell in zip(listed, cells, strict=True) if file and cell}
+        columns[heading] = [cell or told.get(file, "") for file, cell in zip(listed, cells, strict=True)]
+    listed, *joined = map(list, zip(*dict.fromkeys(zip(listed, *columns.values(), strict=True)), strict=True))
+    columns = dict(zip(columns, joined, strict=True))
+    folders = [classes.get(file) or "" for file in listed] if any(classes.values()) else []
+    if folders and not options.label_columns and 2 * len(set(listed) - {""}) < len(classes):
+        options = replace(options, task="none")
+        notes.append(f"Did not use {some(read)} for labels, since under half of the images are listed.")
+    known, labels = read_columns(columns, [table.path_column for table in tables], options, notes, folders)
+    try:
+        described, known = one_row_each(listed, known, notes)
+    except InputError as error:  # as in a table of boxes
+        if options.label_columns or options.task != "auto":
+            raise
+        notes.append(f"Did not use {some(read)} for labels. {error}")
+        described, known = one_row_each(listed, Annotations(groups=known.groups, splits=known.splits), [])
     rows = {file: row for row, file in enumerate(described)}
-    known = known.padded().take([rows.get(file, -1) for file in files])
+    known = known.padded().take([rows.get(file, -1) for file in classes])
     # Beside a train.csv, each table's name gives its rows their split.
     named = {name: split for name in read if (split := split_in(Path(name).stem))}
     if known.splits is None and options.split != "none" and "train" in map(split_of, named.values()):
         splits = {file: split for name, split in named.items() for file in read[name][1]}
-        known = replace(known, splits=[splits.get(file, "") for file in files])
-    return known, labels
+        known = replace(known, splits=[splits.get(file, "") for file in classes])
+    return known, labels if known.task != "none" else []

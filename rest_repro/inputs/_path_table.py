@@ -5,23 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
-from rest_repro._options import ReadOptions
 from rest_repro.inputs._columns import read_columns
 from rest_repro.inputs._exclude import without_unwanted
-from rest_repro.inputs._file_names import PATH_COLUMNS, home_of, labels_in_paths
+from rest_repro.inputs._file_names import PATH_COLUMNS, home_of, labels_in_paths, names_splits, unread
 from rest_repro.inputs._image_set import Annotations, ImageSet, counted, some
 from rest_repro.inputs._locate import locate
-from rest_repro.inputs._on_disk import file_set, from_shared_folder
+from rest_repro.inputs._on_disk import file_set
 from rest_repro.inputs._table import Table
 
 
-def open_table(table: Table, path: Path, name: str, options: ReadOptions) -> ImageSet:
+def open_table(table: Table, path: Path, name: str) -> ImageSet:
     """All splits of a table that lies at `path`."""
-    notes = list(table.notes)
-    known, label_columns = read_columns(table.columns, [table.path_column], options, notes)
-    cells = table.files
+    notes, cells, options = list(table.notes), table.files, table.options
+    known, columns = read_columns(table.columns, [table.path_column], options, notes)
     base, found = locate(cells, path, known.splits, options.excluded, notes)
-    if lost := [cell for cell, file in zip(cells, found, strict=True) if file is None]:
+    if lost := [cell for cell, file in zip(cells, found, strict=True) if not file]:
         cause = " Images are not downloaded." if lost[0].startswith(("http://", "https://")) else ""
         if len(lost) == len(cells):
             raise InputError(
@@ -31,24 +29,15 @@ def open_table(table: Table, path: Path, name: str, options: ReadOptions) -> Ima
             )
         notes.append(f"Left out {counted(len(lost), 'row')} whose file was not found: {some(lost)}.{cause}")
     if known.task == "none" and options.task != "none":
-        notes += labels_in_paths(cells, list(PATH_COLUMNS))
+        notes += labels_in_paths(list(filter(None, found)), list(PATH_COLUMNS))
     wanted = set(without_unwanted(sorted(set(filter(None, found))), base, options.excluded, notes))
-    files, known = one_row_each([file if file in wanted else None for file in found], known, notes)
-    anchored = any(file.startswith("/") or file[1:3] == ":/" for file in files)
-    return file_set(
-        name,
-        from_shared_folder([(base / file).as_posix() for file in files]) if anchored else files,
-        lambda index: base / files[index],
-        route="table",
-        annotations=known,
-        label_columns=label_columns,
-        notes=notes,
-    )
+    files, known = one_row_each([file if file in wanted else "" for file in found], known, notes)
+    if known.splits is None and path.is_file():
+        notes += unread([one.name for one in path.parent.glob("*") if one != path and names_splits(one.stem)])
+    return file_set(name, base, files, route="table", annotations=known, label_columns=columns, notes=notes)
 
 
-def one_row_each(
-    files: Sequence[str | None], known: Annotations, notes: list[str]
-) -> tuple[list[str], Annotations]:
+def one_row_each(files: Sequence[str], known: Annotations, notes: list[str]) -> tuple[list[str], Annotations]:
     """The files in order, without the rows that have none. A file in several rows gets all their labels."""
     first: dict[str, int] = {}
     tags = list(known.tags or ())
@@ -56,7 +45,7 @@ def one_row_each(
     labelled = set(known.labelled_rows())
     for row in sorted(range(len(files)), key=lambda row: row not in labelled):
         file = files[row]
-        if file is None or (kept := first.setdefault(file, row)) == row or row not in labelled:
+        if not file or (kept := first.setdefault(file, row)) == row or row not in labelled:
             continue
         if tags:
             tags[kept] = sorted({*(tags[kept] or ()), *(tags[row] or ())})
@@ -65,7 +54,7 @@ def one_row_each(
                 f"{some([file])} is listed twice with different labels. To give it both, "
                 "pass --task multilabel; to use no labels, --task none."
             )
-    if repeated := sum(file is not None for file in files) - len(first):
+    if repeated := sum(map(bool, files)) - len(first):
         notes.append(f"Merged {counted(repeated, 'repeated row')} into the first row of the same file.")
     ordered = sorted(first)
     return ordered, replace(known, tags=tags or None).take([first[file] for file in ordered])

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from rest_repro._errors import InputError
+from rest_repro._options import ReadOptions
 from rest_repro.inputs._cells import spelling_key
-from rest_repro.inputs._image_set import ImageSet, NoTestSplitError, counted, some
+from rest_repro.inputs._image_set import ImageSet, counted, some
 from rest_repro.inputs._on_disk import from_shared_folder
-from rest_repro.inputs._train_test import match_labels
+from rest_repro.inputs._train_test import hold_out, match_labels, need_labels
 
 _SPLIT = re.compile(
     r"(.*[_\- ])??(train|val|test|dev|eval)(?:ing|id|idation|uation)?"
@@ -29,6 +30,12 @@ def split_of(name: str) -> str:
     return split_parts(name)[1]
 
 
+def named_splits(options: ReadOptions) -> list[str]:
+    """The splits that the user says there are. `train` is the default, so it says nothing."""
+    given = [options.split, options.test_split]
+    return [str(name) for name in given if name not in (None, "", "train", "all", "none")]
+
+
 def joined_split_names(names: Collection[str]) -> dict[str, tuple[str, ...]]:
     """Names such as `train_cat` and `test_cat`, or `trainA` and `testA`, as a split and a folder in it."""
     found = [match for name in names if (match := _SPLIT_FIRST.fullmatch(name))]
@@ -38,70 +45,94 @@ def joined_split_names(names: Collection[str]) -> dict[str, tuple[str, ...]]:
     return {match[0]: match.groups() if len(rests) > 1 else (match[1],) for match in found}
 
 
-def choose_split(whole: ImageSet, split: str) -> ImageSet:
+def choose_split(whole: ImageSet, split: str, test_split: str | None = None) -> ImageSet:
     """The split of that name or kind, with its test split. `train` takes the likeliest, or else all."""
     sizes = Counter(whole.annotations.splits)
-    chosen = _called(split, sizes)
-    if not chosen and split not in ("train", "all", "none"):
-        has = f"Pass --split with one of {some(filter(None, sizes), 10)} or all." if sizes else "It has none."
-        raise InputError(f"{whole.name} has no split '{split}'. {has}")
-    if not chosen or split in ("all", "none"):
-        if sizes and split == "train":
-            whole.notes.append(
-                f"Used all splits ({some(sizes)}), since none is a train split. --split picks one."
-            )
-        return replace(whole, annotations=whole.annotations.compact())
-
+    if not (chosen := _sampled(whole, split, test_split)):
+        pooled = f"Used all splits ({some(sizes)}). To keep them apart, name them: --split and --test-split."
+        notes = [*whole.notes, pooled] if sizes and split == "train" else list(whole.notes)
+        return replace(whole, annotations=whole.annotations.compact(), notes=notes)
     images = _part(whole, chosen)
     if others := [f"{name or 'no split'} ({size:,})" for name, size in sizes.items() if name not in chosen]:
         images.notes.append(f"Not used for ranking: {some(others)}. --split picks another split, or all.")
-    tests = _test_split(whole, chosen) if images.annotations.task != "none" else None
-    if tests is None:
-        return images
-    test = match_labels(tests, images)
-    if not len(test):
-        images.notes.append(
-            f"The split {test.split} is not used for testing: it shares no class with {images.split}."
-        )
-        return images
-    images.notes += test.notes[len(tests.notes) :]
-    if shared := set(images.annotations.groups or ()) & set(test.annotations.groups or ()):
-        images.notes.append(
-            f"The splits share {counted(len(shared), 'group')}, such as {min(shared)}, "
-            f"which inflates any score on {test.split}. With --split all, whole groups are held out."
-        )
-    return replace(images, test=lambda: test)
+    for part in _test_splits(whole, chosen, test_split) if images.annotations.task != "none" else ():
+        if not len(test := match_labels(part, images)):
+            images.notes.append(f"{part.split} is not tested on: it shares no class with {images.split}.")
+            continue
+        images.notes += test.notes[len(part.notes) :]
+        if shared := set(images.annotations.groups or ()) & set(test.annotations.groups or ()):
+            images.notes.append(
+                f"The splits share {counted(len(shared), 'group')}, such as {min(shared)}, "
+                f"which inflates any score on {test.split}. With --split all, whole groups are held out."
+            )
+        return replace(images, test=lambda: test)
+    if test_split not in (None, "none") and images.annotations.task != "none":
+        raise InputError(f"--test-split {test_split}: no image there has a label that {images.split} has.")
+    return images
 
 
-def configured_split(whole: ImageSet, split: str) -> ImageSet:
-    """As `choose_split`, but `test` is what ground truth is measured on: labelled, and apart from train."""
-    if split != "test":
-        return choose_split(whole, split)
-    test = _test_split(whole, _called("train", set(whole.annotations.splits or ())))
-    if test is None:
-        raise NoTestSplitError(f"{whole.name} has no labelled test or validation split.")
-    return test
+def held_out_and_train(whole: ImageSet, split: str, test_split: str | None) -> tuple[ImageSet, ImageSet]:
+    """What ground truth is measured on, with its own classes, and what it is learnt from."""
+    train = choose_split(whole, split, test_split)
+    for part in _test_splits(whole, set(train.annotations.splits or ()), test_split):
+        # One folder that train lacks, as in `test/unknown`, only stores the images.
+        if part.class_count != 1 or len(match_labels(part, train)):
+            return part, train
+    return hold_out(need_labels(train))[::-1]
 
 
-def _called(split: str, names: Collection[str]) -> list[str]:
+def called(names: Collection[str], given: str) -> list[str]:
+    """The splits that a user means by this name: `val` stands for `Validation` too."""
+    alike = [name for name in names if spelling_key(name) == spelling_key(given)]
+    return [given] if given in names else sorted(alike) or _of_kind(given, names)
+
+
+def _sampled(whole: ImageSet, split: str, test_split: str | None) -> list[str]:
+    """The names of the splits to sample, or none where that is the whole set."""
+    names = set(whole.annotations.splits or ())
+    tested = [] if test_split in (None, "none") else _existing(whole, "--test-split", str(test_split))
+    chosen = [] if split in ("train", "all", "none") else _existing(whole, "--split", split)
     # Beside a val or test split, what is called anything else is for training.
-    others = ("",) if any(map(split_of, names)) else ()
-    kinds = ("train", *others, "val", "test") if split == "train" else (split,)
-    exact = [name for name in names if spelling_key(name) == spelling_key(split) and split != split_of(split)]
-    return exact or next(filter(None, (_of_kind(kind, names) for kind in kinds)), [])
+    if split == "train" and (tested or any(map(split_of, names))):
+        others = (_of_kind(kind, names.difference(tested)) for kind in ("", "val", "test"))
+        chosen = _of_kind("train", names) or next(filter(None, others), [])
+    if set(tested) & set(chosen or names):
+        raise InputError(
+            f"--test-split {test_split} must differ from the split that is sampled, {some(chosen) or 'all'}. "
+            f"Give --split and --test-split two of {some(sorted(names), 10)}."
+        )
+    return chosen
+
+
+def _existing(whole: ImageSet, flag: str, given: str) -> list[str]:
+    names = sorted(set(whole.annotations.splits or ()) - {""})
+    if found := called(names, given):
+        return found
+    if names:
+        raise InputError(f"{whole.name} has no split '{given}'. Pass {flag} with one of {some(names, 10)}.")
+    folders = some(sorted({name.partition("/")[0] for name in whole.names if "/" in name}), 10)
+    cause = f"{flag} {given}: found that name in no column of {whole.name}, and in no folder"
+    raise InputError(" ".join([f"{cause} ({folders})." if folders else f"{cause}.", *whole.notes]))
 
 
 def _of_kind(kind: str, names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if name and split_of(name) == kind)
 
 
-def _test_split(whole: ImageSet, chosen: Collection[str]) -> ImageSet | None:
-    splits = whole.annotations.splits
-    if splits is None or _of_kind("test", chosen):
-        return None
+def _test_splits(whole: ImageSet, chosen: Collection[str], given: str | None) -> Iterator[ImageSet]:
+    """The labelled splits that could test the chosen ones, the best first."""
+    if (
+        not (splits := whole.annotations.splits)
+        or given == "none"
+        or (not given and _of_kind("test", chosen))
+    ):
+        return
     labelled = {splits[row] for row in whole.annotations.labelled_rows()} - set(chosen)
-    names = _of_kind("test", labelled) or _of_kind("val", labelled)
-    return _part(whole, names) if names else None
+    for names in (
+        [called(labelled, given)] if given else [_of_kind(kind, labelled) for kind in ("test", "val")]
+    ):
+        if names:
+            yield _part(whole, names)
 
 
 def _part(whole: ImageSet, names: Collection[str]) -> ImageSet:

@@ -3,10 +3,11 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from rest_repro._cells import find_header, name_key
 from rest_repro._errors import InputError
@@ -14,7 +15,7 @@ from rest_repro._options import ReadOptions
 from rest_repro._spreadsheet import Row, read_rows
 from rest_repro.inputs._columns import LABEL_HEADINGS, PATH_HEADINGS, UNNAMED_COLUMN, find_column, headed
 from rest_repro.inputs._decode import IMAGE_EXTENSIONS
-from rest_repro.inputs._file_names import PATH_COLUMNS, home_of
+from rest_repro.inputs._file_names import PATH_COLUMNS, home_of, slashed
 from rest_repro.inputs._image_set import counted, some
 from rest_repro.inputs._walk import is_image_name, walk, without_extension
 
@@ -25,18 +26,13 @@ _ENDINGS = "|".join(map(re.escape, IMAGE_EXTENSIONS))
 _SPACED = re.compile(rf'(?:(\d+)\s+)?"?(.+?(?:{_ENDINGS}))"?(?:\s+(.*))?', re.IGNORECASE)
 _SPACED_STEM = re.compile(r"()(\S+)(?:\s+(.*))?")
 
-IsFile = Callable[[str], bool]
 
-
-@dataclass
-class Table:
+class Table(NamedTuple):
     columns: dict[str, list[str]]  # by heading, as it is written
     path_column: str
+    files: list[str]  # the cells of that column
     notes: list[str]
-
-    @property
-    def files(self) -> list[str]:
-        return [cell.replace("\\", "/").removeprefix("./") for cell in self.columns[self.path_column]]
+    options: ReadOptions  # the user's, with the label columns that the table's format sets
 
 
 def read_table(path: Path, options: ReadOptions) -> Table:
@@ -58,16 +54,12 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
     names_paths = partial(headed, names=_path_headings(options))
     endings = any(is_image_name(cell) for cells in head for cell in cells)
     # Competitions list bare identifiers. A heading shows those, or else the images beside the table do.
-    is_file = is_image_name if endings or any(map(names_paths, head)) else _stems_beside(path)
-    found = [
-        (place, at) for place, cells in enumerate(head) for at, cell in enumerate(cells) if is_file(cell)
-    ]
-    distinct = {(column, head[place][column]) for place, column in found}
-    votes = Counter(sorted(column for column, _ in distinct))
-    if found:
-        header = find_header(rows, any, data=found[0][0])
-    else:
-        header = find_header(rows[:_HEAD], names_paths, data=None)
+    images = [] if endings or any(map(names_paths, head)) else walk(home_of(path)).images
+    stems = {posixpath.basename(without_extension(file)) for file in images}
+    places = [(row, column, cell) for row, cells in enumerate(head) for column, cell in enumerate(cells)]
+    found = [place for place in places if is_image_name(place[2]) or posixpath.basename(place[2]) in stems]
+    votes = Counter(sorted(column for column, _ in {place[1:] for place in found}))
+    header = find_header(rows, any, found[0][0]) if found else find_header(rows[:_HEAD], names_paths, None)
     given, rows = ([], rows) if header is None else (head[header], rows[header + 1 :])
     short = given and all(len(cells) == len(given) + 1 and cells[-1] for _, cells in rows)
     if short and not headed(given[:1], PATH_HEADINGS):  # as R and CelebA write it: the first has no heading
@@ -82,7 +74,10 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
     is_file = is_image_name if endings and column in votes else bool
     kept = {line: cells for line, cells in rows if column < len(cells) and is_file(cells[column])}
     if not kept or path_column is None:
-        raise InputError(f"{path.name} lists no image files. If a column names them, pass --path-column.")
+        raise InputError(
+            f"{path.name} lists no image files that were recognised. If a column names them, pass "
+            "--path-column. If its rows are numbered as another list's are, join the two into one table."
+        )
     wide = [line for line, cells in kept.items() if any(cells[len(given) :])]
     if wide and headed(given[-1:], LABEL_HEADINGS) and not options.label_columns:
         last = len(given)
@@ -100,21 +95,19 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
         notes.append(f"Ignored {counted(len(others), 'row')} without an image file (line {some(others)}).")
     if endings and len(votes) > 1 and options.path_column is None:
         notes.append(f"The images are from '{path_column}'. For another column, pass --path-column.")
-    for given_column in (*options.label_columns, options.group_column):
-        if given_column in PATH_COLUMNS and not headed(columns, [given_column]):
-            files = (cell.replace("\\", "/") for cell in columns[path_column])
-            columns[given_column] = list(map(PATH_COLUMNS[given_column], files))
-    return Table(columns, path_column, notes)
+    files, tags = columns[path_column], [heading for heading in columns if heading != path_column]
+    # In Roboflow's format every column is a label, whatever it is called.
+    if path.name == "_classes.csv" and all(set(columns[tag]) <= {"0", "1"} for tag in tags):
+        options = replace(options, label_column=options.label_columns or tags)
+    for name in PATH_COLUMNS:
+        if name in (*options.label_columns, options.group_column) and not headed(columns, [name]):
+            columns[name] = [PATH_COLUMNS[name](slashed(file)) for file in files]
+    return Table(columns, path_column, files, notes, options)
 
 
 def _path_headings(options: ReadOptions) -> Sequence[str]:
     given = name_key(options.path_column or "")
     return (*PATH_HEADINGS, given) if given and not given.isdecimal() else PATH_HEADINGS
-
-
-def _stems_beside(table: Path) -> IsFile:
-    stems = {posixpath.basename(without_extension(file)) for file in walk(home_of(table)).images}
-    return lambda cell: posixpath.basename(cell) in stems
 
 
 def _unique(given: Sequence[str], width: int) -> list[str]:

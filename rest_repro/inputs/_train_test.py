@@ -70,10 +70,8 @@ def match_labels(test: ImageSet, train: ImageSet) -> ImageSet:
         unknown = [known.class_names[label] for label in known.classes if numbers.get(label) == UNLABELLED]
         known = replace(known, classes=[numbers.get(label, UNLABELLED) for label in known.classes])
     matched = replace(test, annotations=replace(known, class_names=names))
-    if known.classes and known.tags:
-        return (
-            matched  # An image without a class of train's still has its other labels, by which VOC is scored.
-        )
+    if known.classes and known.tags:  # VOC is scored by its other labels, even without a class of train's
+        return matched
     matched = matched.subset(known.labelled_rows(), test.split)
     if unknown:
         left = counted(len(unknown), "test image")

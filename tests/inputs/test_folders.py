@@ -63,7 +63,7 @@ SHAPES = {
     "YOLO": (["train/images/a.png", "train/images/b.png", "valid/images/c.png"], 2, None, "train"),
     "parts": (["images_part_1/a.png", "images_part_2/b.png"], 2, None, "all"),
     "numbered classes": (["class_1/a.png", "class_2/b.png"], 2, 2, "all"),
-    "letter case": (["Cat/a.png", "cat/b.png", "dog/c.png"], 3, 2, "all"),
+    "letter case": (["Cat/a.png", "cat/b.png", "dog/c.png"], 3, 3, "all"),
     "letters": (["A/a.png", "a/b.png"], 2, 2, "all"),
     "face masks": (class_names({"mask": 2, "no_mask": 2, "face": 2}), 6, 3, "all"),
     "folders named like marks": (class_names({"None": 2, "-1": 2, "0.5": 2, "a;b": 2}), 8, 4, "all"),

@@ -1,5 +1,7 @@
 """Classes, tags, numbers, unlabelled images and groups, from tables and from Python."""
 
+import re
+
 import numpy as np
 import pytest
 from made_images import make_files, noise, write
@@ -73,7 +75,8 @@ def test_either_reading_of_several_words_names_the_flag_for_the_other(table):
 
 @pytest.mark.parametrize("mark", ["NaN", "?", "#N/A"])
 def test_a_flag_that_is_not_known_leaves_its_image_unlabelled(table, mark):
-    assert table("a,b", ["1,1.0e0", "0,0", f"1,{mark}"]).annotations.tags[:3] == [["a", "b"], [], None]
+    images = table("a,b", ["1,1.0e0", "0,0", f"1,{mark}"], task="multilabel")
+    assert images.annotations.tags[:3] == [["a", "b"], [], None]
 
 
 @pytest.mark.parametrize("name", ["", "learn"])
@@ -151,6 +154,41 @@ def test_a_column_that_is_not_headed_like_a_label_is_never_taken_in_silence(tabl
     assert table("Finding Labels,Sex", ["a,m", "b,m", "a,f"]).label_columns == ["Finding Labels"]
 
 
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("malignant,blurry", ["1,1", "0,1", "0,0"]),
+        ("grade,blurry", ["0,1", "2,1", "3,0", "1,0"]),
+        ("dx,blurry,flash", ["a,1,1", "b,0,1", "c,0,0"]),
+        ("dx,blurry,flash,ruler", ["a,1,1,0", "b,0,1,1", "c,0,0,0"]),
+    ],
+)
+def test_a_label_beside_flags_is_refused_with_the_candidates(table, headings, cells):
+    names = headings.split(",")
+    with pytest.raises(InputError, match=f"Any of {', '.join(map(repr, names))} could be.*--label-column"):
+        table(headings, cells)
+    assert table(headings, cells, label_column=names[0]).annotations.task == "classification"
+
+
+@pytest.mark.parametrize("heading", ["is_train", "fold", "Train/test split"])
+def test_a_column_of_splits_is_never_a_label(table, heading):
+    images = table(f"malignant,{heading}", ["1,1", "0,1", "0,0"])
+    assert images.label_columns == ["malignant"]
+    assert re.search(f"Did not use '{heading}'.*--test-split", said(images))
+
+
+def test_two_columns_of_a_classes_file_are_labels_whatever_their_names(folder):
+    path = write(folder / "_classes.csv", "filename, part, label\n00.png, 1, 1\n01.png, 0, 1\n02.png, 0, 0\n")
+    assert read(path).annotations.tags == [["label", "part"], ["label"], []]
+
+
+def test_cells_are_not_merged_or_blanked_for_what_they_resemble(table):
+    for names in (["10", "10,000", "50"], ["dent", "no_label", "non-labelled"]):
+        assert sorted(table("label", [f'"{name}"' for name in names]).annotations.class_names) == names
+    assert table("label", ["labelled", "unlabelled"]).class_count == 2
+    assert table("label", ["a", "b", "unlabelled"], task="classification").class_count == 3
+
+
 def test_labels_that_are_named_like_splits_are_labels(table):
     assert summarise(table("label", ["train", "test"])).classes == {"test": 6, "train": 6}
 
@@ -167,7 +205,7 @@ def test_groups_stay_on_one_side_of_the_held_out_fifth(table, heading, option):
 def test_groups_can_be_declined_and_other_identifiers_are_pointed_out(table):
     cells = [f"{'ab'[i % 2]},g{i}" for i in range(6)]
     assert table("label,group", cells, group_column="none").annotations.groups is None
-    assert "'plant_id' belong together, pass --group-column" in said(table("label,plant_id", cells))
+    assert re.search("Did not use 'plant_id'.*--group-column", said(table("label,plant_id", cells)))
     assert "The splits share 2 groups" in said(
         table("label,group,split", ["a,1,train", "b,2,train", "a,3,train", "a,1,test", "b,2,test"])
     )

@@ -65,6 +65,112 @@ def test_masks_under_any_other_name_get_a_warning_whose_flag_works(tmp_path, pho
     assert read(tmp_path, exclude=warning.split("'")[-2]).names == photographs
 
 
+@pytest.mark.parametrize("make", [make_files, make_masks])
+@pytest.mark.parametrize(
+    "classes",
+    [("beef", "ground_beef"), ("face", "face_mask"), ("bottle", "bottle_label"), ("ford", "ford_gt")],
+)
+def test_a_class_is_not_a_mask_for_its_name(tmp_path, classes, make):
+    make(tmp_path, class_names(dict.fromkeys(classes, 4)))
+    assert (summary_of(tmp_path).classes, summary_of(tmp_path).notes) == (dict.fromkeys(classes, 4), [])
+
+
+def test_only_the_true_masks_go_from_beside_a_class_that_is_named_like_them(tmp_path):
+    photographs = class_names({"face": 4, "face_mask": 4})
+    make_files(tmp_path, photographs)
+    make_masks(tmp_path, [name.replace(".", "_mask.") for name in photographs])
+    assert read(tmp_path).names == photographs
+
+
+def test_files_that_are_named_like_masks_and_look_like_photographs_are_kept_and_named(tmp_path):
+    summary = summary_of(make_files(tmp_path, ["a.png", "a_mask.png", "b.png", "b_mask.png"]))
+    assert (summary.images, summary.notes[0][:30]) == (4, "Kept files such as a_mask.png.")
+
+
+def test_masks_saved_as_jpeg_are_left_out(tmp_path):
+    make_files(tmp_path, [f"images/{i}.jpg" for i in range(4)])
+    for i in range(4):
+        disc = np.hypot(*np.mgrid[-64:64, -64:64]) < 20 + 10 * i
+        write(tmp_path / f"masks/{i}.jpg", encoded(np.uint8(255) * disc, "JPEG"))
+    assert read(tmp_path).names == [f"images/{i}.jpg" for i in range(4)]
+
+
+@pytest.mark.parametrize("task", ["auto", "classification"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("10", "50", "10,000", "50,000"),
+        ("1", "1.0", "1."),
+        ("Co", "CO"),
+        ("torn", "fine", "no_label", "#REF!"),
+    ],
+)
+def test_a_folder_s_name_is_its_class_as_typed(tmp_path, names, task):
+    files = class_names(dict.fromkeys(names, 2))
+    make_files(tmp_path / "set", files)
+    listed = table(tmp_path / "list.tsv", "path\tcamera", *(f"set/{file}\tA" for file in files))
+    assert summary_of(tmp_path / "set", task=task).classes == dict.fromkeys(names, 2)
+    assert summary_of(listed, label_column="folder", task=task).classes == dict.fromkeys(names, 2)
+
+
+def test_classes_that_differ_only_in_spelling_are_pointed_out(tmp_path):
+    assert "'cat' and 'Cat' differ only" in said(summary_of(make_files(tmp_path, ["Cat/a.png", "cat/b.png"])))
+
+
+@pytest.mark.parametrize(
+    "names", [("part_1", "part_2"), ("cat", "dog", "unlabelled"), ("2024-01", "2024-02")]
+)
+def test_asking_for_classification_makes_every_folder_a_class(tmp_path, names):
+    make_files(tmp_path, class_names(dict.fromkeys(names, 2)))
+    assert summary_of(tmp_path).classes != dict.fromkeys(names, 2)
+    assert summary_of(tmp_path, task="classification").classes == dict.fromkeys(names, 2)
+
+
+def test_unlabelled_is_a_class_beside_labelled_alone_and_never_outside_the_splits(tmp_path):
+    make_files(tmp_path / "bottles", class_names({"labelled": 2, "unlabelled": 3}, "all/"))
+    assert summary_of(tmp_path / "bottles").classes == {"labelled": 2, "unlabelled": 3}
+    make_files(tmp_path / "stl", class_names({"train/a": 2, "train/b": 2, "test/a": 1, "unlabeled": 3}))
+    for task in ("auto", "classification"):
+        summary = summary_of(tmp_path / "stl", task=task)
+        assert (summary.classes, summary.unlabelled, summary.test_images) == ({"a": 2, "b": 2}, 3, 1)
+
+
+@pytest.mark.parametrize("picture", ["overview.png", "data/overview.png"])
+@pytest.mark.parametrize("inner", [("Imgs", "Imgs"), ("Imgs", "images"), ("raw", "raw")])
+@pytest.mark.parametrize("above", ["", "data/"])
+def test_classes_with_a_folder_of_images_each_beside_a_picture(tmp_path, picture, inner, above):
+    make_files(tmp_path, [picture, *class_names({f"ant/{inner[0]}": 5, f"bee/{inner[1]}": 5}, above)])
+    assert {"ant": 5, "bee": 5}.items() <= summary_of(tmp_path).classes.items()
+
+
+def test_a_table_that_contradicts_the_folders_is_refused_with_the_candidates(tmp_path):
+    files = class_names({"north": 4, "south": 4})
+    make_files(tmp_path, files)
+    rows = [f"{file},{'ab'[i % 2]},{i % 3 % 2}" for i, file in enumerate(files)]
+    table(tmp_path / "metadata.csv", "file,dx,blurry", *rows)
+    with pytest.raises(InputError, match=r"metadata\.csv: Any of 'dx', 'blurry' or the folders' names"):
+        summary_of(tmp_path)
+    assert summary_of(tmp_path, label_column="dx").classes == {"a": 4, "b": 4}
+    assert summary_of(tmp_path, label_column=1).classes == {"north": 4, "south": 4}
+
+
+@pytest.mark.parametrize(("headings", "row"), [("side,blurry", "{side},{flag}"), ("width", "{flag}640")])
+def test_a_table_that_agrees_with_the_folders_or_holds_sizes_leaves_them_the_classes(tmp_path, headings, row):
+    files = class_names({"north": 4, "south": 4})
+    make_files(tmp_path, files)
+    rows = [f"{file},{row.format(side=file[0] * 2, flag=i % 2)}" for i, file in enumerate(files)]
+    table(tmp_path / "metadata.csv", f"file,{headings}", *rows)
+    assert summary_of(tmp_path).classes == {"north": 4, "south": 4}
+    assert f"Did not use '{headings.split(',')[0]}'" in said(summary_of(tmp_path))
+
+
+def test_a_table_of_boxes_gives_no_labels_and_says_why(tmp_path):
+    make_files(tmp_path, ["a.jpg", "b.jpg"])
+    table(tmp_path / "_annotations.csv", "filename,class,xmin", "a.jpg,cat,1", "a.jpg,dog,2", "b.jpg,cat,3")
+    assert summary_of(tmp_path).task == "none"
+    assert "a.jpg is listed twice" in said(summary_of(tmp_path))
+
+
 def test_drawings_are_no_masks(tmp_path):
     make_masks(tmp_path, class_names({"star": 9, "ring": 9}))
     assert summary_of(tmp_path).notes == []
@@ -78,12 +184,10 @@ def two_parts(tmp_path):
 
 
 def test_images_in_two_parts(two_parts):
-    folder = summary_of(two_parts.parent)
-    assert (folder.task, folder.images) == ("none", 16)
-    assert "Did not use metadata.csv. Any of 'dx', 'dx_type' could be the label" in said(folder)
-    with pytest.raises(InputError, match=r"'dx', 'dx_type'.*--label-column"):
-        summary_of(two_parts)
+    assert summary_of(two_parts.parent, task="none").images == 16
     for path in (two_parts, two_parts.parent):
+        with pytest.raises(InputError, match=r"'dx', 'dx_type'.*--label-column"):
+            summary_of(path)
         summary = summary_of(path, label_column="dx")
         assert (summary.classes, summary.groups) == ({"a": 8, "b": 8}, 8)
 

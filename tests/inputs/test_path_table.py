@@ -1,9 +1,14 @@
+import os
+import sys
+
+import pandas as pd
 import pytest
 from made_images import labels_of, make_files, write
 from reading import read
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import DataSpec, Sampler, open_set
+from rest_repro.inputs import DataSpec, Sampler, open_set, printable
+from rest_repro.results import write_csv
 
 FILES = ["img/a.jpg", "img/b é.jpg", "img/c.jpg", "img/d.jpg"]
 
@@ -61,6 +66,18 @@ def test_each_form_gives_the_sample_of_the_plain_one(table, kind):
     assert len(sample.images) == 4
     assert [p.digest for p in sample.images] == [p.digest for p in expected.images]
     assert sample.annotations.classes == expected.annotations.classes
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("name", ["a\\b/c.png", "c\\d.png", os.fsdecode(b"caf\xe9.png")])
+def test_a_list_of_images_to_label_is_read_back_whatever_their_names(tmp_path, name):
+    paths = [str(tmp_path / "img" / one) for one in (name, "z.png")]
+    make_files(tmp_path, paths)
+    write_csv(
+        pd.DataFrame({"path": map(printable, paths), "label": ["cat", "dog"]}), tmp_path / "to_label.csv"
+    )
+    sample = Sampler(read(tmp_path / "to_label.csv")).stratified(0)
+    assert sorted(str(image.path) for image in sample.images) == paths
 
 
 def test_absolute_paths_are_not_recorded(table, tmp_path):

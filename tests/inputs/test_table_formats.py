@@ -3,6 +3,7 @@
 import json
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from made_images import labels_of, make_files
@@ -100,6 +101,67 @@ def test_a_truncated_file_is_refused_by_name(folder, name):
         read(path)
 
 
+STACK = np.random.default_rng(0).integers(0, 256, (9, 12, 16, 3), np.uint8)
+KINDS = np.arange(9) % 3
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "kinds"),
+    [
+        ("{}_images", "{}_labels", KINDS[:, None]),
+        ("x_{}", "y_{}", KINDS),
+        ("X_{}", "Y_{}", np.eye(3)[KINDS]),
+        ("{}-pixels", "{}-kind", KINDS.astype("S1")),
+    ],
+)
+def test_arrays_with_a_pair_for_each_split(tmp_path, images, labels, kinds):
+    arrays = {"class_names": np.array(["a", "b", "c"])}
+    for split, rows in ("train", slice(6)), ("val", slice(6, 7)), ("test", slice(7, 9)):
+        arrays |= {images.format(split): STACK[rows], labels.format(split): kinds[rows]}
+    np.savez_compressed(tmp_path / "cells.npz", **arrays)
+    train = read(tmp_path / "cells.npz")
+    assert (train.name, summarise(train).classes) == ("cells", {"0": 2, "1": 2, "2": 2})
+    assert train.test().annotations.classes == [1, 2]
+    np.testing.assert_array_equal(train.test().image(1).decode(), STACK[8])
+    assert "Did not use the arrays class_names." in train.notes
+    assert len(read(tmp_path / "cells.npz", test_split="val").test()) == 1
+
+
+def test_arrays_without_splits_or_labels(tmp_path):
+    np.savez(tmp_path / "a.npz", images=STACK[..., 0], grade=KINDS / 2, patient=np.arange(9) // 2)
+    assert (summarise(read(tmp_path / "a.npz")).range, summarise(read(tmp_path / "a.npz")).groups) == (
+        (0, 1),
+        5,
+    )
+    np.save(tmp_path / "a.npy", STACK.transpose(0, 3, 1, 2))
+    np.testing.assert_array_equal(read(tmp_path / "a.npy").image(2).decode(), STACK[2])
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("A pickle was loaded.",)
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "cause"),
+    [
+        (
+            "a.npz",
+            lambda path: np.savez(path, x=STACK.reshape(9, -1), y=KINDS),
+            r"no stack of images.*9, 576",
+        ),
+        ("a.npy", lambda path: np.save(path, STACK[0]), "no stack of images"),
+        ("a.npz", lambda path: np.savez(path, x=STACK, y=np.array([Trap()] * 9)), "NumPy file.*pickle"),
+        ("a.npz", lambda path: path.write_bytes(b"PK\x03\x04 cut short"), "not a readable NumPy file"),
+        ("a.pt", lambda path: path.write_bytes(b"PK\x03\x04"), "holds arrays"),
+    ],
+)
+def test_other_arrays_are_refused_with_the_cause_and_a_way_forward(tmp_path, name, save, cause):
+    save(tmp_path / name)
+    with pytest.raises(InputError, match=rf"{cause}.*rest_repro\.rank\(images"):
+        read(tmp_path / name)
+
+
 @pytest.fixture
 def datasets(monkeypatch, tmp_path):
     library = pytest.importorskip("datasets")
@@ -134,7 +196,7 @@ def test_a_workbook_that_is_open_in_excel(folder):
     workbook(folder / "labels.xlsx")
     (folder / "~$labels.xlsx").write_text("owner")
     check(folder)
-    assert not any("Did not" in note for note in read(folder).notes)
+    assert not any("~$" in note or ".xlsx." in note for note in read(folder).notes if "Did not" in note)
 
 
 def test_a_local_data_set_by_name_keeps_its_class_names_and_splits(tmp_path, datasets):

@@ -34,3 +34,11 @@ def test_a_hugging_face_data_set(read, tmp_path, monkeypatch):
     monkeypatch.setattr(pytest.importorskip("datasets").config, "HF_DATASETS_CACHE", tmp_path / "cache")
     make_files(tmp_path / "pets", class_names({"cat": 4, "dog": 4}, "train/"))
     assert read(f"target.path=hf:{tmp_path}/pets")["sizes"] == {"cat": 4, "dog": 4}
+
+
+def test_a_pattern_gives_the_groups_and_a_number_names_the_test_split(read, tmp_path):
+    sizes = {f"{fold}/{kind}/p{fold}{patient}": 2 for fold in "12" for kind in "ab" for patient in range(3)}
+    path = make_files(tmp_path / "scans", class_names(sizes))
+    found = read(f"target.path={path}", "target.test_split=2", r"target.group_pattern='/(p\d+)/'")
+    assert (found["split"], found["images"], found["test_images"], found["groups"]) == ("1", 12, 12, 3)
+    assert read(f"target.path={path}", "target.split=1", "target.test_split=none")["test_images"] is None
