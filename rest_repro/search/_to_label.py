@@ -3,6 +3,7 @@
 import numpy as np
 
 from rest_repro.features import Embeddings
+from rest_repro.inputs import printable
 
 _IMAGES = 40
 
@@ -22,4 +23,4 @@ def varied_images(embeddings: Embeddings) -> list[str]:
     clusters = clustering.fit_predict(likeness.max() - likeness)
     members = (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters))
     middles = (target[rows[likeness[np.ix_(rows, rows)].sum(axis=1).argmax()]] for rows in members)
-    return sorted(str(image.path.absolute()) for image in middles if image.path)
+    return sorted(printable(str(image.path.absolute())) for image in middles if image.path)
