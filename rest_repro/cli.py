@@ -75,7 +75,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="Print one JSON object, and nothing else.")
     add("--traceback", action="store_true", help="Show the whole traceback of an error.")
     add = parser.add_argument_group("instead of ranking").add_argument
-    add("--list-models", action="store_true", help="Show the catalogue, within the limits of a search.")
+    add(
+        "--list-models",
+        action="store_true",
+        help="Show the catalogue, or its --models, within a search's limits.",
+    )
     add("--cache-info", action="store_true", help="Show the cache's place and size.")
     add(
         "--clear-cache",
@@ -197,6 +201,8 @@ def _list_models(options: dict[str, Any]) -> None:
         None if latency is None else catalogue.parse_latency(latency),
         device,
     )
+    if "models" in options:
+        chosen = catalogue.only_named(chosen, options["models"])
     if "json" in options:
         print(json.dumps(catalogue.listing_as_dict(chosen, device), indent=1))
     else:

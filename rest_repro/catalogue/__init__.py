@@ -5,6 +5,6 @@ Works offline from `models.csv` (see CREDITS.md). Only the first latency estimat
 
 from rest_repro.catalogue._latency import estimated_latency
 from rest_repro.catalogue._limits import parse_duration, parse_latency, parse_parameters
-from rest_repro.catalogue._listing import listing_as_dict, listing_as_text
+from rest_repro.catalogue._listing import listing_as_dict, listing_as_text, only_named
 from rest_repro.catalogue._prior import candidates
 from rest_repro.catalogue._table import Entry, entry_of

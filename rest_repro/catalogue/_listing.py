@@ -5,12 +5,31 @@ from dataclasses import asdict
 from typing import Any
 
 from rest_repro._columns import aligned
-from rest_repro._progress import human_size
+from rest_repro._errors import InputError
+from rest_repro._progress import human_size, log
 from rest_repro.catalogue._latency import estimated_latency
-from rest_repro.catalogue._table import Entry
+from rest_repro.catalogue._table import Entry, entry_of
+from rest_repro.inputs import some
+from rest_repro.models import parse_models
 
 _HEADER = ("Model", "Pixels", "Parameters", "Download", "Latency", "ImageNet", "Pretraining", "Licence")
 _TEXT_COLUMNS = (0, 6, 7)
+
+
+def only_named(chosen: Sequence[Entry], models: Sequence[str]) -> list[Entry]:
+    """Those of the chosen entries that `--models` names, in its order. What the catalogue lacks is said."""
+    # Other weights have the same architecture, but not the entry's accuracy or licence.
+    names = dict.fromkeys(
+        spec.name if spec.path or spec.url or spec.repo else f"{spec.backend}:{spec.model}"
+        for spec in parse_models(models)
+    )
+    if absent := [name for name in names if not entry_of(name)]:
+        message = f"The catalogue does not list {some(absent)}. You can still rank any model that loads."
+        if len(absent) == len(names):
+            raise InputError(message)
+        log.warning("%s", message)
+    entries = {entry.name: entry for entry in chosen}
+    return [entries[name] for name in names if name in entries]
 
 
 def listing_as_dict(chosen: Sequence[Entry], device: str) -> dict[str, Any]:

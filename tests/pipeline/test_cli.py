@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,24 @@ def test_help_imports_nothing_heavy():
     output = in_new_process("--help")
     assert "--labelled-samples" in output
     assert "imported: []" in output
+
+
+def test_the_listing_keeps_to_the_models_that_are_named(capsys, monkeypatch):
+    monkeypatch.setattr("rest_repro.catalogue._listing.estimated_latency", lambda *_, **__: 0.01)
+
+    def listed(*arguments):
+        main(["--list-models", "--json", "--models", *arguments])
+        out, err = capsys.readouterr()
+        return [model["name"] for model in json.loads(out)["models"]], err
+
+    small, large = "timm:resnet18.a1_in1k", "timm:resnet50.a1_in1k"
+    assert listed("resnet50", "timm:resnet18#size=112")[0] == [large, small]
+    assert listed("timm:resnet*.a1_in1k", "--max-parameters", "12M")[0] == [small]
+    names, err = listed("resnet18", "someone/else")
+    assert names == [small]
+    assert "does not list hf:someone/else" in err
+    with pytest.raises(SystemExit):
+        listed("someone/else")
 
 
 def test_awkward_paths_work_and_a_warm_run_does_not_import_torch(labelled, toy_models, tmp_path, capsys):
