@@ -4,11 +4,9 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from rest_repro._progress import log
-from rest_repro._store import cache_root, remembered
+from rest_repro._store import cache_root
 from rest_repro.catalogue._table import Entry, entries
 
-_VERSION = 1
 # Quick to time, and ranging from overhead-bound to compute-bound.
 CALIBRATION = (
     "timm:mobilenetv3_small_100.lamb_in1k",
@@ -44,16 +42,7 @@ def _terms(entry: Entry, size: int | None = None) -> tuple[float, ...]:
 
 @functools.cache
 def _calibration(device: str, cache: Path) -> list[float]:
-    # `cache` is only part of the key, so that a process with several caches writes the entry to each.
-    from rest_repro import features, models
+    from rest_repro import features
 
-    execution = features.Execution(device=device)
-
-    def calibrate() -> list[float]:
-        log.info("Timing %d small networks, once for this machine.", len(CALIBRATION))
-        specs = models.parse_models(CALIBRATION)
-        return fitted({spec.name: features.architecture_latency(spec, execution) for spec in specs})
-
-    costs = [_terms(entries()[name]) for name in CALIBRATION]
-    key = ("calibration", _VERSION, costs, models.library_version("torch"), execution.hardware())
-    return remembered(key, calibrate)
+    execution = features.Execution(device=device, cache=cache)
+    return fitted({name: features.architecture_latency(name, execution) for name in CALIBRATION})

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from rest_repro import models
+from rest_repro._files import digest_of
 from rest_repro._progress import log
-from rest_repro._store import remembered
+from rest_repro._store import Store, remembered
 from rest_repro.features._execution import Execution
+from rest_repro.features._timings import least_time
 
 _VERSION = 1
 
@@ -28,12 +30,21 @@ def feature_shape(spec: models.ModelSpec, preprocess: str, *, may_load: bool) ->
     return found and FeatureShape(*found)
 
 
-def architecture_latency(spec: models.ModelSpec, execution: Execution) -> float:
-    """Seconds for one image, measured as for a model in a ranking, but without a download."""
-    from rest_repro.features._latency import latency
+def architecture_latency(name: str, execution: Execution) -> float:
+    """Seconds for one image, measured and cached as for a model in a ranking, but without a download."""
 
-    device, network = execution.torch_device(), models.load_for_timing(spec)
-    return latency(network.module, network.native.size, device)
+    def measure() -> float:
+        from rest_repro.features._latency import latency
+
+        log.info("Timing %s on this machine.", name)
+        (spec,) = models.parse_models([name])
+        device, network = execution.torch_device(), models.load_for_timing(spec)
+        return latency(network.module, network.native.size, device)
+
+    key = digest_of("timing", _VERSION, name, models.library_version("torch"), execution.hardware())
+    seconds = least_time(Store("facts", execution.cache), key, measure)
+    assert seconds is not None
+    return seconds
 
 
 def _shape(spec: models.ModelSpec, preprocess: str) -> FeatureShape:

@@ -34,6 +34,7 @@ from rest_repro.features._model import EmbeddedModel, Layers, head_of, to_store
 from rest_repro.features._pixels import PixelStore
 from rest_repro.features._shards import FeatureShards
 from rest_repro.features._threads import map_ahead, usable_cores
+from rest_repro.features._timings import least_time
 
 if TYPE_CHECKING:
     from rest_repro.features._engine import Engine, Pixels
@@ -179,20 +180,18 @@ class Extractor:
 
     def latency(self) -> float | None:
         """The seconds for one image on this machine's device, or None where it lacks that device."""
-        key = f"latency-{self._execution.hardware()}"
-        if entry := self._shards.beside.read(key):
-            return entry.header
-        if not self._execution.times_latency:
-            return None
+        # Not "latency-", under which earlier releases kept timings without the machine's load.
+        key = f"timing-{self._execution.hardware()}"
+        return least_time(self._shards.beside, key, self._time if self._execution.times_latency else None)
+
+    def _time(self) -> float | None:
         from rest_repro.features._latency import latency
 
         try:
             device = self._execution.torch_device()
         except FatalInputError:  # the features were made elsewhere, as by a cluster's jobs
             return None
-        seconds = latency(self._network.module, self.geometry.size, device)
-        self._shards.beside.offer(key, seconds)
-        return seconds
+        return latency(self._network.module, self.geometry.size, device)
 
     def release(self) -> None:
         """Free the network and the cache's index, so that one model is in memory at a time."""
