@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
 from rest_repro._records import Features, Settings
+from rest_repro.features._copies import ARRAYS_ROUTE
 from rest_repro.features._model import EmbeddedModel, held
 from rest_repro.features._sample import sample
 from rest_repro.features._samples import Samples, without_pixels
@@ -67,7 +68,7 @@ def _image_set(
         names=names,
         image=lambda row: without_pixels(names[row], digests[row]),
         keys=names,
-        route="Python: feature arrays",
+        route=ARRAYS_ROUTE,
         annotations=annotations_of(labels, groups, len(names), task, notes),
         notes=notes,
     )

@@ -3,17 +3,32 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rest_repro.features._copies import find_groups
 from rest_repro.features._embeddings import Embeddings
+from rest_repro.features._near_copies import aligned_pairs, as_rows
+from rest_repro.features._neighbours import nearest
+from rest_repro.features._thumbnails import grey_thumbnails
+
+_PROPOSED = 8
 
 
 def copied_from(train: Embeddings, test: Embeddings, model: str) -> NDArray[np.bool_]:
-    """For each image of the role "data" of `test`, whether it is a copy or near-copy of one of `train`."""
-    sides = train.samples, test.samples
-    digests = [image.digest for side in sides for image in side.images_of("data")]
-    thumbnails = [side.thumbnails[row] for side in sides if side.thumbnails for row in side.rows["data"]]
-    numbers = find_groups(
-        digests, thumbnails if len(thumbnails) == len(digests) else None, None, None
-    ).numbers
-    count = len(train.samples.rows["data"])
-    return np.isin(numbers[count:], numbers[:count])
+    """For each image of the role "data" of `test`, whether it is a copy or near-copy of one of `train`.
+
+    The model's features only propose images, which finds more crops. The thumbnails decide, since to a model
+    the images of a class may be as alike as copies.
+    """
+    # Each file once, so that its repeats are not taken for a crowd of look-alikes.
+    known = {image.digest: place for place, image in enumerate(train.samples.images_of("data"))}
+    copied = np.array([image.digest in known for image in test.samples.images_of("data")], np.bool_)
+    if copied.all() or not known:
+        return copied
+    distinct = list(known.values())
+    pool = train[model][np.take(train.samples.feature_rows("data"), distinct)]
+    queries, centre = test[model][test.samples.feature_rows("data")], pool.mean(axis=0)
+    for features in (pool, queries):
+        features -= centre
+        features /= np.maximum(np.sqrt(np.vecdot(features, features)), np.finfo(np.float32).tiny)[:, None]
+    proposed = nearest(queries, [pool], _PROPOSED)[0]
+    trained, tested = (as_rows(grey_thumbnails(side.samples)) for side in (train, test))
+    copied[aligned_pairs(tested, trained[distinct], proposed)[:, 0]] = True
+    return copied

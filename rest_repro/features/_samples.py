@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
 from rest_repro._records import LazyImage, Note, Settings
-from rest_repro.features._copies import Groups, find_groups
+from rest_repro.features._copies import ARRAYS_ROUTE, Groups, find_groups
 from rest_repro.inputs import Annotations, ImageSet
 
 # The samples: ReST's of the target and of the source; the one that the other metrics read; and, in a partly
@@ -87,6 +87,7 @@ class Samples:
             self.thumbnails and [self.thumbnails[row] for row in rows],
             target.annotations.take(rows).groups,
             self.labels if target.annotations.task == "classification" else None,
+            are_pictures=target.description["route"] != ARRAYS_ROUTE,
         )
 
     @property

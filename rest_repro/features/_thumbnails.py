@@ -17,7 +17,7 @@ from rest_repro._errors import UnreadableImageError
 from rest_repro._files import digest_of
 from rest_repro._records import LazyImage
 from rest_repro._store import Entry, Store
-from rest_repro.features._copies import SIDE
+from rest_repro.features._alignment import SIDE
 from rest_repro.features._samples import Samples
 from rest_repro.features._threads import map_ahead, usable_cores
 from rest_repro.inputs import ImageSet
@@ -82,12 +82,23 @@ class Thumbnails:
     def _decode(self, image: LazyImage) -> Image.Image:
         picture = image.decode()
         if self._is_wanted(image):
-            small = picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=3)
-            self._grey[image.digest] = small.convert("L").tobytes()
+            self._grey[image.digest] = _grey(picture)
             if image.digest in self._coloured:
                 ImageOps.pad(picture, _PREVIEW_SIZE, color="white").save(jpeg := io.BytesIO(), "JPEG")
                 self._previews[image.digest] = base64.b64encode(jpeg.getvalue()).decode()
         return picture
+
+
+def grey_thumbnails(samples: Samples) -> list[bytes]:
+    """Those of the role "data". Embedding makes none where there is nothing to learn, as from one class."""
+    if samples.thumbnails:
+        return [samples.thumbnails[row] for row in samples.rows["data"]]
+    images, cores = samples.images_of("data"), usable_cores()
+    return list(map_ahead(lambda image: _grey(image.decode()), images, cores, 2 * cores))
+
+
+def _grey(picture: Image.Image) -> bytes:
+    return picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=3).convert("L").tobytes()
 
 
 def _shown(target: ImageSet) -> dict[str, list[LazyImage]]:
