@@ -104,7 +104,7 @@ def _confirmed(thumbnails: Floats, pool: Floats, near: Places, distant: Places) 
     # Any disc on a flat ground is a shifted and scaled copy of any other, so plain shapes are only turned.
     plain = varied < _PLAIN
     misses[plain] = _differences(thumbnails[plain], pool[places[plain]])
-    # Above that, the plainer an image the better it fits others of its kind, of which few may be at hand.
+    # The plainer an image, the better it fits others of its kind, and too few of those may be at hand.
     limits = np.where(plain, _PLAIN_FARTHEST, varied**2 * _ALIGNED_FARTHEST)
     kept = np.hstack([np.argsort(misses[:, :width])[:, :_ALIGNED], width + np.indices(distant.shape)[1]])
     places, poses, misses = places[rows, kept], poses[rows, kept], misses[rows, kept]
