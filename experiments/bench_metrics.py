@@ -33,6 +33,7 @@ from rest_repro._options import DEFAULT_LABELLED_SAMPLES
 ROWS, MANY_ROWS, COLUMNS, CLASSES = 10_000, 100_000, 2048, 100
 GRID_STEPS, TARGETS, MODELS = 101, 11, 11
 RELEASE, RELEASE_ROWS, RELEASE_TURNS = "74e96b1", 2500, 2
+LAST_RELEASE = "134075a"
 REPOSITORY = Path(__file__).resolve().parents[1]
 # Prints a metric's time and its score. The first call takes the late imports out of the timing.
 TIMED_SCORE = """
@@ -47,29 +48,22 @@ start = clock()
 score = metric(features, labels)
 print(clock() - start, score)
 """
-# Prints, for one model, the time of a default `rank` less that of one which only embeds the same images.
-TIMED_VERDICT = """
-import os, sys, tempfile, time
+# Prints the time of a default `rank` of one model's features, and the process's peak memory in GB.
+TIMED_ANSWER = """
+import os, resource, sys, tempfile, time
 import numpy as np
-from torch import nn
-from rest_repro import rank
+from rest_repro import Embeddings, rank
 
-clock, rows, width = getattr(time, sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
-generator, labels = np.random.default_rng(0), np.arange(rows) % 10
-tints = generator.integers(0, 20, (10, 32, 32, 3))[labels]
-images = list((generator.integers(0, 230, tints.shape) + tints).astype(np.uint8))
-layers = lambda: (nn.Flatten(), nn.Linear(3072, width), nn.ReLU(), nn.Linear(width, 1000))
-models = {name: {"model": nn.Sequential(*layers()), "size": 32} for name in "ab"}
-
-def seconds(images, **options):
-    with tempfile.TemporaryDirectory() as os.environ["REST_REPRO_CACHE"]:
-        start = clock()
-        rank(images, models, **options)
-        return clock() - start
-
-seconds(images[:30], labels=labels[:30], resamples=1)
-embedding = seconds(images, metrics=lambda features: 0, samples=rows, resamples=0)
-print((seconds(images, labels=labels) - embedding) / len(models))
+clock, (rows, width, classes) = getattr(time, sys.argv[1]), map(int, sys.argv[2:])
+generator, labels = np.random.default_rng(0), np.arange(rows) % classes
+features = generator.standard_normal((rows, width), dtype=np.float32)
+features += 0.15 * generator.standard_normal((classes, width), dtype=np.float32)[labels]
+with tempfile.TemporaryDirectory() as os.environ["REST_REPRO_CACHE"]:
+    rank(Embeddings.from_arrays({"a": features[:60, :32]}, np.arange(60) % 2))
+    start = clock()
+    rank(Embeddings.from_arrays({"a": features}, labels), labelled_samples=None)
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(clock() - start, peak / 1e9)
 """
 
 
@@ -220,35 +214,38 @@ def grid(timer: Timer) -> None:
 
 
 @contextmanager
-def released_code() -> Iterator[Path]:
+def released_code(commit: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "release.zip")
-        if subprocess.run(["git", "archive", "--output", archive, RELEASE], cwd=REPOSITORY).returncode:
-            sys.exit(f"These rows need commit {RELEASE}, and so a clone with its history.")
+        if subprocess.run(["git", "archive", "--output", archive, commit], cwd=REPOSITORY).returncode:
+            sys.exit(f"These rows need commit {commit}, and so a clone with its history.")
         shutil.unpack_archive(archive, folder)
-        yield Path(folder, "src")
+        yield next(Path(folder).rglob("rest_repro")).parent
+
+
+def printed_by(timer: Timer, code: Path, program: str, *arguments: object) -> list[float]:
+    # `python -c` imports from its working folder before any installed package.
+    command = [sys.executable, "-c", program, timer.clock.__name__, *map(str, arguments)]
+    return [float(word) for word in subprocess.check_output(command, cwd=code).split()]
 
 
 def beside_release(timer: Timer, released: Path, program: str, *arguments: object) -> list[list[float]]:
     """The means of what a program prints, with our code and then the released. Each turn is a process."""
-
-    def turn(code: Path) -> list[float]:
-        # `python -c` imports from its working folder before any installed package.
-        command = [sys.executable, "-c", program, timer.clock.__name__, *map(str, arguments)]
-        return [float(word) for word in subprocess.check_output(command, cwd=code).split()]
-
-    turns = [[turn(REPOSITORY), turn(released)] for _ in range(min(timer.repeats, RELEASE_TURNS))]
+    turns = [
+        [printed_by(timer, code, program, *arguments) for code in (REPOSITORY, released)]
+        for _ in range(min(timer.repeats, RELEASE_TURNS))
+    ]
     return np.mean(turns, axis=0).tolist()
 
 
-def show_speed_up(work: str, ours: float, theirs: float, goal: int) -> None:
-    baseline, ratio = f"commit {RELEASE}: {theirs:.2f} s", theirs / ours
+def show_speed_up(work: str, ours: float, theirs: float, goal: int, commit: str = RELEASE) -> None:
+    baseline, ratio = f"commit {commit}: {theirs:.2f} s", theirs / ours
     show(work, f"{ours:.2f} s", baseline, f"{ratio:.1f}x", f"at least {goal}x", ratio >= goal)
 
 
 def release(timer: Timer) -> None:
     """The iterative metrics beside the released code."""
-    with released_code() as code:
+    with released_code(RELEASE) as code:
         features, labels = decaying(RELEASE_ROWS)
         np.savez(problem := code / "problem.npz", features=features, labels=labels)
         for label, goal in (("NLEEP", 8), ("LEAD", 4), ("PACTran", 2)):
@@ -258,11 +255,24 @@ def release(timer: Timer) -> None:
             show("  relative difference in score", f"{gap:.0e}", "", "", "below 1e-6", gap < 1e-6)
 
 
-def verdict(timer: Timer) -> None:
-    """All that a default `rank` does once it has the features. With few images, that is lost in the noise."""
-    with released_code() as code:
-        (ours,), (theirs,) = beside_release(timer, code, TIMED_VERDICT, DEFAULT_LABELLED_SAMPLES, COLUMNS)
-    show_speed_up(f"Scores and verdict, {DEFAULT_LABELLED_SAMPLES:,} images", ours, theirs, 3)
+def answer(timer: Timer) -> None:
+    """All that a default `rank` does once it has the features: the scores, the estimate and the verdict."""
+    rows = DEFAULT_LABELLED_SAMPLES
+    with released_code(LAST_RELEASE) as code:
+        for classes in (10, 1000):
+            (ours, _), (theirs, _) = beside_release(timer, code, TIMED_ANSWER, rows, COLUMNS, classes)
+            show_speed_up(f"Answer, {rows:,} rows, {classes:,} classes", ours, theirs, 1, LAST_RELEASE)
+            large, peak = printed_by(timer, REPOSITORY, TIMED_ANSWER, 10 * rows, COLUMNS, classes)
+            baseline, growth = f"{rows:,} rows: {ours:.2f} s", large / ours
+            show(
+                f"  {10 * rows:,} rows",
+                f"{large:.2f} s",
+                baseline,
+                f"{growth:.1f}",
+                "at most 12",
+                growth <= 12,
+            )
+            show("  peak memory of the process", f"{peak:.2f} GB", "", "", "at most 2 GB", peak <= 2)
 
 
 def peer(timer: Timer) -> None:
@@ -294,7 +304,7 @@ def peer(timer: Timer) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, scale, grid, release, verdict, peer)}
+    parts = {part.__name__: part for part in (speed, scale, grid, release, answer, peer)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
     parser.add_argument("--repeats", type=int, default=3, help="the runs in a mean; beside a release, 2")

@@ -30,7 +30,7 @@ PRECISIONS = ("float32", "half", "float16", "bfloat16")
 LARGEST_SIZE = 4096  # of a network's input, in pixels
 DEFAULT_LABELLED_SAMPLES = 2000  # of `rank`; Hydra reads the whole split, as the paper does
 DEFAULT_RESAMPLES = 30
-# Ridge is the ranking metric where there are labels, and ReST otherwise: docs/benchmark.md says why.
+# With these, the estimate orders the models where there are labels, and ReST otherwise.
 DEFAULT_METRICS = ("ridge", "rest", "knn", "leep", "logme")
 
 
@@ -99,14 +99,19 @@ class SampleOptions(Options):
     )
     labelled_samples: int | None = option(
         DEFAULT_LABELLED_SAMPLES,
-        "The cap on the labelled metrics' sample (default: {default}), or all. In Python, None is all.",
+        "The labelled images on which models are compared (default: {default}, or more for many classes), or "
+        "all. If it is given, a saved model learns from those alone. In Python, None is all.",
         "N",
         parse=_count_or_all,
         check=or_none(at_least(2)),
     )
     seed: int = option(0, "Fixes every sample (default: {default}).", "N", parse=int, check=at_least(0))
     preprocess: str = option(
-        "native", "native (each model's own; default), crop or squash.", "P", check=one_of(PREPROCESS)
+        "native",
+        "native (each model's own), crop or squash. By default, labelled images that are elongated are tried "
+        "with both native and squash.",
+        "P",
+        check=one_of(PREPROCESS),
     )
 
 
@@ -142,6 +147,13 @@ class ScoreOptions(Options):
 
 @dataclass(kw_only=True)
 class JudgeOptions(Options):
+    measure: str = option(
+        "auto",
+        "What the head is fitted for: accuracy, balanced_accuracy, or auto (default), which is balanced "
+        "where the classes are uneven.",
+        "M",
+        check=one_of(("auto", "accuracy", "balanced_accuracy")),
+    )
     resamples: int = option(
         DEFAULT_RESAMPLES,
         "The random halves of the images on which the win rate is counted (default: {default}).",
@@ -230,7 +242,7 @@ class RankRequest(WriteOptions, FitOptions, SearchOptions, JudgeOptions, ScoreOp
     metrics: str | Callable[..., float] | Iterable[str | Callable[..., float]] = option(
         DEFAULT_METRICS,
         "Names, core, all or FILE.py:FUNCTION; in Python, also functions. The first that can run orders the "
-        "ranking (default: ridge with labels, ReST without).",
+        "table (default: the cross-validated estimate with labels, ReST without).",
         "NAME",
         many=True,
     )

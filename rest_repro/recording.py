@@ -18,6 +18,7 @@ from rest_repro.inputs import summarise
 from rest_repro.models import ModelSpec
 from rest_repro.report import verdict_record
 from rest_repro.results import (
+    ESTIMATE,
     TABLE_COLUMNS,
     Gap,
     Manifest,
@@ -137,6 +138,11 @@ class Recorder:
             card, row = model.card, {**shared, "model": model.name}
             cards[model.name] = card
             _extend(self._manifest.devices, model.devices)
+            if scores.estimates:
+                timed = {"metric": ESTIMATE, "stage": "scoring", "images": len(samples.rows["data"])}
+                self._rows["timings"].append(
+                    {**row, **timed, "seconds": scores.estimates.seconds[model.name]}
+                )
             for name, scored in scores.by_metric.items():
                 if model.name not in scored.models:
                     continue

@@ -11,6 +11,7 @@ from rest_repro._options import EmbedOptions, EmbedRequest, SampleOptions
 from rest_repro._progress import log
 from rest_repro._records import Settings
 from rest_repro.api._inputs import model_specs, source_name, source_of, source_sampler
+from rest_repro.api._preprocess import choose_preprocess
 from rest_repro.features import Embeddings, Execution, Samples, holds_embeddings, locate_models, sample
 from rest_repro.inputs import Sampler, read_images, summarise
 from rest_repro.models import describe_downloads
@@ -38,13 +39,15 @@ def embed(request: EmbedRequest, given: frozenset[str]) -> Embeddings:
     log.info("%s.", describe_downloads(specs, download=download))
 
     settings = Settings(**request.only(SampleOptions), source=source_name(source))
+    located, execution = locate_models(specs, download=download), Execution(**request.only(EmbedOptions))
+    if "preprocess" not in given:
+        dataset, settings = choose_preprocess(dataset, lambda: located, settings, execution)
     every_image = "labelled_samples" not in given or request.labelled_samples is None
     samples = sample(
         Sampler(dataset), source_sampler(source, download=download), settings, every_image=every_image
     )
     check_complete(samples)
-    located = locate_models(specs, download=download)
-    embeddings = features.embed(samples, located, Execution(**request.only(EmbedOptions)))
+    embeddings = features.embed(samples, located, execution)
     if not embeddings.entries:
         cause = next(iter(embeddings.failures.values())).reason
         raise UnavailableError(f"No model could embed the images. {cause}")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rest_repro import inputs
+from rest_repro._options import ReadOptions
 from rest_repro._presets import read_preset
 from rest_repro.models import ModelSpec, parse_models
 
@@ -34,7 +35,7 @@ def source_of(source: Any, *, download: bool) -> Source:
         return None
     if isinstance(source, str) and source in _BUILT_IN_SOURCES:
         return inputs.DataSpec(**read_preset("source", source))
-    return inputs.read_images(source, download=download)
+    return inputs.read_images(source, ReadOptions(task="none"), download=download)
 
 
 def source_name(source: Source) -> str:

@@ -11,17 +11,24 @@ import pandas as pd
 from rest_repro._errors import InputError
 from rest_repro._files import is_inside
 from rest_repro._option import declared
-from rest_repro._options import EmbedOptions, RankRequest, ReadOptions, SampleOptions, ScoreOptions
+from rest_repro._options import (
+    DEFAULT_LABELLED_SAMPLES,
+    EmbedOptions,
+    RankRequest,
+    ReadOptions,
+    SampleOptions,
+    ScoreOptions,
+)
 from rest_repro._records import Metric, Settings
 from rest_repro.api._embed import are_embeddings
 from rest_repro.api._inputs import Source, is_no_source, model_specs, source_name, source_of
 from rest_repro.features import EMBEDDINGS_FOLDER, Embeddings, Execution, first_conflict, read_embeddings
-from rest_repro.inputs import ImageSet, read_images
+from rest_repro.inputs import ImageSet, default_cap, read_images
 from rest_repro.metrics import resolve_metrics
 from rest_repro.models import ModelSpec
 from rest_repro.published import read_ground_truth
 from rest_repro.results import RESULT_FOLDER
-from rest_repro.scoring import RIDGE, check_hub_size, why_not
+from rest_repro.scoring import RIDGE, check_hub_size, check_measure, why_not
 from rest_repro.search import Limits, catalogue_specs, limits_of, with_sizes
 from rest_repro.train import MODEL_FOLDER
 
@@ -37,6 +44,7 @@ class Job:
     source: Source = None
     metrics: Sequence[Metric]
     settings: Settings
+    given: frozenset[str]  # the names of the arguments that the caller passed
     execution: Execution
     limits: Limits | None = None  # of a search
     ground_truth: pd.DataFrame | None = None
@@ -63,6 +71,12 @@ class Job:
     def trains(self) -> bool:
         return bool(self.request.save_model or self.request.finetune)
 
+    @property
+    def training_settings(self) -> Settings:
+        """The default cap is for choosing. A model that is saved learns from every labelled image."""
+        uncapped = self.request.save_model and "labelled_samples" not in self.given
+        return replace(self.settings, labelled_samples=None) if uncapped else self.settings
+
 
 def prepare(request: RankRequest, given: frozenset[str]) -> Job:
     """`given` names the arguments that the caller passed. Embeddings bring their own for the others."""
@@ -73,8 +87,9 @@ def prepare(request: RankRequest, given: frozenset[str]) -> Job:
     if are_embeddings(request.images):
         job = _job_of_embeddings(request, given, metrics)
     else:
-        job = _job_of_images(request, metrics, limits)
+        job = _job_of_images(request, given, metrics, limits)
     _check_metrics(job)
+    check_measure(request.measure, job.dataset.annotations)
     if job.trains:
         _check_training(job)
         if not any("labels" in metric.needs for metric in metrics):
@@ -84,7 +99,9 @@ def prepare(request: RankRequest, given: frozenset[str]) -> Job:
     return replace(job, seconds_spent=time.monotonic() - started)
 
 
-def _job_of_images(request: RankRequest, metrics: Sequence[Metric], limits: Limits | None) -> Job:
+def _job_of_images(
+    request: RankRequest, given: frozenset[str], metrics: Sequence[Metric], limits: Limits | None
+) -> Job:
     download = request.download
     dataset = read_images(
         request.images, request, labels=request.labels, groups=request.groups, download=download
@@ -94,10 +111,13 @@ def _job_of_images(request: RankRequest, metrics: Sequence[Metric], limits: Limi
     settings = Settings(
         **request.only(SampleOptions), **request.only(ScoreOptions), source=source_name(source)
     )
+    if "labelled_samples" not in given:
+        settings = replace(settings, labelled_samples=default_cap(dataset.annotations))
     if limits and dataset.annotations.task == "none":
         settings = replace(settings, samples=settings.samples or _SEARCH_SAMPLES)
     return Job(
         request=request,
+        given=given,
         dataset=dataset,
         specs=with_sizes(specs, request.sizes),
         source=source,
@@ -124,10 +144,13 @@ def _job_of_embeddings(request: RankRequest, given: frozenset[str], metrics: Seq
     if request.samples is None:  # the default, even where it is passed
         sampling.pop("samples", None)
     settings = replace(embeddings.samples.settings, **sampling, **request.only(ScoreOptions))
+    if "labelled_samples" not in given and settings.labelled_samples == DEFAULT_LABELLED_SAMPLES:
+        settings = replace(settings, labelled_samples=default_cap(embeddings.samples.annotations))
     if is_no_source(request.source):
         settings = replace(settings, source="none")
     return Job(
         request=request,
+        given=given,
         dataset=embeddings.samples.sets["target"],
         embeddings=embeddings.only(_model_names(request.models)) if "models" in given else embeddings,
         metrics=metrics,

@@ -48,6 +48,8 @@ class Plan:
         if "target" in roles:
             size = min(images, settings.sample_size(job.dataset.class_count))
             yield f"Images for ReST: {size:,}, beside the source '{settings.source}'."
+        if "data" in roles and self.reading.test_images and job.embeddings is None:
+            yield f"To test the recommended model on: {counted(self.reading.test_images, 'image')}."
         if count := min(job.request.finetune, len(job.specs)):
             yield f"To fine-tune: the first {counted(count, 'model')}."
         if job.request.save_model:

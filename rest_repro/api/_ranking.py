@@ -31,8 +31,13 @@ class Ranking:
 
     @property
     def recommended(self) -> str | None:
-        """The cheapest model that cannot be told from the first, or None where nothing was learnt."""
+        """The model that does best on the labels, or else the first. None where nothing was learnt."""
         return self._verdict().recommended
+
+    @property
+    def cheaper(self) -> str | None:
+        """A markedly cheaper model that the labels cannot tell from the recommended one, or None."""
+        return self._verdict().cheaper
 
     @property
     def verdict(self) -> str:

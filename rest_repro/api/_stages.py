@@ -1,36 +1,49 @@
 """One ranking through the stages, in order. Start reading here."""
 
+import math
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 
 from rest_repro._progress import log
 from rest_repro.api._inputs import source_sampler
 from rest_repro.api._job import Job
+from rest_repro.api._preprocess import TRIAL_IMAGES, choose_preprocess
 from rest_repro.api._saving import check_saving, save_ranked, saves_before_scoring
 from rest_repro.features import (
     ROLES,
+    Embeddings,
+    Failure,
     embed,
     locate_models,
+    model_boundary,
     resample,
     sample,
 )
 from rest_repro.inputs import Sampler
+from rest_repro.metrics import measure_for
 from rest_repro.models import describe_downloads
 from rest_repro.recording import Recorder, with_accuracies
 from rest_repro.report import publish
 from rest_repro.results import HubRecord, Manifest, Results, Search
 from rest_repro.scoring import Scores, Verdict, judge, roles_of, score
-from rest_repro.search import search
-from rest_repro.train import fit, with_test_split
+from rest_repro.search import first_candidates, search
+from rest_repro.train import Training, fit, score_on_test, with_test_split
 
 _HUB = "custom"  # what the tables call the user's models
+# Of a search's budget: for trying squash, and for the test split.
+_PREPROCESS_SHARE, _TEST_SHARE = 0.25, 0.05
+_FEWEST_TEST_IMAGES = 200
 
 
 def run_stages(job: Job) -> Results:
     """The images are read already. What is finished is written before the next long step, which may fail."""
-    request, settings, execution = job.request, job.settings, job.execution
     started = time.monotonic() - job.seconds_spent
-    dataset = with_test_split(job.dataset, settings, execution) if request.finetune else job.dataset
+    if job.request.finetune and job.request.test_split != "none":
+        job = replace(job, dataset=with_test_split(job.dataset, job.training_settings, job.execution))
+    if job.embeddings is None and "preprocess" not in job.given:
+        job = _with_chosen_preprocess(job, started)
+    request, dataset, settings, execution = job.request, job.dataset, job.settings, job.execution
     target, source = Sampler(dataset), source_sampler(job.source, download=execution.download)
     if request.save_embeddings:
         check_saving(job, target, source)
@@ -40,7 +53,9 @@ def run_stages(job: Job) -> Results:
         embeddings = resample(job.embeddings, settings, roles_of(job.usable_metrics, settings))
     elif job.limits:
         roles = roles_of(job.metrics, settings)
-        embeddings, race = search(target, source, job.specs, job.limits, settings, roles, execution, started)
+        embeddings, race = search(
+            target, source, job.specs, job.limits, settings, roles, request.measure, execution, started
+        )
         if job.limits.seconds or race.stopped:
             resamples = 0  # they could take longer than the time that is left
     else:
@@ -51,26 +66,89 @@ def run_stages(job: Job) -> Results:
     if request.save_embeddings and saves_before_scoring(job):
         save_ranked(job, embeddings, target, source)
 
-    scores = score(embeddings, job.metrics, execution.cache, resamples=resamples)
+    scores = score(
+        embeddings, job.metrics, execution.cache, resamples=resamples, estimated_by=request.measure
+    )
     verdict = judge(scores, race) if scores.by_metric else None
-    results = _record(job, scores, verdict, race)
-    if request.out:
-        publish(results, request.out)
+    results = _published(job, _record(job, scores, verdict, race))
     if request.save_embeddings and not saves_before_scoring(job):
         save_ranked(job, embeddings, target, source)
 
-    if job.trains and verdict:
-        trained = fit(dataset, embeddings, verdict, job.specs, request, settings, execution)
-        results = results.with_record(trained=trained)
-        if request.out:
-            publish(results, request.out)
+    if verdict is None or job.embeddings is not None:
+        return results
+
+    tests = bool(dataset.test and verdict.findings and verdict.recommended)
+    if tests or job.trains:
+        training = _training(job, target, embeddings, scores, verdict)
+    if tests:
+        verdict, untested = _tested(training, verdict, race)
+        results = _published(job, _record(job, scores, verdict, race, untested))
+    if job.trains:
+        results = _published(job, results.with_record(trained=fit(training, verdict, request)))
     return results
 
 
-def _record(job: Job, scores: Scores, verdict: Verdict | None, race: Search | None) -> Results:
+def _with_chosen_preprocess(job: Job, started: float) -> Job:
+    """Only where some metric reads the labels. A search tries its first candidates, on few images."""
+    if not any("labels" in metric.needs for metric in job.usable_metrics):
+        return job
+    execution, images = job.execution, TRIAL_IMAGES
+    models = partial(locate_models, job.specs, download=execution.download)
+    if job.limits:
+        deadline = started + _PREPROCESS_SHARE * (job.limits.seconds or math.inf)
+        execution, images = replace(execution, deadline=deadline), TRIAL_IMAGES // 3
+        models = partial(first_candidates, job.specs, job.limits, execution, 2)
+    dataset, settings = choose_preprocess(
+        job.dataset, models, job.settings, execution, job.request.measure, images
+    )
+    return replace(job, dataset=dataset, settings=settings)
+
+
+def _training(job: Job, target: Sampler, ranked: Embeddings, scores: Scores, verdict: Verdict) -> Training:
+    """A model that is only tested learns from the images that it was ranked on."""
+    known, test_cap = job.dataset.annotations, None
+    if scores.estimates:
+        measure = scores.estimates.measure
+    else:
+        measure = measure_for(known.targets(known.labelled_rows()), known.task, job.request.measure)
+    if job.limits and job.limits.seconds and not job.trains and (model := ranked.find(verdict.recommended)):
+        affordable = _TEST_SHARE * job.limits.seconds / max(model.seconds_per_image or 0, 1e-6)
+        test_cap = max(_FEWEST_TEST_IMAGES, int(affordable))
+    settings = job.training_settings if job.trains else ranked.samples.settings
+    return Training(target, ranked, job.specs, measure, settings, job.execution, test_cap)
+
+
+def _tested(training: Training, verdict: Verdict, race: Search | None) -> tuple[Verdict, str]:
+    """With the recommended model's test figure, or else the reason why there is none."""
+    if race and race.stopped:
+        return verdict, "The search was stopped."
+    assert verdict.recommended
+    failures: dict[str, Failure] = {}
+    with model_boundary(verdict.recommended, failures):
+        log.info("Testing %s.", verdict.recommended)
+        (learner,) = training.learners(verdict.recommended)
+        if test := training.test_embeddings([learner]):
+            verdict = replace(verdict, test=score_on_test(learner, test))
+    return verdict, next((failure.reason for failure in failures.values()), "")
+
+
+def _published(job: Job, results: Results) -> Results:
+    if job.request.out:
+        publish(results, job.request.out)
+    return results
+
+
+def _record(
+    job: Job, scores: Scores, verdict: Verdict | None, race: Search | None, untested: str = ""
+) -> Results:
     """Raises where nothing was scored."""
     request, name = job.request, job.dataset.name
-    options = {"resamples": request.resamples, "device": request.device, "precision": job.execution.precision}
+    options = {
+        "resamples": request.resamples,
+        "measure": request.measure,
+        "device": request.device,
+        "precision": job.execution.precision,
+    }
     header = Manifest(
         settings=asdict(job.settings) | options,
         hubs={_HUB: HubRecord(scores.embeddings.model_labels if race else job.model_labels)},
@@ -81,6 +159,12 @@ def _record(job: Job, scores: Scores, verdict: Verdict | None, race: Search | No
     recorder.add_ranking(_HUB, name, scores, verdict, race)
     if verdict is None:
         raise recorder.nothing_measured()
+    if job.embeddings is not None and job.dataset.description.get("test_images") and verdict.findings:
+        recorder.add_notes(
+            ["Embeddings hold no test images, so the answer is not tested. Rank the images for that."]
+        )
+    if untested:
+        recorder.add_gap(_HUB, name, "The test split", untested)
     results = recorder.results(one_ranking=True)
     if job.ground_truth is None:
         return results

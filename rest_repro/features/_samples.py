@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
 from rest_repro._files import digest_of
 from rest_repro._records import LazyImage, Note, Settings
 from rest_repro.features._copies import ARRAYS_ROUTE, Groups, find_groups
-from rest_repro.inputs import Annotations, ImageSet
+from rest_repro.inputs import Annotations, ImageSet, sampling_weights
 
 # The samples: ReST's of the target and of the source; the one that the other metrics read; and, in a partly
 # labelled set, the images without a label that the label-free ones read beside it.
@@ -77,6 +78,16 @@ class Samples:
         if "data" not in self.rows or not self.annotations.can_be_learnt:
             return None
         return self.annotations.targets(self.rows["data"])
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        """For each image of a labelled sample: how many of the whole set's it stands for."""
+        return sampling_weights(self.sets["target"], self.rows["data"])
+
+    @property
+    def labelled_images(self) -> int:
+        """How many the labelled sample stands for. It is more than the sample's where a cap applied."""
+        return round(self.weights.sum())
 
     @cached_property
     def groups(self) -> Groups:

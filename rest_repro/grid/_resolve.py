@@ -76,6 +76,7 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         options={key: value for key, value in asdict(config).items() if key not in ("experiment", "out")},
         repeats=whole_number("repeats", config.repeats, 1),
         resamples=None if config.resamples is None else whole_number("resamples", config.resamples, 0),
+        measure=config.measure,
         ground_truth=truth,
         truth=config.truth,
         experiment=config.experiment,

@@ -110,7 +110,7 @@ def _score(study: Study, embeddings: Embeddings, scoring: Scoring) -> Scores:
         study.metrics,
         study.execution.cache,
         resamples=study.halves(embeddings.samples),
-        estimate=not study.experiment.name,
+        estimated_by=None if study.experiment.name else study.measure,
         whole_hub=study.whole_hubs,
     )
 

@@ -43,6 +43,7 @@ class Study:
     options: Mapping[str, Any] = field(default_factory=dict)  # as the user gave them, for the manifest
     repeats: int = 1  # of every variant, each with the next seed
     resamples: int | None = None  # None leaves the choice to `halves`
+    measure: str = "auto"  # of the estimates
     ground_truth: pd.DataFrame | None = None  # the user's own accuracies
     truth: TruthConfig = field(default_factory=TruthConfig)  # how to measure accuracies by training
     experiment: Experiment = field(default_factory=Experiment)

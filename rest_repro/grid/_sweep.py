@@ -9,7 +9,7 @@ import pandas as pd
 
 from rest_repro._errors import InputError
 from rest_repro._records import MEASURED, REPORTED
-from rest_repro.results import TABLE_COLUMNS, Manifest, MetricRecord, Results, make_table
+from rest_repro.results import ESTIMATE, TABLE_COLUMNS, Manifest, MetricRecord, Results, make_table
 
 # These have columns of their own.
 _IN_COLUMNS = ("hub", "target", "target.path", "seed")
@@ -99,6 +99,8 @@ def _labelled(
     if row["origin"] != MEASURED and (row["origin"] == REPORTED or pd.isna(row["alpha"])):
         return row  # a published number is the same in every job
     reads = set(metrics[name].reads) if (name := row.get("metric", "rest")) in metrics else set()
+    if name == ESTIMATE and name not in metrics:
+        reads = {"features", "labels"}
     ignored = {key for key, inputs in _READ_BY.items() if not inputs & reads}
     ignored |= {key for key in map(_key, overrides) if key.startswith("params.") and key not in reads}
     if not reads & _PAIR and (pd.notna(row["labelled_samples"]) or not reads & _DATA):

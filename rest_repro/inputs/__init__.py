@@ -11,5 +11,6 @@ from rest_repro.inputs._named import Access
 from rest_repro.inputs._open import access_to, expand, expected_size, open_set, open_train_test, read_images
 from rest_repro.inputs._sampler import Sampler
 from rest_repro.inputs._spec import DataSpec
+from rest_repro.inputs._strata import default_cap, sampling_weights, stratum_sizes
 from rest_repro.inputs._summary import DataSummary, summarise
 from rest_repro.inputs._train_test import hold_out

@@ -15,7 +15,9 @@ from rest_repro._progress import progress
 from rest_repro._records import LazyImage
 from rest_repro.inputs._decode import HEIF_EXTENSIONS, IMAGE_EXTENSIONS, MissingImageError, reads_heif
 from rest_repro.inputs._image_set import ImageSet, counted, some
+from rest_repro.inputs._strata import strata_of, stratum_sizes
 
+_FEWEST_OF_A_CLASS = 2  # one to learn from, and one to test
 _THREADS = min(8, 2 * (os.cpu_count() or 1))
 _BATCH = 16  # images for each task, since most take less time than handing a task to a thread
 
@@ -55,32 +57,30 @@ class Sampler:
     def stratified(self, seed: int, *, total: int | None = None, per_class: int | None = None) -> ImageSet:
         """Labelled images: all, or at most `per_class` of each class and `total` in all.
 
-        Under `total`, each class gets one image, then a second, and the rest go by the classes' sizes.
-        Multi-label and regression samples come in the seeded order, and only `total` caps them.
+        Under `total` the classes take turns, so small ones are filled first, and each has two images even
+        past the cap. In a multi-label task an image's rarest label stands for its class.
         """
         names, known = self.image_set.names, self.image_set.annotations
         labelled = set(known.labelled_rows())
         if not labelled:
             raise InputError(f"{self.image_set.name} has no labels. Give class folders or a table of labels.")
-        labels = known.classes or [0] * len(names)
+        strata = strata_of(self.image_set)
         per_class = per_class if known.classes else None
-        sizes = Counter(labels)
 
         def choose() -> list[int]:
             taken: Counter[int] = Counter()
-            turns: dict[int, float] = {}
+            turns: dict[int, int] = {}
             for index in self._order(seed):
-                label = labels[index]
-                if index in labelled and names[index] not in self.skipped and taken[label] != per_class:
-                    # Sainte-Lague's rule for seats, after two rounds in which every class is served.
-                    rank = taken[label]
-                    turns[index] = rank - 2 if rank < 2 else (rank + 0.5) / sizes[label]
-                    taken[label] += 1
+                stratum = strata[index]
+                if index in labelled and names[index] not in self.skipped and taken[stratum] != per_class:
+                    turns[index] = taken[stratum]
+                    taken[stratum] += 1
             if total is None:
                 return list(turns)
-            if total < len(taken):
-                self._raised_cap = len(taken)
-            chosen = set(sorted(turns, key=turns.__getitem__)[: max(total, len(taken))])
+            fewest = sum(min(count, _FEWEST_OF_A_CLASS) for count in taken.values())
+            if total < fewest:
+                self._raised_cap = fewest
+            chosen = set(sorted(turns, key=turns.__getitem__)[: max(total, fewest)])
             return [index for index in turns if index in chosen]
 
         return self._holding(self._sample(choose))
@@ -89,9 +89,10 @@ class Sampler:
         """The images of these samples, each once and in the set's own order, with the notes on sampling."""
         names = {name for sample in samples for name in sample.names}
         union = self._holding([row for row, name in enumerate(self.image_set.names) if name in names])
-        return replace(
-            union, whole=self.image_set.description, skipped=dict(self.skipped), notes=self.notes()
-        )
+        whole = self.image_set.description
+        if self.image_set.annotations.task == "multilabel":
+            whole = {**whole, "strata": stratum_sizes(self.image_set)}
+        return replace(union, whole=whole, skipped=dict(self.skipped), notes=self.notes())
 
     def reject(self, image: LazyImage, reason: str) -> None:
         """Leave an image out of all later samples."""
@@ -108,7 +109,7 @@ class Sampler:
             )
         if self._raised_cap:
             notes.append(
-                f"The labelled sample was raised to {self._raised_cap:,} images, one for each class."
+                f"The labelled sample was raised to {self._raised_cap:,} images, two for each class."
             )
         return notes + [failure.note for failure in self._format_failures()] + self._copies()
 

@@ -14,7 +14,9 @@ Only the names in `__all__` are promised to users. The others here serve the res
 
 from rest_repro.metrics._checks import as_array, check_matrix
 from rest_repro.metrics._closed_triangles import closed_triangles
+from rest_repro.metrics._estimate import CrossValidation, cross_validate, learning_curve
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
+from rest_repro.metrics._figure import LEVEL, Figure, figure_of, interval, quantile
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._head import HeadFit, fit_head
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
@@ -22,7 +24,7 @@ from rest_repro.metrics._knn import knn
 from rest_repro.metrics._lead import lead
 from rest_repro.metrics._leep import leep
 from rest_repro.metrics._logme import logme
-from rest_repro.metrics._measures import Measure, measure_for, truth_measure
+from rest_repro.metrics._measures import Measure, measure_for, other_accuracy, truth_measure
 from rest_repro.metrics._nce import nce
 from rest_repro.metrics._ncti import ncti
 from rest_repro.metrics._nleep import nleep
@@ -35,9 +37,10 @@ from rest_repro.metrics._rest import REST_COLUMNS, rest, rest_grid, stable_rank,
 from rest_repro.metrics._ridge import ridge
 from rest_repro.metrics._sfda import sfda
 from rest_repro.metrics._sfda_com import sfda_com
-from rest_repro.metrics._table import ESTIMATE, METRICS
+from rest_repro.metrics._table import METRICS
+from rest_repro.metrics._targets import check_supervised
 from rest_repro.metrics._transrate import transrate
-from rest_repro.metrics._version import code_version
+from rest_repro.metrics._version import BUILT_IN_VERSION, code_version
 
 __all__ = [
     "closed_triangles",

@@ -1,86 +1,176 @@
-"""The accuracy to expect from one model's frozen features, and its standard error."""
+"""What to expect from a linear head on one model's frozen features, by cross-validation."""
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
-from rest_repro._records import Parts
-from rest_repro.metrics._head import tuned_head
-from rest_repro.metrics._hub import part
-from rest_repro.metrics._linalg import Floats
-from rest_repro.metrics._measures import BALANCED_ACCURACY, Measure, average_precisions, measure_for, recalls
+from rest_repro.metrics._figure import LEVEL, Figure, effective_size, figure_of, interval
+from rest_repro.metrics._head import FOLDS, fold_numbers, output_weights, tuned_head
+from rest_repro.metrics._linalg import Floats, blocks, class_sums
+from rest_repro.metrics._measures import Labels, Measure, average_precisions, other_accuracy, recalls
 from rest_repro.metrics._ridge import members_of
-from rest_repro.metrics._targets import Supervised, check_supervised
+from rest_repro.metrics._targets import Supervised
 
-_BOOTSTRAP_SAMPLES = 200
-# Folds share their training images, so their errors vary more than those of independent images would.
-_SHARED_TRAINING = 1.2
+# Folds share their training images, so their errors are not independent. That widens a standard error, and
+# most where nothing is learnt.
+_SHARED_TRAINING, _AT_CHANCE = 1.2, 2**0.5
 _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
-def estimate(
-    features: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None, *, task: str = "auto"
-) -> dict[str, Any]:
-    """The tuned head's cross-validated `value`, with its standard error and learning curve."""
-    data = check_supervised(features, labels, groups, task, "An estimate")
-    if not _can_learn(data):
-        raise InputError("no class has images in two groups, or two images that are not copies")
-    measure = measure_for(data.labels, data.task)
-    outputs = tuned_head(data, balanced=measure is BALANCED_ACCURACY).held_out
-    value, groups = measure.value(outputs, data.labels), data.groups.max() + 1
-    # The Bayesian bootstrap: unlike resampling, it never leaves a class without images.
-    weights = np.random.default_rng(0).exponential(size=(_BOOTSTRAP_SAMPLES, groups))[:, data.groups]
-    curve = [*_learning_curve(data, measure), (len(outputs), value)]
-    return {
-        "value": value,
-        "standard_error": _SHARED_TRAINING * measure.weighted(outputs, data.labels, weights).std(),
-        "effective_size": _effective_size(data, balanced=measure is BALANCED_ACCURACY),
-        "curve": np.array(curve),
-        "by_target": _by_target(outputs, data),
-    }
+@dataclass(frozen=True)
+class CrossValidation:
+    """The tuned head's out-of-fold predictions, summed up under one measure."""
+
+    figure: Figure
+    other: Figure | None  # under the other accuracy, for classes
+    penalty: float
+    loss: float  # the squared error, which breaks ties
+    # By the number of a class or label: its recall or average precision in percent. One whose images all
+    # lie in one fold is left out of these and of the figure: no head both learnt it and was tested on it.
+    by_target: dict[int, float]
+    trained_share: float  # of a class's or a label's images, how many the heads of the folds learnt from
+    squared_weights: list[float]  # of each of `by_target`'s images in the figure, summed
+    cells: float  # the effective number of groups, where each class in a group counts apart
+
+    @property
+    def widening(self) -> float:
+        """Of the figure's standard error. It is more where the folds learn from little of a class."""
+        return _SHARED_TRAINING * max(1, (1 - 1 / FOLDS) / self.trained_share) ** 0.5
+
+    @property
+    def standard_error(self) -> float:
+        return self.widening * self.figure.standard_error
+
+    def interval(self, measure: Measure) -> tuple[float, float]:
+        """For the head that learns from all the images, which may do better than those of the folds."""
+        from scipy.special import ndtr, ndtri
+
+        low, high = interval(measure, self.figure, self.widening)
+        if not measure.percent or not self.figure.chance_level < high < 100:
+            return low, high
+        # At best, the noise in a head falls with the root of its images.
+        chance, reached = ndtri(np.array([self.figure.chance_level, high]) / 100)
+        return low, float(100 * ndtr(chance + (reached - chance) / self.trained_share**0.5))
+
+    def is_above_chance(self, measure: Measure, tried: int) -> bool:
+        """With Bonferroni's correction, since any of the models tried might pass by chance.
+
+        Features that say nothing of the labels cannot tell the classes of one group apart, so here each of
+        those is an observation.
+        """
+        figure = replace(self.figure, size=self.cells)
+        return interval(measure, figure, _AT_CHANCE, LEVEL / tried)[0] > figure.chance_level
 
 
-def estimated_values(hub: Sequence[Parts]) -> Floats:
-    return part(hub, "value")
+def cross_validate(data: Supervised, measure: Measure, sampling_weights: Floats) -> CrossValidation:
+    """Raises InputError where the labels allow no cross-validation."""
+    folds = _Folds(data)
+    fitting = measure.image_weights(data.labels, sampling_weights)
+    fitted = tuned_head(data, fitting)
+    outputs = fitted.held_out
+    loss = float(fitting @ (np.square(data.target_matrix() - outputs) @ output_weights(data, fitting)))
+    outputs, labels = folds.judged(folds.evened(outputs, measure))
+    groups, sampled = data.groups[folds.rows], sampling_weights[folds.rows]
+    weights, other = measure.image_weights(labels, sampled), other_accuracy(measure)
+    by_target, squared_weights, trained_share, cells = {}, [], 1.0, groups
+    if data.task != "regression":
+        each = recalls if data.task == "classification" else average_precisions
+        reached = each(outputs, labels, weights[None])[0]
+        by_target = dict(zip(folds.columns.tolist(), (100 * reached).tolist(), strict=True))
+        sizes = folds.sizes()
+        counted = np.bincount(labels, weights)[folds.columns] if labels.ndim == 1 else np.ones(len(sizes))
+        squared_weights = (np.square(counted / counted.sum()) / sizes).tolist()
+        # More images can help only where there are errors.
+        trained_share = float(np.average(folds.trained_shares(), weights=counted * (1 - reached) + 1e-9))
+        cells = np.unique(np.column_stack([groups, labels]), axis=0, return_inverse=True)[1].ravel()
+    return CrossValidation(
+        figure=figure_of(measure, outputs, labels, weights, groups),
+        other=figure_of(other, outputs, labels, other.image_weights(labels, sampled), groups)
+        if other
+        else None,
+        penalty=fitted.penalty,
+        loss=loss,
+        by_target=by_target,
+        trained_share=trained_share,
+        squared_weights=squared_weights,
+        cells=effective_size(measure, labels, weights, cells),
+    )
 
 
-def _can_learn(data: Supervised) -> bool:
-    if data.task != "classification":
-        return bool(np.ptp(data.groups) and np.ptp(data.labels, axis=0).any())
-    spread = (np.ptp(data.groups[rows]) for rows in members_of(data.labels))
-    return data.labels.max() > 0 and any(spread)
+class _Folds:
+    """Which `rows`, and which `columns` of a head's outputs, the folds can judge."""
+
+    def __init__(self, data: Supervised) -> None:
+        self._data, self._numbers = data, fold_numbers(data)
+        self._held = class_sums(data.target_matrix(), self._numbers, self._numbers.max() + 1)
+        self.rows, self.columns = np.arange(len(data.labels)), np.arange(self._held.shape[1])
+        if data.task != "regression":
+            self.columns = np.flatnonzero(np.count_nonzero(self._held, axis=0) > 1)
+        if data.task == "classification":
+            self.rows = np.flatnonzero(np.isin(data.labels, self.columns))
+        if len(self.columns) < (2 if data.task == "classification" else 1):
+            few = "fewer than two classes have" if data.task == "classification" else "no label has"
+            raise InputError(f"{few} images in two groups, or two images that are not copies")
+
+    def sizes(self) -> Floats:
+        """The number of images of each judged column."""
+        return self._held[:, self.columns].sum(axis=0)
+
+    def trained_shares(self) -> Floats:
+        """For each judged column: the share of its images that the head learnt from, when one is held out."""
+        return 1 - np.square(self._held[:, self.columns] / self.sizes()).sum(axis=0)
+
+    def evened(self, outputs: Floats, measure: Measure) -> Floats:
+        """Where rare classes or labels count in full, scale their outputs to the same noise in every fold.
+
+        A head that lacks one of a class's two images gives that class less, in just the fold that tests it.
+        Making up for all of that would give those folds more noise, and so reveal the labels.
+        """
+        if measure.weighs_targets_equally:
+            held, sizes = self._held, np.bincount(self._numbers)
+            kept = 1 - held / np.maximum(held.sum(axis=0), 1)
+            usual = np.broadcast_to(1 - sizes[:, None] / sizes.sum(), held.shape)
+            outputs *= np.sqrt(usual / np.where((kept > 0) & ~held.all(axis=0), kept, usual))[self._numbers]
+        return outputs
+
+    def judged(self, outputs: Floats) -> tuple[Floats, Labels]:
+        """The outputs and their labels. A class that is left out can still be predicted by mistake."""
+        labels = self._data.labels
+        if self._data.task == "classification":
+            return outputs[self.rows], labels[self.rows]
+        return outputs[:, self.columns], labels[:, self.columns]
 
 
-def _effective_size(data: Supervised, *, balanced: bool) -> float:
-    """Kish's effective sample size. Large groups and rare classes weigh more, which lowers it."""
-    weights = np.bincount(data.groups, 1 / np.bincount(data.labels)[data.labels] if balanced else None)
-    return float(weights.sum() ** 2 / np.square(weights).sum())
-
-
-def _by_target(outputs: Floats, data: Supervised) -> Floats:
-    """In percent: the recall of each class that occurs, or the average precision of each label."""
-    if data.task == "regression":
-        return np.empty(0)
-    each = recalls if data.task == "classification" else average_precisions
-    return 100 * each(outputs, data.labels, np.ones((1, len(outputs))))[0]
-
-
-def _learning_curve(data: Supervised, measure: Measure) -> list[tuple[int, float]]:
-    """For each share of the groups: a head is tuned on that share, and tested on all the images."""
-    points, targets = [], data.target_matrix()
+def learning_curve(
+    data: Supervised, measure: Measure, sampling_weights: Floats, penalty: float
+) -> list[tuple[int, float]]:
+    """For each share of the groups: a head is fitted to that share, and tested on all the images."""
+    folds, points = _Folds(data), []
     for share in _CURVE_SHARES:
         rows = _share_of_groups(data, share)
-        smaller = Supervised(data.matrix[rows], data.task, data.labels[rows], data.groups[rows])
-        has_all_classes = len(rows) > 1 and smaller.target_matrix().shape[1] == targets.shape[1]
-        if has_all_classes and _can_learn(smaller) and np.ptp(smaller.matrix, axis=0).any():
-            fitted = tuned_head(smaller, balanced=measure is BALANCED_ACCURACY)
-            outputs = fitted.head.outputs(data.matrix)
+        groups = np.unique(data.groups[rows], return_inverse=True)[1]
+        smaller = Supervised(data.matrix[rows], data.task, data.labels[rows], groups)
+        if _is_like(smaller, data):
+            fitted = tuned_head(
+                smaller, measure.image_weights(smaller.labels, sampling_weights[rows]), [penalty]
+            )
+            outputs = np.concatenate([fitted.head.outputs(block) for _, block in blocks(data.matrix)])
             outputs[rows] = fitted.held_out
-            points.append((len(rows), measure.value(outputs, data.labels)))
+            (value,) = measure.weighted(*folds.judged(outputs), sampling_weights[None, folds.rows])
+            points.append((len(rows), float(value)))
     return points
+
+
+def _is_like(smaller: Supervised, data: Supervised) -> bool:
+    """Whether a head can be cross-validated on this part of the data, with every class in it."""
+    if not (np.ptp(smaller.groups) and np.ptp(smaller.matrix, axis=0).any()):
+        return False
+    if data.task != "classification":
+        return bool(np.ptp(smaller.labels, axis=0).any())
+    classes = members_of(smaller.labels)
+    return len(classes) == data.labels.max() + 1 and any(np.ptp(smaller.groups[rows]) for rows in classes)
 
 
 def _share_of_groups(data: Supervised, share: float) -> NDArray[np.intp]:

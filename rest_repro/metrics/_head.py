@@ -1,20 +1,23 @@
 """The linear head that is estimated and saved: ridge regression with a cross-validated penalty."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rest_repro._records import LinearHead
-from rest_repro.metrics._linalg import Floats, without_noise
-from rest_repro.metrics._measures import BALANCED_ACCURACY, measure_for
+from rest_repro.metrics._linalg import Floats, class_sums, row_slices, without_noise
+from rest_repro.metrics._measures import measure_for
 from rest_repro.metrics._ridge import held_out_errors, members_of
 from rest_repro.metrics._targets import Supervised, check_supervised
 
 FOLDS = 10
 # As multiples of the centred features' mean squared length, so that they mean the same for every model.
-PENALTIES = np.logspace(-3, 2, 11)
+PENALTIES = np.logspace(-3, 2, 11).tolist()
+_TUNING_ROWS = 2000  # held-out rows that are enough to choose the penalty
+# A column whose spread is over this many times the upper quartile's would set the penalty for all others.
+_WIDEST_COLUMN = 20
 
 
 @dataclass(frozen=True)
@@ -26,44 +29,88 @@ class HeadFit:
     held_out: Floats  # each row's out-of-fold outputs
 
 
-def fit_head(features: ArrayLike, targets: ArrayLike, task: str, groups: ArrayLike | None = None) -> HeadFit:
+def fit_head(
+    features: ArrayLike,
+    targets: ArrayLike,
+    task: str,
+    groups: ArrayLike | None = None,
+    weights: Floats | None = None,
+) -> HeadFit:
     """One output for each class that occurs, for each label of a multi-label task, or for each target.
 
     The predicted class has the largest output, and a label is predicted where its output exceeds 0.5.
+    `weights` are a measure's `image_weights`: by default, of the measure that suits the targets.
     """
     data = check_supervised(features, targets, groups, task, "A head")
-    return tuned_head(data, balanced=measure_for(data.labels, task) is BALANCED_ACCURACY)
+    if weights is None:
+        weights = measure_for(data.labels, task).image_weights(data.labels)
+    return tuned_head(data, weights)
 
 
-def tuned_head(data: Supervised, *, balanced: bool) -> HeadFit:
+def tuned_head(data: Supervised, weights: Floats, penalties: Sequence[float] = PENALTIES) -> HeadFit:
     """Tuned by squared error, which is smooth: tuning by accuracy would inflate the held-out accuracy."""
-    weights = 1 / np.bincount(data.labels)[data.labels] if balanced else np.ones(len(data.labels))
-    weights /= weights.mean()
+    weights = weights / weights.mean()
     roots, targets = np.sqrt(weights)[:, None], data.target_matrix()
-    centre = weights @ data.matrix / len(weights)
+    centre, mean = weights @ data.matrix / len(weights), weights @ targets / len(weights)
     design = data.matrix - centre
     design *= roots
-    basis, values = _left_singular(design)
-    folds, scale = members_of(fold_numbers(data)), values.sum() / len(design)
+    gains = _column_gains(design)
+    design *= gains
+    basis, values, to_columns = _left_singular(design)
+    centred = targets - mean
+    centred *= roots
+    projections, scale = basis.T @ centred, values.sum() / len(basis)
 
-    def errors_with(penalty: float) -> Floats:
-        shrinkage = values / (values + penalty * scale)
-        return held_out_errors(basis, roots.ravel(), roots * targets, folds, shrinkage)
+    def errors_in(rows: NDArray[np.intp], penalty: float) -> Floats:
+        shrinkage = np.sqrt(values / (values + penalty * scale))
+        # The hat matrix is this factor times its transpose. Its last column is the bias.
+        factor = np.empty((len(rows), len(values) + 1))
+        np.multiply(basis[rows], shrinkage, out=factor[:, :-1])
+        factor[:, -1:] = roots[rows] / np.sqrt(len(roots))
+        return held_out_errors(factor, centred[rows] - factor[:, :-1] @ (shrinkage[:, None] * projections))
 
-    trials = ((penalty, errors_with(penalty)) for penalty in PENALTIES)
-    penalty, errors = min(trials, key=lambda trial: np.square(trial[1]).sum())
-    mean = weights @ targets / len(weights)
-    weight = ((roots * (targets - mean)).T @ basis / (values + penalty * scale)) @ basis.T @ design
-    return HeadFit(LinearHead(weight, mean - weight @ centre), float(penalty), targets - errors / roots)
+    folds = members_of(fold_numbers(data))
+    tuning = np.searchsorted(np.cumsum([len(rows) for rows in folds]), _TUNING_ROWS) + 1
+    importance = output_weights(data, weights)
+    trials = ((one, [errors_in(rows, one) for rows in folds[:tuning]]) for one in penalties)
+    penalty, errors = min(trials, key=lambda trial: sum((part**2 @ importance).sum() for part in trial[1]))
+    held_out = np.empty_like(targets)
+    for number, rows in enumerate(folds):
+        error = errors[number] if number < len(errors) else errors_in(rows, penalty)
+        held_out[rows] = targets[rows] - error / roots[rows]
+    weight = np.linalg.multi_dot([projections.T / (values + penalty * scale), *to_columns]) * gains
+    return HeadFit(LinearHead(weight, mean - weight @ centre), float(penalty), held_out)
 
 
-def _left_singular(design: Floats) -> tuple[Floats, Floats]:
-    """The left singular vectors that are not round-off, and their squared values."""
+def output_weights(data: Supervised, weights: Floats) -> Floats:
+    """How much each output's squared error counts. Labels count alike, as in mean average precision."""
+    if data.task != "multilabel":
+        return np.ones(data.labels.max() + 1 if data.task == "classification" else data.labels.shape[1])
+    share = weights @ data.labels / weights.sum()
+    return np.where(np.ptp(data.labels, axis=0) > 0, 1 / np.maximum(share * (1 - share), 1e-12), 0)
+
+
+def _column_gains(design: Floats) -> Floats:
+    spreads = np.sqrt(np.einsum("ij,ij->j", design, design))
+    widest = _WIDEST_COLUMN * np.quantile(spreads[spreads > 1e-12 * spreads.max()], 0.75, method="lower")
+    return widest / np.maximum(spreads, widest)
+
+
+def _left_singular(design: Floats) -> tuple[Floats, Floats, list[Floats]]:
+    """The left singular vectors U that are not round-off, their squared values, and the factors of U'X.
+
+    It overwrites a tall `design`.
+    """
     wide = len(design) <= design.shape[1]
     values, vectors = np.linalg.eigh(design @ design.T if wide else design.T @ design)
     kept = without_noise(values) > 1e-10 * values.max()
     values, vectors = values[kept], vectors[:, kept]
-    return vectors if wide else design @ (vectors / np.sqrt(values)), values
+    if wide:
+        return vectors, values, [vectors.T, design]
+    basis, whitening = design[:, : len(values)], vectors / np.sqrt(values)
+    for rows in row_slices(*design.shape):
+        basis[rows] = design[rows] @ whitening
+    return basis, values, [(whitening * values).T]
 
 
 def fold_numbers(data: Supervised) -> NDArray[np.intp]:
@@ -72,11 +119,18 @@ def fold_numbers(data: Supervised) -> NDArray[np.intp]:
     There are no more folds than the largest class has groups. A fold that held out only some of the classes
     would train on fewer images of exactly those that it tests.
     """
-    first_rows = np.unique(data.groups, return_index=True)[1]
-    labels: NDArray[Any] = data.labels[first_rows].reshape(len(first_rows), -1)
-    count = min(FOLDS, len(first_rows))
+    groups, labels = data.groups, data.labels.reshape(len(data.labels), -1)
+    count, rarity = min(FOLDS, groups.max() + 1), np.zeros(len(labels))
+    # A class or label in fewer groups than there are folds decides where its groups go, so that it is spread.
     if data.task == "classification":
-        count = min(count, max(2, np.bincount(labels.ravel()).max()))
-    folds = np.empty(data.groups.max() + 1, np.intp)
-    folds[data.groups[first_rows[np.lexsort(labels.T)]]] = np.arange(len(first_rows)) % count
-    return folds[data.groups]
+        spans = np.bincount(np.unique(np.column_stack([labels, groups]), axis=0)[:, 0])
+        count, rarity = min(count, max(2, spans.max())), np.minimum(spans, FOLDS)[data.labels]
+    elif data.task == "multilabel":
+        spans = np.minimum(np.count_nonzero(class_sums(labels, groups, groups.max() + 1), axis=0), FOLDS)
+        rarity = np.where(labels > 0, spans, FOLDS).min(axis=1)
+        labels = labels[:, np.argsort(-spans, kind="stable")]
+    order = np.argsort(rarity, kind="stable")
+    rows = order[np.unique(groups[order], return_index=True)[1]]
+    folds = np.empty(len(rows), np.intp)
+    folds[np.lexsort(labels[rows].T)] = np.arange(len(rows)) % count
+    return folds[groups]

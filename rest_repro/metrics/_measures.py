@@ -22,15 +22,32 @@ class Measure:
     task: Task
     # Takes outputs (N, C), labels and R sets of sample weights (R, N). Gives R values, of which 1 is perfect.
     fraction: Callable[[Floats, Labels, Floats], Floats]
-    chance_level: Callable[[Labels], float]  # the `value` to expect without looking at the images
+    # Takes labels and their weights (N,). Gives the `value` to expect without looking at the images.
+    chance_level: Callable[[Labels, Floats], float]
     percent: bool = True
 
     def weighted(self, outputs: Floats, labels: Labels, weights: Floats) -> Floats:
         """One value for each row of sample weights."""
-        return (100 if self.percent else 1) * self.fraction(outputs, labels, weights)
+        return self.perfect * self.fraction(outputs, labels, weights)
 
     def value(self, outputs: Floats, labels: Labels) -> float:
         return float(self.weighted(outputs, labels, np.ones((1, len(labels))))[0])
+
+    @property
+    def perfect(self) -> int:
+        return 100 if self.percent else 1
+
+    @property
+    def weighs_targets_equally(self) -> bool:
+        """Whether a rare class or label counts as much as a common one."""
+        return self.task != "regression" and self.fraction is not _accuracy
+
+    def image_weights(self, labels: Labels, sampling_weights: Floats | None = None) -> Floats:
+        """How much each image counts, with a mean of 1. The head is fitted under the same weights."""
+        weights = np.ones(len(labels)) if sampling_weights is None else sampling_weights
+        if self.fraction is _balanced_accuracy:
+            weights = weights / np.bincount(labels, weights)[labels]
+        return weights / weights.mean()
 
     def is_defined(self, labels: Labels) -> bool:
         """R² needs targets that differ, and average precision needs a positive."""
@@ -39,12 +56,21 @@ class Measure:
         return bool(labels.any() if self.task == "multilabel" else len(labels))
 
 
-def measure_for(labels: Labels, task: str) -> Measure:
-    """The measure that a ranking reports for these labels."""
+def measure_for(
+    labels: Labels, task: str, name: str = "auto", sampling_weights: Floats | None = None
+) -> Measure:
+    """The measure of that name, or else the one that suits the set that these labels were sampled from."""
     if task != "classification":
         return MEAN_AVERAGE_PRECISION if task == "multilabel" else R_SQUARED
-    counts = np.unique(labels, return_counts=True)[1]
-    return BALANCED_ACCURACY if counts.max() > _IMBALANCE * counts.min() else ACCURACY
+    if name == "auto":
+        sizes = np.bincount(np.unique(labels, return_inverse=True)[1], sampling_weights).round(6)
+        return BALANCED_ACCURACY if sizes.max() > _IMBALANCE * sizes.min() else ACCURACY
+    return ACCURACY if name == "accuracy" else BALANCED_ACCURACY
+
+
+def other_accuracy(measure: Measure) -> Measure | None:
+    """Plain accuracy for balanced, and the reverse."""
+    return {ACCURACY: BALANCED_ACCURACY, BALANCED_ACCURACY: ACCURACY}.get(measure)
 
 
 def truth_measure(name: str, task: str) -> Measure:
@@ -111,25 +137,28 @@ def _r_squared(outputs: Floats, targets: Labels, weights: Floats) -> Floats:
     return 1 - weights @ errors**2 / (weights @ centred**2 - (weights @ centred) ** 2 / weights.sum(axis=1))
 
 
-def _majority_share(labels: Labels) -> float:
-    return float(100 * np.bincount(labels).max() / len(labels))
+def _majority_share(labels: Labels, weights: Floats) -> float:
+    return float(100 * np.bincount(labels, weights).max() / weights.sum())
 
 
-def _precision_of_a_random_order(flags: Labels) -> float:
+def _precision_of_a_random_order(flags: Labels, weights: Floats) -> float:
     """This exceeds a rare label's prevalence, because the precision at a positive counts that positive."""
-    rows, positives = len(flags), flags.sum(axis=0)[flags.any(axis=0)]
-    harmonic = (1 / np.arange(1, rows + 1)).sum()
-    return float(100 * np.mean((positives - 1 + harmonic * (rows - positives) / rows) / (rows - 1)))
+    total, flags = weights.sum(), flags[:, flags.any(axis=0)]
+    positives = weights @ flags
+    # In units of a label's own positives, which a capped sample may weigh less than the other images.
+    rows, count = total * flags.sum(axis=0) / positives, flags.sum(axis=0)
+    harmonic = np.log(rows) + np.euler_gamma + 1 / (2 * rows)
+    return float(100 * np.mean((count - 1 + harmonic * (rows - count) / rows) / np.maximum(rows - 1, 1)))
 
 
 ACCURACY = Measure("accuracy", "classification", _accuracy, _majority_share)
 BALANCED_ACCURACY = Measure(
-    "balanced accuracy", "classification", _balanced_accuracy, lambda labels: 100 / len(set(labels))
+    "balanced accuracy", "classification", _balanced_accuracy, lambda labels, weights: 100 / len(set(labels))
 )
 MEAN_AVERAGE_PRECISION = Measure(
     "mean average precision", "multilabel", _mean_average_precision, _precision_of_a_random_order
 )
-R_SQUARED = Measure("R²", "regression", _r_squared, lambda targets: 0.0, percent=False)
+R_SQUARED = Measure("R²", "regression", _r_squared, lambda targets, weights: 0.0, percent=False)
 # Ground truth uses the names of the transfer-learning papers, and reports no chance level.
 TRUTH_MEASURES = {
     "top1": replace(ACCURACY, name="top-1 accuracy"),

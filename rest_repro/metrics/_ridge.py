@@ -41,7 +41,12 @@ def ridge_losses(
         targets = targets / np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 1)
     design = as_float64(data.matrix, to_unit_rows)
     design -= design.mean(axis=0)
-    errors = held_out_errors(_hat_factor(design), np.ones(len(design)), targets, members_of(data.groups))
+    bias = np.full((len(design), 1), len(design) ** -0.5)
+    factor = _hat_factor(design)
+    errors = targets - targets.mean(axis=0)
+    errors -= factor @ (factor.T @ targets)
+    for rows in members_of(data.groups):
+        errors[rows] = held_out_errors(np.hstack([factor[rows], bias[rows]]), errors[rows])
     return {"losses": squared_lengths(errors)}
 
 
@@ -67,25 +72,14 @@ def members_of(numbers: NDArray[np.intp]) -> list[NDArray[np.intp]]:
     return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
 
 
-def held_out_errors(
-    basis: Floats,
-    bias: Floats,
-    targets: Floats,
-    folds: Sequence[NDArray[np.intp]],
-    shrinkage: Floats | float = 1.0,
-) -> Floats:
-    """The errors that a ridge fit makes on each fold when it is fitted to the others.
+def held_out_errors(factor: Floats, residuals: Floats) -> Floats:
+    """The errors that a ridge fit makes on some rows when it is fitted to the others.
 
-    Its hat matrix is H = basis diag(shrinkage) basis' + the projection on `bias`. A fold's errors are its
-    residuals times the inverse of its block of I - H, so nothing is fitted again.
+    `factor` holds these rows of B, where BB' is the hat matrix H of the fit to all rows. The errors are that
+    fit's residuals times the inverse of their block of I - H, so nothing is fitted again.
     """
-    bias, scale = bias[:, None] / np.linalg.norm(bias), np.sqrt(shrinkage)
-    errors = targets - (basis @ ((targets.T @ basis) * shrinkage).T + bias @ (bias.T @ targets))
-    for rows in folds:
-        block = np.hstack([basis[rows] * scale, bias[rows]])
-        if len(rows) <= block.shape[1]:
-            errors[rows] = np.linalg.solve(np.eye(len(rows)) - block @ block.T, errors[rows])
-        else:  # Woodbury's identity, for a fold taller than the features are wide
-            inner = np.eye(block.shape[1]) - block.T @ block
-            errors[rows] += block @ np.linalg.solve(inner, block.T @ errors[rows])
-    return errors
+    rows, columns = factor.shape
+    if rows <= columns:
+        return np.asarray(np.linalg.solve(np.eye(rows) - factor @ factor.T, residuals), np.float64)
+    # Woodbury's identity, for more rows than the features are wide.
+    return residuals + factor @ np.linalg.solve(np.eye(columns) - factor.T @ factor, factor.T @ residuals)

@@ -3,7 +3,6 @@
 from rest_repro._records import Metric
 from rest_repro.metrics._adapters import built_in
 from rest_repro.metrics._closed_triangles import closed_triangles
-from rest_repro.metrics._estimate import estimate, estimated_values
 from rest_repro.metrics._etran import combine_etran, etran_cls, etran_energy, measure_etran
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
@@ -65,6 +64,4 @@ METRICS: dict[str, Metric] = {
         built_in("closed_triangles", "Closed triangles", closed_triangles),
     )
 }
-# Measured and cached as a metric is, though it gives no score.
-ESTIMATE = built_in("(estimate)", "The estimate", estimate, estimated_values, tasks=TASKS, slow=True)
 GROUPS = {"core": ("rest", "leep", "logme", "sfda"), "all": tuple(METRICS)}

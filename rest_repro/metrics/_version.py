@@ -32,14 +32,14 @@ _BUILT_IN_FILES = {
     for path in _PACKAGE.glob(pattern)
 }
 # Its estimators are iterative, so their results move from release to release.
-_BUILT_IN_VERSION = digest_of(_BUILT_IN_FILES, version("scikit-learn"))
+BUILT_IN_VERSION = digest_of(_BUILT_IN_FILES, version("scikit-learn"))
 
 
 def code_version(metric: Metric) -> str:
     """Changes with any file that the metric can depend on. "" for a user's metric that is not cached."""
     if not metric.code:
         return metric.version
-    return digest_of(metric.name, _BUILT_IN_VERSION)
+    return digest_of(metric.name, BUILT_IN_VERSION)
 
 
 def source_version(function: Callable[..., Any]) -> str:

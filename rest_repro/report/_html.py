@@ -12,7 +12,7 @@ from rest_repro._records import MEASURED, REPORTED
 from rest_repro.analysis import Analysis, rest_z_scores
 from rest_repro.report._gaps import gap_lines
 from rest_repro.report._search import dropped_lines
-from rest_repro.report._standings import readable, standings
+from rest_repro.report._standings import order_of, readable, standings
 from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, VerdictRecord
 
@@ -58,7 +58,7 @@ def ranking_page(results: Results, verdict: VerdictRecord) -> str:
         first_round=_first_round(manifest),
         dropped=dropped_lines(manifest, verbose=True),
         settings=results.scores[results.scores["origin"] == MEASURED].iloc[0].to_dict(),
-        ranking_metric=manifest.metrics[verdict.metric].label,
+        order=order_of(manifest, verdict),
         plots=cost_plots,
         area={"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
         components=_components(results.components[results.components["origin"] == MEASURED], labels),
@@ -149,10 +149,12 @@ def _plots(
 
 def _first_round(manifest: Manifest) -> _Plot | None:
     """The one round in which every candidate of a search saw the same images."""
-    entrants = [one for one in (manifest.search.entrants if manifest.search else ()) if one.scores]
+    if not (search := manifest.search):
+        return None
+    entrants = [one for one in search.entrants if one.scores]
     dots = [(place, one.name, one.scores[0], one.batched_ms) for place, one in enumerate(entrants, 1)]
     table = pd.DataFrame(dots, columns=["place", "label", "score", "cost"])
-    return _plot("Milliseconds per image, in batches", "Ridge", table)
+    return _plot("Milliseconds per image, in batches", search.metric.capitalize(), table)
 
 
 def _plot(x_title: str, y_title: str, dots: pd.DataFrame) -> _Plot | None:

@@ -1,28 +1,46 @@
 """The ranking of one hub on one target, as a table."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
-from rest_repro._options import DEFAULT_METRICS
 from rest_repro._records import MEASURED
 from rest_repro._ties import places
-from rest_repro.results import Manifest, Results, VerdictRecord
+from rest_repro.report._recommendation import accuracies_differ
+from rest_repro.results import ESTIMATE, Manifest, Results, VerdictRecord
 
 _ESTIMATE_COLUMNS = {"estimate": "value", "estimate_low": "low", "estimate_high": "high"}
 
 
-def score_table(scores: pd.DataFrame, ranking_metric: str) -> pd.DataFrame:
-    """Rank, model and a column for each metric, best first. Seeds are averaged."""
-    wide = scores.pivot_table(index="model", columns="metric", values="score", sort=False)
-    table = wide.sort_values(ranking_metric, ascending=False, kind="stable").rename_axis(columns=None)
-    scored = table[ranking_metric].dropna()
-    ranks = pd.Series(places(scored), index=scored.index, dtype="Int64").reindex(table.index)
-    return pd.concat([ranks.rename("rank"), table.index.to_series(), table], axis=1).reset_index(drop=True)
+def score_table(scores: pd.DataFrame, manifest: Manifest, verdicts: Sequence[VerdictRecord]) -> pd.DataFrame:
+    """Rank, model and a column for each metric, in the order of the first verdict. Seeds are averaged."""
+    table = scores.pivot_table(index="model", columns="metric", values="score", sort=False)
+    ranking_metric = verdicts[0].metric if verdicts else scores["metric"].iloc[0]
+    if manifest.is_estimate(ranking_metric):
+        values = [{name: one.value for name, one in verdict.estimates.items()} for verdict in verdicts]
+        # The verdict's order breaks ties.
+        table = table.reindex(list(dict.fromkeys([*values[0], *table.index]))).rename_axis("model")
+        table[ESTIMATE] = pd.DataFrame(values).mean()
+    ranks = pd.Series(places(scored := table[ranking_metric].dropna()), index=scored.index, dtype="Int64")
+    table = table.rename_axis(columns=None).loc[
+        [*ranks.sort_values(kind="stable").index, *table.index.difference(ranks.index, sort=False)]
+    ]
+    return pd.concat(
+        [ranks.reindex(table.index).rename("rank"), table.index.to_series(), table], axis=1
+    ).reset_index(drop=True)
+
+
+def order_of(manifest: Manifest, verdict: VerdictRecord) -> str:
+    """What follows "best first"."""
+    if manifest.is_estimate(verdict.metric):
+        return f"by cross-validated {next(iter(verdict.estimates.values())).measure}"
+    return f"under {manifest.metrics[verdict.metric].label}"
 
 
 def standings(results: Results, verdict: VerdictRecord) -> pd.DataFrame:
     """One ranking's table: each model's scores, win rate, cost and estimate."""
     (models,) = results.record.models.values()
-    table = score_table(results.scores[results.scores["origin"] == MEASURED], verdict.metric)
+    table = score_table(results.scores[results.scores["origin"] == MEASURED], results.record, [verdict])
     timings = results.timings
     extraction = timings[(timings["stage"] == "extraction") & (timings["images"] > 0)].groupby("model")
     speed = extraction["images"].sum().astype(float) / extraction["seconds"].sum()
@@ -59,11 +77,17 @@ def readable(
     columns = [("#", ranks), ("Model", [manifest.hubs[hub].models[name] for name in table["model"]])]
     estimates = verdict.estimates if verdict else {}
     if estimates:
-        measure = next(iter(estimates.values())).measure
-        cells = [estimates[name].with_interval() if name in estimates else "-" for name in table["model"]]
-        columns.append((f"{measure[0].upper()}{measure[1:]} (95% interval)", cells))
+        shown = [estimates.get(name) for name in table["model"]]
+        measure = _capitalised(next(iter(estimates.values())).measure)
+        columns.append((f"{measure} (95% interval)", [one.with_interval() if one else "-" for one in shown]))
+        if any(map(accuracies_differ, estimates.values())):
+            others = [one and one.other for one in shown]
+            heading = "Balanced" if measure == "Accuracy" else "Plain"
+            columns.append((heading, [one.text(one.value) if one else "-" for one in others]))
+    elif ESTIMATE in table and manifest.is_estimate(ESTIMATE):
+        columns.append(("Estimate", [_text(value, "{:.3g}") for value in table[ESTIMATE]]))
     # The estimate replaces the default metrics that read labels. Metrics that the user named are all shown.
-    brief = not verbose and estimates and tuple(manifest.metrics) == DEFAULT_METRICS
+    brief = not verbose and verdict and manifest.is_estimate(verdict.metric)
     for name, metric in manifest.metrics.items():
         if name in table and (name == "rest" or not brief):
             # Three decimals suit every score but the very small, such as GBC's on well separated classes.
@@ -82,6 +106,10 @@ def readable(
         columns += [(heading, cells) for heading, cells in costs.items() if set(cells) != {"-"}]
     headings, texts = zip(*columns, strict=True)
     return pd.DataFrame(zip(*texts, strict=True), columns=headings)
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _millions(count: float) -> str:

@@ -9,7 +9,7 @@ from rest_repro._records import MEASURED
 from rest_repro.report._formats import frame_as_text, wrapped
 from rest_repro.report._gaps import gap_lines
 from rest_repro.report._search import dropped_lines
-from rest_repro.report._standings import readable, score_table, standings
+from rest_repro.report._standings import order_of, readable, score_table, standings
 from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, VerdictRecord
 
@@ -64,12 +64,11 @@ def describe_lines(lines: Iterable[str]) -> str:
 def _ranking(results: Results, verdict: VerdictRecord, *, verbose: bool) -> list[str]:
     manifest = results.record
     (hub,), table = manifest.hubs, standings(results, verdict)
-    ranking_metric = manifest.metrics[verdict.metric].label
     models = (
         f"Finalists on {manifest.search.entrants[0].images:,} images of" if manifest.search else "Models for"
     )
     return [
-        f"{models} {manifest.targets[0]}, best first under {ranking_metric} ({MEASURED})",
+        f"{models} {manifest.targets[0]}, best first {order_of(manifest, verdict)} ({MEASURED})",
         frame_as_text(readable(table, manifest, hub, verdict, verbose=verbose)),
         describe_lines(dropped_lines(manifest, verbose=verbose)),
         describe_lines([*verdict.sentences, *(verdict.details if verbose else ())]),
@@ -102,10 +101,11 @@ def _rankings(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
         verdicts = [one for one in manifest.every_verdict if (one.hub, one.target, one.variant) == place]
         seeds = scores["seed"].nunique()
         details = ", ".join(filter(None, [variant, MEASURED, f"mean of {seeds} seeds" if seeds > 1 else ""]))
-        table = score_table(scores, verdicts[0].metric if verdicts else scores["metric"].iloc[0])
-        sentences = verdicts[0].sentences if len(verdicts) == 1 else []
+        table = score_table(scores, manifest, verdicts)
+        verdict = verdicts[0] if len(verdicts) == 1 else None
         title = f"Hub {hub} on {target}, best first ({details})"
-        yield "\n".join([title, frame_as_text(readable(table, manifest, hub)), *map(wrapped, sentences)])
+        text = frame_as_text(readable(table, manifest, hub, verdict))
+        yield "\n".join([title, text, *map(wrapped, verdict.sentences if verdict else ())])
 
 
 def _sweep(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:

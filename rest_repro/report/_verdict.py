@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from rest_repro.inputs import counted
+from rest_repro.report._recommendation import cheaper_model, few_labels, limits, recommendation
 from rest_repro.results import TO_LABEL, Estimate, Search, VerdictRecord
-from rest_repro.scoring import Outcome, Scores, Verdict
+from rest_repro.scoring import Findings, Outcome, Scores, Verdict
 
 _MOST_LISTED = 4
-_FEW_LABELS = 3  # per class
 _SCORES_ONLY = (
     "These scores only order the models, and the order can be wrong: use it to choose two or three to try. "
     "With labels, the ranking is far more reliable and comes with the accuracy to expect."
@@ -23,17 +21,31 @@ def verdict_record(scores: Scores, verdict: Verdict, search: Search | None = Non
         winner=verdict.winner,
         shortlist=verdict.shortlist,
         first_share=verdict.win_rates,
-        sentences=[
-            *_coverage(scores, verdict, search),
-            _headline(scores, verdict, searched=search is not None),
-            *_weights_alone(scores, verdict),
-            *_advice(scores, verdict, search),
-        ],
+        sentences=list(_sentences(scores, verdict, search)),
         recommended=verdict.recommended,
+        cheaper=cheaper.name if verdict.findings and (cheaper := verdict.findings.cheaper) else None,
+        test=verdict.test,
         estimates=verdict.estimates,
         details=[*_other_metrics(scores, verdict), *_learning_curve(scores, verdict)],
         asides=[note.text for note in verdict.notes if note.minor],
     )
+
+
+def _sentences(scores: Scores, verdict: Verdict, search: Search | None) -> Iterator[str]:
+    """The answer comes first, and then how sure it is."""
+    findings = verdict.findings
+    if findings and verdict.recommended:
+        why = "" if verdict.order[0] == verdict.recommended else ", which does best on your labels"
+        yield from recommendation(scores, findings, verdict.test, why)
+    yield from _coverage(scores, verdict, search)
+    yield _headline(scores, verdict, searched=search is not None)
+    yield from _weights_alone(scores, verdict)
+    if findings:
+        yield from _selection_bias(findings)
+        yield from cheaper_model(scores, findings)
+        yield from limits(scores, findings)
+    else:
+        yield from _without_labels(scores, search)
 
 
 def _listed(scores: Scores, names: Sequence[str]) -> str:
@@ -53,14 +65,20 @@ def _coverage(scores: Scores, verdict: Verdict, search: Search | None) -> Iterat
     reached, planned = search.entrants[0].images, search.rounds[-1]
     how = "was stopped when it had tried" if search.stopped else "tried"
     early = f", and ended after {reached:,} of {planned:,} images" if reached < planned else ""
-    sentence = f"The search {how} {len(search.entrants):,} of {search.candidates:,} candidates{early}."
-    if search.luck and verdict.estimates:
-        sentence += " The estimates are corrected for selection bias."
-    yield sentence
+    yield f"The search {how} {len(search.entrants):,} of {search.candidates:,} candidates{early}."
+
+
+def _selection_bias(findings: Findings) -> Iterator[str]:
+    estimate = findings.estimates[findings.first]
+    if (bias := estimate.difference(findings.selection_bias)) != estimate.difference(0):
+        yield (
+            "The best of several close models tends to be overrated, so their cross-validated figures are "
+            f"lowered by {bias} for this selection bias."
+        )
 
 
 def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
-    ranking, comparison = verdict.ranking, verdict.comparison
+    ranking, findings = verdict.ranking, verdict.findings
     metric, best = ranking.metric.label, verdict.best[ranking.metric.name]
     first, contenders = _listed(scores, best), _listed(scores, verdict.contenders)
     images = f"these {len(scores.samples.rows.get('data', ())):,} labelled images"
@@ -68,11 +86,13 @@ def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
         case Outcome.IDENTICAL_IMAGES:
             return "No winner: the sampled images are copies of one, so they cannot tell the models apart."
         case Outcome.AT_CHANCE:
-            assert comparison
-            estimate = comparison.estimates[comparison.contenders[0]]
+            assert findings
+            estimate = findings.estimates[findings.first]
+            explained = findings.few_groups or findings.extreme_rows
+            advice = "" if explained else " Check the labels, or label more images."
             return (
                 f"No winner: no model's {estimate.measure} is significantly above the chance level of "
-                f"{estimate.text(estimate.baseline)}. Check the labels, or label more images."
+                f"{estimate.text(estimate.baseline)}.{advice}"
             )
         case Outcome.ONE_MODEL:
             return f"Only {first} was scored, so there is nothing to rank it against."
@@ -85,13 +105,13 @@ def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
         case Outcome.TIE:
             return f"No winner: {first} tie under {metric}."
         case Outcome.CONTRADICTED:
-            assert comparison
+            assert findings
             return (
                 f"No winner: {first} ranks first under {metric}, but on {images} it is significantly worse "
-                f"than {_listed(scores, comparison.contenders[:1])}."
+                f"than {_listed(scores, [findings.first])}."
             )
         case Outcome.NOT_SIGNIFICANT:
-            return f"No clear winner: {images} cannot tell {contenders} apart."
+            return f"No clear winner: the differences between {contenders} are not significant on {images}."
         case Outcome.RIVALS_UNTESTED:
             others = counted(verdict.untested_rivals, "other model was", "other models were")
             return f"{first} ranks first, but {others} dropped without being shown to be worse."
@@ -100,7 +120,9 @@ def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
         case Outcome.SIGNIFICANT:
             return f"{first} is the best: on {images}, it is significantly better than every other model."
         case Outcome.NOT_RESAMPLED:
-            return f"{first} ranks first under {metric}; the images were not resampled."
+            return (
+                f"{first} ranks first under {metric}, but nothing tested that lead: no image was resampled."
+            )
         case Outcome.UNSTABLE:
             return f"No clear winner: {metric} cannot tell {contenders} apart. {first} is {_wins(verdict)}."
         case Outcome.STABLE:
@@ -120,53 +142,20 @@ def _weights_alone(scores: Scores, verdict: Verdict) -> Iterator[str]:
         yield "ReST's first place is the same from the weights alone, so your images did not decide it."
 
 
-def _advice(scores: Scores, verdict: Verdict, search: Search | None) -> Iterator[str]:
-    if verdict.comparison is None:
-        if scores.samples.annotations.task == "none":
-            yield _SCORES_ONLY
-        if search and search.to_label:
-            yield (
-                f"Without labels a search relies mostly on the models' published results. Fill in {TO_LABEL} "
-                f"in the result folder, which lists {len(search.to_label)} varied images, and give it to "
-                "rest-rank."
-            )
-    elif verdict.recommended:
-        yield _recommendation(scores, verdict, verdict.recommended, len(verdict.comparison.choices))
-        if few := _few_labels(scores):
-            yield (
-                f"With only {counted(few, 'labelled image')} per class, every score is unreliable and the "
-                "estimate is biased low: more labels will help most."
-            )
-
-
-def _recommendation(scores: Scores, verdict: Verdict, name: str, choices: int) -> str:
-    metric, estimate = verdict.ranking.metric, verdict.estimates[name]
-    take = (
-        "Take" if "labels" in metric.needs else f"{metric.label} reads no labels. Based on your labels, take"
-    )
-    timed = choices > 1 and any(model.card.latency_ms for model in scores.embeddings.entries)
-    why = ", the cheapest that is not significantly worse than the best" if timed else ""
-    value, low, high, chance = map(
-        estimate.text, (estimate.value, estimate.low, estimate.high, estimate.baseline)
-    )
-    return (
-        f"{take} {_listed(scores, [name])}{why}. With a linear head on its frozen features, its "
-        f"cross-validated {estimate.measure} is {value} (95% interval {low} to {high}). "
-        f"The chance level is {chance}."
-    )
-
-
-def _few_labels(scores: Scores) -> int:
-    """The median class's number of labelled images, if that is few, and else 0."""
-    if scores.samples.annotations.task != "classification":
-        return 0
-    median = int(np.median(np.unique(np.asarray(scores.samples.labels), return_counts=True)[1]))
-    return median if median <= _FEW_LABELS else 0
+def _without_labels(scores: Scores, search: Search | None) -> Iterator[str]:
+    if scores.samples.annotations.task == "none":
+        yield _SCORES_ONLY
+    if search and search.to_label:
+        yield (
+            f"Without labels a search relies mostly on the models' published results. Fill in {TO_LABEL} "
+            f"in the result folder, which lists {len(search.to_label)} varied images, and give it to "
+            "rest-rank."
+        )
 
 
 def _learning_curve(scores: Scores, verdict: Verdict) -> Iterator[str]:
     estimate: Estimate | None = verdict.estimates.get(verdict.recommended or "")
-    if estimate is None or len(estimate.curve) < 2 or _few_labels(scores):
+    if estimate is None or len(estimate.curve) < 2 or few_labels(scores):
         return
     images, value = estimate.curve[-2]
     helps = estimate.value - value > (estimate.high - estimate.low) / 4

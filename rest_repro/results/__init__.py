@@ -2,6 +2,7 @@
 
 from rest_repro.results._folder import RESULT_FOLDER, read_results, result_folder
 from rest_repro.results._manifest import (
+    ESTIMATE,
     TO_LABEL,
     Baselines,
     Candidate,
@@ -10,9 +11,11 @@ from rest_repro.results._manifest import (
     Experiment,
     Gap,
     GroundTruthRecord,
+    HeldOutScore,
     HubRecord,
     Manifest,
     MetricRecord,
+    OtherAccuracy,
     SampleRecord,
     Search,
     Trained,

@@ -9,6 +9,7 @@ from rest_repro._records import ModelCard
 from rest_repro.inputs import DataSummary
 
 FORMAT_VERSION = 1
+ESTIMATE = "estimate"  # stands in place of a metric's name where the estimate orders the models
 TO_LABEL = "to_label.csv"  # in the result folder of a search without labels
 
 
@@ -103,22 +104,52 @@ class _Measured:
     def text(self, value: float) -> str:
         return f"{value:.2f}" if self.measure == "R²" else f"{value:.1f}%"
 
+    def difference(self, gap: float) -> str:
+        return f"{abs(gap):.2f}" if self.measure == "R²" else f"{abs(gap):.1f} points"
+
 
 @dataclass
-class Estimate(_Measured):
-    """The cross-validated performance of a linear head on one model's frozen features."""
+class OtherAccuracy(_Measured):
+    """Plain accuracy beside balanced, or the reverse, of the same predictions."""
 
+    value: float
+    baseline: float
+
+
+@dataclass
+class _WithInterval(_Measured):
     value: float
     low: float  # of the 95% interval
     high: float
     baseline: float  # the chance level
-    curve: list[tuple[int, float]]  # the value by the number of labelled images
-    weakest: dict[str, float]  # the classes with the lowest recall, or average precision if multi-label
 
     def with_interval(self) -> str:
         return f"{self.text(self.value)} ({self.text(self.low)} to {self.text(self.high)})".replace(
             "% to", " to"
         )
+
+
+@dataclass
+class Estimate(_WithInterval):
+    """The cross-validated performance of a linear head on one model's frozen features."""
+
+    curve: list[tuple[int, float]]  # the value by the number of labelled images
+    weakest: dict[str, float]  # the classes with the lowest recall, or average precision if multi-label
+    other: OtherAccuracy | None = None
+
+
+@dataclass
+class HeldOutScore(_WithInterval):
+    """One model with its linear head on the test split, less the copies of training images."""
+
+    model: str
+    split: str
+    images: int  # that the value is of
+    split_images: int  # more than those and the copies, where a search's budget allowed only a sample
+    training_images: int
+    copies: int
+    with_copies: float | None  # the value with them, where they were left out
+    other: OtherAccuracy | None
 
 
 @dataclass
@@ -150,7 +181,7 @@ class Trained(_Measured):
 class VerdictRecord:
     """How far one ranking can be trusted."""
 
-    metric: str  # the ranking metric
+    metric: str  # the ranking metric, or `ESTIMATE`
     winner: str | None
     shortlist: list[str]
     first_share: dict[str, dict[str, float]]  # win rates over resampled halves, by metric and model
@@ -159,8 +190,10 @@ class VerdictRecord:
     target: str = ""
     variant: str = ""
     seed: int | None = None
-    recommended: str | None = None  # the cheapest model that is not significantly worse than the best
-    estimates: dict[str, Estimate] = field(default_factory=dict)  # by model
+    recommended: str | None = None
+    cheaper: str | None = None  # a markedly cheaper model that cannot be told from the recommended one
+    test: HeldOutScore | None = None  # of the recommended model
+    estimates: dict[str, Estimate] = field(default_factory=dict)  # by model, best first
     details: list[str] = field(default_factory=list)  # what the other metrics say
     asides: list[str] = field(default_factory=list)  # the notes that only a verbose report shows
 
@@ -171,7 +204,7 @@ class Entrant:
 
     name: str
     images: int  # in the last round that it finished
-    scores: list[float]  # ridge's, in each round. Only those of one round can be compared
+    scores: list[float]  # in each round. Only those of one round can be compared
     finalist: bool
     behind: bool  # significantly worse than the best model of its last round
     batched_ms: float  # for an image
@@ -185,6 +218,7 @@ class Search:
     luck: float  # the selection bias subtracted from the finalists' estimates, in standard errors
     stopped: bool = False  # by the user
     to_label: list[str] = field(default_factory=list)  # a diverse sample of image paths, if none has a label
+    metric: str = "ridge"  # of the entrants' scores. Folders that do not name it hold ridge's
 
 
 @dataclass(frozen=True)
@@ -223,6 +257,10 @@ class Manifest:
     @property
     def every_verdict(self) -> list[VerdictRecord]:
         return [self.verdict] if self.verdict else self.verdicts or []
+
+    def is_estimate(self, metric: str) -> bool:
+        """A user's own metric may have that name too."""
+        return metric == ESTIMATE and metric not in self.metrics
 
     @property
     def scored_elsewhere(self) -> bool:

@@ -5,16 +5,12 @@ from enum import Enum, auto
 
 import numpy as np
 
-from rest_repro._options import DEFAULT_METRICS
 from rest_repro._records import Note
-from rest_repro.results import Estimate, Search
-from rest_repro.scoring._compare import PairedTest, compare
+from rest_repro.results import Estimate, HeldOutScore, Search
+from rest_repro.scoring._labelled import Findings, findings_of
 from rest_repro.scoring._measure import score_warnings
-from rest_repro.scoring._score import RIDGE, MetricScores, Scores
+from rest_repro.scoring._score import BY_ESTIMATE, MetricScores, Scores
 from rest_repro.scoring._win_rate import best_of, contenders_of, win_rates
-
-# Timings are noisy, and reading an image takes its time whichever model follows.
-_ABOUT_EQUAL, _READING_MS = 1.15, 5.0
 
 
 class Outcome(Enum):
@@ -52,49 +48,58 @@ class Verdict:
     winner: str | None
     recommended: str | None
     shortlist: list[str]
-    comparison: PairedTest | None  # on the labels
+    findings: Findings | None  # where there are labels
     win_rates: dict[str, dict[str, float]]  # by metric and model
     untested_rivals: int  # that a search dropped without showing them to be worse
     decided_by_weights: bool  # ReST's first place is the same without the images
     notes: list[Note]
+    test: HeldOutScore | None = None  # added once everything is chosen
 
     @property
     def estimates(self) -> dict[str, Estimate]:
-        return self.comparison.estimates if self.comparison else {}
+        return self.findings.estimates if self.findings else {}
 
 
 def judge(scores: Scores, search: Search | None = None) -> Verdict:
-    """The ranking metric is the first that is not saturated. `search` is the one that picked these models."""
-    every = list(scores.by_metric.values())
-    ranking = next((one for one in every if not one.saturated), every[0])
-    best = {name: best_of(one.models, one.values) for name, one in scores.by_metric.items()}
-    first, comparison = best[ranking.metric.name], compare(scores, search)
-    untested = sum(not (one.finalist or one.behind) for one in search.entrants) if search else 0
+    """The estimate orders the models, or else the first metric that is not saturated.
 
+    `search` is the one that picked these models.
+    """
+    every = [*filter(None, [scores.by_estimate]), *scores.by_metric.values()]
+    ranking = next((one for one in every if not one.saturated), every[0])
+    best = {one.metric.name: best_of(one.models, one.values) for one in every}
+    first, findings = best[ranking.metric.name], findings_of(scores, search)
+    untested = sum(not (one.finalist or one.behind) for one in search.entrants) if search else 0
+    order = _order(scores, ranking, findings)
+
+    contradicted = [name for name in first if findings and name not in findings.contenders]
     # A metric that reads the labels has a winner only where the paired test agrees.
-    if comparison and "labels" in ranking.metric.needs:
-        contenders = list(dict.fromkeys([*first, *comparison.contenders]))
-        contradicted = [name for name in first if name not in comparison.contenders]
+    if findings and (contradicted or "labels" in ranking.metric.needs):
+        contenders = [name for name in order if name in (*first, *findings.contenders)]
         outcome = _by_paired_test(contenders, contradicted, untested)
     else:
-        contenders, contradicted = contenders_of(ranking), []
+        contenders = contenders_of(ranking)
         outcome = _by_win_rate(ranking, contenders)
-    void = _why_void(scores, ranking, comparison, search)
+    void = _why_void(scores, ranking, findings, search)
+    # Among models that the test cannot tell apart, equal counts of hits are no news.
+    tied = len(first) > 1 and (ranking.metric is not BY_ESTIMATE or len(first) == len(contenders))
+    outcome = void or (Outcome.TIE if tied else outcome)
 
-    choices = comparison.choices if comparison else [] if void else contenders
-    recommended = _cheapest(scores, choices) if choices else None
+    recommended = None if void else order[0]
+    if findings:  # whichever metric orders the table, it is the head that would be saved
+        recommended = findings.first if findings.learnt else None
     shortlist = dict.fromkeys([*contenders, recommended] if recommended else contenders)
     return Verdict(
         ranking=ranking,
-        outcome=void or (Outcome.TIE if len(first) > 1 else outcome),
-        order=_order(scores, ranking),
+        outcome=outcome,
+        order=order,
         best=best,
         contenders=contenders,
-        winner=contenders[0] if len(contenders) == 1 and not (void or untested) else None,
+        winner=contenders[0] if outcome in (Outcome.SIGNIFICANT, Outcome.STABLE) and not untested else None,
         recommended=recommended,
         shortlist=[name for name in shortlist if name not in contradicted],
-        comparison=comparison,
-        win_rates={name: win_rates(one) for name, one in scores.by_metric.items() if len(one.resampled)},
+        findings=findings,
+        win_rates={one.metric.name: win_rates(one) for one in every if len(one.resampled)},
         untested_rivals=untested,
         decided_by_weights=_decided_by_weights(scores, ranking),
         notes=_notes(scores, ranking),
@@ -116,40 +121,31 @@ def _by_win_rate(ranking: MetricScores, contenders: list[str]) -> Outcome:
 
 
 def _why_void(
-    scores: Scores, ranking: MetricScores, comparison: PairedTest | None, search: Search | None
+    scores: Scores, ranking: MetricScores, findings: Findings | None, search: Search | None
 ) -> Outcome | None:
     samples = scores.samples
     digests = {one.digest for role in samples.rows if role != "source" for one in samples.images_of(role)}
     if len(digests) == 1:
         return Outcome.IDENTICAL_IMAGES
-    if comparison and not comparison.choices:
+    if findings and not findings.learnt:
         return Outcome.AT_CHANCE
-    if len(ranking.models) == 1 and not (comparison and search and len(search.entrants) > 1):
+    if len(ranking.models) == 1 and not (findings and search and len(search.entrants) > 1):
         return Outcome.ONE_MODEL
     if ranking.saturated:
         return Outcome.SATURATED
     if scores.no_estimate and "labels" in ranking.metric.needs:
         return Outcome.UNTESTABLE
     # Features alone cannot tell copies from a class that every model finds easy.
-    if comparison and samples.groups.classes_are_copies and not scores.embeddings.are_arrays:
+    if findings and samples.groups.classes_are_copies and not scores.embeddings.are_arrays:
         return Outcome.CLASSES_ARE_COPIES
     return None
 
 
-def _order(scores: Scores, ranking: MetricScores) -> list[str]:
+def _order(scores: Scores, ranking: MetricScores, findings: Findings | None) -> list[str]:
     ranked = [ranking.models[index] for index in np.argsort(-ranking.values, kind="stable")]
+    if findings and ranking.metric is BY_ESTIMATE:
+        ranked = list(findings.estimates)
     return list(dict.fromkeys([*ranked, *(name for one in scores.by_metric.values() for name in one.models)]))
-
-
-def _cheapest(scores: Scores, names: list[str]) -> str:
-    """The fastest; of those that are about as fast, the smallest; and of those that are left, the first."""
-    cards = {model.name: model.card for model in scores.embeddings.entries}
-    times = {name: _READING_MS + (card.latency_ms or np.inf) for name, card in cards.items()}
-    sizes = {name: card.parameters or np.inf for name, card in cards.items()}
-    for cost in (times, sizes):
-        least = min(cost[name] for name in names)
-        names = [name for name in names if cost[name] <= _ABOUT_EQUAL * least]
-    return names[0]
 
 
 def _decided_by_weights(scores: Scores, ranking: MetricScores) -> bool:
@@ -163,12 +159,9 @@ def _decided_by_weights(scores: Scores, ranking: MetricScores) -> bool:
 
 
 def _notes(scores: Scores, ranking: MetricScores) -> list[Note]:
-    """Beside ridge's estimate, the notes of the other default metrics do not bear on the answer."""
-    by_default = (
-        bool(scores.estimates) and ranking.metric is RIDGE and set(scores.by_metric) <= set(DEFAULT_METRICS)
-    )
+    """Beside the estimate, the notes of the default metrics do not bear on the answer."""
     of_metrics = (
-        Note(text, minor=by_default and one is not ranking)
+        Note(text, minor=ranking.metric is BY_ESTIMATE)
         for one in scores.by_metric.values()
         for text in one.notes
     )

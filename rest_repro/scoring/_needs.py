@@ -57,6 +57,16 @@ def refusals_of(metrics: Iterable[Metric], samples: Samples, *, arrays: bool = F
     return refusals
 
 
+def check_measure(name: str, annotations: Annotations) -> None:
+    if name != "auto" and annotations.task != "classification":
+        has = (
+            f"this task is {_TASKS[annotations.task]}"
+            if annotations.task in _TASKS
+            else "there are no labels"
+        )
+        raise InputError(f"The measure {name} is for classes, and {has}. Leave measure out.")
+
+
 def check_hub_size(models: int, metrics: Iterable[Metric]) -> None:
     if models < 2 and [metric.name for metric in metrics] == ["rest"]:
         raise InputError(

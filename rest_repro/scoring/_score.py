@@ -9,18 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
+from rest_repro._options import DEFAULT_METRICS
 from rest_repro._records import Metric, Note, Parts
 from rest_repro._store import Store
 from rest_repro._ties import places
-from rest_repro.features import Embeddings, Samples, model_boundary
+from rest_repro.features import Embeddings, Failure, Samples, model_boundary
 from rest_repro.inputs import counted
-from rest_repro.metrics import ESTIMATE, METRICS
+from rest_repro.metrics import METRICS
+from rest_repro.results import ESTIMATE
+from rest_repro.scoring._estimates import Estimates, estimate, with_curve
 from rest_repro.scoring._measure import Measurement, measure_model, score_warnings
 from rest_repro.scoring._needs import refusals_of, roles_of
 
 RIDGE = METRICS["ridge"]
-# Its losses compare the models whichever metrics were asked for. No user's function can have this name.
-_UNASKED_RIDGE = replace(RIDGE, name="(ridge)")
+# Stands where a ranking metric would. It is measured in `_estimates`, not by these functions.
+BY_ESTIMATE = replace(RIDGE, name=ESTIMATE, label="cross-validation")
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,32 @@ class Scores:
     refusals: Mapping[str, str]  # the metrics that have no scores, and why
     by_metric: Mapping[str, MetricScores] = field(default_factory=dict)
     notes: Sequence[Note] = ()  # on the samples and the models. Each metric's are with its scores
-    # By model, where there are labels: the parts of its estimate, and ridge's loss on each image.
-    estimates: Mapping[str, Parts] = field(default_factory=dict)
-    losses: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
-    no_estimate: str = ""  # why the labels give none
+    estimates: Estimates | None = None  # where there are labels
+    named_metrics: bool = False  # they are not the default ones
+    resamples: int = 0
 
     @property
     def samples(self) -> Samples:
         return self.embeddings.samples
+
+    @property
+    def no_estimate(self) -> str:
+        """Why the labels give none."""
+        if self.estimates is None or self.estimates.comparison.models:
+            return ""
+        return next(iter(self.estimates.refusals.values()), "")
+
+    @property
+    def by_estimate(self) -> MetricScores | None:
+        """The estimates as the scores that order the models, unless the user named the metrics."""
+        models = self.estimates.comparison.models if self.estimates else {}
+        if not models or self.named_metrics:
+            return None
+        values = np.array([one.figure.value for one in models.values()])
+        shifts = np.array([one.figure.shifts for one in models.values()]).T
+        return MetricScores(
+            BY_ESTIMATE, tuple(models), values, (values + shifts)[: self.resamples], False, []
+        )
 
 
 def score(
@@ -58,17 +79,19 @@ def score(
     cache: Path,
     *,
     resamples: int = 0,
-    estimate: bool = True,
+    estimated_by: str | None = "auto",
     whole_hub: bool = False,
 ) -> Scores:
     """Each metric's scores, under the settings of the embeddings' samples.
 
     Args:
         resamples: On how many random halves of the images the metrics are scored again.
-        estimate: Whether to cross-validate a linear head on each model too, where there are labels.
+        estimated_by: The measure by which a linear head is cross-validated on each model, if any.
         whole_hub: Whether to score nothing once a model has failed, since every z-score would move.
     """
-    scores = measure(embeddings, metrics, cache, resamples=resamples, estimate=estimate, whole_hub=whole_hub)
+    scores = measure(
+        embeddings, metrics, cache, resamples=resamples, estimated_by=estimated_by, whole_hub=whole_hub
+    )
     if not scores.measurements or (whole_hub and scores.embeddings.failures):
         return scores
     by_metric, refusals = {}, dict(scores.refusals)
@@ -78,8 +101,14 @@ def score(
             by_metric[metric.name] = _combine(scores, metric, resamples)
         except InputError as error:
             refusals[metric.name] = str(error)
-    scores = _with_estimates(scores)
-    return replace(scores, by_metric=by_metric, refusals=refusals, notes=_notes(scores, usable))
+    return replace(
+        scores,
+        by_metric=by_metric,
+        refusals=refusals,
+        notes=_notes(scores, usable),
+        named_metrics=tuple(metric.name for metric in metrics) != DEFAULT_METRICS,
+        resamples=resamples,
+    )
 
 
 def measure(
@@ -88,7 +117,7 @@ def measure(
     cache: Path,
     *,
     resamples: int = 0,
-    estimate: bool = False,
+    estimated_by: str | None = "auto",
     whole_hub: bool = False,
 ) -> Scores:
     """The first half of `score`, which looks at one model at a time and fills the cache."""
@@ -97,31 +126,23 @@ def measure(
     samples = embeddings.samples.only(roles_of(usable, embeddings.samples.settings))
     if whole_hub and embeddings.failures:
         usable = []
-    # Where ridge is the ranking metric, its losses test the winner, and no metric need be measured again.
+    # Ridge comes first by default. The estimates then test the winner, and no metric need be measured again.
     halves = 0 if usable and usable[0] is RIDGE else resamples
-    if estimate and usable and samples.labels is not None:
-        usable += [ESTIMATE] if RIDGE in usable else [ESTIMATE, _UNASKED_RIDGE]
     store, failures, measurements = Store("measurements", cache), dict(embeddings.failures), {}
     for model in embeddings.entries:
         with model_boundary(model.name, failures):
             measurements[model.name] = measure_model(model, samples, usable, halves, store)
-    measured = [model for model in embeddings.entries if model.name in measurements]
-    return Scores(
-        replace(embeddings, samples=samples, entries=measured, failures=failures), measurements, refusals
-    )
+    embeddings, estimates = _without(replace(embeddings, samples=samples), failures), None
+    if estimated_by and usable and samples.labels is not None:
+        estimates = with_curve(estimate(embeddings, estimated_by, cache), embeddings, cache)
+        embeddings = _without(embeddings, failures | estimates.failures)
+    measurements = {name: measurements[name] for name in embeddings}
+    return Scores(embeddings, measurements, refusals, estimates=estimates)
 
 
-def _with_estimates(scores: Scores) -> Scores:
-    estimates, losses, refusal = {}, {}, ""
-    for name, measured in scores.measurements.items():
-        if estimate := measured.get(ESTIMATE.name):
-            ridge = measured.get(_UNASKED_RIDGE.name) or measured[RIDGE.name]
-            if estimate.parts and ridge.parts:
-                estimates[name], losses[name] = estimate.parts[0], ridge.parts[0]["losses"]
-            refusal = estimate.refusal or ridge.refusal or refusal
-    return replace(
-        scores, estimates=estimates, losses=losses, no_estimate="" if estimates else refusal.rstrip(".")
-    )
+def _without(embeddings: Embeddings, failures: Mapping[str, Failure]) -> Embeddings:
+    entries = [model for model in embeddings.entries if model.name not in failures]
+    return replace(embeddings, entries=entries, failures=failures)
 
 
 def _notes(scores: Scores, metrics: Sequence[Metric]) -> list[Note]:
@@ -133,7 +154,10 @@ def _notes(scores: Scores, metrics: Sequence[Metric]) -> list[Note]:
         notes.append(
             Note(f"Of the labelled images, {copies} of others. Copies always share a cross-validation fold.")
         )
+    estimates = scores.estimates
     for model in scores.embeddings.entries:
+        if estimates and estimates.comparison.models and (refusal := estimates.refusals.get(model.name)):
+            notes.append(Note(f"{model.label} has no estimate: {refusal}."))
         notes += [Note(f"{model.label}: {note}") for note in model.card.notes]
         if model.card.penultimate and not model.card.classifier:
             notes.append(Note(f"{model.label}: It is scored without a trained classifier.", minor=True))

@@ -7,21 +7,19 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rest_repro.scoring import significantly_worse
+from rest_repro.metrics import CrossValidation
+from rest_repro.scoring import Comparison
 
 _FEWEST_IMAGES = 24
 _KEPT_SHARE, _FEWEST_KEPT, MOST_KEPT = 1 / 3, 2, 16
-_WEIGHTINGS = 200
 
 
 @dataclass(frozen=True)
 class Trial:
     """One candidate on one round's images, which are the same for all."""
 
-    losses: NDArray[np.float64]
-    groups: NDArray[np.intp]
+    estimate: CrossValidation | None  # None without labels, or where these images or features allow none
 
 
 class TrialRunner(Protocol):
@@ -59,41 +57,36 @@ class Race:
             self._promote()
 
     def order(self, images: int) -> list[str]:
-        trials = self.rounds[images]
-        return sorted(trials, key=lambda name: trials[name].losses.mean())
+        return list(dict.fromkeys([*self._comparison(images).order, *self.rounds[images]]))
 
     def behind(self, images: int) -> set[str]:
-        """Those that the verdict's own test puts behind this round's leader."""
-        names, trials = self.order(images), self.rounds[images]
-        losses, groups = np.array([trials[name].losses for name in names]), trials[names[0]].groups
-        if not groups.any():
+        """Those that the verdict's own test puts behind this round's leader. The rounds share its level."""
+        comparison, names = self._comparison(images), self.rounds[images]
+        if not comparison.models:
             return set()
-        return set(np.compress(significantly_worse(losses, 0, groups, len(names)), names).tolist())
+        unlearnt = set(names) - set(comparison.models)
+        return comparison.behind((len(names) - 1) * len(self.sizes)) | unlearnt
 
     def survivors(self, images: int) -> list[str]:
         names, behind = self.order(images), self.behind(images)
-        if not any(trial.losses.any() for trial in self.rounds[images].values()):
+        if not self._comparison(images).models:
             return names  # these images hold one class or one value, and say nothing
         kept = min(MOST_KEPT, max(_FEWEST_KEPT, math.ceil(_KEPT_SHARE * len(names))))
         return [name for name in names[:kept] if name not in behind]
 
     def selection_bias(self) -> float:
-        """How far being picked inflates a finalist's figure, in standard errors of its last round's.
+        """How far being picked inflates a finalist's figure, in standard errors of the leader's last.
 
-        Each round's part is found by the bootstrap, and is diluted by the images that were added later.
+        Each round's part is diluted by the images that were added later.
         """
         last = max(self.rounds)
-        return math.hypot(*(self._optimism(images) * math.sqrt(images / last) for images in self.rounds))
+        rounds = {images: one for images in self.rounds if (one := self._comparison(images)).models}
+        error = rounds[last].models[self.order(last)[0]].standard_error if last in rounds else 0
+        bias = math.hypot(*(one.selection_bias() * images / last for images, one in rounds.items()))
+        return bias / error if error > 1e-9 else 0.0
 
-    def _optimism(self, images: int) -> float:
-        trials = [self.rounds[images][name] for name in self.order(images)]
-        losses, groups = np.array([trial.losses for trial in trials]), trials[0].groups
-        weights = np.random.default_rng(0).exponential(size=(_WEIGHTINGS, groups.max() + 1))[:, groups]
-        means = weights @ losses.T / weights.sum(axis=1, keepdims=True)
-        shifts = means - means.mean(axis=0)
-        gain = -shifts[np.arange(_WEIGHTINGS), means.argmin(axis=1)].mean()
-        # What half of the images would see and the other half would not: twice the shift, in a half's spread.
-        return float(math.sqrt(2) * gain / spread) if (spread := shifts[:, 0].std()) else 0.0
+    def _comparison(self, images: int) -> Comparison:
+        return Comparison({name: one.estimate for name, one in self.rounds[images].items() if one.estimate})
 
     def _admit(self, *, wait: bool) -> bool:
         """Whether any candidate came. With `wait`, the first two may take all the time."""

@@ -6,16 +6,14 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
 from rest_repro._errors import OutOfTimeError, UnavailableError
 from rest_repro._progress import human_time, log
 from rest_repro._records import Settings
 from rest_repro.features import Embeddings, Execution, Failure, Located, embed, sample
 from rest_repro.inputs import ImageSet, Sampler, counted
 from rest_repro.models import ModelSpec
-from rest_repro.results import Entrant, Search
-from rest_repro.scoring import RIDGE, measure
+from rest_repro.results import ESTIMATE, Entrant, Search
+from rest_repro.scoring import estimate
 from rest_repro.search._candidates import Limits, fast_enough
 from rest_repro.search._downloads import Downloads
 from rest_repro.search._race import MOST_KEPT, Race, Trial, round_sizes
@@ -32,6 +30,7 @@ def search(
     limits: Limits,
     settings: Settings,
     roles: Collection[str],
+    measure: str,
     execution: Execution,
     started: float,
 ) -> tuple[Embeddings, Search]:
@@ -42,7 +41,7 @@ def search(
     """
     deadline = started + _RACING_SHARE * limits.seconds if limits.seconds else math.inf
     candidates = fast_enough(candidates, limits, execution.device)
-    trials = _NetworkTrials(target, source, candidates, limits, settings, roles, execution, deadline)
+    trials = _NetworkTrials(target, source, candidates, limits, settings, roles, measure, execution, deadline)
     race, stopped = trials.race, False
     try:
         race.run()
@@ -64,11 +63,24 @@ def search(
         candidates=len(candidates),
         rounds=list(race.sizes),
         entrants=trials.entrants(finalists),
-        luck=race.selection_bias() if labelled else 0.0,
+        luck=race.selection_bias(),
+        metric=ESTIMATE,
         stopped=stopped,
         to_label=varied_images(embeddings) if not labelled and embeddings.samples.rows else [],
     )
     return replace(embeddings, failures={**trials.failures, **embeddings.failures}), record
+
+
+def first_candidates(
+    candidates: Sequence[ModelSpec], limits: Limits, execution: Execution, count: int
+) -> Located:
+    """The first few that a race would try, as far as they can be had by the execution's deadline."""
+    downloads = Downloads(fast_enough(candidates, limits, execution.device), download=execution.download)
+    try:
+        found = [downloads.next(execution.deadline) for _ in range(count)]
+    finally:
+        downloads.stop()
+    return Located([model for located in found if located for model in located.models])
 
 
 def describe_search(target: ImageSet, candidates: int, limits: Limits, settings: Settings) -> str:
@@ -84,7 +96,9 @@ def _round_sizes(target: ImageSet, settings: Settings) -> list[int]:
     if not target.annotations.can_be_learnt:
         return [min(len(target), settings.sample_size(target.class_count))]
     labelled = len(target.annotations.labelled_rows())
-    return round_sizes(min(labelled, settings.labelled_samples or labelled), target.class_count)
+    return round_sizes(
+        min(labelled, settings.labelled_samples or labelled), len(target.annotations.target_names)
+    )
 
 
 class _NetworkTrials:
@@ -98,11 +112,13 @@ class _NetworkTrials:
         limits: Limits,
         settings: Settings,
         roles: Collection[str],
+        measure: str,
         execution: Execution,
         deadline: float,
     ) -> None:
         self._target, self._source, self._limits = target, source, limits
         self._settings, self._roles, self._execution = settings, roles, execution
+        self._measure = measure
         self._labelled = target.image_set.annotations.can_be_learnt
         self._sizes = _round_sizes(target.image_set, settings)
         self._located: dict[str, Located] = {}
@@ -163,27 +179,23 @@ class _NetworkTrials:
                     images,
                     finalist=name in finalists,
                     behind=name in behind,
-                    scores=[-float(trial.losses.mean()) for trial in finished if self._labelled],
+                    scores=[trial.estimate.figure.value for trial in finished if trial.estimate],
                     batched_ms=1000 * self._seconds[name],
                 )
         return list(entrants.values())
 
     def _trial_of(self, name: str, images: int, embeddings: Embeddings) -> Trial | None:
-        scores = measure(embeddings, [RIDGE] if self._labelled else [], self._execution.cache)
-        if failure := scores.embeddings.failures.get(name) or self._limits.broken_by(embeddings.entries[0]):
+        failure, trial = embeddings.failures.get(name), Trial(None)
+        if not (failure := failure or self._limits.broken_by(embeddings.entries[0])) and self._labelled:
+            estimates = estimate(embeddings, self._measure, self._execution.cache)
+            failure, trial = estimates.failures.get(name), Trial(estimates.comparison.models.get(name))
+            # A small sample may hold one class or one value, which says nothing about any candidate.
+            if (refusal := estimates.refusals.get(name)) and images == self._sizes[-1]:
+                failure = Failure(f"{name} cannot be scored: {refusal}.", refusal)
+        if failure:
             self._failures[name] = failure
             return None
         self._seconds[name] = embeddings.entries[0].seconds_per_image or 0
-        if not self._labelled:
-            log.info("%s is embedded.", name)
-            return Trial(np.zeros(1), np.zeros(1, np.intp))
-        ridge, groups = scores.measurements[name][RIDGE.name], scores.samples.groups.numbers
-        # A small sample may hold one class or one value, which says nothing about any candidate.
-        if ridge.refusal and images == self._sizes[-1]:
-            self._failures[name] = Failure(f"{name} cannot be scored: {ridge.refusal}", ridge.refusal)
-            return None
-        trial = Trial(ridge.parts[0]["losses"] if ridge.parts else np.zeros(len(groups)), groups)
-        rivals = self.race.rounds.get(images, {}) | {name: trial}
-        leader = min(rivals, key=lambda one: rivals[one].losses.mean())
-        log.info("%s saw %s. The leader on these: %s.", name, counted(images, "image"), leader)
+        reached = f": {trial.estimate.figure.value:.3g}" if trial.estimate else ""
+        log.info("%s saw %s%s.", name, counted(images, "image"), reached)
         return trial

@@ -15,8 +15,8 @@ from rest_repro._files import digest_of
 from rest_repro._records import LinearHead
 from rest_repro._store import Store
 from rest_repro.features import Execution
-from rest_repro.inputs import ImageSet
-from rest_repro.metrics import ESTIMATE, Measure, code_version
+from rest_repro.inputs import ImageSet, stratum_sizes
+from rest_repro.metrics import BUILT_IN_VERSION, Measure
 from rest_repro.models import ModelSpec, Weights
 from rest_repro.train._batches import BatchLoader
 from rest_repro.train._config import Hyperparameters, TruthConfig
@@ -124,8 +124,8 @@ class FineTuner:
         return RunResult(device, evaluations, [fmean(model.losses[:tenth]), fmean(model.losses[-tenth:])])
 
     def _run_key(self, run: Run) -> str:
-        # A ridge head follows from the images and from the estimate's code.
-        head = code_version(ESTIMATE) if run.head else None
+        # A ridge head follows from the images, the set that they were sampled from, and the estimate's code.
+        head = (BUILT_IN_VERSION, stratum_sizes(run.train)) if run.head else None
         hyperparameters = asdict(run.hyperparameters)
         return digest_of("training", self.key, self.preprocess, head, hyperparameters, fingerprint(run.train))
 

@@ -12,14 +12,16 @@ from rest_repro.train._labelled import labels_of, target_matrix
 _LOGIT_SCALES = np.geomspace(1, 32, 21)
 
 
-def linear_head(features: NDArray[np.floating], images: ImageSet) -> LinearHead:
+def linear_head(features: NDArray[np.floating], images: ImageSet, weights: NDArray[np.float64]) -> LinearHead:
     """It has an output for every class, even one without images. Multi-label outputs are positive above 0."""
-    return _for_all_classes(_fit(features, images).head, images)
+    return _for_all_classes(_fit(features, images, weights).head, images)
 
 
-def initial_head(features: NDArray[np.floating], images: ImageSet) -> LinearHead:
+def initial_head(
+    features: NDArray[np.floating], images: ImageSet, weights: NDArray[np.float64]
+) -> LinearHead:
     """`linear_head`, scaled to the logits of least out-of-fold log-loss, for fine-tuning to start from."""
-    fitted, task = _fit(features, images), images.annotations.task
+    fitted, task = _fit(features, images, weights), images.annotations.task
     head = _for_all_classes(fitted.head, images)
     if task == "regression":
         return head
@@ -28,9 +30,9 @@ def initial_head(features: NDArray[np.floating], images: ImageSet) -> LinearHead
     return LinearHead(scale * head.weight, scale * head.bias)
 
 
-def _fit(features: NDArray[np.floating], images: ImageSet) -> HeadFit:
+def _fit(features: NDArray[np.floating], images: ImageSet, weights: NDArray[np.float64]) -> HeadFit:
     annotations = images.annotations
-    return fit_head(features, labels_of(images), annotations.task, np.array(annotations.groups, int))
+    return fit_head(features, labels_of(images), annotations.task, np.array(annotations.groups, int), weights)
 
 
 def _for_all_classes(head: LinearHead, images: ImageSet) -> LinearHead:

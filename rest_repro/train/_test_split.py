@@ -26,6 +26,6 @@ def with_test_split(dataset: ImageSet, settings: Settings, execution: Execution)
     train = dataset.subset([row for row in range(len(dataset)) if row not in unused], dataset.split)
     note = (
         f"{dataset.name} has no test split, so {counted(len(test), 'image')} are set aside to test the "
-        f"fine-tuning on. The ranking uses the other {len(rows) - len(test):,} sampled images."
+        f"fine-tuning on. The other {len(rows) - len(test):,} sampled images are left for the ranking."
     )
     return replace(train, test=lambda: test, notes=[*train.notes, note])

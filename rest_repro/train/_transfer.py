@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from rest_repro._presets import read_preset
 from rest_repro._records import LinearHead, Preprocessing, Settings
 from rest_repro.features import Embeddings, Execution, ModelError
 from rest_repro.inputs import ImageSet
-from rest_repro.metrics import Measure, measure_for
+from rest_repro.metrics import Measure
 from rest_repro.models import ModelSpec, Network, Weights
 from rest_repro.train._config import Hyperparameters, TruthConfig
 from rest_repro.train._finetune import FineTuner, Run
@@ -31,25 +32,27 @@ class Learner:
     weights: Weights
     images: ImageSet
     embeddings: Embeddings  # whose labelled sample is `images`
+    measure: Measure
     settings: Settings
     execution: Execution
 
-    @property
-    def measure(self) -> Measure:
-        return measure_for(labels_of(self.images), self.images.annotations.task)
+    @cached_property
+    def head(self) -> LinearHead:
+        """Fitted on the whole sample. It is the one that is tested and saved."""
+        return self.linear_head(range(len(self.images)))
 
     def features_in(self, embeddings: Embeddings) -> NDArray[np.float32]:
         """This model's features of the labelled sample of `embeddings`."""
         return embeddings[self.spec.name][embeddings.samples.feature_rows("data")]
 
     def linear_head(self, rows: Sequence[int]) -> LinearHead:
-        return linear_head(self.features_in(self.embeddings)[rows], self.images.take(rows))
+        return linear_head(
+            self.features_in(self.embeddings)[rows], self.images.take(rows), self._image_weights(rows)
+        )
 
     def linear_model(self) -> TrainedModel:
-        """The frozen backbone, with a head that is fitted on the whole sample."""
-        head = self.linear_head(range(len(self.images)))
         network = load_pretrained(self.spec, self.weights)
-        return self._trained_model(network, network.module, head)
+        return self._trained_model(network, network.module, self.head)
 
     def finetuning_run(self, rows: Sequence[int]) -> Run:
         """The short recipe, lengthened where its steps are too few epochs."""
@@ -58,7 +61,7 @@ class Learner:
         steps = max(config.steps, math.ceil(_MIN_EPOCHS * len(train) / batch_size))
         rate, decay = config.learning_rates[0], config.weight_decays[0]
         hyperparameters = Hyperparameters(rate, decay, steps, batch_size, self.settings.seed)
-        head = initial_head(self.features_in(self.embeddings)[rows], train)
+        head = initial_head(self.features_in(self.embeddings)[rows], train, self._image_weights(rows))
         return Run(hyperparameters, train, f"Fine-tuning {self.spec.label}", head)
 
     def has_finished(self, run: Run) -> bool:
@@ -77,6 +80,9 @@ class Learner:
         if model is None:
             raise self._diverged()
         return self._trained_model(tuner.trainer.network, model.cpu().eval().backbone, model.get_head())
+
+    def _image_weights(self, rows: Sequence[int]) -> NDArray[np.float64]:
+        return self.measure.image_weights(labels_of(self.images)[rows], self.embeddings.samples.weights[rows])
 
     def _tuner(self) -> FineTuner:
         """A new one each time, so that only one model's network is in memory at once."""

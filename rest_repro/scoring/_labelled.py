@@ -1,0 +1,138 @@
+"""What the labels show: each model's estimate, which cannot be told from the first, and what limits that."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rest_repro._records import ModelCard
+from rest_repro.features import Samples
+from rest_repro.metrics import CrossValidation, Measure, other_accuracy
+from rest_repro.results import Estimate, OtherAccuracy, Search
+from rest_repro.scoring._score import Scores
+
+_WEAKEST = 5
+# Timings are noisy, and reading an image takes its time whichever model follows.
+_ABOUT_EQUAL, _MARKEDLY, _READING_MS = 1.15, 1.5, 5.0
+_FEW_GROUPS = 10
+_EXTREME_SHARE = 0.03  # of the targets. So many of a normal distribution hold a fifth of its variance
+
+
+@dataclass(frozen=True)
+class Cheaper:
+    name: str
+    gap: float  # how far its figure is below the first's
+    largest_gap: float  # the upper end of that gap's 95% interval
+
+
+@dataclass(frozen=True)
+class Findings:
+    estimates: dict[str, Estimate]  # best first
+    contenders: list[str]  # the first, then those that cannot be told from it
+    learnt: bool  # some contender is significantly above the chance level
+    selection_bias: float  # by which the contenders' estimates were lowered
+    cheaper: Cheaper | None
+    left_out: list[str]  # the classes or labels that cross-validation cannot judge
+    few_groups: int  # the number of groups, where they and not the images limit the test, and else 0
+    extreme_rows: list[int]  # of the few regression targets that hold most of the variance, largest first
+
+    @property
+    def first(self) -> str:
+        return self.contenders[0]
+
+
+def findings_of(scores: Scores, search: Search | None) -> Findings | None:
+    """None where the labels give no estimate."""
+    if scores.estimates is None or not scores.estimates.comparison.models:
+        return None
+    samples, measure, comparison = scores.samples, scores.estimates.measure, scores.estimates.comparison
+    models, order = comparison.models, comparison.order
+    tried, best = len(search.entrants) if search else len(order), models[order[0]]
+    behind = comparison.behind((tried - 1) * (len(search.rounds) if search else 1))
+    contenders = [name for name in order if name not in behind]
+    above_chance = [name for name in contenders if models[name].is_above_chance(measure, tried)]
+    bias = max(comparison.selection_bias(), search.luck * best.standard_error if search else 0)
+
+    # Only a contender could have been picked. A lower row is lowered just enough to stay below it.
+    raw = np.array([models[name].figure.value for name in order])
+    values = np.minimum.accumulate(raw - bias * np.isin(order, contenders))
+    lowered = raw - (np.maximum(values, 0) if measure.percent else values)
+    curves = {order[0]: scores.estimates.curve}
+    estimates = {
+        name: _estimate(samples, measure, models[name], curves.get(name, []), float(by))
+        for name, by in zip(order, lowered, strict=True)
+    }
+
+    cards = {model.name: model.card for model in scores.embeddings.entries}
+    cheaper = None
+    if name := _cheapest([name for name in above_chance if _is_cheaper(cards[name], cards[order[0]])], cards):
+        gap, margin = comparison.gap(order[0], name)
+        cheaper = Cheaper(name, gap, gap + margin)
+    judged = {_names(samples)[number] for number in best.by_target}
+    groups = int(samples.groups.numbers.max()) + 1
+    return Findings(
+        estimates=estimates,
+        contenders=contenders,
+        learnt=bool(above_chance),
+        selection_bias=float(lowered[0]),
+        cheaper=cheaper,
+        left_out=[name for name in _names(samples) if name not in judged],
+        few_groups=groups if groups < min(_FEW_GROUPS, len(samples.weights) / 2) else 0,
+        extreme_rows=_extreme_rows(samples),
+    )
+
+
+def _estimate(
+    samples: Samples, measure: Measure, model: CrossValidation, curve: list[tuple[int, float]], lowered: float
+) -> Estimate:
+    """The interval keeps its upper end, since a rival of the first had no luck to take off."""
+    (low, high), least = model.interval(measure), 0 if measure.percent else -np.inf
+    weakest, names = sorted(model.by_target, key=model.by_target.__getitem__)[:_WEAKEST], _names(samples)
+    other = None
+    if model.other and (named := other_accuracy(measure)):
+        other = OtherAccuracy(named.name, max(0, model.other.value - lowered), model.other.chance_level)
+    points = [*curve, (len(samples.weights), model.figure.value)]
+    return Estimate(
+        measure=measure.name,
+        value=model.figure.value - lowered,
+        low=float(max(least, low - lowered)),
+        high=high,
+        baseline=model.figure.chance_level,
+        curve=[(images, float(max(least, value - lowered))) for images, value in points],
+        weakest={names[number]: model.by_target[number] for number in weakest},
+        other=other,
+    )
+
+
+def _names(samples: Samples) -> list[str]:
+    """Of a head's outputs. It has none for a class without images."""
+    names, labels = samples.annotations.target_names, np.asarray(samples.labels)
+    return [names[label] for label in np.unique(labels)] if samples.annotations.class_count else names
+
+
+def _costs(card: ModelCard) -> tuple[float, float]:
+    return _READING_MS + (card.latency_ms or 0), card.parameters or 0
+
+
+def _is_cheaper(card: ModelCard, than: ModelCard) -> bool:
+    """Markedly faster; or as fast, and markedly smaller."""
+    (time, size), (other_time, other_size) = _costs(card), _costs(than)
+    faster = bool(card.latency_ms) and _MARKEDLY * time <= other_time
+    return faster or (time <= _ABOUT_EQUAL * other_time and 0 < _MARKEDLY * size <= other_size)
+
+
+def _cheapest(names: list[str], cards: dict[str, ModelCard]) -> str | None:
+    """The fastest; of those that are about as fast, the smallest; and of those that are left, the first."""
+    for kind in range(2):
+        costs = {name: _costs(cards[name])[kind] for name in names}
+        names = [name for name in names if costs[name] <= _ABOUT_EQUAL * min(costs.values())]
+    return next(iter(names), None)
+
+
+def _extreme_rows(samples: Samples) -> list[int]:
+    if samples.annotations.task != "regression":
+        return []
+    targets = np.asarray(samples.labels)
+    squares = np.square(targets - targets.mean())
+    order = np.argsort(-squares, kind="stable")
+    count = np.searchsorted(np.cumsum(squares[order]), squares.sum() / 2) + 1
+    return order[:count].tolist() if count <= max(1, _EXTREME_SHARE * len(targets)) else []

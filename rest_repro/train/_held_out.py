@@ -1,0 +1,53 @@
+"""The test stage: score a model's linear head on the test split, once everything is chosen."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rest_repro._errors import InputError
+from rest_repro.features import Embeddings, copied_from
+from rest_repro.metrics import Figure, Measure, figure_of, interval, other_accuracy
+from rest_repro.results import HeldOutScore, OtherAccuracy
+from rest_repro.train._transfer import Learner
+
+_FEWEST_NEW = 10  # test images that are not copies, or else half of all
+
+
+def score_on_test(learner: Learner, test: Embeddings) -> HeldOutScore:
+    """With the head that would be saved. Raises where the measure is undefined on the test labels."""
+    samples, measure = test.samples, learner.measure
+    labels = np.asarray(samples.labels)
+    if not measure.is_defined(labels):
+        raise InputError(f"The test images' labels do not vary, so their {measure.name} is undefined.")
+    outputs = learner.head.outputs(learner.features_in(test))
+
+    def figure(measure: Measure, rows: NDArray[np.intp]) -> Figure:
+        weights = measure.image_weights(labels[rows], samples.weights[rows])
+        return figure_of(measure, outputs[rows], labels[rows], weights, samples.groups.numbers[rows])
+
+    rows, copies = new_rows(learner, test)
+    reached, other = figure(measure, rows), None
+    if named := other_accuracy(measure):
+        also = figure(named, rows)
+        other = OtherAccuracy(named.name, also.value, also.chance_level)
+    return HeldOutScore(
+        measure.name,
+        reached.value,
+        *interval(measure, reached),
+        baseline=reached.chance_level,
+        model=learner.spec.name,
+        split=samples.sets["target"].split,
+        images=len(rows),
+        split_images=samples.labelled_images,
+        training_images=len(learner.images),
+        copies=copies,
+        with_copies=figure(measure, np.arange(len(labels))).value if len(rows) < len(labels) else None,
+        other=other,
+    )
+
+
+def new_rows(learner: Learner, test: Embeddings) -> tuple[NDArray[np.intp], int]:
+    """The test rows that copy no training image, or all where too few are left; and the number of copies."""
+    copied = copied_from(learner.embeddings, test, learner.spec.name)
+    rows, labels = np.flatnonzero(~copied), np.asarray(test.samples.labels)
+    enough = len(rows) >= min(_FEWEST_NEW, len(copied) / 2) and learner.measure.is_defined(labels[rows])
+    return rows if enough else np.arange(len(copied)), int(copied.sum())
