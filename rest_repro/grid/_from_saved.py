@@ -10,6 +10,8 @@ from pathlib import Path
 from rest_repro import inputs
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro._folders import MANIFEST
+from rest_repro._option import listed
+from rest_repro._options import ReadOptions
 from rest_repro._progress import log
 from rest_repro._records import Settings
 from rest_repro.features import Embeddings, Failure, Samples, first_conflict, holds_embeddings, read_saved
@@ -54,6 +56,9 @@ class SavedStudy:
                 f"{root} holds embeddings of {some(held)}, not of {some(map(_described, self.targets))}. "
                 "Choose one of those, or leave out target and +experiment to score them all."
             )
+        for saved in self._folders:
+            if saved.recipe.target.kind == "folder":
+                self._check_reading(saved)
 
     def hubs(self, asked: Sequence[HubConfig]) -> list[HubConfig]:
         """The saved hubs that stand for those of the configuration."""
@@ -139,6 +144,18 @@ class SavedStudy:
         if is_theirs or not self._is_chosen("source"):
             return saved
         return asked.path or asked.name if asked.kind == "folder" else asked.name
+
+    def _check_reading(self, saved: _Folder) -> None:
+        """The images, labels, groups and splits were read when the embeddings were saved."""
+        held = saved.recipe.target.reading
+        for key, value in self._config.target.reading.only(ReadOptions).items():
+            asked, recorded = ([str(one) for one in listed(side)] for side in (value, getattr(held, key)))
+            if f"target.{key}" in self._given and asked != recorded:
+                record = f"target.{key}={some(recorded)}" if recorded else f"no target.{key}"
+                raise InputError(
+                    f"{saved.path} records {record}, and embeddings keep the reading that they were saved "
+                    f"with. Leave out target.{key}, or save them again with it."
+                )
 
     def _check(self, saved: _Folder, settings: Settings, first: _Folder) -> None:
         """Other images can be sampled from embeddings, but no other pixels or arithmetic can be had."""

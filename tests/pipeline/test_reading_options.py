@@ -42,3 +42,20 @@ def test_a_pattern_gives_the_groups_and_a_number_names_the_test_split(read, tmp_
     found = read(f"target.path={path}", "target.test_split=2", r"target.group_pattern='/(p\d+)/'")
     assert (found["split"], found["images"], found["test_images"], found["groups"]) == ("1", 12, 12, 3)
     assert read(f"target.path={path}", "target.split=1", "target.test_split=none")["test_images"] is None
+
+
+def test_saved_embeddings_cannot_be_read_another_way(hydra_main, toy_hub, tmp_path):
+    path = make_files(tmp_path / "pets", class_names({"cat": 4, "dog": 4, "old": 1}))
+    target = ["target=folder", f"target.path={path}", "target.exclude=old", "target.test_split=none"]
+    hydra_main(*toy_hub, *target, "source=none", "samples=4", "metrics=none", "save_embeddings=saved")
+    scoring = ["embeddings=saved", "metrics.names=[logme]", "resamples=0", "out=out"]
+    for key, record in {
+        "group_pattern=cat": "no target.group_pattern",
+        "label_column=[1]": "no target.label_column",
+        "test_split=val": "target.test_split=none",
+        "split=all": "target.split=train",
+    }.items():
+        with pytest.raises(SystemExit, match=f"records {record}.*save them again"):
+            hydra_main(*scoring, *target[:2], f"target.{key}")
+    hydra_main(*scoring, *target[:2], "target.exclude=[old]")
+    assert len(read_results("out").scores) == 3
