@@ -99,6 +99,8 @@ def _json_rows(path: Path, text: str) -> list[Row]:
             (found,) = found.values()
         if isinstance(found, dict) and all(Path(key).suffix for key in found):  # by the name of a file
             found = [{"name": key, "label": value} for key, value in found.items()]
+        if isinstance(found, dict) and len(found) > 2 and all(map(_lists_folder, found, found.values())):
+            found = [{"path": file, "label": key} for key, files in found.items() for file in files]
         if isinstance(found, dict) and not all(isinstance(value, dict | list) for value in found.values()):
             found = [found]
         nested = isinstance(found, list) and all(isinstance(row, dict) for row in found)
@@ -106,6 +108,11 @@ def _json_rows(path: Path, text: str) -> list[Row]:
     if len(frame) == 1:
         raise InputError(f"{path} holds one JSON object, and a table has one for each row.")
     return frame_rows(frame.rename(columns=lambda key: key if isinstance(key, str) else ""))
+
+
+def _lists_folder(key: str, value: Any) -> bool:
+    """As in Food-101's `{"ramen": ["ramen/1", ...], ...}`, whose keys are classes and not headings."""
+    return isinstance(value, list) and all(f"/{key}/" in f"/{file}" for file in value)
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -49,7 +49,13 @@ def find_column(headings: Collection[str], given: str, flag: str) -> str:
 
 
 def read_columns(
-    columns: Columns, images: Collection[str], options: ReadOptions, notes: list[str], folders: Cells = ()
+    columns: Columns,
+    images: Collection[str],
+    options: ReadOptions,
+    notes: list[str],
+    folders: Cells = (),
+    *,
+    is_metadata: bool = False,
 ) -> tuple[Annotations, list[str]]:
     """What the columns beside those of the `images` say, and the labels' headings. `folders` are classes."""
     labels = [find_column(columns, given, "--label-column") for given in options.label_columns]
@@ -57,20 +63,22 @@ def read_columns(
     group = group and find_column(columns, group, "--group-column")
     free = {name: cells for name, cells in columns.items() if name not in (*images, *labels, group)}
     labels = labels or headed(free, LABEL_HEADINGS)[:1]
-    split = _split_column({name: set(free[name]) for name in free if name not in labels}, options)
+    split = _split_column(
+        {one: set(columns[one]) for one in columns if one not in (*images, *labels)}, options
+    )
     group_like = [name for name in headed(free, _GROUP_HEADINGS) if name != split]
     if not labels and options.task != "none":
         taken = (split, *group_like, *(name for name in free if _SPLIT_HEADING.fullmatch(name_key(name))))
-        labels = _guess_labels(
-            {name: free[name] for name in free if name not in taken}, options.task, folders, notes
-        )
+        spare = {name: cells for name, cells in free.items() if name not in taken}
+        labels = _guess_labels(spare, options.task, folders, is_metadata, notes)
     chosen = {name: columns[name] for name in labels}
     known = read_labels(chosen, options.task, notes, headed=bool(headed(labels, LABEL_HEADINGS)))
 
     # Where each class lies within one group, no fold could hold a group out.
     if options.group_column is None and group_like and not _decides(known.classes, columns[group_like[0]]):
         group = group_like[0]
-        notes.append(f"The groups are from '{group}'. If that is wrong, pass --group-column none.")
+        other = f" or --label-column '{group}'" if known.task == "none" and not folders else ""
+        notes.append(f"The groups are from '{group}'. If that is wrong, pass --group-column none{other}.")
     if group:
         known = replace(known, groups=read_groups(columns[group]))
     if split and options.split != "none":
@@ -116,7 +124,9 @@ def _holds_splits(heading: str, values: Collection[str]) -> bool:
     return all(split_parts(value)[1] for value in values) and ("", "train") in map(split_parts, values)
 
 
-def _guess_labels(columns: Columns, task: str, folders: Cells, notes: list[str]) -> list[str]:
+def _guess_labels(
+    columns: Columns, task: str, folders: Cells, is_metadata: bool, notes: list[str]
+) -> list[str]:
     """Columns of flags, or the one column of names that repeat, or else the one of numbers."""
     kinds = {heading: _kind(heading, cells) for heading, cells in columns.items()}
     flags, names, numbers = (
@@ -125,19 +135,23 @@ def _guess_labels(columns: Columns, task: str, folders: Cells, notes: list[str])
     if folders and task != "regression":  # beside class folders, sizes and the like are no rivals
         numbers = [heading for heading in numbers if max(map(len, columns[heading])) <= 2]
     rivals = numbers if task == "regression" else [one for one in kinds if one in flags + (names or numbers)]
-    if folders and (not rivals or any(_decides(folders, columns[heading]) for heading in rivals)):
+    hinted = [heading for heading in rivals if re.search("label|class", name_key(heading))]
+    # Metadata beside class folders is mostly remarks: a camera, a licence, an age.
+    remarks = not rivals or (is_metadata and task != "regression" and not flags and not hinted)
+    if folders and (remarks or any(_decides(folders, columns[heading]) for heading in rivals)):
         return []
     # A few flags may as well be one label and remarks on it, unless each row has exactly one of them.
     rows = set(filter(any, zip(*(columns[heading] for heading in flags), strict=True)))
     together = task == "multilabel" or {sum(map(bool, map(flag_of, row))) for row in rows} == {1}
     tags = flags if task != "regression" and len(flags) > (1 if together else 2 + len(names)) else []
-    rivals = tags or [heading for heading in rivals if re.search("label|class", name_key(heading))] or rivals
+    rivals = tags or hinted or rivals
     # In a list without headings, the label follows the path by custom.
     if folders or (not tags and len(rivals) > 1 and not all(one.startswith(UNNAMED_COLUMN) for one in kinds)):
         also = " or the folders' names (--label-column 1)" if folders else ""
+        every = " To use every column of 0 and 1, pass --task multilabel." * (len(flags) > 1 and not folders)
         raise InputError(
             f"Any of {_quoted(rivals)}{also} could be the label. "
-            "Name it with --label-column, or several for multi-label, or pass --task none."
+            f"Name it with --label-column, or pass --task none.{every}"
         )
     if labels := tags or rivals[:1]:
         notes.append(

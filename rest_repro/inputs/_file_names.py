@@ -11,8 +11,9 @@ from rest_repro.inputs._image_set import printable, some
 from rest_repro.inputs._splits import split_of
 from rest_repro.inputs._walk import without_extension
 
-TABLE_EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".ods")
-_LIST_EXTENSIONS = (*TABLE_EXTENSIONS, ".txt", ".list", ".json", ".xml", ".yaml", ".mat", ".npy")
+_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".ods")
+_LIST_EXTENSIONS = (*_TABLES, ".txt", ".list", ".json", ".xml", ".yaml", ".mat", ".npy")
+_PROSE = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 # Words for a table of labels, or for a folder that holds only such tables.
 _TABLE_WORDS = r"labels?|meta|metadata|anno|annotations?|lists?|splits?|csvs?|tables?|imagesets|main"
 _GENERIC = re.compile(
@@ -38,6 +39,13 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+def own_tables(documents: Sequence[str], named: Sequence[str]) -> list[str]:
+    """The tables with generic names. A list that is `named` as a split counts too, and with it train's."""
+    stems = {name: Path(name).stem for name in documents if name.lower().endswith((*_TABLES, ".txt"))}
+    lists = {*named, "train", "trainval"} if set(named) & set(stems.values()) else set()
+    return [one for one in stems if stems[one] in lists or (is_generic(one) and one[-4:].lower() != ".txt")]
+
+
 def is_generic(file: str) -> bool:
     """Whether a file's name, such as `labels.csv` or `train_annotations.txt`, could be that of any set's."""
     words = _words(posixpath.splitext(posixpath.basename(file))[0])
@@ -56,7 +64,9 @@ def names_splits(name: str) -> bool:
 
 def unread(documents: Sequence[str]) -> list[str]:
     """A note on the files that may say something about the images, the likeliest to hold splits first."""
-    lists = [name for name in documents if name.lower().endswith(_LIST_EXTENSIONS)]
+    lists = [
+        name for name in documents if name.lower().endswith(_LIST_EXTENSIONS) and not _PROSE.search(name)
+    ]
     lists.sort(key=lambda name: (not names_splits(posixpath.basename(name)), name.count("/")))
     advice = "give as the input one table with a column of paths, and others headed label, split or group"
     return [f"Did not read {some(lists, 5)}. To use labels or splits from there, {advice}."] if lists else []

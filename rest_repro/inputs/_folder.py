@@ -7,7 +7,7 @@ from pathlib import Path
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
 from rest_repro.inputs._exclude import without_unwanted
-from rest_repro.inputs._file_names import PATH_COLUMNS, TABLE_EXTENSIONS, is_generic, labels_in_paths, unread
+from rest_repro.inputs._file_names import PATH_COLUMNS, labels_in_paths, own_tables, unread
 from rest_repro.inputs._groups import captured, read_groups
 from rest_repro.inputs._image_set import ImageSet, counted, some
 from rest_repro.inputs._labels import read_labels
@@ -16,7 +16,7 @@ from rest_repro.inputs._masks import unnamed_masks, without_masks
 from rest_repro.inputs._on_disk import file_set
 from rest_repro.inputs._own_tables import read_own_tables
 from rest_repro.inputs._spec import HUB_PREFIX
-from rest_repro.inputs._splits import split_of
+from rest_repro.inputs._splits import called, named_splits, split_of
 from rest_repro.inputs._table import BOXES
 from rest_repro.inputs._walk import walk
 
@@ -25,7 +25,10 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     """All splits of a folder."""
     root = root.absolute()
     listing = walk(root)
-    tables = [one for one in listing.documents if one.lower().endswith(TABLE_EXTENSIONS) and is_generic(one)]
+    # A split that the user names, and that is no folder, is up to the tables.
+    inside = {name for file in listing.images for name in file.split("/")[:-1]}
+    tabled = [split for split in named_splits(options) if not called(inside, split)]
+    tables = own_tables(listing.documents, tabled)
     listing.documents = sorted(set(listing.documents) - set(tables))
     notes = listing.notes()
     if not listing.images:
@@ -67,7 +70,12 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
         notes += labels_in_paths([file for file in files if split_of(placed[file][0]) != "test"], ["prefix"])
         notes += [BOXES] if any(one.endswith((".json", ".xml", ".txt")) for one in listing.documents) else []
     groups = read_groups(grouped) if grouped else known.groups
-    known = replace(known, groups=groups, splits=splits if any(splits) else known.splits).take(rows)
+    if known.splits and (tabled or not any(splits)):
+        splits = tuple(
+            own if own and told in ("", "(blank)") else told
+            for told, own in zip(known.splits, splits, strict=True)
+        )
+    known = replace(known, groups=groups, splits=splits if any(splits) else None).take(rows)
     files = [files[row] for row in rows]
     notes += unnamed_masks(files, root)
     return file_set(name, root, files, route="folder", annotations=known, label_columns=columns, notes=notes)
@@ -81,8 +89,10 @@ def _labels(
     if not levels:
         classed = splits_with_classes(placed.values(), task, notes, nested=nested)
         labels = [next(iter(folder), None) if split in classed else "" for split, folder in placed.values()]
-    spare = {place for place in set(placed.values()) if is_unlabelled(place[1])}
-    rest = ["" if place in spare else label for label, place in zip(labels, placed.values(), strict=True)]
+    rest = [
+        "" if is_unlabelled((label or "", *list(filter(None, folder))[:1])) else label
+        for label, (_, folder) in zip(labels, placed.values(), strict=True)
+    ]
     # Beside a single other folder, such as `labelled`, it is a class.
     if rest == labels or task == "classification" or len(set(filter(None, rest))) == 1:
         return labels
@@ -97,7 +107,8 @@ def _level(files: Sequence[str], folders: Sequence[Folder], given: str, role: st
     level, deepest = int(given), max(map(len, folders))
     if not 0 < level <= deepest:
         raise InputError(
-            f"--{role}-column {given}: the images lie in {counted(deepest, 'level')} of folders."
+            f"--{role}-column {given}: the images lie in {counted(deepest, 'level')} of folders. "
+            "Splits are not counted, unless you pass --split none."
         )
     return [folder[level - 1] if level <= len(folder) else "" for folder in folders]
 

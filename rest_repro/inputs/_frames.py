@@ -12,7 +12,7 @@ from PIL import Image
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro._options import ReadOptions
 from rest_repro._spreadsheet import cell_text, frame_rows, parsing
-from rest_repro.inputs._columns import find_column, read_columns
+from rest_repro.inputs._columns import PATH_HEADINGS, find_column, headed, read_columns
 from rest_repro.inputs._image_set import ImageSet, some
 from rest_repro.inputs._labels import Columns
 from rest_repro.inputs._memory import open_objects
@@ -22,6 +22,7 @@ from rest_repro.inputs._splits import named_splits, split_of
 from rest_repro.inputs._table import table_of
 
 ARRAY_ADVICE = "Load the arrays in Python, and call rest_repro.rank(images, models, labels=labels)."
+_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=^[xyXY])(?=train|val|test)|(?<=[a-z])(?=[XY]$)")
 
 
 def is_data_set(images: Any) -> bool:
@@ -36,7 +37,11 @@ def open_frame(frame: Any, path: Path, name: str, options: ReadOptions) -> Image
     columns = {str(heading): cells.tolist() for heading, cells in frame.items()}
     if not (held := [heading for heading, cells in columns.items() if any(map(_is_image, cells[:100]))]):
         return open_table(table_of(frame_rows(frame), path, options), path, name)
-    chosen = find_column(columns, options.path_column, "--path-column") if options.path_column else held[0]
+    chosen = (
+        find_column(columns, options.path_column, "--path-column")
+        if options.path_column
+        else (headed(held, PATH_HEADINGS) or held)[0]
+    )
     texts = {key: [] if key in held else list(map(cell_text, cells)) for key, cells in columns.items()}
     images = open_objects([{"image": cell} for cell in columns[chosen]])
     return _annotated(replace(images, name=name, route="table of images"), texts, [chosen, *held], options)
@@ -49,22 +54,27 @@ def open_arrays(path: Path, name: str, options: ReadOptions) -> ImageSet:
     with parsing(path, "NumPy file", ARRAY_ADVICE):
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         arrays = {"images": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    words = {key: re.split(r"[\W_]+", key) for key in arrays}
-    named = named_splits(options)
-    splits = {key: next((one for one in words[key] if split_of(one) or one in named), "") for key in arrays}
     shapes = {key: np.shape(array) for key, array in arrays.items()}
+    words, named = {key: _BETWEEN_WORDS.split(key) for key in arrays}, named_splits(options)
+    splits = {key: next((one for one in words[key] if split_of(one) or one in named), "") for key in arrays}
     # A single image has three axes too, but at most four channels in the last.
-    sizes = {splits[key]: shape[0] for key, shape in shapes.items() if max(shape[2:4], default=0) > 4}
+    stacks = sorted(
+        (shape[0], splits[key]) for key, shape in shapes.items() if max(shape[2:4], default=0) > 4
+    )
+    sizes = {split: size for size, split in stacks}
     parts: dict[str, dict[str, Any]] = {split: {"split": split} if split else {} for split in sizes}
-    unused = [key for key in arrays if shapes[key][:1] != (sizes.get(splits[key]),)]
-    for key in [key for key in arrays if key not in unused]:
-        split, array = splits[key], arrays[key]
+    unused = []
+    for key, array in arrays.items():
+        split = splits[key] if splits[key] in sizes else ""  # `is_train` has no images of its own
         column = "_".join("label" if word in ("y", "Y") else word for word in words[key] if word != split)
-        parts[split][column] = list(array.astype(str) if array.dtype.kind == "S" else array)
+        if shapes[key][:1] == (sizes.get(split),):
+            parts[split][column] = list(array.astype(str) if array.dtype.kind == "S" else array)
+        else:
+            unused.append(f"{key} {shapes[key]}")
     if not any(sizes.values()):
         raise InputError(f"The NumPy file {path} holds no stack of images, only {shapes}. {ARRAY_ADVICE}")
     images = open_frame(pd.concat(pd.DataFrame(part) for part in parts.values()), path, name, options)
-    images.notes += [f"Did not use the arrays {some(unused, 6)}."] if unused else []
+    images.notes += [f"Did not use the arrays {some(unused, 6)}: their sizes do not fit."] if unused else []
     return images
 
 
@@ -146,6 +156,6 @@ def _annotated(images: ImageSet, texts: Columns, held: Sequence[str], options: R
     if options.excluded:
         raise InputError("--exclude matches file names, but these images are stored inside their table.")
     if len(set(held)) > 1 and not options.path_column:
-        images.notes.append(f"The images are from '{held[0]}'. For '{held[-1]}', pass --path-column.")
+        images.notes.append(f"The images are from '{held[0]}'. For another column, pass --path-column.")
     known, labels = read_columns(texts, held, options, images.notes)
     return replace(images, annotations=known, label_columns=labels)

@@ -61,5 +61,6 @@ def grouped_by_source(images: ImageSet) -> ImageSet:
 
 
 def _grouped(images: ImageSet, cells: Sequence[str], note: str) -> ImageSet:
-    known = replace(images.annotations, groups=read_groups(cells))
+    groups = [cell or f"(row {row + 1})" for row, cell in enumerate(cells)]
+    known = replace(images.annotations, groups=groups)
     return replace(images, annotations=known, notes=[*images.notes, note])

@@ -14,7 +14,7 @@ from rest_repro.inputs._file_names import home_of, split_in
 from rest_repro.inputs._image_set import Annotations, counted, some
 from rest_repro.inputs._locate import match_tails
 from rest_repro.inputs._path_table import one_row_each
-from rest_repro.inputs._splits import split_of
+from rest_repro.inputs._splits import named_splits, split_of
 from rest_repro.inputs._table import Table, read_table
 
 Classes = Mapping[str, str | None]  # each file, in order, with its class folder if it has one
@@ -74,7 +74,9 @@ def _joined(read: Mapping[str, Matched], classes: Classes, notes: list[str]) -> 
     if folders and not options.label_columns and 2 * len(set(listed) - {""}) < len(classes):
         options = replace(options, task="none")
         notes.append(f"Did not use {some(read)} for labels, since under half of the images are listed.")
-    known, labels = read_columns(columns, [table.path_column for table in tables], options, notes, folders)
+    paths = [table.path_column for table in tables]
+    is_metadata = all(Path(name).stem.lower().startswith(("meta", "split")) for name in read)
+    known, labels = read_columns(columns, paths, options, notes, folders, is_metadata=is_metadata)
     try:
         described, known = one_row_each(listed, known, notes)
     except InputError as error:  # as in a table of boxes
@@ -84,9 +86,11 @@ def _joined(read: Mapping[str, Matched], classes: Classes, notes: list[str]) -> 
         described, known = one_row_each(listed, Annotations(groups=known.groups, splits=known.splits), [])
     rows = {file: row for row, file in enumerate(described)}
     known = known.padded().take([rows.get(file, -1) for file in classes])
-    # Beside a train.csv, each table's name gives its rows their split.
-    named = {name: split for name in read if (split := split_in(Path(name).stem))}
-    if known.splits is None and options.split != "none" and "train" in map(split_of, named.values()):
-        splits = {file: split for name, split in named.items() for file in read[name][1]}
-        known = replace(known, splits=[splits.get(file, "") for file in classes])
+    # Beside a train.csv, or one that the user names, each table's name gives its rows their split.
+    stems = {name: Path(name).stem for name in read}
+    given = set(stems.values()) & set(named_splits(options))
+    named = {name: stem if stem in given else split_in(stem) for name, stem in stems.items()}
+    if given or (not known.splits and options.split != "none" and "train" in map(split_of, named.values())):
+        splits = {file: split for name, split in named.items() if split for file in read[name][1]}
+        known = replace(known, splits=[splits.get(file, "(the rest)") for file in classes])
     return known, labels if known.task != "none" else []

@@ -111,8 +111,9 @@ def _existing(whole: ImageSet, flag: str, given: str) -> list[str]:
     if names:
         raise InputError(f"{whole.name} has no split '{given}'. Pass {flag} with one of {some(names, 10)}.")
     folders = some(sorted({name.partition("/")[0] for name in whole.names if "/" in name}), 10)
-    cause = f"{flag} {given}: found that name in no column of {whole.name}, and in no folder"
-    raise InputError(" ".join([f"{cause} ({folders})." if folders else f"{cause}.", *whole.notes]))
+    cause = f"{flag} {given}: found that name in no spare column of up to 20 values, and in no folder"
+    unused = [note for note in whole.notes if "split" in note]
+    raise InputError(" ".join([f"{cause} ({folders})." if folders else f"{cause}.", *unused]))
 
 
 def _of_kind(kind: str, names: Iterable[str]) -> list[str]:

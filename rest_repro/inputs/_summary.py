@@ -48,7 +48,7 @@ class DataSummary:
         if self.range:
             return f"{task}. Targets from {self.range[0]:.4g} to {self.range[1]:.4g}."
         if self.classes is None:
-            return "Task: none, since no labels were found."
+            return "Task: none, since no labels were read."
         kind = ("label", "labels") if self.task == "multilabel" else ("class", "classes")
         sizes = some((f"{name} ({size:,})" for name, size in self.classes.items()), _NAMED_CLASSES)
         return f"{task}. {counted(len(self.classes), *kind)}: {sizes}."

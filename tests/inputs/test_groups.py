@@ -50,6 +50,11 @@ def test_the_group_is_what_the_pattern_captures(scans, table, pattern, expected)
     assert not any("'patient'. If" in note for note in read(table, group_pattern=pattern).notes)
 
 
+def test_captures_are_not_merged_for_their_spelling(tmp_path):
+    make_files(tmp_path, ["Ab_1.png", "AB_2.png", "AB_3.png"])
+    assert sizes(read(tmp_path, group_pattern="(.*)_")) == {"Ab": 1, "AB": 2}
+
+
 def test_files_that_the_pattern_misses_are_named_and_stand_alone(scans):
     images = read(scans, group_pattern=r"s1_(p\d)")
     assert sorted(sizes(images).values()) == [1, 1, 1, 1, 2, 2]

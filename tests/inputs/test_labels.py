@@ -170,6 +170,15 @@ def test_a_label_beside_flags_is_refused_with_the_candidates(table, headings, ce
     assert table(headings, cells, label_column=names[0]).annotations.task == "classification"
 
 
+def test_the_refusal_of_two_flags_names_the_way_to_use_both(table):
+    with pytest.raises(InputError, match="pass --task multilabel"):
+        table("rust,scab", ["1,1", "0,1", "0,0"])
+
+
+def test_a_lone_column_of_groups_is_offered_as_the_label(table):
+    assert "--label-column 'group'" in said(table("group", ["control", "ill"]))
+
+
 @pytest.mark.parametrize("heading", ["is_train", "fold", "Train/test split"])
 def test_a_column_of_splits_is_never_a_label(table, heading):
     images = table(f"malignant,{heading}", ["1,1", "0,1", "0,0"])

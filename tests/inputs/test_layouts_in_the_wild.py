@@ -164,6 +164,29 @@ def test_a_table_that_agrees_with_the_folders_or_holds_sizes_leaves_them_the_cla
     assert f"Did not use '{headings.split(',')[0]}'" in said(summary_of(tmp_path))
 
 
+@pytest.mark.parametrize(("heading", "cells"), [("camera", "AB"), ("width", ("32", "64"))])
+def test_metadata_leaves_the_folders_the_classes_but_a_table_of_labels_does_not(tmp_path, heading, cells):
+    files = class_names({"cat": 4, "dog": 4})
+    make_files(tmp_path, files)
+    rows = [f"{file},{cells[i % 2]}" for i, file in enumerate(files)]
+    path = table(tmp_path / "metadata.csv", f"file,{heading}", *rows)
+    assert summary_of(tmp_path).classes == {"cat": 4, "dog": 4}
+    assert f"Did not use '{heading}'" in said(summary_of(tmp_path))
+    path.rename(tmp_path / "labels.csv")
+    with pytest.raises(InputError, match=f"Any of '{heading}' or the folders' names"):
+        summary_of(tmp_path)
+
+
+def test_a_subfolder_of_a_class_is_not_unlabelled_for_its_name(tmp_path):
+    make_files(tmp_path, class_names({"can": 9, "jar": 9, "jar/unlabelled": 2}))
+    assert summary_of(tmp_path).classes == {"can": 9, "jar": 11}
+
+
+def test_a_readme_is_not_taken_for_a_list(tmp_path):
+    make_files(tmp_path, [*class_names({"a": 2, "b": 2}), "README.roboflow.txt", "license.txt"])
+    assert summary_of(tmp_path).notes == ["Ignored 2 other files (.txt)."]
+
+
 def test_a_table_of_boxes_gives_no_labels_and_says_why(tmp_path):
     make_files(tmp_path, ["a.jpg", "b.jpg"])
     table(tmp_path / "_annotations.csv", "filename,class,xmin", "a.jpg,cat,1", "a.jpg,dog,2", "b.jpg,cat,3")

@@ -161,3 +161,48 @@ def test_a_table_of_splits_is_joined_to_the_classes(tmp_path, labels):
     images = read(tmp_path)
     assert (len(images), images.test().annotations.classes) == (6, [0, 1])
     assert images.annotations.class_names == (["g", "t"] if labels else ["gull", "tern"])
+
+
+@pytest.mark.parametrize(("train", "test"), [("train.txt", "test.txt"), ("train.csv", "holdout.csv")])
+def test_lists_of_files_are_read_once_their_split_is_named(tmp_path, train, test):
+    make_files(tmp_path, BIRDS)
+    for name, files in (train, BIRDS[1:7]), (test, BIRDS[::7]):
+        write(tmp_path / "meta" / name, "\n".join(file[7:-4] for file in files))
+    assert f"Did not read meta/{test}" in " ".join(read(tmp_path).notes)
+    images = read(tmp_path, test_split=test[:-4])
+    assert (images.names, images.test().names) == (BIRDS[1:7], BIRDS[::7])
+    assert images.annotations.class_names == ["gull", "tern"]
+
+
+def test_the_labels_of_a_named_list_and_of_trainval(tmp_path):
+    make_files(tmp_path, [f"images/pet_{i}.jpg" for i in range(6)])
+    for name, rows in ("trainval", range(4)), ("test", (4, 5)):
+        write(tmp_path / f"annotations/{name}.txt", "\n".join(f"pet_{i} {1 + i % 2} 1" for i in rows))
+    for options in ({}, {"split": "trainval"}):
+        images = read(tmp_path, test_split="test", **options)
+        assert (images.annotations.classes, images.test().annotations.classes) == ([0, 1, 0, 1], [0, 1])
+
+
+def test_a_table_of_splits_is_not_a_split_for_its_name(tmp_path):
+    make_files(tmp_path, BIRDS)
+    rows = [f"{file},{'test' if row % 4 == 0 else 'train'}" for row, file in enumerate(BIRDS)]
+    write(tmp_path / "train_test_split.csv", "\n".join(["path,split", *rows]))
+    assert read(tmp_path, test_split="test").test().names == BIRDS[::4]
+
+
+def test_a_named_fold_of_a_table_wins_over_the_split_folders(tmp_path):
+    make_files(tmp_path, [*(f"train_images/{i}.png" for i in range(6)), "test_images/a.png"])
+    write(tmp_path / "train.csv", "\n".join(["id,label,fold", *(f"{i},{i % 2},{i // 2}" for i in range(6))]))
+    images = read(tmp_path, test_split=2)
+    assert (images.split, len(images), len(images.test())) == ("0 + 1", 4, 2)
+
+
+def test_one_group_as_the_test_split(tmp_path):
+    images = read(as_table("site")(tmp_path, files_of("X", "Y", "Z")), group_column="site", test_split="Z")
+    assert (set(images.annotations.groups), images.test().annotations.groups) == ({"X", "Y"}, ["Z", "Z"])
+
+
+def test_a_level_that_splits_hide_names_the_way_out(tmp_path):
+    make_files(tmp_path, class_names({"bus": 2, "train": 2, "test": 2}))
+    with pytest.raises(InputError, match="--split none"):
+        read(tmp_path, label_column=1)

@@ -110,6 +110,8 @@ KINDS = np.arange(9) % 3
     [
         ("{}_images", "{}_labels", KINDS[:, None]),
         ("x_{}", "y_{}", KINDS),
+        ("x{}", "y{}", KINDS),
+        ("{}X", "{}Y", KINDS),
         ("X_{}", "Y_{}", np.eye(3)[KINDS]),
         ("{}-pixels", "{}-kind", KINDS.astype("S1")),
     ],
@@ -123,7 +125,7 @@ def test_arrays_with_a_pair_for_each_split(tmp_path, images, labels, kinds):
     assert (train.name, summarise(train).classes) == ("cells", {"0": 2, "1": 2, "2": 2})
     assert train.test().annotations.classes == [1, 2]
     np.testing.assert_array_equal(train.test().image(1).decode(), STACK[8])
-    assert "Did not use the arrays class_names." in train.notes
+    assert "Did not use the arrays class_names (3,): their sizes do not fit." in train.notes
     assert len(read(tmp_path / "cells.npz", test_split="val").test()) == 1
 
 
@@ -135,6 +137,22 @@ def test_arrays_without_splits_or_labels(tmp_path):
     )
     np.save(tmp_path / "a.npy", STACK.transpose(0, 3, 1, 2))
     np.testing.assert_array_equal(read(tmp_path / "a.npy").image(2).decode(), STACK[2])
+
+
+def test_arrays_with_masks_a_column_of_splits_and_a_smaller_stack(tmp_path):
+    arrays = {"masks": STACK // 200, "images": STACK, "labels": KINDS, "is_train": np.arange(9) // 3}
+    np.savez(tmp_path / "a.npz", **arrays, spare=STACK[:2])
+    images = read(tmp_path / "a.npz", test_split=2)
+    assert (len(images), len(images.test())) == (6, 3)
+    np.testing.assert_array_equal(images.image(1).decode(), STACK[1])
+    assert "spare (2, 12, 16, 3)" in " ".join(images.notes)
+
+
+def test_json_that_lists_the_files_of_each_class(tmp_path):
+    lists = {dish: [f"{dish}/{i}" for i in range(2)] for dish in ("pho", "pie", "tea")}
+    make_files(tmp_path, [f"images/{file}.jpg" for files in lists.values() for file in files])
+    (tmp_path / "train.json").write_text(json.dumps(lists))
+    assert summarise(read(tmp_path / "train.json")).classes == dict.fromkeys(lists, 2)
 
 
 class Trap:
