@@ -49,9 +49,7 @@ class MissingImageError(UnreadableImageError):
 
 
 def new_digest(content: bytes = b"") -> "hashlib._Hash":
-    digest = hashlib.sha256(b"decoder %d\n" % DECODER_VERSION)
-    digest.update(content)
-    return digest
+    return hashlib.sha256(b"decoder %d\n" % DECODER_VERSION + content)
 
 
 @functools.cache
@@ -148,14 +146,9 @@ def decode(file: BinaryIO) -> Image.Image:
 
 
 def _open(file: BinaryIO) -> ImageFile.ImageFile:
-    return Image.open(file, formats=_known_formats())
-
-
-@functools.cache
-def _known_formats() -> tuple[str, ...]:
     Image.init()
     reads_heif()
-    return tuple(name for name in _FORMATS if name in Image.OPEN)
+    return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
 
 
 def _deep_png(file: BinaryIO, size: tuple[int, int], bands: int) -> Image.Image:

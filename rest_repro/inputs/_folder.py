@@ -8,7 +8,7 @@ from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
 from rest_repro.inputs._exclude import without_unwanted
 from rest_repro.inputs._file_names import PATH_COLUMNS, labels_in_paths, own_tables, unread
-from rest_repro.inputs._groups import captured, read_groups
+from rest_repro.inputs._groups import read_groups
 from rest_repro.inputs._image_set import ImageSet, counted, some
 from rest_repro.inputs._labels import read_labels
 from rest_repro.inputs._levels import Folder, Place, is_unlabelled, places, splits_with_classes
@@ -49,8 +49,7 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     # A number names a level of folders, and most words a column of the folder's own table.
     levels = [cells for given in options.label_columns if (cells := _level(files, folders, given, "label"))]
     grouped = _level(files, folders, options.group_column or "", "group")
-    by_group = captured(files, options.group_pattern) if options.group_pattern else grouped
-    nested = bool(split_of(root.name)) or options.group_column == "2" or _subdivide(by_group, folders)
+    nested = bool(split_of(root.name)) or options.group_column == "2"
     for_table = replace(options, label_column=(), task="none") if levels else options
     for_table = replace(for_table, group_column="none") if grouped else for_table
     evident = dict(zip(files, _labels(placed, levels, "auto", [], nested=nested), strict=True))
@@ -111,10 +110,3 @@ def _level(files: Sequence[str], folders: Sequence[Folder], given: str, role: st
             "Splits are not counted, unless you pass --split none."
         )
     return [folder[level - 1] if level <= len(folder) else "" for folder in folders]
-
-
-def _subdivide(groups: Sequence[str], folders: Sequence[Folder]) -> bool:
-    """Whether the groups are the folders below the first level, as in `run/video3/a.jpg`."""
-    pairs = set(zip(folders, groups, strict=False))
-    below = {(folder[:1], group) for folder, group in pairs}
-    return len(set(folders)) == len(pairs) == len(below) > len(dict(below))

@@ -1,7 +1,7 @@
 """Tables that may hold the images themselves: data frames, NumPy files and Hugging Face's data sets."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from rest_repro._options import ReadOptions
 from rest_repro._spreadsheet import cell_text, frame_rows, parsing
 from rest_repro.inputs._columns import PATH_HEADINGS, find_column, headed, read_columns
 from rest_repro.inputs._image_set import ImageSet, some
-from rest_repro.inputs._labels import Columns
 from rest_repro.inputs._memory import open_objects
 from rest_repro.inputs._path_table import open_table
 from rest_repro.inputs._spec import HUB_PREFIX
@@ -32,19 +31,24 @@ def is_data_set(images: Any) -> bool:
     return sized and all(part.format["type"] != "custom" for part in parts)
 
 
-def open_frame(frame: Any, path: Path, name: str, options: ReadOptions) -> ImageSet:
-    """`path` is where the frame's file lies, or would lie."""
+def open_frame(frame: Any, path: Path, name: str, options: ReadOptions, held: Any = None) -> ImageSet:
+    """`path` is where the frame's file lies, or would lie. `held` maps columns to images kept elsewhere."""
     columns = {str(heading): cells.tolist() for heading, cells in frame.items()}
-    if not (held := [heading for heading, cells in columns.items() if any(map(_is_image, cells[:100]))]):
-        return open_table(table_of(frame_rows(frame), path, options), path, name)
-    chosen = (
-        find_column(columns, options.path_column, "--path-column")
-        if options.path_column
-        else (headed(held, PATH_HEADINGS) or held)[0]
-    )
+    held = held or {key: cells for key, cells in columns.items() if any(map(_is_image, cells[:100]))}
+    chosen = next(iter(headed(held, PATH_HEADINGS) or held), "")
+    if held and options.path_column:
+        chosen = find_column(columns, options.path_column, "--path-column")
+    if chosen not in held:
+        rows = frame_rows(frame.loc[:, [str(heading) not in held for heading in frame]])
+        return open_table(table_of(rows, path, options), path, name)
+    if options.excluded:
+        raise InputError("--exclude matches file names, but these images are stored inside their table.")
+    images = replace(open_objects(held[chosen]), name=name, route="table of images")
+    if len(held) > 1 and not options.path_column:
+        images.notes.append(f"The images are from '{chosen}'. For another column, pass --path-column.")
     texts = {key: [] if key in held else list(map(cell_text, cells)) for key, cells in columns.items()}
-    images = open_objects([{"image": cell} for cell in columns[chosen]])
-    return _annotated(replace(images, name=name, route="table of images"), texts, [chosen, *held], options)
+    known, labels = read_columns(texts, held, options, images.notes)
+    return replace(images, annotations=known, label_columns=labels)
 
 
 def open_arrays(path: Path, name: str, options: ReadOptions) -> ImageSet:
@@ -98,17 +102,15 @@ def open_data_set(data: Any, name: str, options: ReadOptions, *, download: bool)
         is_class = options.task == "auto" and hasattr(features[named[0]], "names")
         options = replace(options, label_column=named, task="classification" if is_class else options.task)
     plain = whole.remove_columns(held).to_dict()
-    texts = {key: [_text(value, kind) for value in plain.get(key, ())] for key, kind in features.items()}
+    texts = {
+        key: [_text(value, features[key]) for value in plain[key]] if key in plain else "" for key in features
+    }
     if len(parts) > 1:
         texts["split"] = [split for split, part in parts.items() for _ in range(len(part))]
-    chosen = options.path_column and find_column(features, options.path_column, "--path-column")
-    if (chosen := chosen or next(iter(held), "")) not in held:
-        frame = pd.DataFrame({key: cells for key, cells in texts.items() if cells})
-        return open_frame(frame, Path(name).absolute(), name, options)
     # Undecoded, so that the rules for files apply to these images too.
-    items = whole.select_columns(chosen).cast_column(chosen, datasets.Image(decode=False))
-    images = open_objects(items if chosen == "image" else items.rename_column(chosen, "image"))
-    return _annotated(replace(images, name=name, route="Hugging Face data set"), texts, held, options)
+    stored = {key: whole.cast_column(key, datasets.Image(decode=False))[key] for key in held}
+    images = open_frame(pd.DataFrame(texts, range(len(whole))), Path(name).absolute(), name, options, stored)
+    return replace(images, route="Hugging Face data set")
 
 
 def _load(given: str, *, download: bool) -> Any:
@@ -150,12 +152,3 @@ def _text(value: Any, feature: Any) -> str:
     if hasattr(feature, "names") and value is not None:
         return feature.names[value] if value >= 0 else ""
     return cell_text(value)
-
-
-def _annotated(images: ImageSet, texts: Columns, held: Sequence[str], options: ReadOptions) -> ImageSet:
-    if options.excluded:
-        raise InputError("--exclude matches file names, but these images are stored inside their table.")
-    if len(set(held)) > 1 and not options.path_column:
-        images.notes.append(f"The images are from '{held[0]}'. For another column, pass --path-column.")
-    known, labels = read_columns(texts, held, options, images.notes)
-    return replace(images, annotations=known, label_columns=labels)

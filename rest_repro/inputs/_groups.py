@@ -19,19 +19,15 @@ def read_groups(cells: Sequence[str]) -> list[str]:
     return [spelling[cell] or f"(row {row + 1})" for row, cell in enumerate(cells)]
 
 
-def captured(files: Sequence[str], pattern: str) -> list[str]:
-    """From each path: the pattern's groups joined, or its whole match if it has none, or ""."""
-    try:
-        matches = list(map(re.compile(pattern).search, files))
-    except re.error as error:
-        raise InputError(f"--group-pattern '{pattern}' is not a regular expression: {error}.") from error
-    return ["/".join(filter(None, match.groups() or [match[0]])) if match else "" for match in matches]
-
-
 def grouped_by_pattern(images: ImageSet, pattern: str) -> ImageSet:
+    """By the pattern's captures from each path, joined, or by its whole match if it has none."""
     if all(map(str.isdecimal, images.names)):
         raise InputError("--group-pattern needs file names, and these images have only numbers. Give groups.")
-    cells = captured(images.names, pattern)
+    try:
+        matches = map(re.compile(pattern).search, images.names)
+    except re.error as error:
+        raise InputError(f"--group-pattern '{pattern}' is not a regular expression: {error}.") from error
+    cells = ["/".join(filter(None, match.groups() or [match[0]])) if match else "" for match in matches]
     if len(set(cells)) == 1:
         found = f"'{cells[0]}' from every path" if cells[0] else "nothing from any path"
         raise InputError(f"--group-pattern '{pattern}' captures {found}, such as {images.names[0]}.")

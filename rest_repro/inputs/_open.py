@@ -34,12 +34,12 @@ def expand(spec: DataSpec) -> list[DataSpec]:
         members = [DataSpec(**read_preset("target", name)) for name in spec.each]
         members = [replace(m, path=spec.path or m.path, split=spec.split) for m in members]
         return [each for member in members for each in expand(member)]
+    root = location(spec) or Path()
     if spec.kind == "folder":
-        path = spec.path or "" if _on_hub(spec) else os.fspath(_existing(spec))
+        path = str(spec.path if _on_hub(spec) else root)
         name = set_name(Path(path.removeprefix(HUB_PREFIX))) if spec.name in ("", "folder") else spec.name
         return [replace(spec, name=name, path=path)]
     if spec.kind == "folders":
-        root = _existing(spec)
         found = sorted(one.name for one in root.glob("*") if not is_hidden(one.name) and holds_images(one))
         if not found:
             raise InputError(f"{root} has no subfolder with images. For a single set, use target=folder.")
@@ -103,17 +103,15 @@ def _single(spec: DataSpec) -> DataSpec:
 def _open(spec: DataSpec, splits: list[str], *, download: bool) -> Sequence[ImageSet]:
     if _is_published(spec):
         return open_named(spec, splits, download=download)
-    if spec.kind == "named":
-        whole = read_whole(str(location(spec)), spec.name, ReadOptions(), download=False)
-    elif spec.kind == "folder":
-        whole = read_whole(spec.path, spec.name, spec.reading, download=download)
-    else:
+    if spec.kind in _BUILT_IN:
         whole = _BUILT_IN[spec.kind](spec.name)
-    if "test" not in splits:
-        return [choose_split(whole, spec.split, spec.test_split)]
-    # Only beside a test split of the user's does `split` name the one to train on.
-    own = spec.test_split and spec.split not in ("test", "all", "none")
-    return held_out_and_train(whole, spec.split if own else "train", spec.test_split)
+    elif spec.kind == "named":
+        whole = read_whole(str(location(spec)), spec.name, ReadOptions(), download=False)
+    else:
+        whole = read_whole(spec.path, spec.name, spec.reading, download=download)
+    if "test" in splits:
+        return held_out_and_train(whole, spec.split, spec.test_split)
+    return [choose_split(whole, spec.split, spec.test_split)]
 
 
 def read_images(
@@ -158,24 +156,18 @@ def _check(spec: DataSpec) -> None:
         unused = [name for name, default, _ in declared(spec) if (getattr(spec, name) or None) != default]
         if unused:
             raise InputError(f"{unused[0]} goes with your own images: choose `folder`.")
+    elif not spec.path:
+        raise InputError(f"`{spec.kind}` needs a path: add target.path=DIR or source.path=DIR.")
     if spec.measure not in MEASURES:
         raise unknown_name("measure", spec.measure, MEASURES)
     if spec.path and spec.kind in (*_BUILT_IN, "none"):
         raise InputError(f"{spec.name} takes no path. For your own images, choose `folder` as well.")
-    if spec.path and not _on_hub(spec):
-        _existing(spec)
+    if (spec.path or "").startswith(("http://", "https://")):
+        raise InputError(f"{spec.path} is a web address. Give a path, or {HUB_PREFIX}NAME.")
+    # pathlib raises on an overlong or forbidden path.
+    if (path := location(spec)) and not _on_hub(spec) and not os.path.exists(path):  # noqa: PTH110
+        raise InputError(f"{path} does not exist. Check the path.")
 
 
 def _on_hub(spec: DataSpec) -> bool:
     return spec.kind == "folder" and (spec.path or "").startswith(HUB_PREFIX)
-
-
-def _existing(spec: DataSpec) -> Path:
-    path = location(spec)
-    if path is None:
-        raise InputError(f"`{spec.kind}` needs a path: add target.path=DIR or source.path=DIR.")
-    if not os.path.exists(path):  # noqa: PTH110 (pathlib raises on an overlong or forbidden path)
-        if (spec.path or "").startswith(("http://", "https://")):
-            raise InputError(f"{spec.path} is a web address. Give a path, or {HUB_PREFIX}NAME.")
-        raise InputError(f"{path} does not exist. Check the path.")
-    return path

@@ -73,7 +73,10 @@ def choose_split(whole: ImageSet, split: str, test_split: str | None = None) -> 
 
 def held_out_and_train(whole: ImageSet, split: str, test_split: str | None) -> tuple[ImageSet, ImageSet]:
     """What ground truth is measured on, with its own classes, and what it is learnt from."""
-    train = choose_split(whole, split, test_split)
+    # Only beside a test split of the user's does `split` name the one to train on.
+    train = choose_split(
+        whole, split if test_split and split not in ("test", "all", "none") else "train", test_split
+    )
     for part in _test_splits(whole, set(train.annotations.splits or ()), test_split):
         # One folder that train lacks, as in `test/unknown`, only stores the images.
         if part.class_count != 1 or len(match_labels(part, train)):
@@ -122,18 +125,11 @@ def _of_kind(kind: str, names: Iterable[str]) -> list[str]:
 
 def _test_splits(whole: ImageSet, chosen: Collection[str], given: str | None) -> Iterator[ImageSet]:
     """The labelled splits that could test the chosen ones, the best first."""
-    if (
-        not (splits := whole.annotations.splits)
-        or given == "none"
-        or (not given and _of_kind("test", chosen))
-    ):
-        return
-    labelled = {splits[row] for row in whole.annotations.labelled_rows()} - set(chosen)
-    for names in (
-        [called(labelled, given)] if given else [_of_kind(kind, labelled) for kind in ("test", "val")]
-    ):
-        if names:
-            yield _part(whole, names)
+    splits = whole.annotations.splits
+    if splits and given != "none" and (given or not _of_kind("test", chosen)):
+        labelled = {splits[row] for row in whole.annotations.labelled_rows()} - set(chosen)
+        found = [called(labelled, given)] if given else [_of_kind(one, labelled) for one in ("test", "val")]
+        yield from (_part(whole, names) for names in found if names)
 
 
 def _part(whole: ImageSet, names: Collection[str]) -> ImageSet:

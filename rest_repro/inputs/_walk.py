@@ -92,30 +92,18 @@ def walk(root: Path, *, first_only: bool = False) -> Listing:
             if not entries and prefix:
                 listing.ignored["empty folder"] += 1
             for entry in entries:
-                if _sort_entry(entry, prefix, listing):
-                    # Links wait until every real folder is done.
-                    (pending.append if entry.is_symlink() else pending.appendleft)(f"{prefix}{entry.name}/")
+                name = prefix + entry.name
+                if is_hidden(entry.name):
+                    listing.ignored["hidden item"] += 1
+                elif entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 (never raises)
+                    listing.ignored["broken link"] += 1
+                elif entry.is_dir():  # Links wait until every real folder is done.
+                    (pending.append if entry.is_symlink() else pending.appendleft)(f"{name}/")
+                else:
+                    (listing.images if is_image_name(name) and entry.is_file() else listing.documents).append(
+                        name
+                    )
             bar.update(len(entries))
     listing.images.sort()
     listing.documents.sort()
     return listing
-
-
-def _sort_entry(entry: os.DirEntry[str], prefix: str, listing: Listing) -> bool:
-    """File an entry in the listing, or return True if it is a folder to enter."""
-    if is_hidden(entry.name):
-        listing.ignored["hidden item"] += 1
-        return False
-    try:
-        if entry.is_dir():
-            return True
-        regular = entry.is_file()
-    except OSError:  # a link to itself
-        regular = False
-    if regular and is_image_name(entry.name):
-        listing.images.append(prefix + entry.name)
-    elif not regular and entry.is_symlink():
-        listing.ignored["broken link"] += 1
-    else:
-        listing.documents.append(prefix + entry.name)
-    return False

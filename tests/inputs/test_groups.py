@@ -83,9 +83,10 @@ def test_a_pattern_needs_names_and_no_other_groups(scans):
         read([scans / name for name in SCANS], groups=range(8), group_pattern=r"p\d")
 
 
-def test_a_pattern_for_the_subfolders_leaves_the_folders_above_as_classes(tmp_path):
+def test_a_pattern_for_the_subfolders_points_to_the_folders_above_as_classes(tmp_path):
     make_files(tmp_path, [f"{folder}/{i}.png" for folder in ("run/v1", "run/v2", "sit/v3") for i in range(2)])
-    images = read(tmp_path, group_pattern=r"/(v\d)/")
+    assert "If they are, pass --label-column 1" in read(tmp_path, group_pattern=r"/(v\d)/").notes[0]
+    images = read(tmp_path, group_pattern=r"/(v\d)/", label_column=1)
     assert (images.annotations.class_names, len(sizes(images))) == (["run", "sit"], 3)
 
 
