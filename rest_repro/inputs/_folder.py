@@ -68,12 +68,10 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     if known.task == "none" and options.task != "none":
         notes += labels_in_paths([file for file in files if split_of(placed[file][0]) != "test"], ["prefix"])
         notes += [BOXES] if any(one.endswith((".json", ".xml", ".txt")) for one in listing.documents) else []
-    groups = read_groups(grouped) if grouped else known.groups
     if known.splits and (tabled or not any(splits)):
-        splits = tuple(
-            own if own and told in ("", "(blank)") else told
-            for told, own in zip(known.splits, splits, strict=True)
-        )
+        pairs = zip(known.splits, splits, strict=True)
+        splits = tuple(own if own and told in ("", "(blank)") else told for told, own in pairs)
+    groups = read_groups(grouped) if grouped else known.groups
     known = replace(known, groups=groups, splits=splits if any(splits) else None).take(rows)
     files = [files[row] for row in rows]
     notes += unnamed_masks(files, root)

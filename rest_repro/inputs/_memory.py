@@ -12,17 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rest_repro._errors import FatalError, InputError, UnreadableImageError
+from rest_repro._errors import InputError, UnreadableImageError
 from rest_repro._progress import progress
 from rest_repro._records import LazyImage
 from rest_repro._spreadsheet import cell_text
 from rest_repro.inputs._decode import check_size, decode, decoding, file_image, new_digest
 from rest_repro.inputs._image_set import ImageSet, numbered
-from rest_repro.inputs._on_disk import file_set, watched
+from rest_repro.inputs._on_disk import file_set, probes, watched
 from rest_repro.inputs._pixels import array_to_rgb, to_rgb
-from rest_repro.inputs._walk import REMEDY
 
-_PROBES = 8  # items read at once, to find a fault before any long work
 _OVERSHOOT = 0.2  # how far bicubic resizing may push a tensor outside 0..1
 
 
@@ -106,12 +104,9 @@ def _item_set(items: Any) -> ImageSet:
             return bool(image(index).decode())
         return False
 
-    def check(index: int) -> None:
-        if witnesses and not any(map(readable, witnesses)):
-            raise FatalError(f"The data set's images vanished during the run, at item {index}. {REMEDY}")
-
-    witnesses, names = list(filter(readable, _probes(len(items)))), numbered(len(items))
-    return ImageSet("images", names, watched(image, check), names, f"Python: {_type(items)}")
+    # Reading the probes now also finds a fault, such as `Normalize`, before any long work.
+    names, read = numbered(len(items)), watched(image, readable, ["the data set"] * len(items))
+    return ImageSet("images", names, read, names, f"Python: {_type(items)}")
 
 
 def _read(items: Any, index: int, lock: threading.Lock) -> Image.Image | Path:
@@ -146,10 +141,6 @@ def _pixel_digest(image: Image.Image) -> str:
     return new_digest(str(image.size).encode() + image.tobytes()).hexdigest()
 
 
-def _probes(count: int) -> list[int]:
-    return sorted({index * (count - 1) // (_PROBES - 1) for index in range(_PROBES)})
-
-
 def _channels_last(image: Any, index: int) -> NDArray:
     tensor = hasattr(image, "detach")
     if tensor:
@@ -179,7 +170,7 @@ def _channels_last(image: Any, index: int) -> NDArray:
 def own_labels(items: Any) -> Sequence[Any] | None:
     """The labels that the items carry: from a stored list if it agrees with them, else by reading all."""
     probed = {}
-    for index in _probes(len(items)):
+    for index in probes(len(items)):
         with suppress(UnreadableImageError):
             probed[index] = _parts(_item(items, index))[1]
     if all(label is None for label in probed.values()):

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,6 +14,8 @@ from rest_repro._records import LazyImage
 from rest_repro.inputs._decode import band_notes, file_image
 from rest_repro.inputs._image_set import ImageSet, printable
 from rest_repro.inputs._walk import REMEDY, is_disk_failure, without_extension
+
+_PROBES = 8
 
 
 def from_shared_folder(paths: Sequence[str]) -> list[str]:
@@ -31,42 +32,33 @@ def file_set(name: str, root: Path, files: Sequence[str], **fields: Any) -> Imag
     names = [printable(file) for file in files]
     # Without the shared folder and the extension, a moved or converted copy gives the same samples.
     keys = [without_extension(key) for key in from_shared_folder(files)]
-    read = watched(lambda index: file_image(root / paths[index], names[index]), _folder_watch(root, paths))
+    read = watched(
+        lambda row: file_image(root / paths[row], names[row]),
+        lambda row: os.path.isfile(root / paths[row]),  # noqa: PTH113 (never raises)
+        [printable(posixpath.dirname(posixpath.join(root, path))) for path in paths],
+    )
     images = ImageSet(name, names, read, keys, **fields)
     if tiff := next((path for path in paths if path.lower().endswith((".tif", ".tiff"))), None):
         images.notes += map(printable, band_notes(root / tiff))
     return images
 
 
-def _folder_watch(root: Path, files: Sequence[str]) -> Callable[[int], None]:
-    """A check that takes a folder to be gone when none of the files that were listed in it is left."""
-    lock = threading.Lock()
-
-    def any_left(listed: list[str]) -> bool:
-        with lock:  # Absent files are dropped, so that none is looked for twice.
-            while listed and not os.path.isfile(root / listed[-1]):  # noqa: PTH113 (never raises)
-                listed.pop()
-            return bool(listed)
-
-    folders, everything = defaultdict(list), list(files)
-    for file in files:
-        folders[posixpath.dirname(file)].append(file)
-    # A folder of one file, or one that was never there, shows nothing: the whole set stands in for it.
-    watched = {name: listed for name, listed in folders.items() if len(listed) > 1 and any_left(listed)}
-    was_there = any_left(everything)
-
-    def check(index: int) -> None:
-        folder = posixpath.dirname(files[index])
-        if was_there and not any_left(watched.get(folder, everything)):
-            raise FatalError(
-                f"The images in {printable(str(root / folder))} vanished during the run. {REMEDY}"
-            )
-
-    return check
+def probes(count: int) -> list[int]:
+    """A few indices from the first to the last."""
+    return sorted({index * (count - 1) // (_PROBES - 1) for index in range(_PROBES)})
 
 
-def watched(read: Callable[[int], LazyImage], check: Callable[[int], None]) -> Callable[[int], LazyImage]:
-    """`read`, but before an image is called unreadable, `check` may raise a FatalError of wider cause."""
+def watched(
+    read: Callable[[int], LazyImage], is_there: Callable[[int], bool], places: Sequence[str]
+) -> Callable[[int], LazyImage]:
+    """`read`, but an unreadable image is fatal if its disk has failed, or its place's probes are gone."""
+    inside = defaultdict(list)
+    for row, place in enumerate(places):
+        inside[place].append(row)
+    found = {
+        place: [rows[i] for i in probes(len(rows)) if is_there(rows[i])] for place, rows in inside.items()
+    }
+    everywhere = [row for rows in found.values() for row in rows]
 
     def attempt(index: int, step: Callable[[], Any]) -> Any:
         try:
@@ -74,7 +66,12 @@ def watched(read: Callable[[int], LazyImage], check: Callable[[int], None]) -> C
         except UnreadableImageError as error:
             if is_disk_failure(error.__cause__):
                 raise FatalError(f"The images' disk has failed ({error.__cause__}). {REMEDY}") from error
-            check(index)
+            # A place with one image, or one that was never there, shows nothing: the whole set stands in.
+            witnesses = own if len(own := found[places[index]]) > 1 else everywhere
+            if witnesses and not any(map(is_there, witnesses)):
+                raise FatalError(
+                    f"The images in {places[index]} vanished during the run. {REMEDY}"
+                ) from error
             raise
 
     def image(index: int) -> LazyImage:
