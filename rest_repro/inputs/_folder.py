@@ -25,7 +25,7 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     """All splits of a folder."""
     root = root.absolute()
     listing = walk(root)
-    # A split that the user names, and that is no folder, is up to the tables.
+    # A split that the user names, and that is no folder, may be a list of files.
     inside = {name for file in listing.images for name in file.split("/")[:-1]}
     tabled = [split for split in named_splits(options) if not called(inside, split)]
     tables = own_tables(listing.documents, tabled)
@@ -68,7 +68,7 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     if known.task == "none" and options.task != "none":
         notes += labels_in_paths([file for file in files if split_of(placed[file][0]) != "test"], ["prefix"])
         notes += [BOXES] if any(one.endswith((".json", ".xml", ".txt")) for one in listing.documents) else []
-    if known.splits and (tabled or not any(splits)):
+    if known.splits and not (any(splits) and all(called(set(splits), one) for one in named_splits(options))):
         pairs = zip(known.splits, splits, strict=True)
         splits = tuple(own if own and told in ("", "(blank)") else told for told, own in pairs)
     groups = read_groups(grouped) if grouped else known.groups

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
-from rest_repro.inputs._cells import spelling_key
+from rest_repro.inputs._cells import numbers_in, spelling_key
 from rest_repro.inputs._image_set import ImageSet, counted, some
 from rest_repro.inputs._on_disk import from_shared_folder
 from rest_repro.inputs._train_test import hold_out, match_labels, need_labels
@@ -86,7 +86,8 @@ def held_out_and_train(whole: ImageSet, split: str, test_split: str | None) -> t
 
 def called(names: Collection[str], given: str) -> list[str]:
     """The splits that a user means by this name: `val` stands for `Validation` too."""
-    alike = [name for name in names if spelling_key(name) == spelling_key(given)]
+    keys = {name: spelling_key(name) for name in (*names, given)} | numbers_in([*names, given])
+    alike = [name for name in names if keys[name] == keys[given]]
     return [given] if given in names else sorted(alike) or _of_kind(given, names)
 
 

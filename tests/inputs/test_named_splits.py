@@ -45,6 +45,7 @@ FORMS = [as_folder, as_table("split"), as_table("fold"), as_table("part"), as_pa
     [
         (("1", "0"), {"split": 1, "test_split": 0}, "1"),
         (("0", "1", "2"), {"test_split": "2"}, "0 + 1"),
+        (("0e+00", "1e+00"), {"test_split": 1}, "0e+00"),
         (("b", "c"), {"test_split": "c"}, "b"),
         (("gallery", "spare", "Query"), {"split": "gallery", "test_split": "query"}, "gallery"),
         (("train", "test", "holdout"), {"test_split": "holdout"}, "train"),
@@ -195,6 +196,13 @@ def test_a_named_fold_of_a_table_wins_over_the_split_folders(tmp_path):
     write(tmp_path / "train.csv", "\n".join(["id,label,fold", *(f"{i},{i % 2},{i // 2}" for i in range(6))]))
     images = read(tmp_path, test_split=2)
     assert (images.split, len(images), len(images.test())) == ("0 + 1", 4, 2)
+
+
+def test_a_named_fold_may_be_the_name_of_a_class_too(tmp_path):
+    files = class_names({"train/0": 2, "train/1": 2})
+    make_files(tmp_path, files)
+    write(tmp_path / "splits.csv", "\n".join(["path,fold", *(f"{file},{file[-5]}" for file in files)]))
+    assert read(tmp_path, test_split=1).test().names == files[1::2]
 
 
 def test_one_group_as_the_test_split(tmp_path):
