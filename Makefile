@@ -61,7 +61,7 @@ rehearsal-sizes: $(INSTALLED)
 bench: $(INSTALLED) $(PEER)
 	$(BIN)/python experiments/bench_extraction.py
 	PYTHONPATH=$(PEER) $(BIN)/python experiments/bench_metrics.py
-	$(BIN)/python experiments/bench_search.py $(IMAGES)
+	$(BIN)/python experiments/bench_search.py $(IMAGES) $(if $(IMAGES),112 160)
 
 # Only its estimators are timed, so it stays out of the environment and leaves its text libraries behind.
 $(PEER): | $(INSTALLED)

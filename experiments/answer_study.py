@@ -5,6 +5,7 @@ python experiments/answer_study.py IMAGES RESULT_FOLDER
 
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pandas as pd
 
 import rest_repro
 from rest_repro._options import ReadOptions
+from rest_repro.agreement import weighted_tau
 from rest_repro.inputs import read_images
 from rest_repro.metrics import fit_head, measure_for
 
@@ -36,37 +38,47 @@ def images_in(folder: Path) -> tuple[Path, dict[str, Any]]:
 
 
 class Split:
-    def __init__(self, folder: Path, name: str) -> None:
+    def __init__(self, folder: Path, name: str, preprocess: str) -> None:
         images, reading = images_in(folder)
         reading["split"] = name
-        self.embeddings = rest_repro.embed(images, "benchmark", source="none", **reading)
+        self.embeddings = rest_repro.embed(
+            images, "benchmark", source="none", preprocess=preprocess, **reading
+        )
         known = read_images(images, ReadOptions(**reading)).annotations
         self.task, self.targets = known.task, known.targets(range(len(self.embeddings.paths)))
 
 
+def splits_of(folder: Path, preprocess: str = "native") -> tuple[Split, Split]:
+    return Split(folder, "train", preprocess), Split(folder, "test", preprocess)
+
+
 def answer(features: Mapping[str, np.ndarray], targets: np.ndarray, task: str) -> rest_repro.Ranking:
     embeddings = rest_repro.Embeddings.from_arrays(features, targets, task=task)
-    return rest_repro.rank(embeddings, metrics="ridge", resamples=0)
+    return rest_repro.rank(embeddings)
 
 
-def estimates(train: Split, test: Split) -> Iterator[Row]:
+def head_outputs(name: str, train: Split, test: Split) -> np.ndarray:
+    return fit_head(train.embeddings[name], train.targets, train.task).head.outputs(test.embeddings[name])
+
+
+def estimates(ranking: rest_repro.Ranking, folder: Path) -> Iterator[Row]:
     """Each model's estimate from the train split, beside what its head then reaches on the test split."""
+    (preprocess,) = set(ranking.results.scores["preprocess"])
+    (train, test), native = splits_of(folder, preprocess), splits_of(folder)
     measure = measure_for(train.targets, train.task)
-    points = 1 if measure.percent else 100
+    points = 100 / measure.perfect
     weightings = np.random.default_rng(0).exponential(size=(WEIGHTINGS, len(test.targets)))
-    ranking = rest_repro.rank(train.embeddings, metrics="ridge", resamples=0)
     for model in ranking.to_dict()["models"]:
         name = model["name"]
-        outputs = fit_head(train.embeddings[name], train.targets, train.task).head.outputs(
-            test.embeddings[name]
-        )
+        outputs = head_outputs(name, train, test)
         yield {
             "model": name,
             "measure": measure.name,
-            "ridge": model["scores"]["ridge"],
+            "preprocess": preprocess,
             **{key: points * model["estimate"][key] for key in ("value", "low", "high")},
             "test": points * measure.value(outputs, test.targets),
             "test_deviation": points * measure.weighted(outputs, test.targets, weightings).std(),
+            "test_native": points * measure.value(head_outputs(name, *native), test.targets),
             "winner": name == ranking.winner,
             "recommended": name == ranking.recommended,
         }
@@ -75,18 +87,27 @@ def estimates(train: Split, test: Split) -> Iterator[Row]:
 def false_winners(train: Split) -> Iterator[Row]:
     """Equal models are random projections of one model's features, to a quarter of its width."""
     features = dict(train.embeddings)
-    for trial in range(TRIALS):
+    for trial, uneven in product(
+        range(TRIALS), (False, True) if train.task == "classification" else (False,)
+    ):
         generator = np.random.default_rng(trial)
-        count = (2, 5)[trial % 2]
-        chosen = {name: features[name] for name in generator.permutation(list(features))[:count].tolist()}
-        one = next(iter(chosen.values()))
-        width = one.shape[1]
-        equals = {name: one @ generator.normal(size=(width, width // 4)) for name in chosen}
+        rows = thinned(train.targets, generator) if uneven else np.arange(len(train.targets))
+        names = generator.permutation(list(features))[: (2, 5)[trial % 2]].tolist()
+        chosen, targets = {name: features[name][rows] for name in names}, train.targets[rows]
+        width = chosen[names[0]].shape[1]
+        equals = {name: chosen[names[0]] @ generator.normal(size=(width, width // 4)) for name in names}
         for kind, ranking in {
-            "shuffled labels": answer(chosen, generator.permutation(train.targets), train.task),
-            "equal models": answer(equals, train.targets, train.task),
+            "shuffled labels": answer(chosen, generator.permutation(targets), train.task),
+            "equal models": answer(equals, targets, train.task),
         }.items():
-            yield {"kind": kind, "winner": ranking.winner is not None}
+            yield {"kind": f"{kind}, uneven" if uneven else kind, "winner": ranking.winner is not None}
+
+
+def thinned(labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """The rows that are left when every second class keeps a fifth of its images, and at least two."""
+    members = (generator.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels))
+    kept = (rows[: max(2, len(rows) // 5)] if number % 2 else rows for number, rows in enumerate(members))
+    return np.sort(np.concatenate(list(kept)))
 
 
 def plain_leads(train: Split, test: Split) -> Iterator[Row]:
@@ -112,9 +133,12 @@ def plain_leads(train: Split, test: Split) -> Iterator[Row]:
 def main(images: Path, folder: Path) -> None:
     checked, trials = [], []
     for one in sets_in(images):
-        train, test = Split(one, "train"), Split(one, "test")
+        given, reading = images_in(one)
+        ranking = rest_repro.rank(given, "benchmark", source="none", **reading)
+        print(one.name, ranking.verdict, flush=True)
+        train, test = splits_of(one)
         place = {"target": one.name, "origin": "measured"}
-        checked += [place | row for row in estimates(train, test)]
+        checked += [place | row for row in estimates(ranking, one)]
         trials += [place | row for row in (*false_winners(train), *plain_leads(train, test))]
     table = pd.DataFrame(checked)
     counts = (
@@ -136,6 +160,10 @@ def summarise(table: pd.DataFrame) -> None:
     print(f"Covered: {(gap.abs() <= reach).mean():.0%}, or {covered.mean():.0%} with the test split's noise")
     lost = (table.groupby("target")["test"].transform("max") - table["test"])[table["recommended"]]
     print(f"The recommended model loses {lost.mean():.1f} points to the best, on {len(lost)} sets")
+    taus = [
+        weighted_tau(one["value"].to_numpy(), one["test"].to_numpy()) for _, one in table.groupby("target")
+    ]
+    print(f"The estimates' weighted tau with the test values is {np.mean(taus):.2f}")
     print(f"A winner is named on {table['winner'].sum()} of {table['target'].nunique()} sets")
 
 

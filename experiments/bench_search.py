@@ -1,6 +1,8 @@
 """What does the race save, and what does it lose? See docs/search.md.
 
-python experiments/bench_search.py [IMAGES]
+python experiments/bench_search.py [IMAGES [SIZE ...]]
+
+Each SIZE adds the five models at that input size to the candidates.
 """
 
 import sys
@@ -15,12 +17,11 @@ from answer_study import images_in, sets_in
 import rest_repro
 from rest_repro._options import ReadOptions
 from rest_repro.inputs import read_images
-from rest_repro.metrics import fit_head, measure_for
+from rest_repro.metrics import check_supervised, cross_validate, fit_head, measure_for
 from rest_repro.models import ModelSpec, parse_models
 from rest_repro.search import with_sizes
 from rest_repro.search._race import Race, Trial, round_sizes
 
-SMALLER_SIZES = (112, 160)  # beside each model's own 224
 SIMULATED, SIMULATED_IMAGES = 1000, 2000
 
 
@@ -30,7 +31,9 @@ def reached(spec: ModelSpec, folder: Path) -> float:
     sides = []
     for split in ("train", "test"):
         known = read_images(images, ReadOptions(split=split, **reading)).annotations
-        features = rest_repro.embed(images, [spec], source="none", split=split, **reading)[spec.name]
+        features = rest_repro.embed(
+            images, [spec], source="none", preprocess="native", split=split, **reading
+        )[spec.name]
         sides.append((features, known.targets(range(len(features)))))
     (features, targets), (unseen, truth) = sides
     measure = measure_for(targets, known.task)
@@ -38,11 +41,11 @@ def reached(spec: ModelSpec, folder: Path) -> float:
     return value if measure.percent else 100 * value
 
 
-def race_on(folder: Path) -> dict[str, object]:
+def race_on(folder: Path, sizes: list[int]) -> dict[str, object]:
     hub = parse_models(["benchmark"])
-    specs = {spec.name: spec for spec in (*hub, *with_sizes(hub, SMALLER_SIZES))}
+    specs = {spec.name: spec for spec in (*hub, *with_sizes(hub, sizes))}
     images, reading = images_in(folder)
-    options = {"metrics": "ridge", "source": "none", **reading}
+    options = {"source": "none", "preprocess": "native", "test_split": "none", **reading}
     every = rest_repro.rank(images, specs.values(), **options).to_dataframe().set_index("model")
     raced = rest_repro.rank(images, specs.values(), search=True, **options).to_dict()["models"]
     seconds = 1 / every["images_per_second"]
@@ -66,8 +69,10 @@ class SimulatedRunner:
         return next(self._names, None)
 
     def trial(self, name: str, images: int, until: float) -> Trial:
-        generator = np.random.default_rng(int(name))
-        return Trial(generator.random() + generator.normal(size=images), np.arange(images))
+        generator, labels = np.random.default_rng(int(name)), np.arange(images) % 2
+        features = generator.random() * labels[:, None] + generator.normal(size=(images, 4))
+        data = check_supervised(features, labels, None, "classification", "A candidate")
+        return Trial(cross_validate(data, measure_for(labels, data.task), np.ones(images)))
 
 
 def simulate() -> None:
@@ -77,17 +82,17 @@ def simulate() -> None:
     race.selection_bias()
     seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    print(f"SIMULATION with made-up losses, {SIMULATED:,} candidates: {seconds:.1f} s, {peak / 1e6:.0f} MB")
+    print(f"SIMULATION with made-up features, {SIMULATED:,} candidates: {seconds:.1f} s, {peak / 1e6:.0f} MB")
 
 
-def main(images: Path | None = None) -> None:
+def main(images: str | None = None, *sizes: str) -> None:
     simulate()
     if images is None:
         print("The race was not run on real images: give IMAGES, as docs/benchmark.md describes them.")
         return
     rows = []
-    for folder in sets_in(images):
-        rows.append(race_on(folder))
+    for folder in sets_in(Path(images)):
+        rows.append(race_on(folder, list(map(int, sizes))))
         print(*rows[-1].values(), flush=True)
     share, lost = pd.DataFrame(rows)[["share_of_time", "points_lost"]].mean()
     print(f"Network time: {share:.0%} of scoring all; at most 40% is {'met' if share <= 0.4 else 'NOT MET'}")
@@ -95,4 +100,4 @@ def main(images: Path | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*sys.argv[1:])

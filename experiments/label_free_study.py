@@ -46,7 +46,7 @@ def views_of(paths: list[str]) -> rest_repro.Embeddings:
 def scores_on(folder: Path, models: list[str]) -> list[dict[str, np.ndarray]]:
     """For each seed. The views are sampled once, since each sample costs a pass through every network."""
     images, reading = images_in(folder)
-    options = {"source": folder.parent / "imagenet", "samples": IMAGES, **reading}
+    options = {"source": folder.parent / "imagenet", "samples": IMAGES, "preprocess": "native", **reading}
     embeddings = rest_repro.embed(images, "benchmark", **options)
     views = views_of([str(folder / path) for path in embeddings.paths])
     steady = {one.__name__: one([views[model] for model in models]) for one in OF_VIEWS}
@@ -69,7 +69,7 @@ def ground_truth(folder: Path) -> pd.DataFrame:
     probe = rest_repro.read_results(folder).ground_truth.pivot(
         index="model", columns="target", values="accuracy"
     )
-    heads = pd.read_csv(folder / "estimates.csv").pivot(index="model", columns="target", values="test")
+    heads = pd.read_csv(folder / "estimates.csv").pivot(index="model", columns="target", values="test_native")
     return probe.combine_first(heads)
 
 

@@ -88,6 +88,8 @@ class Recorder:
         _extend(self.gaps, failed)
         if verdict is None:
             return
+        if verdict.untested:
+            self.add_gap(hub, target, "The test split", verdict.untested)
         samples, settings = scores.samples, scores.samples.settings
         place: dict[str, Any] = {
             "hub": hub,

@@ -64,7 +64,7 @@ def choose_preprocess(
     squash, text = after > before, ("{:.1f}%" if native.measure.percent else "{:.2f}").format
     note = (
         f"The images are elongated, and are {'squashed to a square' if squash else 'centre-cropped'}. "
-        f"On {counted(count, 'image')}, the models' mean {native.measure.name} was {text(before)} with their "
+        f"On {counted(count, 'image')}, the models' {native.measure.name} averaged {text(before)} with their "
         f"own crop and {text(after)} with squash. Set preprocess to choose yourself."
     )
     return _noted(dataset, note), replace(settings, preprocess="squash") if squash else settings

@@ -13,27 +13,23 @@ from rest_repro.api._saving import check_saving, save_ranked, saves_before_scori
 from rest_repro.features import (
     ROLES,
     Embeddings,
-    Failure,
     embed,
     locate_models,
-    model_boundary,
     resample,
     sample,
 )
 from rest_repro.inputs import Sampler
-from rest_repro.metrics import measure_for
 from rest_repro.models import describe_downloads
 from rest_repro.recording import Recorder, with_accuracies
 from rest_repro.report import publish
 from rest_repro.results import HubRecord, Manifest, Results, Search
 from rest_repro.scoring import Scores, Verdict, judge, roles_of, score
 from rest_repro.search import first_candidates, search
-from rest_repro.train import Training, fit, score_on_test, with_test_split
+from rest_repro.train import Training, fit, tested, with_test_split
 
 _HUB = "custom"  # what the tables call the user's models
 # Of a search's budget: for trying squash, and for the test split.
 _PREPROCESS_SHARE, _TEST_SHARE = 0.25, 0.05
-_FEWEST_TEST_IMAGES = 200
 
 
 def run_stages(job: Job) -> Results:
@@ -77,12 +73,14 @@ def run_stages(job: Job) -> Results:
     if verdict is None or job.embeddings is not None:
         return results
 
-    tests = bool(dataset.test and verdict.findings and verdict.recommended)
-    if tests or job.trains:
-        training = _training(job, target, embeddings, scores, verdict)
-    if tests:
-        verdict, untested = _tested(training, verdict, race)
-        results = _published(job, _record(job, scores, verdict, race, untested))
+    training = _training(job, target, embeddings)
+    if training.can_test(verdict):
+        verdict = (
+            replace(verdict, untested="The search was stopped.")
+            if race and race.stopped
+            else tested(training, verdict)
+        )
+        results = _published(job, _record(job, scores, verdict, race))
     if job.trains:
         results = _published(job, results.with_record(trained=fit(training, verdict, request)))
     return results
@@ -104,32 +102,14 @@ def _with_chosen_preprocess(job: Job, started: float) -> Job:
     return replace(job, dataset=dataset, settings=settings)
 
 
-def _training(job: Job, target: Sampler, ranked: Embeddings, scores: Scores, verdict: Verdict) -> Training:
+def _training(job: Job, target: Sampler, ranked: Embeddings) -> Training:
     """A model that is only tested learns from the images that it was ranked on."""
-    known, test_cap = job.dataset.annotations, None
-    if scores.estimates:
-        measure = scores.estimates.measure
-    else:
-        measure = measure_for(known.targets(known.labelled_rows()), known.task, job.request.measure)
-    if job.limits and job.limits.seconds and not job.trains and (model := ranked.find(verdict.recommended)):
-        affordable = _TEST_SHARE * job.limits.seconds / max(model.seconds_per_image or 0, 1e-6)
-        test_cap = max(_FEWEST_TEST_IMAGES, int(affordable))
-    settings = job.training_settings if job.trains else ranked.samples.settings
-    return Training(target, ranked, job.specs, measure, settings, job.execution, test_cap)
-
-
-def _tested(training: Training, verdict: Verdict, race: Search | None) -> tuple[Verdict, str]:
-    """With the recommended model's test figure, or else the reason why there is none."""
-    if race and race.stopped:
-        return verdict, "The search was stopped."
-    assert verdict.recommended
-    failures: dict[str, Failure] = {}
-    with model_boundary(verdict.recommended, failures):
-        log.info("Testing %s.", verdict.recommended)
-        (learner,) = training.learners(verdict.recommended)
-        if test := training.test_embeddings([learner]):
-            verdict = replace(verdict, test=score_on_test(learner, test))
-    return verdict, next((failure.reason for failure in failures.values()), "")
+    if job.trains:
+        return Training(target, ranked, job.specs, job.request.measure, job.training_settings, job.execution)
+    seconds = _TEST_SHARE * job.limits.seconds if job.limits and job.limits.seconds else None
+    return Training(
+        target, ranked, job.specs, job.request.measure, ranked.samples.settings, job.execution, seconds
+    )
 
 
 def _published(job: Job, results: Results) -> Results:
@@ -138,9 +118,7 @@ def _published(job: Job, results: Results) -> Results:
     return results
 
 
-def _record(
-    job: Job, scores: Scores, verdict: Verdict | None, race: Search | None, untested: str = ""
-) -> Results:
+def _record(job: Job, scores: Scores, verdict: Verdict | None, race: Search | None) -> Results:
     """Raises where nothing was scored."""
     request, name = job.request, job.dataset.name
     options = {
@@ -163,8 +141,6 @@ def _record(
         recorder.add_notes(
             ["Embeddings hold no test images, so the answer is not tested. Rank the images for that."]
         )
-    if untested:
-        recorder.add_gap(_HUB, name, "The test split", untested)
     results = recorder.results(one_ranking=True)
     if job.ground_truth is None:
         return results

@@ -1,15 +1,18 @@
 """Find the images that must stay on one side of every split: a group's, and near-copies of each other."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rest_repro._store import remembered
 from rest_repro.features._alignment import SIDE as SIDE
 from rest_repro.features._near_copies import aligned_pairs, as_rows, close_pairs
 
+_VERSION = 1  # raise this whenever the same thumbnails would give other pairs
+_FEWEST_GROUPS = 10
 ARRAYS_ROUTE = "Python: feature arrays"  # saved embeddings keep it, so it tells what their thumbnails are
 
 
@@ -32,13 +35,19 @@ def find_groups(
 ) -> Groups:
     """Without `are_pictures`, the thumbnails are projections of features, which no turn or shift suits."""
     count = len(digests)
-    exact, near = _sharing(digests), _near_pairs(tuple(thumbnails or ()), are_pictures)
+    exact, near = _sharing(digests), _near_pairs(thumbnails or (), are_pictures)
     copies = _joined(count, exact, near)
     alike = classes is not None and _fill_most_classes(copies, classes)
-    if alike:
+    numbers = _with_groups(copies, groups)
+    # One false pair would join two of a few sites or patients, and leave too few to hold out.
+    if alike or (groups and numbers.max() + 1 < min(_FEWEST_GROUPS, len(set(groups)))):
         copies = _joined(count, exact)
-    numbers = _joined(count, _sharing(copies), _sharing(groups)) if groups else copies
+        numbers = _with_groups(copies, groups)
     return Groups(numbers, int(count - copies.max() - 1), alike)
+
+
+def _with_groups(copies: NDArray[np.intp], groups: Sequence[str] | None) -> NDArray[np.intp]:
+    return _joined(len(copies), _sharing(copies), _sharing(groups)) if groups else copies
 
 
 def _sharing(values: Sequence[str] | NDArray[np.intp]) -> NDArray[np.intp]:
@@ -62,8 +71,14 @@ def _fill_most_classes(copies: NDArray[np.intp], classes: NDArray[np.int64]) -> 
     return bool(several.any() and (groups_in_class[several] == 1).mean() > 0.5)
 
 
-@lru_cache(maxsize=8)  # a search samples the same images again for every candidate
-def _near_pairs(thumbnails: tuple[bytes, ...], are_pictures: bool) -> NDArray[np.intp]:
+def _near_pairs(thumbnails: Sequence[bytes], are_pictures: bool) -> NDArray[np.intp]:
     rows = as_rows(thumbnails)
-    close = close_pairs(rows, are_pictures=are_pictures)
-    return np.concatenate([close, aligned_pairs(rows)]) if are_pictures and len(rows) else close
+    if not (are_pictures and len(rows)):
+        return close_pairs(rows, are_pictures=False)
+
+    def search() -> list[list[int]]:
+        return [*close_pairs(rows, are_pictures=True).tolist(), *aligned_pairs(rows).tolist()]
+
+    # Aligning takes seconds, and a search samples the same images again for every candidate.
+    question = "near-copies", _VERSION, hashlib.sha256(b"".join(thumbnails)).hexdigest()
+    return np.array(remembered(question, search), np.intp).reshape(-1, 2)

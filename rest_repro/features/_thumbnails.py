@@ -130,6 +130,10 @@ def thumbnails_of_arrays(matrices: Sequence[NDArray[np.float32]]) -> list[bytes]
     generator, projected = np.random.default_rng(0), np.zeros((len(matrices[0]), SIDE**2))
     for matrix in matrices:
         directions = generator.normal(size=(matrix.shape[1], SIDE**2))
+        # One column of a larger scale would leave every row close to those that agree in it.
+        spreads = matrix.std(axis=0)
+        if widest := np.quantile(spreads, 0.75, method="lower"):
+            directions *= widest / np.maximum(spreads, widest)[:, None]
         part = matrix @ directions - matrix.mean(axis=0, dtype=np.float64) @ directions
         projected += part / (part.std() or 1)
     levels = 128 + 32 * projected / (projected.std() or 1)

@@ -46,6 +46,11 @@ class ImageSets:
         self._warn_of_source(samples)
         return samples
 
+    def sampler(self, target: DataSpec) -> Sampler | None:
+        """The target's, if it is open."""
+        spec, opened = self._opened.get("target", (None, None))
+        return opened if spec is target and isinstance(opened, Sampler) else None
+
     def _source(self) -> tuple[Sampler | None, dict[str, str]]:
         """The source; or the roles that cannot be sampled without it, and why."""
         opened = self._open("source", self._study.source) if self._study.source else None

@@ -151,7 +151,8 @@ def _source(spec: inputs.DataSpec, given: Collection[str]) -> inputs.DataSpec | 
     first, *others = inputs.expand(spec)
     if others:
         raise InputError("The source must be one set of images, not a group.")
-    return first
+    # ReST reads no labels, so a table that leaves them unclear is no reason to refuse the images.
+    return replace(first, task="none") if first.kind == "folder" else first
 
 
 def _side_by_side(hub: HubConfig) -> list[HubConfig]:

@@ -28,10 +28,11 @@ from rest_repro.grid._plan import absent_images
 from rest_repro.grid._saving import save_target
 from rest_repro.grid._study import Hub, Study
 from rest_repro.grid._truth import TrainedCell, train_hub
-from rest_repro.inputs import DataSpec, some
+from rest_repro.inputs import DataSpec, Sampler, some
 from rest_repro.recording import EVERY_METRIC, Recorder
 from rest_repro.results import HubRecord, Manifest, Results
-from rest_repro.scoring import Scores, judge, measure, refusals_of, roles_for, score
+from rest_repro.scoring import Scores, Verdict, judge, measure, refusals_of, roles_for, score
+from rest_repro.train import Training, tested
 
 # `score`, or its first half `measure`, which is all that one model alone allows.
 Scoring = Callable[..., Scores]
@@ -73,10 +74,29 @@ def _run_hub(
                 scores = _score_images(study, hub, located, target, settings, sets, score)
             else:
                 scores = _score_saved(study, hub, saved, settings)
-            recorder.add_ranking(hub.name, target.name, scores, judge(scores) if scores.by_metric else None)
+            verdict = judge(scores) if scores.by_metric else None
+            if (
+                verdict
+                and verdict.findings
+                and study.cells == 1
+                and study.saved is None
+                and not study.whole_hubs
+            ):
+                verdict = _tested(study, hub, sets.sampler(target), scores, verdict)
+            recorder.add_ranking(hub.name, target.name, scores, verdict)
             if scores.by_metric:
                 finished.append(scores)
     _finish(study, target, finished)
+
+
+def _tested(study: Study, hub: Hub, images: Sampler | None, scores: Scores, verdict: Verdict) -> Verdict:
+    """A run that only recommends one model checks it on the test split, as `rank` does."""
+    if images is None:
+        return verdict
+    training = Training(
+        images, scores.embeddings, hub.specs, study.measure, scores.samples.settings, study.execution
+    )
+    return tested(training, verdict) if training.can_test(verdict) else verdict
 
 
 def _score_images(

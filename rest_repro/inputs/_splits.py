@@ -54,7 +54,9 @@ def choose_split(whole: ImageSet, split: str, test_split: str | None = None) -> 
         return replace(whole, annotations=whole.annotations.compact(), notes=notes)
     images = _part(whole, chosen)
     if others := [f"{name or 'no split'} ({size:,})" for name, size in sizes.items() if name not in chosen]:
-        images.notes.append(f"Not used for ranking: {some(others)}. --split picks another split, or all.")
+        images.notes.append(
+            f"Not used to choose a model: {some(others)}. --split picks another split, or all."
+        )
     for part in _test_splits(whole, chosen, test_split) if images.annotations.task != "none" else ():
         if not len(test := match_labels(part, images)):
             images.notes.append(f"{part.split} is not tested on: it shares no class with {images.split}.")

@@ -30,18 +30,19 @@ def strata_of(images: ImageSet) -> Sequence[int]:
     return [min((places.get(tag, none) for tag in tags or ()), default=none) for tags in known.tags or ()]
 
 
-def stratum_sizes(images: ImageSet) -> list[int]:
+def stratum_sizes(images: ImageSet) -> list[float]:
     """In the set that `images` were sampled from. Where that is not recorded, they were a random sample."""
     whole, strata = images.whole or {}, strata_of(images)
     if images.annotations.task == "classification" and whole.get("sizes"):
         return [whole["sizes"].get(name, 0) for name in images.annotations.class_names]
     sizes = Counter(strata[row] for row in images.annotations.labelled_rows())
-    return whole.get("strata") or [sizes[stratum] for stratum in range(max(sizes, default=-1) + 1)]
+    scale = whole.get("labelled", sizes.total()) / max(sizes.total(), 1)
+    return whole.get("strata") or [scale * sizes[stratum] for stratum in range(max(sizes, default=-1) + 1)]
 
 
 def sampling_weights(images: ImageSet, rows: Sequence[int]) -> NDArray[np.float64]:
     """For each of these labelled rows: how many images of the whole set it stands for."""
     sizes, strata = np.array(stratum_sizes(images)), np.array(strata_of(images))[list(rows)]
-    if len(rows) + len(images.skipped) >= sizes.sum():
+    if len(rows) + len(images.skipped) >= round(sizes.sum()):
         return np.ones(len(rows))
     return sizes[strata] / np.bincount(strata)[strata]

@@ -6,16 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
-from rest_repro.metrics._figure import LEVEL, Figure, effective_size, figure_of, interval
+from rest_repro.metrics._figure import (
+    LEVEL,
+    Figure,
+    effective_positives,
+    effective_size,
+    figure_of,
+    interval,
+    quantile,
+)
 from rest_repro.metrics._head import FOLDS, fold_numbers, output_weights, tuned_head
 from rest_repro.metrics._linalg import Floats, blocks, class_sums
 from rest_repro.metrics._measures import Labels, Measure, average_precisions, other_accuracy, recalls
 from rest_repro.metrics._ridge import members_of
 from rest_repro.metrics._targets import Supervised
 
-# Folds share their training images, so their errors are not independent. That widens a standard error, and
-# most where nothing is learnt.
-_SHARED_TRAINING, _AT_CHANCE = 1.2, 2**0.5
+# Folds share their training images, so their errors are not independent. That widens a standard error by the
+# first factor where nearly all is learnt, and by the second where nothing is.
+_SHARED_TRAINING, _AT_CHANCE = 1.2, 1.5
 _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
@@ -32,12 +40,8 @@ class CrossValidation:
     by_target: dict[int, float]
     trained_share: float  # of a class's or a label's images, how many the heads of the folds learnt from
     squared_weights: list[float]  # of each of `by_target`'s images in the figure, summed
+    widening: float  # of the figure's standard error
     cells: float  # the effective number of groups, where each class in a group counts apart
-
-    @property
-    def widening(self) -> float:
-        """Of the figure's standard error. It is more where the folds learn from little of a class."""
-        return _SHARED_TRAINING * max(1, (1 - 1 / FOLDS) / self.trained_share) ** 0.5
 
     @property
     def standard_error(self) -> float:
@@ -61,6 +65,10 @@ class CrossValidation:
         those is an observation.
         """
         figure = replace(self.figure, size=self.cells)
+        # R² is at most a squared correlation, whose spread by chance is known even for skewed targets.
+        correlated = figure.value * self.cells > (_AT_CHANCE * quantile(self.cells, LEVEL / tried)) ** 2
+        if measure.task == "regression" and correlated:
+            return True
         return interval(measure, figure, _AT_CHANCE, LEVEL / tried)[0] > figure.chance_level
 
 
@@ -79,14 +87,20 @@ def cross_validate(data: Supervised, measure: Measure, sampling_weights: Floats)
         each = recalls if data.task == "classification" else average_precisions
         reached = each(outputs, labels, weights[None])[0]
         by_target = dict(zip(folds.columns.tolist(), (100 * reached).tolist(), strict=True))
-        sizes = folds.sizes()
-        counted = np.bincount(labels, weights)[folds.columns] if labels.ndim == 1 else np.ones(len(sizes))
+        if data.task == "classification":
+            sizes, counted = folds.sizes(), np.bincount(labels, weights)[folds.columns].astype(float)
+        else:
+            sizes, counted = effective_positives(labels, weights, groups), np.ones(len(reached))
         squared_weights = (np.square(counted / counted.sum()) / sizes).tolist()
         # More images can help only where there are errors.
         trained_share = float(np.average(folds.trained_shares(), weights=counted * (1 - reached) + 1e-9))
         cells = np.unique(np.column_stack([groups, labels]), axis=0, return_inverse=True)[1].ravel()
+    figure = figure_of(measure, outputs, labels, weights, groups)
+    widening = np.interp(figure.value, [figure.chance_level, measure.perfect], [_AT_CHANCE, _SHARED_TRAINING])
     return CrossValidation(
-        figure=figure_of(measure, outputs, labels, weights, groups),
+        figure=figure,
+        # More again where the folds learn from less of a class than the usual nine tenths.
+        widening=float(widening * max(1, (1 - 1 / FOLDS) / trained_share) ** 0.5),
         other=figure_of(other, outputs, labels, other.image_weights(labels, sampled), groups)
         if other
         else None,

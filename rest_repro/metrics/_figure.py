@@ -21,7 +21,7 @@ class Figure:
     shifts: list[float]
     size: float  # the effective number of independent observations
     chance_level: float
-    varied: float | None = None  # for regression: how few targets, or errors, in effect hold the variance
+    varied: float | None = None  # for regression: how few groups in effect hold the variance, or the errors
 
     @property
     def standard_error(self) -> float:
@@ -50,17 +50,21 @@ def figure_of(
     varied = None
     if measure.task == "regression":
         deviations = (labels.ravel() - labels.mean(), labels.ravel() - outputs.ravel())
-        varied = min(_kish(np.square(one)) for one in deviations if one.any())
+        varied = min(_kish(np.bincount(groups, np.square(one))) for one in deviations if one.any())
     return Figure(value, shifts.tolist(), float(size), measure.chance_level(labels, weights), varied)
 
 
 def effective_size(measure: Measure, labels: Labels, weights: Floats, groups: NDArray[np.intp]) -> float:
     """Kish's effective sample size. Large groups and rare classes or labels lower it."""
     if measure.task == "multilabel":
-        positives = (weights * flags for flags in labels.T if flags.any())
-        sizes = np.array([_kish(np.bincount(groups, one)) for one in positives])
+        sizes = effective_positives(labels, weights, groups)
         return min(_kish(np.bincount(groups, weights)), len(sizes) ** 2 / (1 / sizes).sum())
     return _kish(np.bincount(groups, weights))
+
+
+def effective_positives(flags: Labels, weights: Floats, groups: NDArray[np.intp]) -> Floats:
+    """For each label that occurs."""
+    return np.array([_kish(np.bincount(groups, weights * one)) for one in flags.T if one.any()])
 
 
 def _kish(weights: NDArray[np.number]) -> float:

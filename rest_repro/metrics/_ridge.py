@@ -45,7 +45,9 @@ def ridge_losses(
     factor = _hat_factor(design)
     errors = targets - targets.mean(axis=0)
     errors -= factor @ (factor.T @ targets)
-    for rows in members_of(data.groups):
+    alone = np.bincount(data.groups)[data.groups] == 1
+    errors[alone] /= 1 - squared_lengths(factor)[alone, None] - 1 / len(design)
+    for rows in (rows for rows in members_of(data.groups) if len(rows) > 1):
         errors[rows] = held_out_errors(np.hstack([factor[rows], bias[rows]]), errors[rows])
     return {"losses": squared_lengths(errors)}
 

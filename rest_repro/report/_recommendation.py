@@ -7,37 +7,61 @@ import numpy as np
 from rest_repro._records import ModelCard
 from rest_repro.inputs import counted, some
 from rest_repro.results import Estimate, HeldOutScore
-from rest_repro.scoring import Findings, Scores
+from rest_repro.scoring import Findings, Scores, Verdict
 
 _FEW_LABELS = 3  # per class
 _VISIBLE_GAP = 0.5  # points between the two accuracies
 
 
-def describe_test(test: HeldOutScore, estimate: Estimate | None) -> Iterator[str]:
-    """The test figure, and what it says of the estimate."""
+def describe_figures(
+    test: HeldOutScore | None, findings: Findings | None, name: str, images: str
+) -> list[str]:
+    """What to expect of one model with a linear head. `images` are those that it was cross-validated on."""
+    estimate = findings.estimates.get(name) if findings else None
+    if test and not test.is_of_copies:
+        sentences = list(_test_figure(test))
+        if findings and estimate:
+            sentences += [*disagreement(test, estimate, findings), describe_estimate(estimate, images)]
+        return sentences
+    sentences = []
+    if estimate:
+        sentences = [
+            describe_estimate(estimate, images, "With a linear head, its"),
+            *_other_accuracy(estimate),
+        ]
+    if test:
+        sentences.append(
+            f"The test split cannot check it: {test.copies:,} of the {counted(test.images, 'test image')} "
+            f"are copies or near-copies of training images. Its {test.measure} there is "
+            f"{test.text(test.value)}."
+        )
+    return sentences
+
+
+def _test_figure(test: HeldOutScore) -> Iterator[str]:
     which = f"the {counted(test.images, 'test image')}"
-    if test.split_images > test.images + (test.copies if test.with_copies is not None else 0):
+    if test.split_images > test.images + test.copies:
         which = f"{test.images:,} of the {test.split_images:,} test images (as many as the budget allowed)"
     yield (
         f"With a linear head fitted to {counted(test.training_images, 'image')}, its {test.measure} on "
         f"{which} is {_in_full(test)}. The test images had no part in the choice."
     )
-    yield from _other_accuracy(test)
     if test.with_copies is not None:
         yield (
             f"That leaves out {counted(test.copies, 'test image')} with a copy or near-copy among the "
             f"training images. With those, it is {test.text(test.with_copies)}."
         )
-    elif test.copies:
-        yield (
-            f"But {test.copies:,} of them are copies or near-copies of training images, and too few are not, "
-            "so that figure says little of new images."
-        )
-    if estimate and not estimate.low - 1e-9 <= test.value <= estimate.high + 1e-9:
-        yield _disagreement(test, estimate)
+    yield from _other_accuracy(test)
+    if test.missing:
+        yield f"No test image is of {some(test.missing)}, so the test figure covers only part of the task."
+    if test.few_groups:
+        yield f"The test images form {counted(test.few_groups, 'group')}, and others may differ by more."
 
 
-def _disagreement(test: HeldOutScore, estimate: Estimate) -> str:
+def disagreement(test: HeldOutScore, estimate: Estimate, findings: Findings) -> Iterator[str]:
+    """Where the test figure lies outside the estimate's interval, what that may mean."""
+    if estimate.low - 1e-9 <= test.value <= estimate.high + 1e-9:
+        return
     side = "below" if test.value < estimate.low else "above"
     outside = (
         f"The test figure lies {side} the cross-validated interval, {estimate.text(estimate.low)} to "
@@ -45,15 +69,19 @@ def _disagreement(test: HeldOutScore, estimate: Estimate) -> str:
     )
     if test.low <= estimate.high and estimate.low <= test.high:
         outside += f", though with {counted(test.images, 'test image')} that may be chance"
-    if side == "below":
-        return (
-            f"{outside}. The test images may come from another source or be labelled differently, or related "
-            "training images (of one patient or video) may have inflated cross-validation. Expect the test "
-            "figure on images like the test images."
+    if set(test.missing) != set(findings.left_out):
+        cause = f"The two cover different {'labels' if test.is_multi_label else 'classes'}."
+    elif side == "below":
+        cause = (
+            "The test images may come from another source or be labelled differently, or related training "
+            "images (of one patient or video) may have inflated cross-validation. Expect the test figure on "
+            "images like the test images."
         )
-    if estimate.curve and test.training_images > estimate.curve[-1][0]:
-        return f"{outside}. The tested head learnt from more images, and the test images may be easier."
-    return f"{outside}. The test images may be easier, or show the same subjects as training images."
+    elif test.training_images > estimate.curve[-1][0]:
+        cause = "The tested head learnt from more images, and the test images may be easier."
+    else:
+        cause = "The test images may be easier, or show the same subjects as training images."
+    yield f"{outside}. {cause}"
 
 
 def describe_estimate(estimate: Estimate, images: str, opening: str = "Its") -> str:
@@ -62,7 +90,8 @@ def describe_estimate(estimate: Estimate, images: str, opening: str = "Its") -> 
 
 def _in_full(figure: Estimate | HeldOutScore) -> str:
     value, low, high = map(figure.text, (figure.value, figure.low, figure.high))
-    return f"{value} (95% interval {low} to {high}; chance level {figure.text(figure.baseline)})"
+    chance = f"; chance level {figure.text(figure.baseline)}" if figure.baseline < 100 else ""
+    return f"{value} (95% interval {low} to {high}{chance})"
 
 
 def accuracies_differ(figure: Estimate | HeldOutScore) -> bool:
@@ -85,34 +114,33 @@ def _other_accuracy(figure: Estimate | HeldOutScore) -> Iterator[str]:
         )
 
 
-def recommendation(scores: Scores, findings: Findings, test: HeldOutScore | None, why: str) -> Iterator[str]:
-    """`why` follows the model's name."""
-    estimate, samples = findings.estimates[findings.first], scores.samples
-    take = f"Take {scores.embeddings.model_labels[findings.first]}{why}."
-    images = counted(len(samples.weights), "labelled image")
-    if samples.labelled_images > len(samples.weights):
-        images = (
-            f"{len(samples.weights):,} of the {samples.labelled_images:,} labelled images (capped by "
-            "labelled_samples)"
-        )
-    if test:
-        headline, *more = describe_test(test, estimate)
-        yield from (f"{take} {headline}", *more, describe_estimate(estimate, images))
-    else:
-        with_head = describe_estimate(estimate, images, "With a linear head, its")
-        yield from (f"{take} {with_head}", *_other_accuracy(estimate))
+def recommendation(scores: Scores, verdict: Verdict) -> Iterator[str]:
+    """Only where the labels or a test split say what to expect."""
+    if not (verdict.recommended and (verdict.findings or verdict.test)):
+        return
+    samples, images = scores.samples, ""
+    if verdict.findings:
+        images = counted(len(samples.weights), "labelled image")
+        if samples.labelled_images > len(samples.weights):
+            images = (
+                f"{len(samples.weights):,} of the {samples.labelled_images:,} labelled images (capped by "
+                "labelled_samples)"
+            )
+    why = "" if verdict.order[0] == verdict.recommended else ", which does best on your labels"
+    headline, *more = describe_figures(verdict.test, verdict.findings, verdict.recommended, images)
+    yield f"Take {scores.embeddings.model_labels[verdict.recommended]}{why}. {headline}"
+    yield from more
 
 
 def cheaper_model(scores: Scores, findings: Findings) -> Iterator[str]:
     if not (cheaper := findings.cheaper):
         return
-    estimate = findings.estimates[cheaper.name]
+    first, estimate = findings.estimates[findings.first], findings.estimates[cheaper.name]
     cards: Mapping[str, ModelCard] = {model.name: model.card for model in scores.embeddings.entries}
-    gap = "is the same"
-    if estimate.difference(cheaper.gap) != estimate.difference(0):
-        gap = f"is {estimate.difference(cheaper.gap)} lower"
-    if estimate.difference(cheaper.largest_gap) != estimate.difference(cheaper.gap):
-        gap += f" here, and could be up to {estimate.difference(cheaper.largest_gap)} lower"
+    shown = first.as_shown(first.value) - first.as_shown(estimate.value)
+    gap = f"is {first.difference(shown)} lower" if shown else "is the same"
+    if first.as_shown(cheaper.largest_gap) > shown:
+        gap += f" here, and could be up to {first.difference(cheaper.largest_gap)} lower"
     yield (
         f"{scores.embeddings.model_labels[cheaper.name]} is cheaper "
         f"({_saving(cards[cheaper.name], cards[findings.first])}). Its {estimate.measure} {gap}."
@@ -134,9 +162,13 @@ def limits(scores: Scores, findings: Findings) -> Iterator[str]:
     """What about the labels makes the estimates weak, or leaves something out of them."""
     samples = scores.samples
     if findings.few_groups:
+        sizes = np.bincount(samples.groups.numbers)
+        groups = f"The images form only {counted(len(sizes), 'group')}"
+        if sizes.max() > 3 * sizes.mean():
+            groups = f"One of the {len(sizes):,} groups holds {sizes.max():,} of the {sizes.sum():,} images"
         yield (
-            f"The images form only {counted(findings.few_groups, 'group')}. Each counts as one observation, "
-            "so the intervals are wide. More groups would narrow them, and more images of these would not."
+            f"{groups}. A group counts as one observation, so the intervals are wide. More groups would "
+            "narrow them, and more images of these would not."
         )
     if rows := findings.extreme_rows:
         value, name = np.asarray(samples.labels)[rows[0]], samples.images_of("data")[rows[0]].name
@@ -162,5 +194,6 @@ def few_labels(scores: Scores) -> int:
     """The median class's number of labelled images, if that is few, and else 0."""
     if scores.samples.annotations.task != "classification":
         return 0
-    median = int(np.median(np.unique(np.asarray(scores.samples.labels), return_counts=True)[1]))
+    sizes = np.bincount(np.asarray(scores.samples.labels))
+    median = int(np.median(sizes[sizes > 1]))  # a class of one image is not judged
     return median if median <= _FEW_LABELS else 0

@@ -7,7 +7,7 @@ import pandas as pd
 from rest_repro._records import MEASURED
 from rest_repro._ties import places
 from rest_repro.report._recommendation import accuracies_differ
-from rest_repro.results import ESTIMATE, Manifest, Results, VerdictRecord
+from rest_repro.results import ESTIMATE, Estimate, Manifest, Results, VerdictRecord
 
 _ESTIMATE_COLUMNS = {"estimate": "value", "estimate_low": "low", "estimate_high": "high"}
 
@@ -70,8 +70,12 @@ def readable(
     verdict: VerdictRecord | None = None,
     *,
     verbose: bool = True,
+    mean_of: Estimate | None = None,
 ) -> pd.DataFrame:
-    """A table of `score_table` or `standings` as text, with labels for names. Empty columns are left out."""
+    """A table of `score_table` or `standings` as text, with labels for names. Empty columns are left out.
+
+    `mean_of` is one of the estimates whose mean over seeds orders the table, where there is no one verdict.
+    """
     tied = table["rank"].duplicated(keep=False)
     ranks = [_text(rank, "{}=" if shared else "{}") for rank, shared in zip(table["rank"], tied, strict=True)]
     columns = [("#", ranks), ("Model", [manifest.hubs[hub].models[name] for name in table["model"]])]
@@ -84,8 +88,9 @@ def readable(
             others = [one and one.other for one in shown]
             heading = "Balanced" if measure == "Accuracy" else "Plain"
             columns.append((heading, [one.text(one.value) if one else "-" for one in others]))
-    elif ESTIMATE in table and manifest.is_estimate(ESTIMATE):
-        columns.append(("Estimate", [_text(value, "{:.3g}") for value in table[ESTIMATE]]))
+    elif mean_of:
+        cells = ["-" if pd.isna(value) else mean_of.text(value) for value in table[ESTIMATE]]
+        columns.append((_capitalised(mean_of.measure), cells))
     # The estimate replaces the default metrics that read labels. Metrics that the user named are all shown.
     brief = not verbose and verdict and manifest.is_estimate(verdict.metric)
     for name, metric in manifest.metrics.items():

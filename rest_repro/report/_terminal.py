@@ -14,14 +14,20 @@ from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, VerdictRecord
 
 _MOST_NAMED = 10
+_OTHER_METRICS = "Ridge, k-NN, LEEP and LogME do not decide the order. Their scores are in report.html."
 
 
 def describe_results(results: Results, tables: str = "", folder: Path | None = None) -> str:
     """The text that a run prints when it ends. `tables` are those that were written to `folder`."""
     manifest = results.record
     measured = results.scores[results.scores["origin"] == MEASURED]
-    if manifest.verdict:
-        rankings: Iterable[str] = _ranking(results, manifest.verdict, verbose=True)
+    notes = manifest.notes
+    if (verdict := manifest.verdict) and manifest.is_estimate(verdict.metric) and not tables:
+        # One answer from the labels, on which the other metrics do not bear.
+        rankings: Iterable[str] = [*_ranking(results, verdict, verbose=False), _OTHER_METRICS]
+        notes = [note for note in notes if note not in verdict.asides]
+    elif verdict:
+        rankings = _ranking(results, verdict, verbose=True)
     elif manifest.jobs:
         rankings = _sweep(measured, manifest)
     elif tables and manifest.experiment.name and len(results.agreement):
@@ -33,7 +39,7 @@ def describe_results(results: Results, tables: str = "", folder: Path | None = N
         *rankings,
         _truth(results, manifest),
         tables,
-        _notes(manifest, manifest.notes),
+        _notes(manifest, notes),
         written,
         _gaps(manifest),
     ]
@@ -104,7 +110,10 @@ def _rankings(measured: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
         table = score_table(scores, manifest, verdicts)
         verdict = verdicts[0] if len(verdicts) == 1 else None
         title = f"Hub {hub} on {target}, best first ({details})"
-        text = frame_as_text(readable(table, manifest, hub, verdict))
+        estimated = (
+            verdicts[0].estimates.values() if verdicts and manifest.is_estimate(verdicts[0].metric) else ()
+        )
+        text = frame_as_text(readable(table, manifest, hub, verdict, mean_of=next(iter(estimated), None)))
         yield "\n".join([title, text, *map(wrapped, verdict.sentences if verdict else ())])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rest_repro.inputs import counted
 from rest_repro.report._recommendation import cheaper_model, few_labels, limits, recommendation
 from rest_repro.results import TO_LABEL, Estimate, Search, VerdictRecord
-from rest_repro.scoring import Findings, Outcome, Scores, Verdict
+from rest_repro.scoring import BY_ESTIMATE, Findings, Outcome, Scores, Verdict
 
 _MOST_LISTED = 4
 _SCORES_ONLY = (
@@ -34,11 +34,9 @@ def verdict_record(scores: Scores, verdict: Verdict, search: Search | None = Non
 def _sentences(scores: Scores, verdict: Verdict, search: Search | None) -> Iterator[str]:
     """The answer comes first, and then how sure it is."""
     findings = verdict.findings
-    if findings and verdict.recommended:
-        why = "" if verdict.order[0] == verdict.recommended else ", which does best on your labels"
-        yield from recommendation(scores, findings, verdict.test, why)
-    yield from _coverage(scores, verdict, search)
+    yield from recommendation(scores, verdict)
     yield _headline(scores, verdict, searched=search is not None)
+    yield from _coverage(scores, verdict, search)
     yield from _weights_alone(scores, verdict)
     if findings:
         yield from _selection_bias(findings)
@@ -70,10 +68,10 @@ def _coverage(scores: Scores, verdict: Verdict, search: Search | None) -> Iterat
 
 def _selection_bias(findings: Findings) -> Iterator[str]:
     estimate = findings.estimates[findings.first]
-    if (bias := estimate.difference(findings.selection_bias)) != estimate.difference(0):
+    if findings.learnt and estimate.as_shown(findings.selection_bias):
         yield (
             "The best of several close models tends to be overrated, so their cross-validated figures are "
-            f"lowered by {bias} for this selection bias."
+            f"lowered by {estimate.difference(findings.selection_bias)} for this selection bias."
         )
 
 
@@ -88,11 +86,9 @@ def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
         case Outcome.AT_CHANCE:
             assert findings
             estimate = findings.estimates[findings.first]
-            explained = findings.few_groups or findings.extreme_rows
-            advice = "" if explained else " Check the labels, or label more images."
             return (
                 f"No winner: no model's {estimate.measure} is significantly above the chance level of "
-                f"{estimate.text(estimate.baseline)}.{advice}"
+                f"{estimate.text(estimate.baseline)}.{_advice(findings)}"
             )
         case Outcome.ONE_MODEL:
             return f"Only {first} was scored, so there is nothing to rank it against."
@@ -102,6 +98,8 @@ def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
             return f"No winner: the models cannot be tested, since {scores.no_estimate}."
         case Outcome.CLASSES_ARE_COPIES:
             return "No winner: most classes are near-copies of one image, which any model can recognise."
+        case Outcome.TIE if ranking.metric is BY_ESTIMATE:
+            return f"No winner: {first} tie. Of equal figures, the one with less squared error comes first."
         case Outcome.TIE:
             return f"No winner: {first} tie under {metric}."
         case Outcome.CONTRADICTED:
@@ -110,6 +108,9 @@ def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
                 f"No winner: {first} ranks first under {metric}, but on {images} it is significantly worse "
                 f"than {_listed(scores, [findings.first])}."
             )
+        case Outcome.NOT_SIGNIFICANT if ranking.metric is BY_ESTIMATE:
+            rivals = _listed(scores, verdict.contenders[1:])
+            return f"No clear winner: its lead over {rivals} is not significant."
         case Outcome.NOT_SIGNIFICANT:
             return f"No clear winner: the differences between {contenders} are not significant on {images}."
         case Outcome.RIVALS_UNTESTED:
@@ -127,6 +128,20 @@ def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
             return f"No clear winner: {metric} cannot tell {contenders} apart. {first} is {_wins(verdict)}."
         case Outcome.STABLE:
             return f"{first} ranks first under {metric}, and stays {_wins(verdict)}."
+
+
+def _advice(findings: Findings) -> str:
+    """Where nothing beats the chance level. `limits` names causes in the groups or the targets."""
+    estimate = findings.estimates[findings.first]
+    if findings.few_groups or findings.extreme_rows:
+        return ""
+    if (
+        estimate.measure == "accuracy"
+        and estimate.other
+        and estimate.baseline > 1.5 * estimate.other.baseline
+    ):
+        return " That is the largest class's share. To count classes alike, set measure to balanced_accuracy."
+    return " Check the labels, or label more images."
 
 
 def _wins(verdict: Verdict) -> str:

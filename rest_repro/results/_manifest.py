@@ -104,6 +104,9 @@ class _Measured:
     def text(self, value: float) -> str:
         return f"{value:.2f}" if self.measure == "R²" else f"{value:.1f}%"
 
+    def as_shown(self, value: float) -> float:
+        return float(self.text(value).rstrip("%"))
+
     def difference(self, gap: float) -> str:
         return f"{abs(gap):.2f}" if self.measure == "R²" else f"{abs(gap):.1f} points"
 
@@ -150,6 +153,12 @@ class HeldOutScore(_WithInterval):
     copies: int
     with_copies: float | None  # the value with them, where they were left out
     other: OtherAccuracy | None
+    missing: list[str]  # the classes or labels that no test image has
+    few_groups: int  # where the groups are so few that the interval holds for them alone, and else 0
+
+    @property
+    def is_of_copies(self) -> bool:
+        return bool(self.copies) and self.with_copies is None
 
 
 @dataclass

@@ -11,6 +11,9 @@ from rest_repro.metrics import LEVEL, CrossValidation, quantile
 # An image's error also enters those of its neighbours, which are predicted from it. That can double the
 # variance, which is itself only estimated.
 _SHARED_VARIANCE = 2.5
+_FEW_DIFFERENCES = (
+    2.0  # likewise, where the models differ on so few images that their count sets the variance
+)
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,12 @@ class Comparison:
         """How far `first` leads, and the margin of that lead, at a level that `comparisons` share."""
         one, other = self.models[first], self.models[second]
         gap = one.figure.value - other.figure.value
-        variance = np.var(np.subtract(one.figure.shifts, other.figure.shifts))
+        variance = _SHARED_VARIANCE * np.var(np.subtract(one.figure.shifts, other.figure.shifts))
         # As in McNemar's test, a gap in a class takes so many images on which the two models differ.
         by_target = np.subtract(list(one.by_target.values()), list(other.by_target.values()))
-        variance = max(variance, 100 * np.abs(by_target) @ one.squared_weights)
+        variance = max(variance, _FEW_DIFFERENCES * 100 * np.abs(by_target) @ one.squared_weights)
         # Two-sided, since the first was picked by these same predictions.
-        return gap, quantile(one.figure.size, LEVEL / comparisons) * float(_SHARED_VARIANCE * variance) ** 0.5
+        return gap, quantile(one.figure.size, LEVEL / comparisons) * float(variance) ** 0.5
 
     def behind(self, comparisons: int) -> set[str]:
         """Those that are significantly worse than the first, with Bonferroni's correction."""

@@ -103,7 +103,7 @@ def _cached(
     features, start = model.load().penultimate[samples.feature_rows("data")], time.perf_counter()
     try:
         with score_warnings():
-            data = check_supervised(features, labels, groups, measure.task, "A linear head")
+            data = check_supervised(features, labels, groups, measure.task, "a linear head")
         value = msgspec.to_builtins(function(data, measure, weights, *more), str_keys=True, enc_hook=float)
         outcome = _Outcome(value, seconds=time.perf_counter() - start)
     except InputError as error:

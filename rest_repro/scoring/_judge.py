@@ -54,6 +54,7 @@ class Verdict:
     decided_by_weights: bool  # ReST's first place is the same without the images
     notes: list[Note]
     test: HeldOutScore | None = None  # added once everything is chosen
+    untested: str = ""  # why a test split gave none
 
     @property
     def estimates(self) -> dict[str, Estimate]:
@@ -88,6 +89,7 @@ def judge(scores: Scores, search: Search | None = None) -> Verdict:
     recommended = None if void else order[0]
     if findings:  # whichever metric orders the table, it is the head that would be saved
         recommended = findings.first if findings.learnt else None
+    shown = outcome in (Outcome.SIGNIFICANT, Outcome.STABLE) and not untested and contenders[0] == recommended
     shortlist = dict.fromkeys([*contenders, recommended] if recommended else contenders)
     return Verdict(
         ranking=ranking,
@@ -95,7 +97,7 @@ def judge(scores: Scores, search: Search | None = None) -> Verdict:
         order=order,
         best=best,
         contenders=contenders,
-        winner=contenders[0] if outcome in (Outcome.SIGNIFICANT, Outcome.STABLE) and not untested else None,
+        winner=recommended if shown else None,
         recommended=recommended,
         shortlist=[name for name in shortlist if name not in contradicted],
         findings=findings,

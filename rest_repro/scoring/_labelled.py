@@ -13,15 +13,14 @@ from rest_repro.scoring._score import Scores
 _WEAKEST = 5
 # Timings are noisy, and reading an image takes its time whichever model follows.
 _ABOUT_EQUAL, _MARKEDLY, _READING_MS = 1.15, 1.5, 5.0
-_FEW_GROUPS = 10
+_FEW_GROUPS = 20  # in effect
 _EXTREME_SHARE = 0.03  # of the targets. So many of a normal distribution hold a fifth of its variance
 
 
 @dataclass(frozen=True)
 class Cheaper:
     name: str
-    gap: float  # how far its figure is below the first's
-    largest_gap: float  # the upper end of that gap's 95% interval
+    largest_gap: float  # the upper end of the 95% interval of how far it is behind
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Findings:
     selection_bias: float  # by which the contenders' estimates were lowered
     cheaper: Cheaper | None
     left_out: list[str]  # the classes or labels that cross-validation cannot judge
-    few_groups: int  # the number of groups, where they and not the images limit the test, and else 0
+    few_groups: bool  # the groups, and not the images, limit what can be shown
     extreme_rows: list[int]  # of the few regression targets that hold most of the variance, largest first
 
     @property
@@ -48,7 +47,9 @@ def findings_of(scores: Scores, search: Search | None) -> Findings | None:
     models, order = comparison.models, comparison.order
     tried, best = len(search.entrants) if search else len(order), models[order[0]]
     behind = comparison.behind((tried - 1) * (len(search.rounds) if search else 1))
-    contenders = [name for name in order if name not in behind]
+    # A tiny class can blunt the paired test, though the intervals lie apart.
+    least = best.interval(measure)[0]
+    contenders = [name for name in order if name not in behind and models[name].interval(measure)[1] >= least]
     above_chance = [name for name in contenders if models[name].is_above_chance(measure, tried)]
     bias = max(comparison.selection_bias(), search.luck * best.standard_error if search else 0)
 
@@ -66,9 +67,9 @@ def findings_of(scores: Scores, search: Search | None) -> Findings | None:
     cheaper = None
     if name := _cheapest([name for name in above_chance if _is_cheaper(cards[name], cards[order[0]])], cards):
         gap, margin = comparison.gap(order[0], name)
-        cheaper = Cheaper(name, gap, gap + margin)
+        cheaper = Cheaper(name, gap + margin)
     judged = {_names(samples)[number] for number in best.by_target}
-    groups = int(samples.groups.numbers.max()) + 1
+    sizes = np.bincount(samples.groups.numbers)
     return Findings(
         estimates=estimates,
         contenders=contenders,
@@ -76,7 +77,7 @@ def findings_of(scores: Scores, search: Search | None) -> Findings | None:
         selection_bias=float(lowered[0]),
         cheaper=cheaper,
         left_out=[name for name in _names(samples) if name not in judged],
-        few_groups=groups if groups < min(_FEW_GROUPS, len(samples.weights) / 2) else 0,
+        few_groups=bool(sizes.sum() ** 2 / np.square(sizes).sum() < min(_FEW_GROUPS, sizes.sum() / 2)),
         extreme_rows=_extreme_rows(samples),
     )
 

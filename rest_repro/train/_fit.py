@@ -1,5 +1,6 @@
 """The fit stage: fine-tune and compare a ranking's first models, and save one model with its head."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from rest_repro._options import FitOptions
 from rest_repro._progress import log
 from rest_repro.features import Failure, model_boundary
 from rest_repro.inputs import counted
-from rest_repro.report import describe_estimate, describe_test
+from rest_repro.report import describe_estimate, describe_figures, disagreement
 from rest_repro.results import Estimate, HeldOutScore, Trained
 from rest_repro.scoring import Verdict
 from rest_repro.train._compare import candidate_name, compare
@@ -25,23 +26,27 @@ def fit(training: Training, verdict: Verdict, options: FitOptions) -> Trained:
     failures: dict[str, Failure] = {}
 
     if options.finetune:
-        names = verdict.order[: options.finetune]
+        names = list(dict.fromkeys(filter(None, [verdict.recommended, *verdict.order])))[: options.finetune]
         with model_boundary(names[0], failures):
             learners = training.learners(*names)
             comparison = compare(learners, training.test_embeddings(learners), training.settings.seed)
             trained = comparison.record
             if folder:
-                trained = _save(trained, folder, comparison.winner, comparison.run, comparison.summary)
+                name = comparison.winner.spec.name
+                if comparison.run:
+                    summary = " ".join([comparison.summary, *_before_finetuning(verdict, name)])
+                else:
+                    summary = _summary(verdict, name, _test_of(training, verdict, name))
+                trained = _save(trained, folder, comparison.winner, comparison.run, summary)
     elif folder and verdict.recommended:
         # If the recommended model cannot be saved, try those that are statistically tied with it.
         for name in dict.fromkeys([verdict.recommended, *verdict.shortlist]):
             with model_boundary(name, failures):
-                (learner,), test = training.learners(name), verdict.test
+                (learner,), test = training.learners(name), _test_of(training, verdict, name)
                 sentences = [failure.reason for failure in failures.values()]
-                if test and test.model != name and (embeddings := training.test_embeddings([learner])):
-                    test = score_on_test(learner, embeddings)
+                if test and name != verdict.recommended:
                     sentences.append(f"On the test images, {learner.spec.label} has {test.with_interval()}.")
-                summary = _summary(test, verdict.estimates.get(name))
+                summary = _summary(verdict, name, test)
                 return _save(replace(trained, sentences=sentences), folder, learner, None, summary)
 
     problem = next((failure.reason for failure in failures.values()), None)
@@ -64,8 +69,21 @@ def _save(trained: Trained, folder: Path, learner: Learner, run: Run | None, sum
     return replace(trained, sentences=[*trained.sentences, f"Saved {about}."], saved=learner.spec.name)
 
 
-def _summary(test: HeldOutScore | None, estimate: Estimate | None) -> str:
-    sentences = list(describe_test(test, estimate)) if test else []
-    if estimate:
-        sentences.append(describe_estimate(estimate, counted(estimate.curve[-1][0], "training image")))
-    return " ".join(sentences)
+def _test_of(training: Training, verdict: Verdict, name: str) -> HeldOutScore | None:
+    return score_on_test(training, name) if verdict.test and verdict.test.model != name else verdict.test
+
+
+def _summary(verdict: Verdict, name: str, test: HeldOutScore | None) -> str:
+    return " ".join(describe_figures(test, verdict.findings, name, _images_of(verdict.estimates.get(name))))
+
+
+def _before_finetuning(verdict: Verdict, name: str) -> Iterator[str]:
+    if verdict.findings and (estimate := verdict.estimates.get(name)):
+        yield describe_estimate(estimate, _images_of(estimate), "Before fine-tuning, with a linear head, its")
+        if (test := verdict.test) and test.model == name:
+            yield f"That head's {test.measure} on the test images is {test.text(test.value)}."
+            yield from disagreement(test, estimate, verdict.findings)
+
+
+def _images_of(estimate: Estimate | None) -> str:
+    return counted(estimate.curve[-1][0], "training image") if estimate else ""

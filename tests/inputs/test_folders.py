@@ -89,7 +89,9 @@ def test_shapes(tmp_path, shape):
 
 def test_the_split_is_named_and_all_joins_them(tmp_path):
     make_files(tmp_path, TRAIN + TEST)
-    assert read(tmp_path).notes == ["Not used for ranking: test (4). --split picks another split, or all."]
+    assert read(tmp_path).notes == [
+        "Not used to choose a model: test (4). --split picks another split, or all."
+    ]
     images = open_set(DataSpec(kind="folder", path=str(tmp_path), split="all"), download=False)
     assert labels_of(images) == {name: int("dog" in name) for name in TRAIN + TEST}
     assert images.annotations.splits == [name.partition("/")[0] for name in images.names]

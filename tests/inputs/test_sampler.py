@@ -49,9 +49,9 @@ def test_a_folder_its_parent_and_a_list_of_its_files_draw_alike(uneven, tmp_path
     [
         ({}, [60, 30, 3, 1]),
         ({"total": 999}, [60, 30, 3, 1]),
-        ({"total": 33}, [20, 10, 2, 1]),
+        ({"total": 33}, [15, 14, 3, 1]),
         ({"total": 7}, [2, 2, 2, 1]),
-        ({"total": 2}, [1, 1, 1, 1]),
+        ({"total": 2}, [2, 2, 2, 1]),
         ({"per_class": 2}, [2, 2, 2, 1]),
         ({"per_class": 5, "total": 99}, [5, 5, 3, 1]),
     ],
@@ -62,7 +62,7 @@ def test_stratified_takes_each_class_s_first_images(uneven, caps, expected):
     assert sample.annotations.classes == ["abcd".index(name[0]) for name in names_of(sample)]
     for label, count in zip("abcd", expected, strict=True):
         assert [n for n in names_of(sample) if n[0] == label] == [n for n in order if n[0] == label][:count]
-    assert any("raised to 4" in note for note in sampler.notes()) == (caps == {"total": 2})
+    assert any("raised to 7" in note for note in sampler.notes()) == (caps == {"total": 2})
 
 
 def test_a_rejected_image_gives_way_to_the_next(uneven):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
-from toys import networks, picture
+from toys import clear_cache, networks, picture
 
 from rest_repro import Embeddings, embed, read_embeddings
 from rest_repro._records import Settings
@@ -132,7 +132,7 @@ def test_every_kind_of_copy_joins_its_original_in_saved_embeddings_too(originals
     groups = groups_of(embeddings)
     assert groups[40:].tolist() == groups[: len(altered)].tolist()
     assert len(set(groups)) == 40
-    _copies._near_pairs.cache_clear()
+    clear_cache()
     assert groups_of(read_embeddings(embeddings.save(tmp_path / "saved"))).tolist() == groups.tolist()
 
 

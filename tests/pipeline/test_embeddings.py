@@ -346,7 +346,7 @@ def test_the_same_command_saves_again_though_an_image_gave_way(labelled):
     for number in range(8):  # their headers are sound, so only decoding shows the damage
         (labelled / "class0" / f"cut{number}.png").write_bytes(whole[: 80 + number])
     for _ in range(2):
-        ranking = rank(labelled, networks(2), labelled_samples=12, save_embeddings="saved")
+        ranking = rank(labelled, networks(2), labelled_samples=18, save_embeddings="saved")
     assert ranking.results.manifest["skipped_images"]
     assert len(read_embeddings("saved")["net0"]) >= 12
 

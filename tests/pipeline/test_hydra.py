@@ -164,7 +164,7 @@ def test_k_and_repeats_set_the_samples(hydra_main, study):
 
 def test_repeats_of_a_whole_split_are_scored_once_and_capped_ones_are_not(hydra_main, study, cold_cache):
     hydra_main(*study, "repeats=3", "resamples=0", "metrics.names=[logme]", "out=whole")
-    assert len(list(cold_cache.glob("*/measurements/*"))) == 3 * 2 * 3  # LogME, ridge, the estimate
+    assert len(list(cold_cache.glob("*/measurements/*"))) == 2 * (3 * 2 + 1)  # LogME, the estimates, a curve
     hydra_main(
         *study, "repeats=3", "resamples=0", "metrics.names=[logme]", "labelled_per_class=3", "out=capped"
     )
@@ -276,7 +276,7 @@ def test_hydra_and_rank_give_one_ranking_and_one_verdict(hydra_main, toy_hub, to
     output = hydra_main(*toy_hub, "target=folder", f"target.path={labelled}", "out=out")
     ours, theirs = Ranking(read_results("out")), rank(labelled, toy_models)
     assert json.dumps(ours.results.manifest["verdict"]) == json.dumps(theirs.results.manifest["verdict"])
-    assert ours.results.manifest["verdict"]["metric"] == "ridge"
+    assert ours.results.manifest["verdict"]["metric"] == "estimate"
     pd.testing.assert_frame_equal(ours.to_dataframe(), theirs.to_dataframe())
     assert theirs.verdict.split(". ")[0] in " ".join(output.split())
     assert Path("out/report.html").is_file()

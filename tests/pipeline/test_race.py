@@ -1,24 +1,37 @@
-"""The race alone, on made-up losses and a made-up clock."""
+"""The race alone, on made-up predictions and a made-up clock."""
 
 import math
 
 import numpy as np
 import pytest
 
+from rest_repro.metrics import CrossValidation, figure_of, measure_for
 from rest_repro.search._race import Race, Trial, round_sizes
 
 IMAGES = 400
+LABELS = np.arange(IMAGES) % 2
+
+
+def estimate_of(hits):
+    """Of a head that is right on just these images."""
+    labels, count = LABELS[: len(hits)], len(hits)
+    outputs = np.eye(2)[np.where(hits, labels, 1 - labels)]
+    figure = figure_of(
+        measure_for(labels, "classification"), outputs, labels, np.ones(count), np.arange(count)
+    )
+    return CrossValidation(figure, None, 1, 1 - hits.mean(), {0: figure.value}, 0.9, [1 / count], 1.2, count)
 
 
 class MadeUpRunner:
-    """Each candidate loses its own amount on every image, and takes a second for a new one."""
+    """Each candidate has its own accuracy, and takes a second for a new image."""
 
-    def __init__(self, losses, seed=0):
+    def __init__(self, accuracies, seed=0, fewest=0):
         generator = np.random.default_rng(seed)
-        self.losses = {
-            f"m{number}": loss + generator.normal(size=IMAGES) for number, loss in enumerate(losses)
+        self.hits = {
+            f"m{number}": generator.random(IMAGES) < share for number, share in enumerate(accuracies)
         }
-        self.waiting, self.now, self.seen = iter(self.losses), 0.0, dict.fromkeys(self.losses, 0)
+        self.waiting, self.now, self.seen = iter(self.hits), 0.0, dict.fromkeys(self.hits, 0)
+        self.fewest = fewest  # images that give an estimate
 
     def next_candidate(self, until):
         return next(self.waiting, None)
@@ -26,11 +39,13 @@ class MadeUpRunner:
     def trial(self, name, images, until):
         done = min(images - self.seen[name], max(0, math.floor(min(until, 1e9) - self.now) + 1))
         self.now, self.seen[name] = self.now + done, self.seen[name] + done
-        return Trial(self.losses[name][:images], np.arange(images)) if self.seen[name] == images else None
+        if self.seen[name] < images:
+            return None
+        return Trial(estimate_of(self.hits[name][:images]) if images >= self.fewest else None)
 
 
-def raced(losses, deadline=math.inf, seed=0):
-    runner = MadeUpRunner(losses, seed)
+def raced(accuracies, deadline=math.inf, seed=0):
+    runner = MadeUpRunner(accuracies, seed)
     race = Race(round_sizes(IMAGES, 4), runner, deadline, lambda: runner.now)
     race.run()
     return race, runner
@@ -45,13 +60,13 @@ def test_rounds_double_from_at_least_two_images_a_class(images, classes, sizes):
 
 
 def test_the_best_of_a_thousand_is_found_with_a_tenth_of_the_images():
-    race, runner = raced([*np.linspace(2, 4, 999), 1])
+    race, runner = raced([*np.linspace(0.3, 0.7, 999), 0.95])
     assert race.order(IMAGES)[0] == "m999"
     assert runner.now < 0.1 * 1000 * IMAGES
 
 
 def test_those_that_are_clearly_behind_get_no_more_images():
-    _, runner = raced([5, 0, 5])
+    _, runner = raced([0.1, 1, 0.1])
     assert runner.seen == {"m0": 25, "m1": IMAGES, "m2": 25}
 
 
@@ -65,18 +80,18 @@ def test_the_time_is_used_and_not_passed(deadline):
 def test_selection_bias_is_what_picking_among_equals_gains_and_nothing_for_a_plain_leader():
     gains, allowed = [], []
     for seed in range(40):
-        race, runner = raced(np.zeros(30), seed=seed)
-        gains.append(-runner.losses[race.order(IMAGES)[0]].mean() * IMAGES**0.5)
-        allowed.append(race.selection_bias())
-    assert np.mean(gains) > 1.2
-    assert np.mean(allowed) == pytest.approx(np.mean(gains), abs=0.3)
-    assert abs(raced([5, 0, 5])[0].selection_bias()) < 0.01
+        race, _ = raced(np.full(30, 0.7), seed=seed)
+        best = race.rounds[IMAGES][race.order(IMAGES)[0]].estimate
+        gains.append(best.figure.value - 70)
+        allowed.append(race.selection_bias() * best.standard_error)
+    assert np.mean(gains) > 2.5
+    # These hits are independent, and the correction allows for those of cross-validation, which are not.
+    assert np.mean(gains) < np.mean(allowed) < 1.5 * np.mean(gains)
+    assert abs(raced([0.1, 1, 0.1])[0].selection_bias()) < 0.01
 
 
 def test_a_round_that_says_nothing_drops_nobody():
-    runner = MadeUpRunner(range(9, 0, -1))
-    for losses in runner.losses.values():
-        losses[:25] = 0
+    runner = MadeUpRunner([*np.linspace(0.1, 0.6, 8), 0.95], fewest=26)
     race = Race(round_sizes(IMAGES, 4), runner)
     race.run()
     assert len(race.rounds[50]) == 9

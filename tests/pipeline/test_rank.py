@@ -37,10 +37,10 @@ def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(fl
     assert any("ImageNet" in note for note in ranking.results.manifest["notes"])
 
 
-def test_with_labels_ridge_is_the_ranking_metric_and_rest_is_still_shown(labelled):
+def test_with_labels_the_estimate_orders_the_table_and_rest_is_still_shown(labelled):
     table = rank(labelled, networks()).to_dataframe()
     assert list(table)[:4] == ["rank", "model", "ridge", "rest"]
-    assert table["ridge"].is_monotonic_decreasing
+    assert table["estimate"].is_monotonic_decreasing
 
 
 def test_scores_equal_those_of_a_plain_forward_pass(labelled):

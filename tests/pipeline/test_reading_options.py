@@ -3,7 +3,7 @@
 import pytest
 from made_images import class_names, make_files, write
 
-from rest_repro import read_results
+from rest_repro import rank, read_results
 
 pytestmark = pytest.mark.usefixtures("shared_cache")
 
@@ -59,3 +59,12 @@ def test_saved_embeddings_cannot_be_read_another_way(hydra_main, toy_hub, tmp_pa
             hydra_main(*scoring, *target[:2], f"target.{key}")
     hydra_main(*scoring, *target[:2], "target.exclude=[old]")
     assert len(read_results("out").scores) == 3
+
+
+def test_a_source_is_read_whatever_its_table_holds(hydra_main, toy_hub, toy_models, labelled, flat):
+    rows = (f"{number}.png,{number % 2},{number // 6}" for number in range(12))
+    (flat / "metadata.csv").write_text("\n".join(["file_name,indoors,flash", *rows]))
+    assert rank(labelled, toy_models, source=flat, metrics="rest").recommended
+    paths = f"target.path={labelled}", f"source.path={flat}"
+    hydra_main(*toy_hub, "target=folder", "source=folder", *paths, "metrics.names=[rest]", "out=out")
+    assert len(read_results("out").scores) == len(toy_models)

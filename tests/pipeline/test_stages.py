@@ -137,7 +137,13 @@ def test_no_stage_changes_its_inputs(labelled, source, located, private_cache):
         lambda: judge(scores),
         lambda: (
             [(one.models, one.values, one.resampled, one.notes) for one in scores.by_metric.values()],
-            (scores.refusals, scores.notes, scores.estimates, scores.losses, contents_of(scores.embeddings)),
+            (
+                scores.refusals,
+                scores.notes,
+                scores.estimates.comparison,
+                scores.estimates.curve,
+                contents_of(scores.embeddings),
+            ),
         ),
     )
 

@@ -114,7 +114,7 @@ def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, images, task):
     assert task == "regression" or sum(a == b for a, b in zip(answers, labels, strict=True)) > 24
     (estimate,) = (one["estimate"] for one in answer["models"] if one["name"] == answer["recommended"])
     printed = f"{estimate['value']:.2f}" if task == "regression" else f"{estimate['value']:.1f}%"
-    assert f"{estimate['measure']} on 30 images is {printed}" in Path("model/README.md").read_text(
+    assert f"{estimate['measure']} on 30 training images is {printed}" in Path("model/README.md").read_text(
         encoding="utf-8"
     )
 
@@ -146,7 +146,7 @@ def test_the_test_split_chooses_nothing(hub, split):
 
 
 def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, monkeypatch):
-    monkeypatch.setattr(_compare, "_linear_values", lambda *_: [0.0, 0.0])
+    monkeypatch.setattr(_compare, "evaluate", lambda *_: {"accuracy": 0.0})  # the linear heads alone
     trained = rank(split, hub[:1], finetune=1, save_model="model", **QUICK).to_dict()["trained"]
     (best,) = (one for one in trained["candidates"] if one["chosen"])
     assert best["finetuned"]
@@ -209,7 +209,7 @@ def test_the_command_shows_it_everywhere_and_may_keep_all_in_one_folder(hub, spl
         for part in (
             "Test accuracy",
             "linear head",
-            "13 test images played no part",
+            "12 test images played no part",
             "copies of 1 test image",
         ):
             assert part in " ".join(text.split())

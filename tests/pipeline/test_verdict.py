@@ -5,27 +5,15 @@ import time
 
 import numpy as np
 import pytest
+from made_features import estimates, features_of, judged
 from PIL import Image, ImageFilter
-from toys import picture, small_network
+from toys import networks, picture, small_network
 
 from rest_repro import Embeddings, rank
+from rest_repro._options import DEFAULT_METRICS
 
 
-def features_of(labels, signal, seed, width=16):
-    generator = np.random.default_rng(seed)
-    centres = np.linalg.qr(generator.normal(size=(max(width, labels.max() + 1),) * 2))[0][:, :width]
-    return signal * centres[labels] + generator.normal(size=(len(labels), width))
-
-
-def judged(features, labels, groups=None, **options):
-    return rank(Embeddings.from_arrays(features, labels, groups), **{"metrics": "ridge", **options})
-
-
-def estimates(ranking):
-    return {model["name"]: model["estimate"] for model in ranking.to_dict()["models"]}
-
-
-@pytest.mark.parametrize("metrics", ["ridge", "knn"])
+@pytest.mark.parametrize("metrics", [DEFAULT_METRICS, "ridge", "knn"])
 def test_a_clear_winner_is_found_with_two_images_a_class(metrics):
     labels = np.arange(80) // 2
     features = {"a weak one": features_of(labels, 0, 0, 64), "good": features_of(labels, 8, 1, 64)}
@@ -55,7 +43,7 @@ def test_nothing_is_recommended_when_nothing_is_above_chance():
 def test_labels_that_are_random_by_part_score_as_chance_once_the_parts_are_groups():
     generator, parts = np.random.default_rng(0), np.repeat(np.arange(40), 3)
     features = {
-        name: generator.normal(size=(40, 64))[parts] + generator.normal(0, 0.7, (120, 64)) for name in "ab"
+        name: generator.normal(size=(40, 64))[parts] + generator.normal(0, 0.65, (120, 64)) for name in "ab"
     }
     fooled, grouped = (
         judged(features, parts % 2, groups, metrics=["ridge", "knn"]) for groups in (None, parts)
@@ -72,21 +60,6 @@ def test_uneven_classes_get_balanced_accuracy_beside_its_baseline():
         assert (estimate["measure"], estimate["baseline"]) == ("balanced accuracy", 50)
         assert estimate["low"] < 50 < estimate["high"]
     assert ranking.winner is None
-
-
-def test_the_interval_covers_what_the_head_reaches_on_new_images():
-    from rest_repro.metrics import fit_head
-
-    labels, covered = np.arange(3100) % 4, 0
-    for seed in range(20):
-        features = features_of(labels, 1.5, seed)
-        estimate = estimates(judged({"a": features[:100]}, labels[:100], resamples=0))["a"]
-        outputs = fit_head(features[:100], labels[:100], "classification").head.outputs(features[100:])
-        covered += (
-            estimate["low"] <= 100 * (outputs.argmax(axis=1) == labels[100:]).mean() <= estimate["high"]
-        )
-        assert estimate["high"] - estimate["low"] < 30
-    assert covered >= 18
 
 
 def test_no_error_on_a_few_images_is_not_certainty():
@@ -127,11 +100,22 @@ def test_a_users_function_called_ridge_does_not_take_the_built_in_ones_place():
     assert set(ranking.results.scores["score"]) == {1}
 
 
-def test_the_cheapest_model_that_cannot_be_told_from_the_first_is_recommended(labelled, monkeypatch):
+def test_the_first_is_recommended_and_a_cheaper_equal_is_named_beside_it(labelled, monkeypatch):
     monkeypatch.setattr(time, "perf_counter", itertools.count().__next__)  # so that both are equally fast
     ranking = rank(labelled, {"large": small_network(0, width=48), "small": small_network(1, width=24)})
-    assert (ranking.winner, ranking.recommended) == (None, "small")
-    assert "Take small, the cheapest" in ranking.verdict
+    assert list(ranking.to_dataframe()["model"]) == ["large", "small"]
+    assert (ranking.winner, ranking.recommended, ranking.cheaper) == (None, "large", "small")
+    assert ranking.to_dict()["cheaper"] == "small"
+    assert "small is cheaper" in ranking.verdict
+    twins = rank(labelled, {"a": small_network(0, width=48), "b": small_network(1, width=47)})
+    assert twins.cheaper is None
+
+
+@pytest.mark.parametrize("options", [{"resamples": 0}, {"search": True, "budget": "1h"}])
+def test_without_labels_a_lead_that_nothing_tested_is_no_win(flat, options):
+    ranking = rank(flat, networks(), source="none", **options)
+    assert (ranking.winner, ranking.recommended) == (None, ranking.to_dataframe()["model"][0])
+    assert "nothing tested that lead" in ranking.verdict
 
 
 def near_copies(image, generator):

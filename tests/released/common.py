@@ -24,7 +24,26 @@ def assert_released(name, found, relative=1e-3, absolute=2e-4):
 
 
 def assert_answer(name, found):
-    assert_holds(json.loads(json.dumps(found)), ANSWERS[name], name)
+    assert_holds(what_holds(json.loads(json.dumps(found))), what_holds(ANSWERS[name]), name)
+
+
+def what_holds(answer):
+    """An answer without what CHANGELOG.md's "One answer" corrects. tests/pipeline checks those parts."""
+    if isinstance(answer, list):
+        return list(map(what_holds, answer))
+    if not isinstance(answer, dict):
+        return answer
+    answer = {key: what_holds(value) for key, value in answer.items()}
+    if "low" in answer:  # an estimate, whose interval may be wider
+        answer |= {key: type(answer[key]) for key in ("low", "high")}
+    models = answer.get("models", [])
+    if len(models) > 1 and models[0].get("estimate"):
+        for model in models:  # lowered for selection bias
+            model["estimate"]["value"] = type(model["estimate"]["value"])
+        if len(models[0]["scores"]) > 1:  # the default metrics, whose table is in the order of the estimate
+            answer["models"] = {model["name"]: model | {"rank": type(model["rank"])} for model in models}
+            answer |= {"metric": type(answer["metric"]), "shortlist": sorted(answer["shortlist"])}
+    return answer
 
 
 def assert_holds(found, released, place):
@@ -55,7 +74,7 @@ def facts(answer):
     for model in answer["models"]:
         latency = model.pop("latency_ms")
         assert latency > 0 if model["parameters"] else latency is None
-    if len(answer["shortlist"]) > 1 and answer["recommended"]:  # the fastest of them
+    if len(answer["shortlist"]) > 1 and answer["recommended"]:  # the release took the fastest of them
         assert answer.pop("recommended") in answer["shortlist"]
     answer.pop("result_folder", None)
     return answer

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
-from released.common import MODELS, SMALL, assert_answer, facts, module, seeded, tinted
+from released.common import ANSWERS, MODELS, SMALL, assert_answer, assert_holds, facts, module, seeded, tinted
 from safetensors.torch import save_file
 from torch.optim.swa_utils import update_bn
 from torchvision.transforms.functional import to_tensor
@@ -17,19 +17,37 @@ from rest_repro import RestError, rank, read_results
 NAMED = f"--models {' '.join(MODELS)}"
 
 
-def test_the_race_ends_as_it_did(rest_rank, tmp_path):
+def assert_raced(answer):
+    """The race is run by another figure now, so it may have other finalists."""
+    found, released = facts(answer), ANSWERS["search"]
+    before, after = ({model["name"]: model for model in one["models"]} for one in (released, found))
+    assert (set(after), found["data"], found["winner"]) == (set(before), released["data"], released["winner"])
+    assert [model["rank"] for model in found["models"]] == list(range(1, 7))
+    assert all(
+        set(before[name]) <= set(model) and found["metric"] in model["scores"]
+        for name, model in after.items()
+    )
+    finalists = [name for name, model in after.items() if model["estimate"]]
+    both = [name for name in finalists if before[name]["estimate"]]
+    assert both
+    for name in both:  # ReST's score is relative to the other finalists
+        scores = {key: value for key, value in before[name]["scores"].items() if key != "rest"}
+        assert_holds(after[name]["scores"], scores, name)
+    return finalists
+
+
+def test_the_race_gives_every_candidate_a_row(rest_rank, tmp_path):
     limits = "--budget 1h30m --max-latency 10s --max-parameters 30M"
     command = f"colours --search {NAMED} --sizes 32 48 {limits} --json --out"
     answer = json.loads(rest_rank(command, tmp_path / "out"))
-    assert_answer("search", facts(answer))
+    finalists = assert_raced(answer)
     assert len({model["images_seen"] for model in answer["models"]}) > 1
     assert (tmp_path / "out" / "report.html").is_file()
     assert read_results(tmp_path / "out").manifest["verdict"]["first_share"] == {}
 
     limits = {"budget": "1h30m", "max_latency": "10s", "max_parameters": "30M"}
     ranking = rank("colours", MODELS, search=True, sizes=[32, 48], **limits)
-    assert_answer("search", facts(ranking.to_dict()))
-    assert_answer("search finalists", list(ranking.to_dataframe()["model"]))
+    assert assert_raced(ranking.to_dict()) == finalists == list(ranking.to_dataframe()["model"])
     assert all(model["name"] in str(ranking) for model in answer["models"])
 
 

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 import timm
 from released.common import (
+    ANSWERS,
     COLOURS,
     MODELS,
     SMALL,
     assert_answer,
+    assert_holds,
     facts,
     files_in,
     image,
@@ -90,7 +92,10 @@ def test_finetuning_with_a_test_split_saves_the_best_on_validation_as_it_was_tes
     answer = json.loads(rest_rank(command, tmp_path / "out", "--save-model", tmp_path / "model"))
     trained = answer["trained"]
     assert_answer("json", facts(answer) | {"trained": None})
-    assert_answer("finetune classes", [trained["measure"], linear_candidates(trained)])
+    measure, released = ANSWERS["finetune classes"]
+    linear = {one["model"]: one for one in linear_candidates(trained)}
+    (same,) = (one for one in released if one["model"] in linear)  # the first two are not the release's
+    assert_holds([trained["measure"], linear[same["model"]]], [measure, same], "finetune classes")
     assert [(one["model"], one["finetuned"]) for one in trained["candidates"]] == [
         (model["name"], finetuned) for model in answer["models"][:2] for finetuned in (False, True)
     ]
