@@ -46,10 +46,13 @@ def ranking_page(results: Results, verdict: VerdictRecord) -> str:
     estimate = verdict.estimates.get(verdict.recommended or table["model"].iloc[0])
     cost_plots, curve = _plots(table, text, manifest, verdict)
     cards = [(label, manifest.models[hub][model]) for model, label in labels.items()]
+    by_estimate = manifest.is_estimate(verdict.metric)
+    brief = readable(table, manifest, hub, verdict, verbose=False)
     agreement = Analysis(results).agreement
     return _template("page").render(
         manifest=manifest,
-        table=text,
+        table=brief if by_estimate else text,
+        every_score=text.drop(columns=brief.columns[2:]) if by_estimate else None,
         trained=trained_table(manifest),
         gaps=gap_lines(manifest),
         estimate=estimate,

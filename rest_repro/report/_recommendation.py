@@ -60,7 +60,7 @@ def _test_figure(test: HeldOutScore) -> Iterator[str]:
 
 def disagreement(test: HeldOutScore, estimate: Estimate, findings: Findings) -> Iterator[str]:
     """Where the test figure lies outside the estimate's interval, what that may mean."""
-    if estimate.low - 1e-9 <= test.value <= estimate.high + 1e-9:
+    if test.as_shown(estimate.low) <= test.as_shown(test.value) <= test.as_shown(estimate.high):
         return
     side = "below" if test.value < estimate.low else "above"
     outside = (

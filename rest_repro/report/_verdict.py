@@ -173,7 +173,7 @@ def _learning_curve(scores: Scores, verdict: Verdict) -> Iterator[str]:
     if estimate is None or len(estimate.curve) < 2 or few_labels(scores):
         return
     images, value = estimate.curve[-2]
-    helps = estimate.value - value > (estimate.high - estimate.low) / 4
+    helps = estimate.value - value > (estimate.value - estimate.low) / 2
     outlook = "more labels should help" if helps else "more labels may add little"
     yield f"With {images:,} of the labels its head reached {estimate.text(value)}, so {outlook}."
 

@@ -46,7 +46,8 @@ def findings_of(scores: Scores, search: Search | None) -> Findings | None:
     samples, measure, comparison = scores.samples, scores.estimates.measure, scores.estimates.comparison
     models, order = comparison.models, comparison.order
     tried, best = len(search.entrants) if search else len(order), models[order[0]]
-    behind = comparison.behind((tried - 1) * (len(search.rounds) if search else 1))
+    # The rivals need not share the level: a winner must beat them all, which more rivals only make harder.
+    behind = comparison.behind(len(search.rounds) if search else 1)
     # A tiny class can blunt the paired test, though the intervals lie apart.
     least = best.interval(measure)[0]
     contenders = [name for name in order if name not in behind and models[name].interval(measure)[1] >= least]

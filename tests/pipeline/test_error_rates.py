@@ -75,6 +75,14 @@ def test_one_of_two_equal_models_is_seldom_called_better(sizes, signal):
         assert sum(estimate.is_above_chance(measure, 1) for estimate, measure in models) <= 2
 
 
+@pytest.mark.parametrize("sizes", [[30] * 3, [90, 10, 10]], ids=["even", "uneven"])
+def test_one_of_five_equal_models_seldom_beats_all_the_others(sizes):
+    (make, task), generator = classes(sizes, 1), np.random.default_rng(2)
+    models = [cross_validated(*make(generator, fresh=False), task)[0] for _ in range(60)]
+    hubs = (Comparison({str(at): models[at] for at in generator.choice(60, 5, False)}) for _ in range(400))
+    assert np.mean([len(hub.behind(1)) == 4 for hub in hubs]) <= 0.05
+
+
 def test_the_best_of_thirty_equal_models_is_not_overrated():
     (make, task), generator, gaps = classes([32] * 3, 1.5), np.random.default_rng(0), []
     unseen, truth = make(generator, fresh=True)
