@@ -31,7 +31,7 @@ class Ranking:
 
     @property
     def recommended(self) -> str | None:
-        """The model that does best on the labels, or else the first. None where nothing was learnt."""
+        """The first model, unless the labels speak against it. None where nothing was learnt."""
         return self._verdict().recommended
 
     @property

@@ -130,20 +130,24 @@ def recommendation(scores: Scores, verdict: Verdict) -> Iterator[str]:
     headline, *more = describe_figures(verdict.test, verdict.findings, verdict.recommended, images)
     yield f"Take {scores.embeddings.model_labels[verdict.recommended]}{why}. {headline}"
     yield from more
+    if verdict.findings and verdict.findings.first != verdict.recommended:
+        best = scores.embeddings.model_labels[verdict.findings.first]
+        metric = verdict.ranking.metric.label
+        yield f"{best} does as well or a little better on your labels, but you chose to rank by {metric}."
 
 
 def cheaper_model(scores: Scores, findings: Findings) -> Iterator[str]:
-    if not (cheaper := findings.cheaper):
+    if not (findings.recommended and (cheaper := findings.cheaper)):
         return
-    first, estimate = findings.estimates[findings.first], findings.estimates[cheaper.name]
+    first, estimate = findings.estimates[findings.recommended], findings.estimates[cheaper.name]
     cards: Mapping[str, ModelCard] = {model.name: model.card for model in scores.embeddings.entries}
     shown = first.as_shown(first.value) - first.as_shown(estimate.value)
-    gap = f"is {first.difference(shown)} lower" if shown else "is the same"
-    if first.as_shown(cheaper.largest_gap) > shown:
+    gap = f"is {first.difference(shown)} {'lower' if shown > 0 else 'higher'}" if shown else "is the same"
+    if first.as_shown(cheaper.largest_gap) > max(shown, 0):
         gap += f" here, and could be up to {first.difference(cheaper.largest_gap)} lower"
     yield (
         f"{scores.embeddings.model_labels[cheaper.name]} is cheaper "
-        f"({_saving(cards[cheaper.name], cards[findings.first])}). Its {estimate.measure} {gap}."
+        f"({_saving(cards[cheaper.name], cards[findings.recommended])}). Its {estimate.measure} {gap}."
     )
 
 

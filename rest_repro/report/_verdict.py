@@ -70,8 +70,8 @@ def _selection_bias(findings: Findings) -> Iterator[str]:
     estimate = findings.estimates[findings.first]
     if findings.learnt and estimate.as_shown(findings.selection_bias):
         yield (
-            "The best of several close models tends to be overrated, so their cross-validated figures are "
-            f"lowered by {estimate.difference(findings.selection_bias)} for this selection bias."
+            "The best of several close models tends to be overrated, so the highest cross-validated figures "
+            f"are lowered for selection bias, the first by {estimate.difference(findings.selection_bias)}."
         )
 
 

@@ -69,7 +69,10 @@ def judge(scores: Scores, search: Search | None = None) -> Verdict:
     every = [*filter(None, [scores.by_estimate]), *scores.by_metric.values()]
     ranking = next((one for one in every if not one.saturated), every[0])
     best = {one.metric.name: best_of(one.models, one.values) for one in every}
-    first, findings = best[ranking.metric.name], findings_of(scores, search)
+    first = best[ranking.metric.name]
+    findings = findings_of(
+        scores, search, None if ranking.metric is BY_ESTIMATE or len(first) > 1 else first[0]
+    )
     untested = sum(not (one.finalist or one.behind) for one in search.entrants) if search else 0
     order = _order(scores, ranking, findings)
 
@@ -86,9 +89,7 @@ def judge(scores: Scores, search: Search | None = None) -> Verdict:
     tied = len(first) > 1 and (ranking.metric is not BY_ESTIMATE or len(first) == len(contenders))
     outcome = void or (Outcome.TIE if tied else outcome)
 
-    recommended = None if void else order[0]
-    if findings:  # whichever metric orders the table, it is the head that would be saved
-        recommended = findings.first if findings.learnt else None
+    recommended = findings.recommended if findings else None if void else order[0]
     shown = outcome in (Outcome.SIGNIFICANT, Outcome.STABLE) and not untested and contenders[0] == recommended
     shortlist = dict.fromkeys([*contenders, recommended] if recommended else contenders)
     return Verdict(

@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rest_repro._records import ModelCard
 from rest_repro.features import Samples
 from rest_repro.metrics import CrossValidation, Measure, other_accuracy
 from rest_repro.results import Estimate, OtherAccuracy, Search
+from rest_repro.scoring._compare import Comparison
 from rest_repro.scoring._score import Scores
 
 _WEAKEST = 5
 # Timings are noisy, and reading an image takes its time whichever model follows.
 _ABOUT_EQUAL, _MARKEDLY, _READING_MS = 1.15, 1.5, 5.0
+_MOST_SHRINKAGE = 0.85  # so that the order can still be seen
 _FEW_GROUPS = 20  # in effect
 _EXTREME_SHARE = 0.03  # of the targets. So many of a normal distribution hold a fifth of its variance
 
@@ -27,8 +30,8 @@ class Cheaper:
 class Findings:
     estimates: dict[str, Estimate]  # best first
     contenders: list[str]  # the first, then those that cannot be told from it
-    learnt: bool  # some contender is significantly above the chance level
-    selection_bias: float  # by which the contenders' estimates were lowered
+    recommended: str | None  # None where no contender is significantly above the chance level
+    selection_bias: float  # by which the first estimate was lowered
     cheaper: Cheaper | None
     left_out: list[str]  # the classes or labels that cross-validation cannot judge
     few_groups: bool  # the groups, and not the images, limit what can be shown
@@ -38,9 +41,17 @@ class Findings:
     def first(self) -> str:
         return self.contenders[0]
 
+    @property
+    def learnt(self) -> bool:
+        return self.recommended is not None
 
-def findings_of(scores: Scores, search: Search | None) -> Findings | None:
-    """None where the labels give no estimate."""
+
+def findings_of(scores: Scores, search: Search | None, named_first: str | None) -> Findings | None:
+    """None where the labels give no estimate.
+
+    `named_first` is the first model under a metric that the user named. It is recommended unless the labels
+    speak against it.
+    """
     if scores.estimates is None or not scores.estimates.comparison.models:
         return None
     samples, measure, comparison = scores.samples, scores.estimates.measure, scores.estimates.comparison
@@ -52,12 +63,9 @@ def findings_of(scores: Scores, search: Search | None) -> Findings | None:
     least = best.interval(measure)[0]
     contenders = [name for name in order if name not in behind and models[name].interval(measure)[1] >= least]
     above_chance = [name for name in contenders if models[name].is_above_chance(measure, tried)]
-    bias = max(comparison.selection_bias(), search.luck * best.standard_error if search else 0)
-
-    # Only a contender could have been picked. A lower row is lowered just enough to stay below it.
-    raw = np.array([models[name].figure.value for name in order])
-    values = np.minimum.accumulate(raw - bias * np.isin(order, contenders))
-    lowered = raw - (np.maximum(values, 0) if measure.percent else values)
+    lowered = _selection_biases(comparison, search)
+    if measure.percent:
+        lowered = np.minimum(lowered, [models[name].figure.value for name in order])
     curves = {order[0]: scores.estimates.curve}
     estimates = {
         name: _estimate(samples, measure, models[name], curves.get(name, []), float(by))
@@ -65,16 +73,18 @@ def findings_of(scores: Scores, search: Search | None) -> Findings | None:
     }
 
     cards = {model.name: model.card for model in scores.embeddings.entries}
+    recommended = named_first if named_first in above_chance else order[0] if above_chance else None
     cheaper = None
-    if name := _cheapest([name for name in above_chance if _is_cheaper(cards[name], cards[order[0]])], cards):
-        gap, margin = comparison.gap(order[0], name)
-        cheaper = Cheaper(name, gap + margin)
+    if recommended and (
+        name := _cheapest([one for one in above_chance if _is_cheaper(cards[one], cards[recommended])], cards)
+    ):
+        cheaper = Cheaper(name, sum(comparison.gap(recommended, name)))
     judged = {_names(samples)[number] for number in best.by_target}
     sizes = np.bincount(samples.groups.numbers)
     return Findings(
         estimates=estimates,
         contenders=contenders,
-        learnt=bool(above_chance),
+        recommended=recommended,
         selection_bias=float(lowered[0]),
         cheaper=cheaper,
         left_out=[name for name in _names(samples) if name not in judged],
@@ -83,10 +93,22 @@ def findings_of(scores: Scores, search: Search | None) -> Findings | None:
     )
 
 
+def _selection_biases(comparison: Comparison, search: Search | None) -> NDArray[np.float64]:
+    """By how much each figure is lowered, best first. Their order stays."""
+    order, bias = comparison.order, comparison.selection_bias()
+    values = np.array([comparison.models[name].figure.value for name in order])
+    if search:  # every finalist was picked
+        return np.full(len(order), max(bias, search.luck * comparison.models[order[0]].standard_error))
+    # The figures above the mean of the close models shrink towards it, which is where equal models would lie.
+    far_behind = comparison.behind(len(order) - 1)
+    leads = np.maximum(values - values[[name not in far_behind for name in order]].mean(), 0)
+    return leads * min(bias / leads[0], _MOST_SHRINKAGE) if leads[0] else leads
+
+
 def _estimate(
     samples: Samples, measure: Measure, model: CrossValidation, curve: list[tuple[int, float]], lowered: float
 ) -> Estimate:
-    """The interval keeps its upper end, since a rival of the first had no luck to take off."""
+    """The interval keeps its upper end, since this model may have had no luck to take off."""
     (low, high), least = model.interval(measure), 0 if measure.percent else -np.inf
     weakest, names = sorted(model.by_target, key=model.by_target.__getitem__)[:_WEAKEST], _names(samples)
     other = None

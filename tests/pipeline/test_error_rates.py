@@ -83,12 +83,13 @@ def test_one_of_five_equal_models_seldom_beats_all_the_others(sizes):
     assert np.mean([len(hub.behind(1)) == 4 for hub in hubs]) <= 0.05
 
 
-def test_the_best_of_thirty_equal_models_is_not_overrated():
+@pytest.mark.parametrize("options", [{}, {"metrics": "ridge"}], ids=["by the estimate", "by ridge"])
+def test_the_best_of_thirty_equal_models_is_not_overrated(options):
     (make, task), generator, gaps = classes([32] * 3, 1.5), np.random.default_rng(0), []
     unseen, truth = make(generator, fresh=True)
     for _ in range(5):
         features = {f"m{number}": make(generator, fresh=False)[0] for number in range(30)}
-        ranking = judged(features, labels := class_labels(32, 32, 32), metrics="knn", resamples=0)
+        ranking = judged(features, labels := class_labels(32, 32, 32), **options)
         outputs = fit_head(features[ranking.recommended], labels, task).head.outputs(unseen)
         reached = 100 * (outputs.argmax(axis=1) == truth).mean()
         gaps.append(estimates(ranking)[ranking.recommended]["value"] - reached)

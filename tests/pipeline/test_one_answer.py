@@ -226,7 +226,7 @@ def test_a_tiny_class_does_not_hide_a_plain_winner():
     assert judged({"poor": features_of(labels, 0.3, 0), "good": features_of(labels, 12, 1)}, labels).winner
 
 
-def test_a_label_free_metric_names_no_winner_other_than_the_recommended_model():
+def test_a_named_metrics_first_model_is_recommended_unless_the_labels_speak_against_it():
     def width(features):
         return features.shape[1]
 
@@ -236,9 +236,8 @@ def test_a_label_free_metric_names_no_winner_other_than_the_recommended_model():
         "wider": np.c_[features_of(labels, 2.4, 0), labels * 0],
     }
     ranking = judged(features, labels, metrics=[width])
-    assert (ranking.to_dataframe()["model"][0], ranking.recommended, ranking.winner) == (
-        "wider",
-        "better",
-        None,
-    )
-    assert "wider" in ranking.to_dict()["shortlist"]
+    assert ranking.to_dataframe()["model"][0] == ranking.recommended == "wider"
+    assert "better does as well or a little better on your labels" in ranking.verdict
+    assert judged(features, labels).recommended == "better"
+    ranking = judged(features | {"wider": features_of(labels, 0.8, 1, 17)}, labels, metrics=[width])
+    assert (ranking.winner, ranking.recommended) == (None, "better")
