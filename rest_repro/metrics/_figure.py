@@ -36,7 +36,7 @@ def figure_of(
     # Both accuracies are weighted means of hits. Reweighting within each class would hide how little two or
     # three images of a class can tell.
     summary = ACCURACY if measure.task == "classification" else measure
-    value = float(summary.weighted(outputs, labels, weights[None])[0])
+    value = min(float(summary.weighted(outputs, labels, weights[None])[0]), float(measure.perfect))
     # The Bayesian bootstrap: unlike resampling, it never leaves a class without images.
     drawn = np.random.default_rng(0).exponential(size=(_DRAWS, groups.max() + 1))[:, groups]
     drawn *= weights

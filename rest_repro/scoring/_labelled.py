@@ -63,31 +63,32 @@ def findings_of(scores: Scores, search: Search | None, named_first: str | None) 
     least = best.interval(measure)[0]
     contenders = [name for name in order if name not in behind and models[name].interval(measure)[1] >= least]
     above_chance = [name for name in contenders if models[name].is_above_chance(measure, tried)]
-    lowered = _selection_biases(comparison, search)
-    if measure.percent:
-        lowered = np.minimum(lowered, [models[name].figure.value for name in order])
-    curves = {order[0]: scores.estimates.curve}
+    raw = np.array([models[name].figure.value for name in order])
+    # Round-off may leave a tied figure a hair above the one before it.
+    values = np.minimum.accumulate(raw - _selection_biases(comparison, search))
+    values = values.clip(0, 100) if measure.percent else values
+    curves, names = {order[0]: scores.estimates.curve}, _names(samples)
     estimates = {
-        name: _estimate(samples, measure, models[name], curves.get(name, []), float(by))
-        for name, by in zip(order, lowered, strict=True)
+        name: _estimate(samples, measure, models[name], curves.get(name, []), float(value))
+        for name, value in zip(order, values, strict=True)
     }
 
     cards = {model.name: model.card for model in scores.embeddings.entries}
     recommended = named_first if named_first in above_chance else order[0] if above_chance else None
+    affordable = [
+        name for name in above_chance if recommended and _is_cheaper(cards[name], cards[recommended])
+    ]
     cheaper = None
-    if recommended and (
-        name := _cheapest([one for one in above_chance if _is_cheaper(cards[one], cards[recommended])], cards)
-    ):
+    if recommended and (name := _cheapest(affordable, cards)):
         cheaper = Cheaper(name, sum(comparison.gap(recommended, name)))
-    judged = {_names(samples)[number] for number in best.by_target}
     sizes = np.bincount(samples.groups.numbers)
     return Findings(
         estimates=estimates,
         contenders=contenders,
         recommended=recommended,
-        selection_bias=float(lowered[0]),
+        selection_bias=float(raw[0] - values[0]),
         cheaper=cheaper,
-        left_out=[name for name in _names(samples) if name not in judged],
+        left_out=[name for number, name in enumerate(names) if number not in best.by_target],
         few_groups=bool(sizes.sum() ** 2 / np.square(sizes).sum() < min(_FEW_GROUPS, sizes.sum() / 2)),
         extreme_rows=_extreme_rows(samples),
     )
@@ -106,9 +107,10 @@ def _selection_biases(comparison: Comparison, search: Search | None) -> NDArray[
 
 
 def _estimate(
-    samples: Samples, measure: Measure, model: CrossValidation, curve: list[tuple[int, float]], lowered: float
+    samples: Samples, measure: Measure, model: CrossValidation, curve: list[tuple[int, float]], value: float
 ) -> Estimate:
-    """The interval keeps its upper end, since this model may have had no luck to take off."""
+    """`value` is less the selection bias. The upper bound stays, since there may have been none."""
+    lowered = model.figure.value - value
     (low, high), least = model.interval(measure), 0 if measure.percent else -np.inf
     weakest, names = sorted(model.by_target, key=model.by_target.__getitem__)[:_WEAKEST], _names(samples)
     other = None
@@ -117,11 +119,11 @@ def _estimate(
     points = [*curve, (len(samples.weights), model.figure.value)]
     return Estimate(
         measure=measure.name,
-        value=model.figure.value - lowered,
-        low=float(max(least, low - lowered)),
+        value=value,
+        low=float(np.clip(low - lowered, least, value)),
         high=high,
         baseline=model.figure.chance_level,
-        curve=[(images, float(max(least, value - lowered))) for images, value in points],
+        curve=[(images, float(max(least, point - lowered))) for images, point in points],
         weakest={names[number]: model.by_target[number] for number in weakest},
         other=other,
     )
