@@ -16,7 +16,7 @@ from rest_repro.metrics._checks import as_array, check_matrix
 from rest_repro.metrics._closed_triangles import closed_triangles
 from rest_repro.metrics._estimate import CrossValidation, cross_validate, learning_curve
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
-from rest_repro.metrics._figure import LEVEL, Figure, figure_of, interval, quantile
+from rest_repro.metrics._figure import LEVEL, Figure, figure_of, interval, kish_size, quantile
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._head import HeadFit, fit_head
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage

@@ -47,6 +47,11 @@ class CrossValidation:
     def standard_error(self) -> float:
         return self.widening * self.figure.standard_error
 
+    @property
+    def shifts(self) -> Floats:
+        """The figure's, widened as its standard error is."""
+        return np.multiply(self.figure.shifts, self.widening)
+
     def interval(self, measure: Measure) -> tuple[float, float]:
         """For the head that learns from all the images, which may do better than those of the folds."""
         from scipy.special import ndtr, ndtri

@@ -50,7 +50,7 @@ def figure_of(
     varied = None
     if measure.task == "regression":
         deviations = (labels.ravel() - labels.mean(), labels.ravel() - outputs.ravel())
-        varied = min(_kish(np.bincount(groups, np.square(one))) for one in deviations if one.any())
+        varied = min(kish_size(np.bincount(groups, np.square(one))) for one in deviations if one.any())
     return Figure(value, shifts.tolist(), float(size), measure.chance_level(labels, weights), varied)
 
 
@@ -58,16 +58,17 @@ def effective_size(measure: Measure, labels: Labels, weights: Floats, groups: ND
     """Kish's effective sample size. Large groups and rare classes or labels lower it."""
     if measure.task == "multilabel":
         sizes = effective_positives(labels, weights, groups)
-        return min(_kish(np.bincount(groups, weights)), len(sizes) ** 2 / (1 / sizes).sum())
-    return _kish(np.bincount(groups, weights))
+        return min(kish_size(np.bincount(groups, weights)), len(sizes) ** 2 / (1 / sizes).sum())
+    return kish_size(np.bincount(groups, weights))
 
 
 def effective_positives(flags: Labels, weights: Floats, groups: NDArray[np.intp]) -> Floats:
     """For each label that occurs."""
-    return np.array([_kish(np.bincount(groups, weights * one)) for one in flags.T if one.any()])
+    return np.array([kish_size(np.bincount(groups, weights * one)) for one in flags.T if one.any()])
 
 
-def _kish(weights: NDArray[np.number]) -> float:
+def kish_size(weights: NDArray[np.number]) -> float:
+    """How many observations of equal weight these are worth."""
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 

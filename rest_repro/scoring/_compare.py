@@ -11,9 +11,8 @@ from rest_repro.metrics import LEVEL, CrossValidation, quantile
 # An image's error also enters those of its neighbours, which are predicted from it. That can double the
 # variance, which is itself only estimated.
 _SHARED_VARIANCE = 2.5
-_FEW_DIFFERENCES = (
-    2.0  # likewise, where the models differ on so few images that their count sets the variance
-)
+# Likewise, where the models differ on so few images that their count sets the variance.
+_FEW_DIFFERENCES = 2.0
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,8 @@ class Comparison:
             return []
         values = places([one.figure.value for one in self.models.values()])
         losses = places([-one.loss for one in self.models.values()])
-        return [list(self.models)[index] for index in np.lexsort([losses, values])]
+        names = list(self.models)
+        return [names[index] for index in np.lexsort([losses, values])]
 
     def gap(self, first: str, second: str, comparisons: int = 1) -> tuple[float, float]:
         """How far `first` leads, and the margin of that lead, at a level that `comparisons` share."""
@@ -51,7 +51,7 @@ class Comparison:
     def selection_bias(self) -> float:
         """How far being picked as the first inflates a figure. It is 0 for a plain leader."""
         models = [self.models[name] for name in self.order]
-        shifts = np.array([np.multiply(one.figure.shifts, one.widening) for one in models])
+        shifts = np.array([one.shifts for one in models])
         leaders = (shifts + [[one.figure.value] for one in models]).argmax(axis=0)
         # The weightings add as much noise as the figures hold already, and see only their own part of it.
         return max(0.0, round(2**0.5 * float(shifts[leaders, np.arange(len(leaders))].mean()), 9))

@@ -75,12 +75,13 @@ def estimate(embeddings: Embeddings, measure_name: str, cache: Path) -> Estimate
 
 
 def with_curve(estimates: Estimates, embeddings: Embeddings, cache: Path) -> Estimates:
-    for name in estimates.comparison.order[:1]:
-        (model,), penalty = embeddings.only([name]).entries, estimates.comparison.models[name].penalty
-        curve = _cached(learning_curve, model, embeddings.samples, estimates.measure, cache, penalty)
-        seconds = estimates.seconds | {name: estimates.seconds[name] + curve.seconds}
-        return replace(estimates, curve=[(images, value) for images, value in curve.value], seconds=seconds)
-    return estimates
+    if not estimates.comparison.models:
+        return estimates
+    name = estimates.comparison.order[0]
+    (model,), penalty = embeddings.only([name]).entries, estimates.comparison.models[name].penalty
+    curve = _cached(learning_curve, model, embeddings.samples, estimates.measure, cache, penalty)
+    seconds = estimates.seconds | {name: estimates.seconds[name] + curve.seconds}
+    return replace(estimates, curve=[(images, value) for images, value in curve.value], seconds=seconds)
 
 
 def _cached(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rest_repro._records import ModelCard
 from rest_repro.features import Samples
-from rest_repro.metrics import CrossValidation, Measure, other_accuracy
+from rest_repro.metrics import CrossValidation, Measure, kish_size, other_accuracy
 from rest_repro.results import Estimate, OtherAccuracy, Search
 from rest_repro.scoring._compare import Comparison
 from rest_repro.scoring._score import Scores
@@ -89,7 +89,7 @@ def findings_of(scores: Scores, search: Search | None, named_first: str | None) 
         selection_bias=float(raw[0] - values[0]),
         cheaper=cheaper,
         left_out=[name for number, name in enumerate(names) if number not in best.by_target],
-        few_groups=bool(sizes.sum() ** 2 / np.square(sizes).sum() < min(_FEW_GROUPS, sizes.sum() / 2)),
+        few_groups=bool(kish_size(sizes) < min(_FEW_GROUPS, sizes.sum() / 2)),
         extreme_rows=_extreme_rows(samples),
     )
 

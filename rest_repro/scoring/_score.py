@@ -67,7 +67,7 @@ class Scores:
         if not models or self.named_metrics:
             return None
         values = np.array([one.figure.value for one in models.values()])
-        shifts = np.array([np.multiply(one.figure.shifts, one.widening) for one in models.values()]).T
+        shifts = np.array([one.shifts for one in models.values()]).T
         return MetricScores(
             BY_ESTIMATE, tuple(models), values, (values + shifts)[: self.resamples], False, []
         )
