@@ -27,6 +27,7 @@ class Experiment:
     columns: list[str] = field(default_factory=list)  # the targets to show, likewise
     focus: list[str] = field(default_factory=list)  # the metrics that figures and audits are about
     lower_is_better: list[str] = field(default_factory=list)  # of the metrics in a file of scores
+    captions: bool = True  # false leaves a figure's title and notes to the paper's own caption
 
 
 @dataclass(frozen=True)
