@@ -22,9 +22,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from rest_repro._progress import progress
 from rest_repro._store import remembered
-from rest_repro.catalogue._table import TABLE, Entry
 from rest_repro.models._built import SkipInitialisation
 from rest_repro.models._catalog import SHIPPED_RELEASES, _read_timm
+from rest_repro.models._entries import TABLE, Entry
 
 # timm's toys, and the forms of a tower that give tokens for a language model instead of one vector.
 NOT_ENCODERS = re.compile(r"^test_|_(enc|merge|align)\.")

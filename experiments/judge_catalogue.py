@@ -20,8 +20,8 @@ from build_catalogue import facts, promise
 from rest_repro import agreement, models
 from rest_repro.catalogue._latency import CALIBRATION, fitted, predicted
 from rest_repro.catalogue._prior import ordered
-from rest_repro.catalogue._table import Entry, entries
 from rest_repro.features._latency import latency
+from rest_repro.models import Entry, entries
 
 RANDOM_ORDERS = 1000
 PRETRAINED = ("small", "timm:resnet18.a1_in1k#size=112", "hf:google/vit-base-patch16-224#size=112")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 SHIFTS = ("absolute", "signed")
+ORDERS = ("hashed", "randperm", "first")
 MEASURED, REPLAYED, REPORTED = ORIGINS = ("measured", "replayed", "reported")
 DEFAULT_SAMPLES = 200
 
@@ -30,6 +31,7 @@ class Settings(SampleOptions, ScoreOptions):
     k: int = option(2, "ReST's images for each class, unless `samples` is set.", check=at_least(0))
     labelled_per_class: int | None = option(None, "The most labelled images of a class.", check=at_least(1))
     shift: str = option("absolute", "Whether ReST keeps the sign of the shift.", check=one_of(SHIFTS))
+    order: str = option("hashed", "How ReST's images are sampled.", check=one_of(ORDERS))
     logarithm: bool = True  # of LEEP and NLEEP
 
     @property
@@ -103,6 +105,7 @@ class ModelCard:
     preprocessing: Preprocessing | None = None
     latency_ms: float | None = None  # of one image alone, through the plain network, on the run's device
     imagenet_accuracy: float | None = None  # top-1, as the model's library publishes it
+    weights_from: str | None = None  # the address that they were downloaded from; None for a user's own file
 
 
 @dataclass(frozen=True)

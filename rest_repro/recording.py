@@ -13,10 +13,10 @@ import pandas as pd
 from rest_repro import analysis
 from rest_repro._errors import InputError, RestError, UnavailableError
 from rest_repro._records import MEASURED, Metric, ModelCard
-from rest_repro.features import Samples, published_card
+from rest_repro.features import Embeddings, Samples, published_card
 from rest_repro.inputs import summarise
 from rest_repro.models import ModelSpec
-from rest_repro.report import verdict_record
+from rest_repro.report import record_without_advice, verdict_record
 from rest_repro.results import (
     ESTIMATE,
     TABLE_COLUMNS,
@@ -70,6 +70,14 @@ class Recorder:
         for name, rows in tables.items():
             self._rows[name] += rows
 
+    def add_cards(self, hub: str, embeddings: Embeddings) -> None:
+        if cards := {model.name: model.card for model in embeddings.entries}:
+            self._manifest.models.setdefault(hub, {}).update(cards)
+
+    def described(self, hub: str) -> Mapping[str, ModelCard]:
+        """The cards of the hub's models that have loaded."""
+        return self._manifest.models.get(hub, {})
+
     def add_refusals(self, hub: str, target: str, refusals: Mapping[str, str]) -> None:
         metrics = self._manifest.metrics
         alike = len(refusals) == len(metrics) > 1 and len(set(refusals.values())) == 1
@@ -77,19 +85,24 @@ class Recorder:
             self.add_gap(hub, target, EVERY_METRIC if alike else metrics[name].label, reason)
 
     def add_ranking(
-        self, hub: str, target: str, scores: Scores, verdict: Verdict | None, search: Search | None = None
+        self,
+        hub: str,
+        target: str,
+        scores: Scores,
+        verdict: Verdict | None,
+        search: Search | None = None,
+        *,
+        advises: bool = True,
     ) -> None:
-        """`verdict` is None where no metric has scores."""
+        """`verdict` is None where no metric has scores. Unless it `advises`, it recommends no model."""
         self.add_refusals(hub, target, scores.refusals)
         failed = (
             Gap(hub, target, f"model {name}", failure.reason, name, failure.cause)
             for name, failure in scores.embeddings.failures.items()
         )
         _extend(self.gaps, failed)
-        if verdict is None:
+        if not scores.measurements:
             return
-        if verdict.untested:
-            self.add_gap(hub, target, "The test split", verdict.untested)
         samples, settings = scores.samples, scores.samples.settings
         place: dict[str, Any] = {
             "hub": hub,
@@ -98,7 +111,6 @@ class Recorder:
             "seed": settings.seed,
         }
         shared = {**place, "origin": MEASURED, **_settings_as_sampled(samples)}
-        self.verdicts.append(replace(verdict_record(scores, verdict, search), **place))
         for name, scored in scores.by_metric.items():
             self._rows["scores"] += [
                 {**shared, "metric": name, "model": model, "score": value}
@@ -106,6 +118,14 @@ class Recorder:
             ]
         self._add_models(shared, scores)
         self._add_samples(place, samples)
+        if verdict is None:  # ReST has the stable ranks of a lone model, though no score
+            return
+        if verdict.untested:
+            self.add_gap(hub, target, "The test split", verdict.untested)
+        record = (
+            verdict_record(scores, verdict, search) if advises else record_without_advice(scores, verdict)
+        )
+        self.verdicts.append(replace(record, **place))
         self.add_notes(note.text for note in verdict.notes)
         self._last = samples, search
 
@@ -135,10 +155,10 @@ class Recorder:
         return InputError(f"Nothing could be measured. {last.what}: {last.reason.rstrip('.')}.")
 
     def _add_models(self, shared: dict[str, Any], scores: Scores) -> None:
-        samples, cards = scores.samples, self._manifest.models.setdefault(shared["hub"], {})
+        samples = scores.samples
+        self.add_cards(shared["hub"], scores.embeddings)
         for model in scores.embeddings.entries:
             card, row = model.card, {**shared, "model": model.name}
-            cards[model.name] = card
             _extend(self._manifest.devices, model.devices)
             if scores.estimates:
                 timed = {"metric": ESTIMATE, "stage": "scoring", "images": len(samples.rows["data"])}
@@ -157,12 +177,13 @@ class Recorder:
                     for stage, seconds in (("extraction", extraction), ("scoring", measurement.seconds))
                     if seconds is not None
                 ]
-                if name == "rest" and card.penultimate:
-                    layers = {
-                        "penultimate_layer": card.penultimate.name,
-                        "classifier_layer": card.classifier and card.classifier.name,
-                    }
-                    self._rows["components"].append({**measurement.parts[0], **row, **layers})
+            ranks = scores.measurements[model.name].get("rest")
+            if ranks and not ranks.refusal and card.penultimate:
+                layers = {
+                    "penultimate_layer": card.penultimate.name,
+                    "classifier_layer": card.classifier and card.classifier.name,
+                }
+                self._rows["components"].append({**ranks.parts[0], **row, **layers})
 
     def _add_samples(self, place: dict[str, Any], samples: Samples) -> None:
         manifest = self._manifest

@@ -4,6 +4,7 @@ ground_truth: true
 preprocess: squash
 shift: signed
 samples: 200
+order: randperm
 path: null
 note: >-
   As in the authors' code, four models have V2 weights although the ground truth was fine-tuned from V1,

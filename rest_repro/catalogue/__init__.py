@@ -1,10 +1,10 @@
 """The pretrained encoders that a search may try: what each costs, and in which order to try them.
 
-Works offline from `models.csv` (see CREDITS.md). Only the first latency estimate on a machine runs a network.
+Works offline from a shipped table (CREDITS.md). Only the first latency estimate on a machine runs a network.
 """
 
 from rest_repro.catalogue._latency import estimated_latency
 from rest_repro.catalogue._limits import parse_duration, parse_latency, parse_parameters
 from rest_repro.catalogue._listing import listing_as_dict, listing_as_text, only_named
 from rest_repro.catalogue._prior import candidates
-from rest_repro.catalogue._table import Entry, entry_of
+from rest_repro.models import Entry, entry_of

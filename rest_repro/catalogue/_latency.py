@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rest_repro._store import cache_root
-from rest_repro.catalogue._table import Entry, entries
+from rest_repro.models import Entry, entries
 
 # Quick to time, and ranging from overhead-bound to compute-bound.
 CALIBRATION = (

@@ -8,9 +8,8 @@ from rest_repro._columns import aligned
 from rest_repro._errors import InputError
 from rest_repro._progress import human_size, log
 from rest_repro.catalogue._latency import estimated_latency
-from rest_repro.catalogue._table import Entry, entry_of
 from rest_repro.inputs import some
-from rest_repro.models import parse_models
+from rest_repro.models import Entry, entry_of, parse_models
 
 _HEADER = ("Model", "Pixels", "Parameters", "Download", "Latency", "ImageNet", "Pretraining", "Licence")
 _TEXT_COLUMNS = (0, 6, 7)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rest_repro import models
 from rest_repro.catalogue._latency import estimated_latency
-from rest_repro.catalogue._table import Entry, entries
+from rest_repro.models import Entry, entries
 
 # Penalties in points of `Entry.promise`, for each doubling of a model's latency and of the similar models
 # picked before it. Both were fixed before the prior was evaluated.

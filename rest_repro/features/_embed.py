@@ -6,7 +6,7 @@ from rest_repro._records import LazyImage
 from rest_repro.features._embeddings import Embeddings
 from rest_repro.features._execution import Execution
 from rest_repro.features._extractor import Extractor, UnreadableImagesError
-from rest_repro.features._locate import Failure, Located, imagenet_accuracy, model_boundary
+from rest_repro.features._locate import Failure, Located, model_boundary
 from rest_repro.features._model import EmbeddedModel
 from rest_repro.features._pixels import PixelStore
 from rest_repro.features._samples import Samples
@@ -14,18 +14,10 @@ from rest_repro.features._shards import FeatureShards
 from rest_repro.features._thumbnails import Thumbnails
 
 
-def embed(
-    samples: Samples,
-    located: Located,
-    execution: Execution,
-    *,
-    stop_at_failure: bool = False,
-    verify: bool = True,
-) -> Embeddings:
+def embed(samples: Samples, located: Located, execution: Execution, *, verify: bool = True) -> Embeddings:
     """Each model's features of the samples. A model that fails is left out, with the cause.
 
     Args:
-        stop_at_failure: Whether to give up on the other models once one has failed.
         verify: Whether to read the cached features, and make those that are damaged or evicted again.
             Without it, loading them may raise `FeaturesMissingError`.
     """
@@ -35,9 +27,7 @@ def embed(
         failures, thumbnails = dict(located.failures), Thumbnails(execution.cache)
         while True:
             try:
-                embedded = _embed_each(
-                    extractors, thumbnails.watch(samples), failures, stop_at_failure, verify
-                )
+                embedded = _embed_each(extractors, thumbnails.watch(samples), failures, verify)
             except UnreadableImagesError as error:
                 # Only decoding shows a broken file. It gives way to the next image, for every model.
                 assert samples.without
@@ -57,18 +47,14 @@ def evict(embeddings: Embeddings, execution: Execution) -> None:
 
 
 def _embed_each(
-    extractors: Sequence[Extractor],
-    images: Sequence[LazyImage],
-    failures: dict[str, Failure],
-    stop_at_failure: bool,
-    verify: bool,
+    extractors: Sequence[Extractor], images: Sequence[LazyImage], failures: dict[str, Failure], verify: bool
 ) -> list[EmbeddedModel]:
     embedded = []
     for turn, extractor in enumerate(extractors):
-        if extractor.spec.name in failures or (stop_at_failure and failures):
+        if extractor.spec.name in failures:
             continue
         with model_boundary(extractor.spec.name, failures):
             extractor.extract(images, later=extractors[turn + 1 :], verify=verify)
-            embedded.append(extractor.embedded(images, imagenet_accuracy(extractor.spec)))
+            embedded.append(extractor.embedded(images))
         extractor.release()
     return embedded

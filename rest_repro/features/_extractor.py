@@ -155,7 +155,7 @@ class Extractor:
             if features := self._shards.read([one.digest for one in images], lambda: head_of(self._layers)):
                 return features
 
-    def embedded(self, images: Sequence[LazyImage], imagenet_accuracy: float | None) -> EmbeddedModel:
+    def embedded(self, images: Sequence[LazyImage]) -> EmbeddedModel:
         """The extracted features of `images`, as a value that no longer needs this extractor."""
         digests = [image.digest for image in images]
         seconds, devices = self._shards.cost(digests)
@@ -171,7 +171,9 @@ class Extractor:
                 self.card,
                 sha256=self.weights.sha256,
                 latency_ms=latency and 1000 * latency,
-                imagenet_accuracy=imagenet_accuracy,
+                imagenet_accuracy=models.imagenet_accuracy(self.spec, self.geometry.size[0]),
+                weights_from=self.weights.address,
+                notes=(*self.card.notes, *self.weights.notes),
             ),
             key=self.key if self.weights.reusable else None,
             seconds_per_image=seconds / len(images) if images else 0.0,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from rest_repro import models, published
+from rest_repro import models
 from rest_repro._errors import FatalError, RestError, UnavailableError
 from rest_repro._progress import log
 from rest_repro._records import ModelCard
@@ -42,16 +42,9 @@ def locate_models(specs: Sequence[ModelSpec], *, download: bool) -> Located:
     return Located(found, failures)
 
 
-def imagenet_accuracy(spec: ModelSpec) -> float | None:
-    """The top-1 accuracy that the model's library publishes for these very weights."""
-    if spec.backend == "timm" and spec.published:
-        return published.timm_accuracies().get(spec.model)
-    return models.torchvision_accuracy(spec)
-
-
 def published_card(spec: ModelSpec) -> ModelCard:
     """What is known of a model without its weights."""
-    return ModelCard(models.parameter_count(spec), imagenet_accuracy=imagenet_accuracy(spec))
+    return ModelCard(models.parameter_count(spec), imagenet_accuracy=models.imagenet_accuracy(spec))
 
 
 @contextmanager

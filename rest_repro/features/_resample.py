@@ -72,7 +72,8 @@ def _recorded(
         if role == "target":
             # A larger sample only adds to a smaller one. A small source may have cut the target's short.
             enough = len(rows.get(role, ())) >= size or made.source == settings.source
-            if role in rows and made.seed == settings.seed and made.sample_size(classes) >= size and enough:
+            alike = (made.seed, made.order) == (settings.seed, settings.order)
+            if role in rows and alike and made.sample_size(classes) >= size and enough:
                 return {side: rows[side][:size] for side in roles}
         elif role == "unlabelled":
             if (made.seed, made.samples) == (settings.seed, settings.samples):
@@ -101,7 +102,9 @@ def _not_held(images: ImageSet, settings: Settings) -> str:
 
 
 def _sizes(settings: Settings) -> str:
-    names = ("k" if settings.samples is None else "samples", "labelled_samples", "labelled_per_class")
+    names = ["k" if settings.samples is None else "samples", "labelled_samples", "labelled_per_class"]
+    if settings.order != Settings.order:
+        names.append("order")
     return ", ".join(f"{name}={value}" for name in names if (value := getattr(settings, name)) is not None)
 
 

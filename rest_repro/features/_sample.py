@@ -32,12 +32,14 @@ def sample(
     data_seed = data_seed_of(settings, known, first_seed) if "data" in roles else settings.seed
     size = settings.sample_size(known.class_count)
     chosen: dict[str, ImageSet] = {}
-    unavailable = _source_failure(source, size, settings.seed) if "source" in roles else {}
+    unavailable = _source_failure(source, size, settings) if "source" in roles else {}
     if "target" in roles and not unavailable:
         # Stable rank grows with the number of rows, so both sides get as many as the smaller has.
         for sampler in samplers.values():
-            size = len(_random(sampler, size, settings.seed))
-        chosen = {side: _random(sampler, size, settings.seed) for side, sampler in samplers.items()}
+            size = len(_random(sampler, size, settings.seed, settings.order))
+        chosen = {
+            side: _random(sampler, size, settings.seed, settings.order) for side, sampler in samplers.items()
+        }
     if "data" in roles:
         chosen["data"] = _data_sample(target, settings, data_seed)
     if "unlabelled" in roles and (unlabelled := _without_labels(target, settings)):
@@ -102,11 +104,11 @@ def _without(
     return sample_again()
 
 
-def _source_failure(source: Sampler | None, size: int, seed: int) -> dict[str, str]:
+def _source_failure(source: Sampler | None, size: int, settings: Settings) -> dict[str, str]:
     """A remote source fetches its rows when they are sampled, so only that shows that it can be had."""
     try:
         if source is not None:
-            source.random(size, seed)
+            source.random(size, settings.seed, settings.order)
     except FatalError:
         raise
     except RestError as error:
@@ -132,8 +134,8 @@ def _without_labels(target: Sampler, settings: Settings) -> ImageSet | None:
     return images.take([row for row in range(len(images)) if row not in labelled])
 
 
-def _random(sampler: Sampler, size: int, seed: int) -> ImageSet:
-    return _enough(sampler, sampler.random(size, seed))
+def _random(sampler: Sampler, size: int, seed: int, order: str = "hashed") -> ImageSet:
+    return _enough(sampler, sampler.random(size, seed, order))
 
 
 def _enough(sampler: Sampler, images: ImageSet) -> ImageSet:

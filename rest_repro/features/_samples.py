@@ -19,7 +19,7 @@ from rest_repro.inputs import Annotations, ImageSet, sampling_weights
 ROLES = ("target", "source", "data", "unlabelled")
 PAIR = ("target", "source")
 # The settings that decide which images are sampled.
-SAMPLING_SETTINGS = ("source", "k", "samples", "labelled_samples", "labelled_per_class", "seed")
+SAMPLING_SETTINGS = ("source", "k", "samples", "labelled_samples", "labelled_per_class", "seed", "order")
 _FEWEST_SAMPLES = 20  # that the paper's main results rest on
 
 

@@ -25,7 +25,7 @@ from rest_repro.inputs import UNLABELLED, Annotations, ImageSet
 
 # These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration
 # and a new folder under tests/formats.
-EMBEDDINGS_FOLDER = FolderKind("folder of embeddings", marker="embedded_sets", version=2)
+EMBEDDINGS_FOLDER = FolderKind("folder of embeddings", marker="embedded_sets", version=3)
 _EXTENSION = ".features.safetensors"
 _TENSORS = {"target": ("features", "logits"), "source": ("source_features", "source_logits")}
 _LAYERS = {"penultimate": "penultimate_weight", "classifier": "classifier_weight", "bias": "classifier_bias"}
@@ -63,6 +63,7 @@ class _SavedModel:
     card: _SavedCard | None = None
     preprocessing: Preprocessing | None = None
     weights_sha256: str | None = None
+    weights_from: str | None = None
     imagenet_accuracy: float | None = None
     seconds_per_image: float | None = None
     latency_seconds: float | None = None
@@ -191,6 +192,7 @@ def _card(model: _SavedModel) -> ModelCard:
         classifier=model.card.classifier,
         notes=tuple(note for note in model.card.notes if note != _HEADLESS_NOTE),
         sha256=model.weights_sha256,
+        weights_from=model.weights_from,
         preprocessing=model.preprocessing,
         latency_ms=model.latency_seconds and 1000 * model.latency_seconds,
         imagenet_accuracy=model.imagenet_accuracy,
@@ -255,6 +257,7 @@ def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _Saved
         card=saved_card,
         preprocessing=card.preprocessing,
         weights_sha256=card.sha256,
+        weights_from=card.weights_from,
         imagenet_accuracy=card.imagenet_accuracy,
         seconds_per_image=model.seconds_per_image,
         latency_seconds=card.latency_ms and card.latency_ms / 1000,

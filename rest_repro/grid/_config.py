@@ -20,12 +20,14 @@ from rest_repro.train import TruthConfig
 class HubConfig:
     name: str = "custom"
     models: list[Any] = field(default_factory=list)
+    only: list[str] = field(default_factory=list)  # the members to run; all by default
     include: list[str] = field(default_factory=list)  # hubs whose models join this one
     each: list[str] = field(default_factory=list)  # hubs that run side by side
     ground_truth: bool = False  # whether the shipped accuracies are about these models
     preprocess: str | None = None
     shift: str | None = None
     samples: int | None = None
+    order: str | None = None
     path: str | None = None
     note: str | None = None
 
@@ -71,6 +73,7 @@ class Config(WriteOptions, JudgeOptions, ScoreOptions, EmbedOptions, SampleOptio
     k: int | None = None
     labelled_per_class: int | None = None
     shift: str | None = None
+    order: str | None = None
     logarithm: bool = True
     repeats: int = 1
     keep_features: int | None = None

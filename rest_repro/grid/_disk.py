@@ -76,7 +76,9 @@ def disk_use(study: Study, *, may_load: bool = True) -> DiskUse:
     source_bytes = 0
     if study.source and reads_images(study, "source"):
         sampled = max((work.source_images for work in works), default=0)
-        source = inputs.access_to(study.source, sampled, download=download, ask=True)
+        source = inputs.access_to(
+            _as_sampled(study, study.source, sampled), sampled, download=download, ask=True
+        )
         access[f"source {study.source.name}"], source_bytes = source, source.size or 0
 
     passes = sum(work.passes for work in works)
@@ -104,18 +106,25 @@ def reads_images(study: Study, side: str) -> bool:
     return bool(study.save_to or (side in roles if side == "source" else roles or study.trains))
 
 
+def _as_sampled(study: Study, source: DataSpec, sampled: int) -> DataSpec:
+    """The authors' order knows nothing of row groups, so each image may cost one."""
+    scattered = any(one.order == "randperm" for hub in study.hubs for one in hub.variants)
+    return replace(source, row_groups=max(sampled, 1)) if scattered and source.row_groups else source
+
+
 def _access(study: Study, spec: DataSpec) -> Access:
     whole = replace(spec, split="all") if study.trains and spec.kind == "named" else spec
     return inputs.access_to(whole, download=study.execution.download, ask=True)
 
 
 def _weights(study: Study) -> tuple[list[Hub], dict[str, int | None]]:
-    """The hubs that can run, and each model's download. Two hubs may share one."""
+    """The hubs with the models that can run, and each model's download. Two hubs may share one."""
     hubs, sizes, seen = [], {}, set()
     for hub in study.hubs:
         found = models.download_sizes(hub.specs, download=study.execution.download)
-        if study.execution.download or not study.whole_hubs or all(size == 0 for size in found):
-            hubs.append(hub)
+        here = [spec for spec, size in zip(hub.specs, found, strict=True) if size == 0]
+        if specs := hub.specs if study.execution.download else here:
+            hubs.append(replace(hub, specs=specs))
         for spec, size in zip(hub.specs, found, strict=True):
             if (file := (spec.model, spec.url, spec.repo, spec.revision, spec.path, size)) not in seen:
                 sizes[f"{spec.label} of hub {hub.name}"] = size

@@ -92,7 +92,8 @@ class SavedStudy:
         unset = {key for key in OPTIONS if not getattr(config, key) and key not in self._given}
         if not {"k", "samples"} <= unset:  # either says how many images to sample
             unset -= {"k", "samples"}
-        config = replace(config, **{key: recipe.options[key] for key in unset})
+        saved = recipe.options | {"order": recipe.variants[0]["order"]}  # a hub's may have changed since
+        config = replace(config, **{key: saved[key] for key in unset})
         return config, self._source_name(recipe.source)
 
     def hub(self, config: HubConfig, variants: Sequence[Settings]) -> Hub:
@@ -104,7 +105,9 @@ class SavedStudy:
             embeddings = embeddings.only(config.models)
         if any(saved.recipe.hub.models != first.recipe.hub.models for saved in others):
             raise InputError(f"The targets of {first.path.parent} were embedded with different models.")
-        return Hub(config, variants, embeddings.model_labels)
+        if first.recipe.members and config.models == first.recipe.hub.models:
+            return Hub(replace(config, only=first.recipe.hub.only), variants, first.recipe.members)
+        return Hub(replace(config, only=[]), variants, embeddings.model_labels)
 
     def folders(self, hubs: Sequence[Hub]) -> dict[tuple[str, str], Path]:
         """By hub and target."""
@@ -123,7 +126,7 @@ class SavedStudy:
         return [saved for saved in self._folders if own or saved.recipe.hub.name == hub.name]
 
     def _is_chosen(self, group: str) -> bool:
-        on_command_line = any(key.partition(".")[0] == group for key in self._given)
+        on_command_line = any(key.partition(".")[0] == group for key in set(self._given) - {"hub.only"})
         return on_command_line or getattr(self._config, group).name != _DEFAULT_CHOICES[group]
 
     def _chosen_targets(self, held: Sequence[DataSpec]) -> list[DataSpec]:

@@ -15,6 +15,7 @@ from rest_repro._records import Settings
 from rest_repro.features import Execution, holds_embeddings
 from rest_repro.grid._config import Config, HubConfig, VariantConfig
 from rest_repro.grid._from_saved import SavedStudy
+from rest_repro.grid._members import warn_of_members, with_members
 from rest_repro.grid._study import Hub, Study
 from rest_repro.metrics import resolve_metrics
 from rest_repro.scoring import check_hub_size
@@ -50,6 +51,7 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
     )
     saved = SavedStudy(config, given) if config.embeddings else None
     if "hub.models" in given and not config.hub.each:
+        warn_of_members(config.hub)
         config = replace(config, hub=_own_hub(config.hub, given))
     asked = _side_by_side(config.hub)
     if saved:
@@ -60,13 +62,11 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         targets, source = _named_apart(_targets(config), config, swept_paths), _source(config.source, given)
         name = source.name if source else "none"
         hubs = [_hub(hub, _every_setting(config, hub, name, given)) for hub in asked]
+    hubs = with_members(hubs, config.hub.only)
     for hub in hubs:
-        check_hub_size(len(hub.model_labels), metrics)
+        check_hub_size(len(hub.members), metrics)
     names = [target.name for target in targets]
     truth = None if config.ground_truth is None else published.read_ground_truth(config.ground_truth, names)
-    judged = (
-        truth is not None or config.truth.method != "none" or any(hub.config.ground_truth for hub in hubs)
-    )
     return Study(
         hubs,
         targets,
@@ -80,7 +80,6 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         ground_truth=truth,
         truth=config.truth,
         experiment=config.experiment,
-        whole_hubs=bool(config.experiment.name) or judged,
         save_to=config.save_embeddings,
         saved=saved.folders(hubs) if saved else None,
     )
@@ -164,7 +163,8 @@ def _side_by_side(hub: HubConfig) -> list[HubConfig]:
             f"Hub {hub.name} runs {' and '.join(hub.each)} side by side, so it takes neither hub.models nor "
             f"hub.path. Choose one hub, as in hub={hub.each[0]}."
         )
-    inherited = {key: value for key in ("preprocess", "shift", "samples") if (value := getattr(hub, key))}
+    keys = "preprocess", "shift", "samples", "order"
+    inherited = {key: value for key in keys if (value := getattr(hub, key))}
     return [HubConfig(**read_preset("hub", name) | inherited) for name in hub.each]
 
 
@@ -212,6 +212,7 @@ def _settings(config: Config, hub: HubConfig, variant: VariantConfig, source: st
         alpha=config.alpha if variant.alpha is None else variant.alpha,
         gamma=config.gamma if variant.gamma is None else variant.gamma,
         shift=config.shift or hub.shift or Settings.shift,
+        order=config.order or hub.order or Settings.order,
         logarithm=config.logarithm,
         seed=config.seed,
     )

@@ -15,6 +15,7 @@ from rest_repro.features import (
     Embeddings,
     FeaturesMissingError,
     Located,
+    Samples,
     embed,
     evict,
     locate_models,
@@ -53,7 +54,19 @@ def run_study(study: Study) -> Results:
                 log.info("Hub %s on %s (%d of %d).", hub.name, target.name, number, len(pairs))
             with _target_boundary(recorder, hub, target):
                 _run_hub(study, hub, located, target, sets, recorder)
+    for hub, located in hubs:
+        _describe_the_rest(study, hub, located, recorder)
     return finished_results(study, recorder, trained)
+
+
+def _describe_the_rest(study: Study, hub: Hub, located: Located, recorder: Recorder) -> None:
+    """The cards of models that no metric has loaded. The baselines and the verification read them."""
+    if study.chooses_a_model(hub):
+        return
+    left = [one for one in located.models if one[0].name not in recorder.described(hub.name)]
+    no_images = Samples(hub.variants[0], {}, {}, hub.variants[0].seed)
+    execution = replace(study.execution, times_latency=False)
+    recorder.add_cards(hub.name, embed(no_images, Located(left), execution))
 
 
 def _run_hub(
@@ -75,15 +88,10 @@ def _run_hub(
             else:
                 scores = _score_saved(study, hub, saved, settings)
             verdict = judge(scores) if scores.by_metric else None
-            if (
-                verdict
-                and verdict.findings
-                and study.cells == 1
-                and study.saved is None
-                and not study.whole_hubs
-            ):
+            advises = study.chooses_a_model(hub)
+            if advises and verdict and verdict.findings and study.cells == 1 and study.saved is None:
                 verdict = _tested(study, hub, sets.sampler(target), scores, verdict)
-            recorder.add_ranking(hub.name, target.name, scores, verdict)
+            recorder.add_ranking(hub.name, target.name, scores, verdict, advises=advises)
             if scores.by_metric:
                 finished.append(scores)
     _finish(study, target, finished)
@@ -110,8 +118,8 @@ def _score_images(
 ) -> Scores:
     samples = sets.samples(hub, target, settings)
     if len(refusals_of(study.metrics, samples)) == len(study.metrics):
-        located = Located()  # no model need load
-    embedding = partial(embed, samples, located, study.execution, stop_at_failure=study.whole_hubs)
+        located = Located(failures=located.failures)  # no model need load
+    embedding = partial(embed, samples, located, study.execution)
     # A large target's features may have left the cache. They are needed only for what is not yet measured.
     try:
         return _score(study, embedding(verify=False), scoring)
@@ -131,7 +139,6 @@ def _score(study: Study, embeddings: Embeddings, scoring: Scoring) -> Scores:
         study.execution.cache,
         resamples=study.halves(embeddings.samples),
         estimated_by=None if study.experiment.name else study.measure,
-        whole_hub=study.whole_hubs,
     )
 
 
@@ -148,9 +155,11 @@ def save_study(study: Study) -> None:
     for target, (hub, located) in product(study.targets, list(_located_hubs(study, recorder))):
         with _target_boundary(recorder, hub, target):
             save_target(study, hub, located, target, sets)
+        if located.failures and not study.chooses_a_model(hub):
+            recorder.add_gap(hub.name, target.name, EVERY_METRIC, _missing_weights(located))
     if gaps := recorder.gaps:
         cells = some(dict.fromkeys(f"hub {gap.hub} on {gap.target}" for gap in gaps))
-        raise UnavailableError(f"No embeddings were saved for {cells}. The first cause: {gaps[0].reason}")
+        raise UnavailableError(f"Embeddings are missing for {cells}. The first cause: {gaps[0].reason}")
 
 
 def run_shard(study: Study, shard: int, shards: int) -> None:
@@ -192,18 +201,19 @@ def _recorder(study: Study) -> Recorder:
     header = Manifest(
         settings=dict(study.options),
         experiment=study.experiment,
-        hubs={hub.name: HubRecord(dict(hub.model_labels), hub.config.note or "") for hub in study.hubs},
+        hubs={hub.name: HubRecord(dict(hub.members), hub.config.note or "") for hub in study.hubs},
         targets=[target.name for target in study.targets],
+        paper_targets=study.paper_targets,
         variants=list(dict.fromkeys(one.variant for hub in study.hubs for one in hub.variants)),
     )
     return Recorder(header, study.metrics)
 
 
 def _located_hubs(study: Study, recorder: Recorder) -> Iterator[tuple[Hub, Located]]:
-    """Each hub that can be scored, with its weights."""
+    """Each hub of which some model is at hand, with the weights."""
     for hub in study.hubs:
         located = locate_models(hub.specs, download=study.execution.download)
-        if not (located.failures and study.whole_hubs):
+        if located.models or not located.failures or study.chooses_a_model(hub):
             yield hub, located
             continue
         for target in study.targets:

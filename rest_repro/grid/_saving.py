@@ -1,7 +1,7 @@
 """`save_embeddings=DIR`: a folder of embeddings for each hub and target, written as soon as it is ready."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -30,7 +30,7 @@ from rest_repro.grid._study import Hub, Study
 from rest_repro.inputs import DataSpec
 
 # The keys of the configuration that choose images or pixels.
-OPTIONS = ("k", "samples", "labelled_samples", "labelled_per_class", "seed", "preprocess")
+OPTIONS = ("k", "samples", "labelled_samples", "labelled_per_class", "seed", "preprocess", "order")
 
 
 @dataclass
@@ -43,18 +43,22 @@ class SaveRecipe:
     precision: str
     options: dict[str, Any]
     variants: list[dict[str, Any]]  # those options as each variant and seed has them
+    members: dict[str, str] = field(default_factory=dict)  # the whole hub's labels, where `hub.only` is set
 
 
 def recipe_of(stored: dict[str, Any], folder: Path) -> SaveRecipe:
     try:
-        return msgspec.convert(stored, SaveRecipe)
+        recipe = msgspec.convert(stored, SaveRecipe)
     except msgspec.ValidationError as error:
         raise InputError(f"{folder / MANIFEST} is damaged: {error}.") from error
+    # Before version 3 there was one order, the hashed one.
+    variants = [{"order": "hashed", **variant} for variant in recipe.variants]
+    return replace(recipe, options={"order": None, **recipe.options}, variants=variants)
 
 
 def as_saved(hub: HubConfig) -> HubConfig:
-    """With all of its entries spelt out, and without this machine's folder of weights."""
-    return replace(hub, models=without_home(models.hub_entries(vars(hub))), include=[], path=None)
+    """With its entries spelt out, and without this machine's folder. The variants hold the order."""
+    return replace(hub, models=without_home(models.hub_entries(vars(hub))), include=[], path=None, order=None)
 
 
 def check_saving(study: Study, out: Path | None) -> None:
@@ -88,9 +92,9 @@ def save_target(study: Study, hub: Hub, located: Located, target: DataSpec, sets
     # A run that lacks a model or the source may still find all that it needs in the folder, and save nothing.
     if not located.failures and samples.settings.source == hub.variants[0].source:
         check_replaceable(folder, samples, located.cards, execution.dtype)
-    embedding = partial(embed, samples, located, execution, stop_at_failure=study.whole_hubs)
+    embedding = partial(embed, samples, located, execution)
     embeddings = embedding(verify=False)  # features that were saved may have left the cache since
-    if not embeddings.entries or (study.whole_hubs and embeddings.failures):
+    if not embeddings.entries:
         raise UnavailableError(next(iter(embeddings.failures.values())).reason)
     if not is_saved(folder, embeddings.samples, embeddings.entries):
         embeddings = embedding(verify=True)
@@ -120,6 +124,7 @@ def _recipe(study: Study, hub: Hub, target: DataSpec) -> dict[str, Any]:
     variants = [{key: getattr(settings, key) for key in OPTIONS} for settings in study.settings(hub)]
     options = {key: study.options[key] for key in OPTIONS}
     source = hub.variants[0].source
+    members = dict(hub.members) if hub.config.only else {}
     return msgspec.to_builtins(
-        SaveRecipe(as_saved(hub.config), target, source, study.execution.dtype, options, variants)
+        SaveRecipe(as_saved(hub.config), target, source, study.execution.dtype, options, variants, members)
     )

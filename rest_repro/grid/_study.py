@@ -23,12 +23,18 @@ class Hub:
 
     config: HubConfig
     variants: Sequence[Settings]
-    model_labels: Mapping[str, str]  # what tables call each model, by its name
-    specs: Sequence[ModelSpec] = ()  # none where the study reads saved embeddings
+    members: Mapping[str, str]  # what tables call each model of the whole hub, by its name
+    specs: Sequence[ModelSpec] = ()  # of those that run; none where the study reads saved embeddings
 
     @property
     def name(self) -> str:
         return self.config.name
+
+    @property
+    def model_labels(self) -> dict[str, str]:
+        """The members that run."""
+        only = self.config.only
+        return {name: label for name, label in self.members.items() if name in only or not only}
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,6 @@ class Study:
     ground_truth: pd.DataFrame | None = None  # the user's own accuracies
     truth: TruthConfig = field(default_factory=TruthConfig)  # how to measure accuracies by training
     experiment: Experiment = field(default_factory=Experiment)
-    # A benchmark scores a hub whole or not at all, since without one model every z-score would move.
-    whole_hubs: bool = False
     save_to: Path | None = None  # gets a folder of embeddings for each hub and target
     saved: Mapping[tuple[str, str], Path] | None = None  # for `embeddings=DIR`: folders by hub and target
 
@@ -61,6 +65,14 @@ class Study:
     def paper_targets(self) -> list[str]:
         """A user's folder that is called cifar10 is not the set that the published numbers are about."""
         return [one.name for one in self.targets if one.kind == "named"]
+
+    def has_ground_truth(self, hub: Hub) -> bool:
+        is_published = hub.config.ground_truth and bool(self.paper_targets)
+        return self.ground_truth is not None or self.trains or is_published
+
+    def chooses_a_model(self, hub: Hub) -> bool:
+        """An experiment, or a run that knows the accuracies, is about the metrics, and gives no advice."""
+        return not (self.experiment.name or self.has_ground_truth(hub))
 
     @property
     def cells(self) -> int:

@@ -1,6 +1,5 @@
 """A set of images that is listed but not yet read: what is known of each, and their seeded order."""
 
-import hashlib
 import math
 import unicodedata
 from collections import Counter
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from rest_repro._options import Task
 from rest_repro._records import LazyImage
+from rest_repro.inputs._orders import authors_order, hashed_order
 
 UNLABELLED = -1  # among classes; for multi-label and regression it is None
 _COLUMNS = ("classes", "tags", "numbers", "groups", "splits")
@@ -174,8 +174,10 @@ class ImageSet:
             **self.annotations.counts(),
         }
 
-    def order(self, seed: int) -> list[int]:
+    def order(self, seed: int, order: str = "hashed") -> list[int]:
         """All indices, in the order in which this seed samples them."""
+        if order != "hashed":
+            return authors_order(len(self), seed) if order == "randperm" else list(range(len(self)))
         return self.own_order(seed) if self.own_order else hashed_order(self.keys, seed)
 
     def subset(self, indices: Sequence[int], split: str) -> "ImageSet":
@@ -207,13 +209,6 @@ class ImageSet:
     def take(self, rows: Sequence[int]) -> "ImageSet":
         """These rows of a sample, in this order."""
         return self.holding(rows, [self.images[row] for row in rows])
-
-
-def hashed_order(keys: Sequence[str], seed: int) -> list[int]:
-    """Indices by a hash of seed and key, so that no item's place depends on which others exist."""
-    texts = (unicodedata.normalize("NFC", f"{seed}/{key}") for key in keys)
-    hashes = [hashlib.sha256(text.encode(errors="surrogatepass")).digest() for text in texts]
-    return sorted(range(len(keys)), key=hashes.__getitem__)
 
 
 def numbered(count: int) -> list[str]:

@@ -12,9 +12,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rest_repro.inputs._image_set import Annotations, ImageSet, hashed_order
+from rest_repro.inputs._image_set import Annotations, ImageSet
 from rest_repro.inputs._memory import array_set
 from rest_repro.inputs._on_disk import file_set
+from rest_repro.inputs._orders import hashed_order
 from rest_repro.inputs._spec import chosen_splits
 from rest_repro.inputs._walk import walk
 

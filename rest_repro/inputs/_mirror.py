@@ -80,8 +80,9 @@ class Mirror:
             notes.append(f"Ignored {counted(len(listed) - len(rows), 'row')} without a label.")
         if width := min(self._spec.row_groups, len(groups)):
             notes.append(
-                f"Sampled in two stages to keep the download small: {width} of {len(groups):,} row groups at "
-                f"a time, spread over the split, and up to {ROWS_PER_VISIT} images from each."
+                f"With order=hashed it is sampled in two stages, for a small download: {width} of "
+                f"{len(groups):,} row groups at a time, spread over the split, and up to {ROWS_PER_VISIT} "
+                "images from each."
             )
         names = [row.name for row in rows]
         return ImageSet(

@@ -45,12 +45,12 @@ class Sampler:
         self._order = functools.cache(image_set.order)
         self._raised_cap: int | None = None
 
-    def random(self, n: int, seed: int) -> ImageSet:
+    def random(self, n: int, seed: int, order: str = "hashed") -> ImageSet:
         """`n` images, or all if there are fewer, whatever their labels. A larger `n` only adds to them."""
         names = self.image_set.names
 
         def choose() -> list[int]:
-            return list(islice((i for i in self._order(seed) if names[i] not in self.skipped), n))
+            return list(islice((i for i in self._order(seed, order) if names[i] not in self.skipped), n))
 
         return self._holding(self._sample(choose) if n else [])
 
@@ -70,7 +70,7 @@ class Sampler:
         def choose() -> list[int]:
             taken: Counter[int] = Counter()
             turns: dict[int, int] = {}
-            for index in self._order(seed):
+            for index in self._order(seed, "hashed"):
                 stratum = strata[index]
                 if index in labelled and names[index] not in self.skipped and taken[stratum] != per_class:
                     turns[index] = taken[stratum]

@@ -5,7 +5,8 @@
 
 from rest_repro.models._catalog import is_published, library_version
 from rest_repro.models._downloads import describe_downloads
-from rest_repro.models._facts import architecture_key, load_for_timing, parameter_count, torchvision_accuracy
+from rest_repro.models._entries import Entry, entries, entry_of
+from rest_repro.models._facts import architecture_key, imagenet_accuracy, load_for_timing, parameter_count
 from rest_repro.models._load import load
 from rest_repro.models._locate import download_sizes, locate
 from rest_repro.models._network import Network

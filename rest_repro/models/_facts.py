@@ -6,6 +6,7 @@ from typing import Any
 from rest_repro._errors import InputError
 from rest_repro._store import remembered
 from rest_repro.models._catalog import WITH_AUXILIARY_HEADS, library_version, release_of
+from rest_repro.models._entries import entry_of
 from rest_repro.models._load import load
 from rest_repro.models._locate import locate
 from rest_repro.models._network import Network
@@ -38,10 +39,18 @@ def parameter_count(spec: ModelSpec) -> int | None:
     return remembered(("parameters", _VERSION, *key), lambda: _count(spec, headless))
 
 
-def torchvision_accuracy(spec: ModelSpec) -> float | None:
-    """The ImageNet top-1 accuracy, in percent, that torchvision states for exactly these weights."""
-    listed = spec.backend == "torchvision" and spec.published
-    return release_of(spec.backend, spec.model).accuracy if listed else None
+def imagenet_accuracy(spec: ModelSpec, side: int | None = None) -> float | None:
+    """The top-1 accuracy, in percent, that the library publishes for exactly these weights and this input.
+
+    `side` is that of the images, where a run has fixed it.
+    """
+    if not spec.published or spec.backend == "hf":
+        return None
+    if spec.backend == "torchvision":
+        # One figure, which also stands for InceptionV3 at the benchmark's 224 pixels.
+        return None if spec.size else release_of(spec.backend, spec.model).accuracy
+    entry = entry_of(f"timm:{spec.model}")
+    return entry.accuracy if entry and (side or spec.size) in (None, entry.size) else None
 
 
 def architecture_key(spec: ModelSpec) -> object:

@@ -13,6 +13,7 @@ from rest_repro._errors import InputError, UnavailableError
 from rest_repro._files import digest_of
 from rest_repro._store import cache_root, downloads_folder, remembered
 from rest_repro.models._catalog import library_version, release_of
+from rest_repro.models._copies import TIMM_COPIES
 from rest_repro.models._file_hash import file_sha256
 from rest_repro.models._repository import CONFIG, WEIGHT_FILES, Repository, configs_in, weights_in
 from rest_repro.models._spec import ModelSpec, Weights
@@ -78,17 +79,26 @@ def locate(spec: ModelSpec, *, download: bool) -> Weights:
     source, config_source = _sources(spec)
     if source is None:
         raise UnavailableError(f"{spec.name} has no download: {spec.by_hand}\n{_remedy(spec, None)}")
-    place = _obtain(spec, source, download)
+    first = source
+    source, place = _obtain(spec, source, download)
     candidates = source.candidates if isinstance(source, Repository) else WEIGHT_FILES
     files = weights_in(place, candidates) if place.is_dir() else (place,)
     if not files:
         raise InputError(f"{place} holds no whole {WEIGHT_FILES[0]}. Give the checkpoint file itself.")
-    configs = configs_in(_obtain(spec, config_source, download)) if config_source else {}
+    configs = configs_in(_obtain(spec, config_source, download)[1]) if config_source else {}
 
     hashes = [file_sha256(file) for file in files]
     sha256 = hashes[0] if len(hashes) == 1 else digest_of(*hashes)
     config_hashes = {name: file_sha256(path) for name, path in configs.items()}
-    return Weights(sha256, _fingerprint(spec, sha256, config_hashes), files, configs)
+    address = _address(source, place)
+    return Weights(
+        sha256,
+        _fingerprint(spec, sha256, config_hashes),
+        files,
+        configs,
+        address=address,
+        notes=() if source is first else (f"Its weights are timm's copy of torchvision's, {address}.",),
+    )
 
 
 def download_size(spec: ModelSpec, *, download: bool) -> int | None:
@@ -98,7 +108,7 @@ def download_size(spec: ModelSpec, *, download: bool) -> int | None:
     source, _ = _sources(spec)
     if source is None:
         return None
-    if isinstance(source, Path) or source.cached():
+    if isinstance(source, Path) or any(home.cached() for home in _homes(spec, source)):
         return 0
     if isinstance(source, Link) and source.size:
         return source.size
@@ -155,19 +165,40 @@ def _local_copy(spec: ModelSpec) -> Path | None:
     return next((file for file in files if file.is_file()), folder if weights_in(folder) else None)
 
 
-def _obtain(spec: ModelSpec, source: Source, download: bool) -> Path:
+def _homes(spec: ModelSpec, source: Link | Repository) -> list[Link | Repository]:
+    """The source, and then any other host of the same tensors."""
+    copy = TIMM_COPIES.get(spec.model) if spec.backend == "torchvision" and spec.published else None
+    return [source, Repository(f"timm/{copy}", None)] if copy else [source]
+
+
+def _obtain(spec: ModelSpec, source: Source, download: bool) -> tuple[Source, Path]:
+    """The home that is at hand, or else the first that answers; and its file or folder here."""
     if isinstance(source, Path):
-        return source
-    if found := source.cached():
-        return found
-    try:
-        if not download:
-            hint = source.nearest() if isinstance(source, Repository) else ""
-            raise UnavailableError(f"it is not on this machine, and downloads are off{hint}")
-        return source.download()
-    except UnavailableError as error:
-        cause = " ".join(str(error).split()).removesuffix(".")
-        raise UnavailableError(f"Cannot get {spec.name}: {cause}.\n{_remedy(spec, source)}") from error
+        return source, source
+    homes, causes = _homes(spec, source), []
+    for home in homes:
+        if found := home.cached():
+            return home, found
+    for home in homes if download else ():
+        try:
+            return home, home.download()
+        except UnavailableError as error:
+            causes.append(" ".join(str(error).split()).removesuffix("."))
+    if not download:
+        hint = source.nearest() if isinstance(source, Repository) else ""
+        causes.append(f"it is not on this machine, and downloads are off{hint}")
+    cause = ". timm's copy failed too: ".join(causes)
+    raise UnavailableError(f"Cannot get {spec.name}: {cause}.\n{_remedy(spec, source)}")
+
+
+def _address(source: Source, place: Path) -> str | None:
+    """None where nothing shows that the file came from its host."""
+    if isinstance(source, Repository):
+        return f"hf:{source.name}" + (f"@{source.revision}" if source.revision else "")
+    if isinstance(source, Path) or not (source.sha256_prefix or place == source.destination):
+        return None
+    url = urlsplit(source.url)  # without a password or a token, since result folders are shared
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
 
 def _remedy(spec: ModelSpec, source: Link | Repository | None) -> str:

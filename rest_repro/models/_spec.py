@@ -71,3 +71,5 @@ class Weights:
     files: tuple[Path, ...] = ()  # one checkpoint, or its shards
     configs: Mapping[str, Path] = field(default_factory=dict, hash=False)  # by file name
     reusable: bool = True  # False if no later run can have this fingerprint, so nothing is worth caching
+    address: str | None = None  # that they were downloaded from; None for a user's own file
+    notes: tuple[str, ...] = ()

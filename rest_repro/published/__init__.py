@@ -1,5 +1,6 @@
 """Published accuracies, scores and printed tables (see CREDITS.md), and the reader of users' tables."""
 
+from rest_repro.published._checkpoints import AUTHORS_HUB, proof_of, recorded_with_v2
 from rest_repro.published._ground_truth import read_ground_truth
 from rest_repro.published._matching import (
     by_own_names,
@@ -17,7 +18,6 @@ from rest_repro.published._numbers import (
     hub_accuracy,
     is_published,
     table_path,
-    timm_accuracies,
 )
 from rest_repro.published._references import METHOD_LABELS, REFERENCES, references_about, reported
 from rest_repro.published._scores import ScoreTable, read_scores

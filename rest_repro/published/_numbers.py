@@ -52,11 +52,6 @@ def is_published(accuracies: pd.DataFrame) -> bool:
     return ours <= theirs
 
 
-def timm_accuracies() -> dict[str, float]:
-    """ImageNet top-1 accuracy in percent, by timm's name. Only the built-in hubs' models are here."""
-    return read_shipped("timm_imagenet").set_index("model")["top1"].to_dict()
-
-
 def hub_accuracy(hub: str) -> pd.DataFrame:
     """The same accuracies for `cnn`, `cnn_released`, `ssl` or `vit`: models down, targets across."""
     table = read_shipped("finetune_accuracy").set_index("model")

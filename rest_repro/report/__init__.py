@@ -6,5 +6,5 @@ from rest_repro.report._json import ranking_as_dict
 from rest_repro.report._recommendation import describe_estimate, describe_figures, disagreement
 from rest_repro.report._standings import standings
 from rest_repro.report._terminal import describe_lines, describe_ranking, describe_results
-from rest_repro.report._verdict import verdict_record
+from rest_repro.report._verdict import record_without_advice, verdict_record
 from rest_repro.report._write import TABLES, publish, write_report

@@ -17,7 +17,11 @@ def scores_table(report: Report) -> Table:
     sections = []
     for section, rows in _method_sections(report):
         scores = mean_scores(rows)
-        for model, label in report.model_labels(section.keys["hub"]).items() if scores else ():
+        hub = section.keys["hub"]
+        ran = set(report.results.scores.loc[report.results.scores["hub"] == hub, "model"]) if scores else ()
+        for model, label in report.model_labels(hub).items():
+            if model not in ran:
+                continue
             cells = [mean_cell(scores.get((model, target), Mean()), ".4f") for target in report.targets]
             section.rows.append(Row(label, {"model": model}, cells))
         for column in range(len(report.targets)):

@@ -1,6 +1,7 @@
 """Put a verdict into words."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rest_repro.inputs import counted
 from rest_repro.report._recommendation import cheaper_model, few_labels, limits, recommendation
@@ -29,6 +30,16 @@ def verdict_record(scores: Scores, verdict: Verdict, search: Search | None = Non
         details=[*_other_metrics(scores, verdict), *_learning_curve(scores, verdict)],
         asides=[note.text for note in verdict.notes if note.minor],
     )
+
+
+def record_without_advice(scores: Scores, verdict: Verdict) -> VerdictRecord:
+    """For a run that judges the metrics: it describes the ranking, and recommends no model."""
+    sentences = [*_coverage(scores, verdict, None), *_weights_alone(scores, verdict)]
+    if verdict.findings:
+        sentences += _selection_bias(verdict.findings)
+    record = verdict_record(scores, verdict)
+    details = list(_other_metrics(scores, verdict))
+    return replace(record, sentences=sentences, details=details, recommended=None, cheaper=None)
 
 
 def _sentences(scores: Scores, verdict: Verdict, search: Search | None) -> Iterator[str]:

@@ -11,6 +11,7 @@ from rest_repro.report._figures import FIGURES, write_figures
 from rest_repro.report._formats import as_frame, as_latex, as_markdown, as_text
 from rest_repro.report._html import ranking_page
 from rest_repro.report._paper_table import paper_table
+from rest_repro.report._records_table import records_table
 from rest_repro.report._report import Report
 from rest_repro.report._runtime_table import runtime_table
 from rest_repro.results import TO_LABEL, Results, result_folder, write_csv
@@ -28,6 +29,7 @@ TABLES = {
     "differences": _agreement_tables.differences_table,
     "measures": _agreement_tables.measures_table,
     "runtime": runtime_table,
+    "records": records_table,
     "scores": _score_tables.scores_table,
     "ensemble": _score_tables.ensemble_table,
     "ensemble_accuracy": _score_tables.ensemble_accuracy_table,

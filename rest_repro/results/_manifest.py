@@ -32,8 +32,9 @@ class Experiment:
 
 @dataclass(frozen=True)
 class HubRecord:
-    models: dict[str, str]  # each name's label
+    models: dict[str, str]  # each name's label; of the whole hub, even where only a part was measured
     note: str = ""
+    verified: dict[str, str] = field(default_factory=dict)  # the models shown to be SFDA's, and by what
 
 
 @dataclass(frozen=True)
@@ -241,6 +242,7 @@ class Manifest:
     devices: list[str] = field(default_factory=list)
     hubs: dict[str, HubRecord] = field(default_factory=dict)
     targets: list[str] = field(default_factory=list)
+    paper_targets: list[str] = field(default_factory=list)  # those that are the benchmark's own data sets
     metrics: dict[str, MetricRecord] = field(default_factory=dict)
     variants: list[str] = field(default_factory=list)
     models: dict[str, dict[str, ModelCard]] = field(default_factory=dict)  # by hub and model

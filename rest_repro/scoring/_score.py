@@ -80,19 +80,15 @@ def score(
     *,
     resamples: int = 0,
     estimated_by: str | None = "auto",
-    whole_hub: bool = False,
 ) -> Scores:
     """Each metric's scores, under the settings of the embeddings' samples.
 
     Args:
         resamples: On how many random halves of the images the metrics are scored again.
         estimated_by: The measure by which a linear head is cross-validated on each model, if any.
-        whole_hub: Whether to score nothing once a model has failed, since every z-score would move.
     """
-    scores = measure(
-        embeddings, metrics, cache, resamples=resamples, estimated_by=estimated_by, whole_hub=whole_hub
-    )
-    if not scores.measurements or (whole_hub and scores.embeddings.failures):
+    scores = measure(embeddings, metrics, cache, resamples=resamples, estimated_by=estimated_by)
+    if not scores.measurements:
         return scores
     by_metric, refusals = {}, dict(scores.refusals)
     usable = [metric for metric in metrics if metric.name not in refusals]
@@ -118,14 +114,11 @@ def measure(
     *,
     resamples: int = 0,
     estimated_by: str | None = "auto",
-    whole_hub: bool = False,
 ) -> Scores:
     """The first half of `score`, which looks at one model at a time and fills the cache."""
     refusals = refusals_of(metrics, embeddings.samples, arrays=embeddings.are_arrays)
     usable = [metric for metric in metrics if metric.name not in refusals]
     samples = embeddings.samples.only(roles_of(usable, embeddings.samples.settings))
-    if whole_hub and embeddings.failures:
-        usable = []
     # Ridge comes first by default. The estimates then test the winner, and no metric need be measured again.
     halves = 0 if usable and usable[0] is RIDGE else resamples
     store, failures, measurements = Store("measurements", cache), dict(embeddings.failures), {}

@@ -7,9 +7,8 @@ import pytest
 from rest_repro import RestError, catalogue
 from rest_repro.catalogue import _latency
 from rest_repro.catalogue._prior import ordered
-from rest_repro.catalogue._table import entries
 from rest_repro.cli import main
-from rest_repro.models import parse_models
+from rest_repro.models import entries, parse_models
 
 RESNET = "timm:resnet18.a1_in1k"
 

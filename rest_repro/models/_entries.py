@@ -1,4 +1,4 @@
-"""The shipped table, which experiments/build_catalogue.py writes."""
+"""The catalogue's table of timm's checkpoints, which experiments/build_catalogue.py writes."""
 
 import csv
 import functools
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-TABLE = Path(__file__).with_name("models.csv")
+TABLE = Path(__file__).with_name("catalogue.csv")
 
 
 @dataclass(frozen=True)
