@@ -13,7 +13,7 @@ import pandas as pd
 from rest_repro import analysis
 from rest_repro._errors import InputError, RestError, UnavailableError
 from rest_repro._records import MEASURED, Metric, ModelCard
-from rest_repro.features import Embeddings, Samples, published_card
+from rest_repro.features import Embeddings, Failure, Samples, published_card
 from rest_repro.inputs import summarise
 from rest_repro.models import ModelSpec
 from rest_repro.report import record_without_advice, verdict_record
@@ -70,6 +70,12 @@ class Recorder:
         for name, rows in tables.items():
             self._rows[name] += rows
 
+    def add_failures(self, hub: str, target: str, failures: Mapping[str, Failure]) -> None:
+        gaps = (
+            Gap(hub, target, f"model {name}", one.reason, name, one.cause) for name, one in failures.items()
+        )
+        _extend(self.gaps, gaps)
+
     def add_cards(self, hub: str, embeddings: Embeddings) -> None:
         if cards := {model.name: model.card for model in embeddings.entries}:
             self._manifest.models.setdefault(hub, {}).update(cards)
@@ -96,11 +102,7 @@ class Recorder:
     ) -> None:
         """`verdict` is None where no metric has scores. Unless it `advises`, it recommends no model."""
         self.add_refusals(hub, target, scores.refusals)
-        failed = (
-            Gap(hub, target, f"model {name}", failure.reason, name, failure.cause)
-            for name, failure in scores.embeddings.failures.items()
-        )
-        _extend(self.gaps, failed)
+        self.add_failures(hub, target, scores.embeddings.failures)
         if not scores.measurements:
             return
         samples, settings = scores.samples, scores.samples.settings

@@ -75,10 +75,8 @@ def disk_use(study: Study, *, may_load: bool = True) -> DiskUse:
     access = {f"target {name}": one for name, one in sets.items()}
     source_bytes = 0
     if study.source and reads_images(study, "source"):
-        sampled = max((work.source_images for work in works), default=0)
-        source = inputs.access_to(
-            _as_sampled(study, study.source, sampled), sampled, download=download, ask=True
-        )
+        sampled = _source_rows(works)
+        source = inputs.access_to(study.source, sampled, download=download, ask=True)
         access[f"source {study.source.name}"], source_bytes = source, source.size or 0
 
     passes = sum(work.passes for work in works)
@@ -106,10 +104,13 @@ def reads_images(study: Study, side: str) -> bool:
     return bool(study.save_to or (side in roles if side == "source" else roles or study.trains))
 
 
-def _as_sampled(study: Study, source: DataSpec, sampled: int) -> DataSpec:
-    """The authors' order knows nothing of row groups, so each image may cost one."""
-    scattered = any(one.order == "randperm" for hub in study.hubs for one in hub.variants)
-    return replace(source, row_groups=max(sampled, 1)) if scattered and source.row_groups else source
+def _source_rows(works: Sequence[_Work]) -> int:
+    """As a number of images in the hashed order. In the authors', each may cost a row group of its own."""
+    most: dict[str, int] = {}
+    for work in works:
+        order = work.hub.variants[0].order
+        most[order] = max(most.get(order, 0), work.source_images)
+    return sum(count * (inputs.ROWS_PER_VISIT if order == "randperm" else 1) for order, count in most.items())
 
 
 def _access(study: Study, spec: DataSpec) -> Access:

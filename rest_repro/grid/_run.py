@@ -66,7 +66,10 @@ def _describe_the_rest(study: Study, hub: Hub, located: Located, recorder: Recor
     left = [one for one in located.models if one[0].name not in recorder.described(hub.name)]
     no_images = Samples(hub.variants[0], {}, {}, hub.variants[0].seed)
     execution = replace(study.execution, times_latency=False)
-    recorder.add_cards(hub.name, embed(no_images, Located(left), execution))
+    described = embed(no_images, Located(left), execution)
+    recorder.add_cards(hub.name, described)
+    for target in study.targets:
+        recorder.add_failures(hub.name, target.name, described.failures)
 
 
 def _run_hub(

@@ -7,6 +7,7 @@ samples it. An image is hashed when it is sampled, and decoded only when a model
 from rest_repro.inputs._geometry import fit
 from rest_repro.inputs._image_set import UNLABELLED, Annotations, ImageSet, counted, printable, some
 from rest_repro.inputs._labels import annotations_of
+from rest_repro.inputs._mirror import ROWS_PER_VISIT
 from rest_repro.inputs._named import Access
 from rest_repro.inputs._open import access_to, expand, expected_size, open_set, open_train_test, read_images
 from rest_repro.inputs._sampler import Sampler
