@@ -16,6 +16,8 @@ from rest_repro.analysis._audits import (
 )
 from rest_repro.analysis._baselines import FIXED_RANKING, SFDA_ACCURACIES, gap_notes
 from rest_repro.analysis._choices import Choice
+from rest_repro.analysis._coverage import Coverage
+from rest_repro.analysis._gains import Gain, gains
 from rest_repro.analysis._join import CardOf, Elsewhere, join_ground_truth
 from rest_repro.analysis._means import Mean, mean_agreement, mean_scores, mean_seconds, select_ensemble
 from rest_repro.analysis._methods import Method, MetricMethod

@@ -35,16 +35,20 @@ def paired_difference(method: Method, rival: Method) -> Record | None:
     shared = comparable(method.covers & rival.covers)
     if not shared.any():
         return None
-    ours, theirs = method.agreement(shared), rival.agreement(shared)
+    models = int(shared.sum(axis=1)[shared.any(axis=1)].min())
+    return difference(method.agreement(shared), rival.agreement(shared)) | {"models": models}
+
+
+def difference(ours: Agreement, theirs: Agreement) -> Record:
+    """The mean paired differences with their intervals, and the number of targets won and lost."""
     if len({len(ours.tau), len(theirs.tau), 1}) > 2:  # different seeds cannot be paired
         theirs = Agreement(theirs.tau.mean(axis=0)[None], theirs.regret.mean(axis=0)[None], theirs.ties)
-    difference = Agreement(ours.tau - theirs.tau, ours.regret - theirs.regret, ours.ties + theirs.ties)
-    by_target = difference.tau.mean(axis=0)
+    paired = Agreement(ours.tau - theirs.tau, ours.regret - theirs.regret, ours.ties + theirs.ties)
+    by_target = paired.tau.mean(axis=0)
     decided = by_target[~tied(by_target, 0, least_size=1)]
-    return difference.with_intervals(difference=True) | {
+    return paired.with_intervals(difference=True) | {
         "won": int((decided > 0).sum()),
         "lost": int((decided < 0).sum()),
-        "models": int(shared.sum(axis=1)[shared.any(axis=1)].min()),
     }
 
 

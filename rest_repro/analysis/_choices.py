@@ -12,7 +12,7 @@ from rest_repro._records import ORIGINS, REPORTED
 from rest_repro.analysis._baselines import BASELINES
 from rest_repro.results import TABLE_COLUMNS, Manifest, Results
 
-_SUMMARY_COLUMNS = ("mean", "regret")
+_SUMMARY_COLUMNS = ("mean", "regret", "gain")
 
 
 class Choice:

@@ -19,6 +19,13 @@ from rest_repro.published._numbers import (
     table_path,
     timm_accuracies,
 )
-from rest_repro.published._references import METHOD_LABELS, REFERENCES, references_about, reported
+from rest_repro.published._references import (
+    CITATIONS,
+    HUB_TITLES,
+    METHOD_LABELS,
+    REFERENCES,
+    references_about,
+    reported,
+)
 from rest_repro.published._scores import ScoreTable, read_scores
 from rest_repro.published._sheet import open_sheet

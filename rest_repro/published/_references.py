@@ -56,6 +56,32 @@ METHOD_LABELS = {
     "lead": "LEAD",
     "rest": "ReST",
 }
+# Each method's own paper. ReST's Table 1 gives NLEEP to Nguyen et al. and RankMe to Yang et al.
+CITATIONS = {
+    "leep": "Nguyen et al., 2020",
+    "nce": "Tran et al., 2019",
+    "nleep": "Li et al., 2021",
+    "logme": "You et al., 2021",
+    "pactran": "Ding et al., 2022",
+    "parc": "Bolya et al., 2021",
+    "rankme": "Garrido et al., 2023",
+    **dict.fromkeys(("sfda", "sfda_com"), "Shao et al., 2022"),
+    **dict.fromkeys(("etran", "etran_energy", "etran_cls"), "Gholami et al., 2023"),
+    "lead": "Hu et al., 2024",
+    "hscore": "Bao et al., 2019",
+    "hscore_shrinkage": "Ibrahim et al., 2021",
+    "transrate": "Huang et al., 2022",
+    "gbc": "Pándy et al., 2022",
+    "ncti": "Wang et al., 2023",
+    "rest": "anonymous submission",
+}
+# What the models of each published hub are, for a caption.
+HUB_TITLES = {
+    "cnn": "supervised CNNs",
+    "cnn_released": "CNNs of the ReST authors' code",
+    "ssl": "self-supervised ResNet-50s",
+    "vit": "vision transformers",
+}
 
 
 def references_about(hub: str, references: Sequence[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """How well scores rank the models: by target, by measure, and against the reported values."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -21,7 +21,7 @@ from rest_repro.report._table import (
 )
 
 Means = list[tuple[str, list[str]]]  # each column's measure, and the targets that it is averaged over
-TAU_TITLE = "Weighted Kendall tau between score and accuracy"
+_TAU_TITLE = "Weighted Kendall tau between score and accuracy"
 _MEASURES = [
     Column("rel_at_1", "Rel@1"),
     Column("rel_at_3", "Rel@3"),
@@ -55,15 +55,16 @@ def agreement_table(report: Report) -> Table:
     sections.sort(key=lambda section: list(report.manifest.hubs).index(section.keys["hub"]))
     notes += _legend(report, agreement, sections)
     notes += [*wrong_mean_notes(report), *report.reference_notes(), *report.notes(agreement)]
-    return Table(TAU_TITLE, "Method", columns, sections, notes)
+    return Table(_TAU_TITLE, "Method", columns, sections, notes)
 
 
-def wrong_mean_notes(report: Report) -> list[str]:
+def wrong_mean_notes(report: Report, only: Container[tuple[str, str]] | None = None) -> list[str]:
+    """`only` holds the printed table and the metric of each row that is shown."""
     notes = (
         f"{reference} prints {printed.value:.3f} as the mean of "
         f"{report.method_label(metric, variant, REPORTED)}, but its cells average {printed.of_cells:.3f}."
         for (_, reference, metric, variant), printed in report.printed_means.items()
-        if printed.is_wrong
+        if printed.is_wrong and (only is None or (reference, metric) in only)
     )
     return list(dict.fromkeys(notes))
 
@@ -95,6 +96,11 @@ def measures_table(report: Report) -> Table:
 
 def differences_table(report: Report) -> Table:
     agreement = report.agreement[~report.is_baseline(report.agreement)]
+    partial = [
+        report.coverage.is_partial(row.hub, row.origin, row.metric, [row.target])
+        for row in agreement.itertuples()
+    ]
+    agreement = agreement[~pd.Series(partial, agreement.index, bool)]
     is_printed, sections = agreement["origin"] == REPORTED, []
     for provenance, ours in report.by_provenance(agreement[~is_printed]):
         same_hub = agreement[is_printed & (agreement["hub"] == provenance.hub)]
@@ -105,13 +111,18 @@ def differences_table(report: Report) -> Table:
                 sections.append(
                     replace(section, heading=f"{section.heading}, against {reference}", rows=rows)
                 )
+    notes = [*_legend(report, agreement, sections), *report.notes(agreement)] if sections else []
+    if any(partial):
+        notes.insert(
+            0, "A tau over a part of its hub is not compared: the printed ones cover all its models."
+        )
     return Table(
         f"Cells that differ from the printed value by more than {PRINT_TOLERANCE}",
         "Cell",
         [Column("ours", "Ours"), Column("printed", "Printed"), Column("difference", "Difference")],
         sections
         or [Section("Nothing to compare", {}, summary="no measured or replayed cell has a printed one")],
-        [*_legend(report, agreement, sections), *report.notes(agreement)] if sections else [],
+        notes,
     )
 
 
@@ -133,9 +144,9 @@ def agreement_sections(
                 mean = mean_agreement(records, measure, targets)
                 if printed and not printed.is_wrong and len(targets) > 1 and pd.notna(mean.value):
                     mean = Mean(printed.value)  # it comes from unrounded cells
-                cells.append(
-                    mean_cell(mean, _form(measure, exact and _is_exact(report, origin)), report.hub_size(hub))
-                )
+                form = _form(measure, exact and _is_exact(report, origin))
+                cells.append(mean_cell(mean, form, report.hub_size(hub)))
+                cells[-1].is_partial = report.coverage.is_partial(hub, origin, metric, targets)
             section.rows.append(report.method_row(metric, variant, origin, cells))
         for column, (measure, _) in enumerate(means):
             section.mark_best(column, lowest=measure == "regret")

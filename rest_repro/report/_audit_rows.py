@@ -25,6 +25,12 @@ def cells_of(record: Record, columns: Sequence[Column], *, partial: bool = False
     return cells
 
 
+def is_partial(report: Report, section: Section, method: Method) -> bool:
+    """Whether the method leaves out models or targets that have accuracies, or the run a part of the hub."""
+    hub = section.keys["hub"]
+    return method.is_partial or report.coverage.is_partial(hub, method.origin, method.metric, method.targets)
+
+
 def coverage_cell(method: Method) -> Cell:
     counts = [count for count in method.covers.sum(axis=1).tolist() if count]
     most = f"-{max(counts)}" if max(counts) > min(counts) else ""

@@ -13,6 +13,7 @@ from rest_repro.report._audit_rows import (
     comparison_section,
     coverage_cell,
     coverage_sections,
+    is_partial,
     label,
     method_sections,
     rows_or_reason,
@@ -65,10 +66,11 @@ def summary_table(report: Report) -> Table:
     means, sections = list(_with_intervals()), []
     for section, methods in coverage_sections(report):
         for method in analysis.best_first(list(methods)):
-            cells = cells_of(method.agreement().with_intervals(), means, partial=method.is_partial)
+            partial = is_partial(report, section, method)
+            cells = cells_of(method.agreement().with_intervals(), means, partial=partial)
             cells += [coverage_cell(method), value_cell(len(method.targets))]
             section.rows.append(Row(methods[method], method.keys, cells))
-        if not any(method.is_partial for method in methods):
+        if not any(is_partial(report, section, method) for method in methods):
             section.mark_best(means.index(_TAU))
             section.mark_best(means.index(_REGRET), lowest=True)
         sections.append(section)
@@ -90,7 +92,8 @@ def paired_table(report: Report) -> Table:
         section = comparison_section(report, comparison, summary)
         for method, rival in pairs:
             if record := analysis.paired_difference(method, rival):
-                cells = cells_of(record, columns, partial=method.is_partial or rival.is_partial)
+                partial = any(is_partial(report, section, one) for one in (method, rival))
+                cells = cells_of(record, columns, partial=partial)
                 minus = {f"minus_{key}": value for key, value in rival.keys.items()}
                 keys = method.keys | minus | {"models": str(record["models"])}
                 section.rows.append(Row(label(report, comparison, method), keys, cells))
@@ -131,7 +134,8 @@ def tuning_table(report: Report) -> Table:
                 Cell(text, text) if (text := record.get(column.name)) else Cell() for column in settings
             ]
             keys = method.keys | {name: record[name] for name in ("weights", "target")}
-            section.rows.append(Row(_tuning_label(report, record), keys, cells + cells_of(record, means)))
+            cells += cells_of(record, means, partial=is_partial(report, section, method))
+            section.rows.append(Row(_tuning_label(report, record), keys, cells))
         sections.append(section)
     of_rest = (
         "Tuning takes the best mean tau in steps of 0.01, and the middle of a plateau. Without images only "
@@ -177,10 +181,11 @@ def leave_out_table(report: Report) -> Table:
             if len(left_out := analysis.leave_one_model_out(method)):
                 record = method.agreement().means | analysis.leave_out_range(left_out)
                 model = record["most_influential"]
-                cells = cells_of(record, ranges, partial=method.is_partial)
+                cells = cells_of(record, ranges, partial=is_partial(report, section, method))
                 cells.append(Cell(labels[model], model) if model else Cell())
                 section.rows.append(Row(title, method.keys, cells))
-                in_full.append(Section("", section.keys, list(_left_out_rows(method, left_out, labels))))
+                rows = list(_left_out_rows(report, section, method, left_out))
+                in_full.append(Section("", section.keys, rows))
         sections.append(section)
     notes = [
         "The value for the whole hub, then its range when one model is left out. table_leave_out_all.csv "
@@ -203,9 +208,9 @@ def each_left_out_table(report: Report) -> Table:
     sections = []
     for section, method in method_sections(report, report.studied):
         if len(left_out := analysis.leave_one_model_out(method)):
-            whole = cells_of(method.agreement().means, _LEFT_OUT, partial=method.is_partial)
+            whole = cells_of(method.agreement().means, _LEFT_OUT, partial=is_partial(report, section, method))
             section.rows.append(Row("None", method.keys | {"without": ""}, whole))
-            section.rows += _left_out_rows(method, left_out, report.model_labels(method.hub))
+            section.rows += _left_out_rows(report, section, method, left_out)
             sections.append(section)
     notes = _left_out_notes([method for _, method in report.studied])
     return Table(
@@ -267,9 +272,10 @@ def stability_table(report: Report) -> Table:
     )
 
 
-def _left_out_rows(method: Method, left_out: pd.DataFrame, labels: dict[str, str]) -> Iterator[Row]:
+def _left_out_rows(report: Report, section: Section, method: Method, left_out: pd.DataFrame) -> Iterator[Row]:
+    labels, partial = report.model_labels(section.keys["hub"]), is_partial(report, section, method)
     for model, record in left_out.to_dict("index").items():
-        cells = cells_of(record, _LEFT_OUT, partial=method.is_partial)
+        cells = cells_of(record, _LEFT_OUT, partial=partial)
         yield Row(labels[model], method.keys | {"without": model}, cells)
 
 

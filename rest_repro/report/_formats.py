@@ -15,7 +15,9 @@ from rest_repro.report._table import Table
 Body = list[tuple[str, list[list[str]]]]  # each section's heading and rows
 _TERMINAL_WIDTH = 120
 _LATEX_ROWS_PER_PAGE = 36
-_LATEX_COLUMNS_PER_PAGE = 14
+_LATEX_COLUMNS_PER_PAGE = 16
+_LATEX_NARROW_COLUMNS = 5  # with more, a table spans both columns of a two-column page
+_LATEX_LOOSE_COLUMNS = 10  # with more, the gaps shrink before the letters do
 # Metrics are often named after these. The other Greek letters look like Latin ones, and have no command.
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau
@@ -88,13 +90,16 @@ def as_frame(table: Table) -> pd.DataFrame:
 
 
 def _texts(
-    table: Table, escape: Callable[[str], str], best: str = "%s", second: str = "%s"
+    table: Table, escape: Callable[[str], str], best: str = "%s", second: str = "%s", cited: str = " (%s)"
 ) -> tuple[list[str], Body]:
     """The header and the body, escaped. Each row starts with its label."""
     body = []
     for section in table.sections:
         rows = [
-            [escape(row.label), *(("%s", best, second)[cell.place] % escape(cell.text) for cell in row.cells)]
+            [
+                escape(row.label) + (cited % escape(row.citation) if row.citation else ""),
+                *(("%s", best, second)[cell.place] % escape(cell.text) for cell in row.cells),
+            ]
             for row in section.rows
         ]
         body.append((escape(section.heading + (f": {section.summary}" if section.summary else "")), rows))
@@ -185,14 +190,16 @@ def _latex_pages(body: Body, columns: list[int]) -> Iterator[list[str]]:
 
 def as_latex(table: Table, name: str) -> str:
     """Floats that compile alone or inside a document. The first is `tab:<name>`; notes follow the last."""
-    header, body = _texts(table, _latex, r"\textbf{%s}", r"\underline{%s}")
+    header, body = _texts(table, _latex, r"\textbf{%s}", r"\underline{%s}", r" {\scriptsize(%s)}")
     groups = _column_groups([1] * len(header), _LATEX_COLUMNS_PER_PAGE)
     pages = [(columns, page) for columns in groups for page in _latex_pages(body, columns)]
     out, title = [_LATEX_START], _latex(table.title)
     for number, (columns, page) in enumerate(pages, start=1):
+        environment = "table*" if len(columns) > _LATEX_NARROW_COLUMNS else "table"
+        gaps = r"\setlength{\tabcolsep}{3pt}" if len(columns) > _LATEX_LOOSE_COLUMNS else ""
         out += [
-            r"\begin{table}[htbp]",
-            r"\centering\small",
+            rf"\begin{{{environment}}}[htbp]",
+            rf"\centering\small{gaps}",
             rf"\caption{{{title} (continued)}}"
             if number > 1
             else rf"\caption{{{title}}}\label{{tab:{name}}}",
@@ -207,5 +214,5 @@ def as_latex(table: Table, name: str) -> str:
         if table.notes and number == len(pages):
             out.append(r"\par\smallskip\raggedright\scriptsize")
             out += [_latex(note) + r"\par" for note in table.notes]
-        out.append(r"\end{table}")
+        out.append(rf"\end{{{environment}}}")
     return "\n".join([*out, _LATEX_END]) + "\n"

@@ -7,9 +7,10 @@ import pandas as pd
 
 from rest_repro import published
 from rest_repro._records import MEASURED, ORIGINS, REPLAYED, REPORTED
-from rest_repro.analysis import Analysis, Provenance, gap_notes
+from rest_repro.analysis import Analysis, Coverage, Gain, Provenance, gains, gap_notes
 from rest_repro.metrics import METRICS
 from rest_repro.report._table import Cell, Column, Row, Section
+from rest_repro.results import Results
 
 _ORIGIN_NOTES = {
     MEASURED: "measured: from weights and images, by this program",
@@ -22,10 +23,30 @@ _SOURCE_NOTES = {
     "photos": "the built-in source images (a stand-in for ImageNet)",
     "none": "no source (a variant of ReST: the target's rank alone)",
 }
+# A note for print has the paper's words where the others have the configuration's.
+_PAPERS_WORDS = {
+    "alpha": "\N{GREEK SMALL LETTER ALPHA} =",
+    "gamma": "\N{GREEK SMALL LETTER GAMMA} =",
+    "source mini_imagenet": "mini-ImageNet as the source",
+    "preprocess crop": "centre-cropped images",
+    "preprocess squash": "images resized without cropping",
+}
 
 
 class Report(Analysis):
     """What every table and figure is made from."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(results)
+        self._whole = results  # with the rows that the experiment does not choose
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(self._whole)
+
+    @cached_property
+    def gains(self) -> dict[tuple[Provenance, str, str], Gain]:
+        return gains(self._whole)
 
     def model_labels(self, hub: str) -> dict[str, str]:
         """Models that share a label go by their names."""
@@ -96,6 +117,10 @@ class Report(Analysis):
     def caveats(self, ours: pd.DataFrame, *, explain_sd: bool = True) -> list[str]:
         """The caveats of the hubs, and of the metrics in these measured or replayed rows."""
         notes = [f"{hub}: {record.note}" for hub, record in self.manifest.hubs.items() if record.note]
+        return notes + self.metric_caveats(ours, explain_sd=explain_sd)
+
+    def metric_caveats(self, ours: pd.DataFrame, *, explain_sd: bool = True) -> list[str]:
+        notes = []
         for name in ours["metric"].unique():
             metric = self.manifest.metrics[name]
             # Our own caveats name their metric. A plug-in's need not.
@@ -121,25 +146,29 @@ def span(values: pd.Series) -> str:
     return f"{low:,g}" if low == high else f"{low:,g} to {high:,g}"
 
 
-def describe_settings(rows: pd.DataFrame) -> str:
+def describe_settings(rows: pd.DataFrame, *, for_print: bool = False) -> str:
     """The settings behind measured or replayed rows of scores, agreement or timings."""
+
+    def said(phrase: str) -> str:
+        return _PAPERS_WORDS.get(phrase, phrase) if for_print else phrase
+
     parts = []
     if "reference" in rows and (records := [name for name in rows["reference"].unique() if name]):
         parts.append(f"from {', '.join(records)}")
     rest = rows[(rows["metric"] == "rest") & rows["alpha"].notna()]  # a file of scores names no settings
     if len(rest):
         weights = [name for name in ("alpha", "gamma") if rest[name].nunique() == 1]
-        about = [f"{name} {rest[name].iloc[0]:g}" for name in weights]
+        about = [f"{said(name)} {rest[name].iloc[0]:g}" for name in weights]
         seen = rest[rest["samples"].fillna(0) > 0]
         if len(seen):
             about.append(f"{span(rest['samples'])} images")
-            about += [_SOURCE_NOTES.get(name, f"source {name}") for name in seen["source"].unique()]
+            about += [_SOURCE_NOTES.get(name, said(f"source {name}")) for name in seen["source"].unique()]
             about += [f"{name} shift" for name in seen["shift"].unique()]
         parts.append(f"ReST with {', '.join(about if len(seen) else [*about, 'no images'])}")
     if len(labelled := rows.loc[rows["metric"] != "rest", "labelled_samples"].dropna()):
         parts.append(f"{span(labelled)} labelled images")
     read_images = rows[(rows["metric"] != "rest") | (rows["samples"].fillna(0) > 0)]
-    parts += [f"preprocess {name}" for name in read_images["preprocess"].unique() if name]
+    parts += [said(f"preprocess {name}") for name in read_images["preprocess"].unique() if name]
     plain = rows[rows["metric"].isin(["leep", "nleep"]) & ~rows["logarithm"].fillna(True).astype(bool)]
     if len(plain):
         names = " and ".join(published.METHOD_LABELS[name] for name in plain["metric"].unique())

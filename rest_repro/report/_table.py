@@ -29,6 +29,7 @@ class Cell:
     sd: float | None = None  # the standard deviation over seeds
     remark: str = ""  # for CSV, where the text has only a sign
     models: int = 0  # how many the value covers, summed over its targets
+    is_partial: bool = False  # over a part of its hub, so never marked as the best
     place: int = 0  # 1 for the best of its column, 2 for the second
     signs: str = ""  # those that follow the value
 
@@ -47,6 +48,7 @@ class Row:
     label: str
     keys: dict[str, str]  # for CSV, in place of the label
     cells: list[Cell]
+    citation: str = ""  # follows the label
 
 
 @dataclass
@@ -61,6 +63,7 @@ class Section:
     ) -> None:
         """Mark the best and second best of the cells that cover the most models. Ties share a place."""
         cells = [row.cells[column] for row in self.rows if row.cells[column].value is not None]
+        cells = [cell for cell in cells if not cell.is_partial]
         most = max((cell.models for cell in cells), default=0)
         cells = [cell for cell in cells if cell.models == most]
         values = without_round_off([cell.value if lowest else -cell.value for cell in cells], least_size)

@@ -10,7 +10,7 @@ from rest_repro.report import _agreement_tables, _audit_tables, _score_tables
 from rest_repro.report._figures import FIGURES, write_figures
 from rest_repro.report._formats import as_frame, as_latex, as_markdown, as_text
 from rest_repro.report._html import ranking_page
-from rest_repro.report._paper_table import paper_table
+from rest_repro.report._paper_table import other_rows_table, paper_table
 from rest_repro.report._report import Report
 from rest_repro.report._runtime_table import runtime_table
 from rest_repro.results import TO_LABEL, Results, result_folder, write_csv
@@ -18,6 +18,7 @@ from rest_repro.results import TO_LABEL, Results, result_folder, write_csv
 TABLES = {
     "agreement": _agreement_tables.agreement_table,
     "paper": paper_table,
+    "paper_other": other_rows_table,
     "regret": _agreement_tables.regret_table,
     "summary": _audit_tables.summary_table,
     "paired": _audit_tables.paired_table,
@@ -48,6 +49,8 @@ def write_report(results: Results, folder: Path) -> str:
     unjudged = MEASURED in set(report.results.scores["origin"]) - set(judged["origin"])
     if unjudged and "scores" not in tables:
         tables.append("scores")
+    if "paper" in tables and "paper_other" not in tables:
+        tables.insert(tables.index("paper") + 1, "paper_other")
 
     folder.mkdir(parents=True, exist_ok=True)
     parts = [experiment.title]
@@ -59,8 +62,9 @@ def write_report(results: Results, folder: Path) -> str:
             write_csv(as_frame(table.in_full), folder / f"table_{name}_all.csv")
         for extension, text in (("md", as_markdown(table)), ("tex", as_latex(table, name))):
             (folder / f"table_{name}.{extension}").write_bytes(text.encode("utf-8", "backslashreplace"))
-        parts.append(as_text(table, [note for note in table.notes if note not in said]))
-        said.update(table.notes)
+        if name != "paper_other" or table.sections[0].rows:
+            parts.append(as_text(table, [note for note in table.notes if note not in said]))
+            said.update(table.notes)
     parts += [write_figures(name, report, folder) for name in figures]
     return "\n\n".join(part for part in parts if part) + "\n"
 
