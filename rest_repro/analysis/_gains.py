@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rest_repro import published
-from rest_repro._records import MEASURED, REPLAYED, REPORTED
+from rest_repro._records import REPLAYED, REPORTED
 from rest_repro.analysis._analysis import Analysis, Provenance
 from rest_repro.analysis._audits import difference, paired_difference
 from rest_repro.analysis._baselines import FIXED_RANKING, fixed_scores
@@ -25,19 +25,20 @@ def gains(results: Results) -> dict[tuple[Provenance, str, str], Gain]:
     """By provenance, metric and variant, for the methods that have a tau on every chosen target."""
     # The fixed ranking is needed whether or not its row is chosen.
     run = Analysis(results.with_record(experiment=replace(results.record.experiment, rows=[])))
-    return _of_own_rows(run) | _of_published_rows(run)
+    # A replay is in both, and the published hub is the one that it is about.
+    return _of_comparisons(run) | _of_published_rows(run)
 
 
-def _of_own_rows(run: Analysis) -> dict[tuple[Provenance, str, str], Gain]:
+def _of_comparisons(run: Analysis) -> dict[tuple[Provenance, str, str], Gain]:
     found = {}
     for comparison in run.comparisons:
-        hub, origin, _ = comparison.provenance
+        hub = comparison.provenance.hub
         fixed = next((one for one in comparison.baselines if one.metric == FIXED_RANKING), None)
-        if fixed is None or not (origin == MEASURED or run.scored_elsewhere or not comparison.metrics):
+        if fixed is None or comparison.targets != run.targets:
             continue
         for method in comparison.methods:
             has_every_target = (method.covers & fixed.covers).sum(axis=1).min() > 1
-            if method is not fixed and has_every_target and comparison.targets == run.targets:
+            if method is not fixed and has_every_target:
                 record = paired_difference(method, fixed) or {}
                 found[Provenance(hub, method.origin), method.metric, method.variant] = Gain(
                     record["tau_w"], record["tau_w_targets"], fixed.agreement(method.covers).means["tau_w"]

@@ -77,6 +77,7 @@ class Config(WriteOptions, JudgeOptions, ScoreOptions, EmbedOptions, SampleOptio
     check_disk: bool = True
     strict: bool = False
     scores: str | None = None
+    second_ground_truth: str | None = None  # also judges `scores`
     redraw: str | None = None
     embeddings: str | None = None
     shards: int = 1

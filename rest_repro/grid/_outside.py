@@ -17,10 +17,16 @@ from rest_repro.grid._config import Config
 from rest_repro.results import TABLE_COLUMNS, HubRecord, Manifest, MetricRecord, Results, make_table
 
 # The settings that need no weights and no images.
-_KEYS = ("scores", "ground_truth", "experiment", "out", "strict", "download", "device", "hydra")
+_FILES = ("scores", "ground_truth", "second_ground_truth")
+_KEYS = (*_FILES, "experiment", "out", "strict", "download", "device", "hydra")
 _PARTS = ("hub", "hub.name", "hub.note", "metrics.names")
 # The audit judges every method again without each model, so its time grows with the cube of their number.
 _MOST_MODELS = 200
+_OTHER_TRUTH = "other_ground_truth"
+_OTHER_TRUTH_RECORD = MetricRecord(
+    "Other ground truth",
+    "Other ground truth: the other table's accuracies, taken as scores. It shows how far the two agree.",
+)
 
 
 @dataclass(frozen=True)
@@ -44,11 +50,19 @@ def judge_scores(config: Config, overrides: Sequence[str], *, in_sweep: bool) ->
     table, truth = _read(path, truth_path)
     scores, metrics = _as_metrics(table.scores, config, given)
     table = replace(table, scores=scores)
+    if truth is not None and config.hub.ground_truth and config.ground_truth == "published:sfda":
+        truth = None  # they are the hub's own, so its printed rows may stand beside these
     if truth is None:
         benchmark = _on_published_hub(config, table, path)
     else:
         benchmark = _on_own_accuracies(config, given, table, truth, path, truth_path)
-    hub, scores, notes = benchmark.hub, benchmark.scores, [*table.notes, *benchmark.notes]
+    scores, notes = benchmark.scores, [*table.notes, *benchmark.notes]
+    benchmarks, all_metrics = [benchmark], metrics
+    if config.second_ground_truth:
+        if _OTHER_TRUTH in metrics:
+            raise InputError(f"{path} has a metric called {_OTHER_TRUTH}, which this run needs. Rename it.")
+        benchmarks = _under_both(benchmark, config.second_ground_truth)
+        all_metrics = metrics | {_OTHER_TRUTH: _OTHER_TRUTH_RECORD}
 
     experiment = replace(config.experiment)
     if experiment.references and truth is not None:
@@ -58,16 +72,24 @@ def judge_scores(config: Config, overrides: Sequence[str], *, in_sweep: bool) ->
         experiment.tables = ["summary", "agreement"]
     manifest = Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        settings={"scores": config.scores, "ground_truth": config.ground_truth},
+        settings={key: getattr(config, key) for key in _FILES},
         experiment=experiment,
-        hubs={hub: benchmark.record},
+        hubs={one.hub: one.record for one in benchmarks},
         targets=list(scores["target"].unique()),
-        metrics=metrics,
+        metrics=all_metrics,
         variants=list(filter(None, scores["variant"].unique())) or [""],  # a metric without one is in each
         notes=[_what_was_read(scores, metrics, path), *notes, *_missing_scores(scores, metrics)],
         overrides=[override for override in overrides if not override.startswith("out=")],
     )
-    return _judged(manifest, benchmark, f"scores in {path.name}")
+    analysis.Choice(manifest)  # refuses a mistyped row or column
+    judged = []
+    for one in benchmarks:
+        judged.append(_judged(manifest, one, f"scores in {path.name}"))
+        manifest = judged[-1].record  # with this hub's baselines and notes
+    tables = {name: [getattr(results, name) for results in judged] for name in TABLE_COLUMNS}
+    return replace(
+        judged[-1], **{name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
+    )
 
 
 def _check_keys(given: Collection[str], in_sweep: bool) -> None:
@@ -182,9 +204,26 @@ def _on_published_hub(config: Config, table: published.ScoreTable, path: Path) -
     )
 
 
+def _under_both(first: _Benchmark, second_truth: str) -> list[_Benchmark]:
+    """The same scores as a hub for each ground truth. Each also judges the other's accuracies as scores."""
+    path, targets = published.table_path(second_truth), list(first.scores["target"].unique())
+    truth = published.read_ground_truth(path, targets)
+    source = analysis.SFDA_ACCURACIES if published.is_published(truth) else f"accuracies in {path.name}"
+    name = Path(second_truth.removeprefix("published:")).stem
+    record = replace(first.record, note=f"The same scores, judged by {source}.")
+    second = replace(first, hub=f"{first.hub}_{name}", record=record, accuracies=truth, source=source)
+
+    def beside(one: _Benchmark, other: _Benchmark) -> _Benchmark:
+        matched, _ = published.match_ground_truth(other.accuracies, one.record.models, targets)
+        scores = matched.rename(columns={"accuracy": "score"}).assign(metric=_OTHER_TRUTH, variant="")
+        scored = scores.merge(one.scores[["model", "target"]].drop_duplicates())
+        return replace(one, scores=pd.concat([one.scores, scored]))
+
+    return [beside(first, second), beside(second, first)]
+
+
 def _judged(manifest: Manifest, benchmark: _Benchmark, source: str) -> Results:
-    hub, metrics = benchmark.hub, list(manifest.metrics)
-    analysis.Choice(manifest)  # refuses a mistyped row or column
+    hub, metrics = benchmark.hub, [name for name, one in manifest.metrics.items() if not one.baseline]
     rows = {"scores": benchmark.scores.assign(hub=hub, origin=REPLAYED).to_dict("records")}
     if references := manifest.experiment.references:
         found = analysis.published_rows(
@@ -201,7 +240,9 @@ def _judged(manifest: Manifest, benchmark: _Benchmark, source: str) -> Results:
     replayed = results.agreement[results.agreement["origin"] == REPLAYED]
     if not replayed["metric"].isin(metrics).any():
         notes = " ".join(results.record.notes)
-        raise InputError(f"No target has two models with both a score and an accuracy. {notes}")
+        raise InputError(
+            f"No target has two models with both a score and an accuracy ({benchmark.source}). {notes}"
+        )
     return results
 
 

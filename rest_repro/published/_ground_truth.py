@@ -10,6 +10,7 @@ import pandas as pd
 from rest_repro._errors import InputError
 from rest_repro._progress import log
 from rest_repro.published._matching import listed, targets_called, typed_key
+from rest_repro.published._numbers import table_path
 from rest_repro.published._sheet import LAYOUTS, Sheet, Value, accuracy_among, open_sheet
 from rest_repro.results import TABLE_COLUMNS
 
@@ -18,8 +19,9 @@ def read_ground_truth(path: str | os.PathLike[str], targets: Sequence[str] = ())
     """Rows of model, target and accuracy in percent. The target is "" in a table that names none.
 
     `targets` are the run's. They tell `model,birds,cars,accuracy` from `model,epochs,accuracy`.
+    `path` may be `published:NAME`.
     """
-    with open_sheet(path, "Ground truth") as sheet:
+    with open_sheet(table_path(path), "Ground truth") as sheet:
         return accuracies(_values(sheet, targets))
 
 

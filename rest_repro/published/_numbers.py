@@ -1,5 +1,6 @@
 """The published measurements: fine-tuned accuracies, stable ranks and baseline scores."""
 
+import os
 from importlib.resources import files
 from pathlib import Path
 
@@ -21,16 +22,17 @@ TARGET_LABELS = {
     "sun397": "SUN",
     "voc2007": "VOC",
 }
-_OTHER_BENCHMARKS = ("medical", "torchgeo")
+# The file that each `published:NAME` stands for.
+_TABLES = {"medical": "medical", "sfda": "finetune_accuracy", "spider": "spider", "torchgeo": "torchgeo"}
 
 
-def table_path(name: str) -> Path:
-    """A user's file, or for `published:NAME` one of the other people's benchmarks that ship here."""
-    if not name.startswith("published:"):
+def table_path(name: str | os.PathLike[str]) -> Path:
+    """A user's file, or for `published:NAME` one of the other people's tables that ship here."""
+    if not os.fspath(name).startswith("published:"):
         return Path(name).expanduser()
-    if (stem := name.removeprefix("published:")) not in _OTHER_BENCHMARKS:
-        raise unknown_name("published table", stem, _OTHER_BENCHMARKS)
-    return Path(__file__).with_name(f"{stem}.csv")
+    if (stem := os.fspath(name).removeprefix("published:")) not in _TABLES:
+        raise unknown_name("published table", stem, _TABLES)
+    return Path(__file__).with_name(f"{_TABLES[stem]}.csv")
 
 
 def read_shipped(name: str) -> pd.DataFrame:

@@ -166,8 +166,8 @@ def _latex_sign(sign: str) -> str:
 
 def _latex(text: str) -> str:
     escaped = "".join(map(_latex_sign, unicodedata.normalize("NFC", _one_line(text))))
-    # Doubled, these signs would be set as one. A hyphen that starts a number is a minus.
-    return re.sub(r"(?<!\S)-(?=\d)", "$-$", re.sub(r"([-,'])(?=\1)", r"\1{}", escaped))
+    # Doubled, these signs would be set as one. A number's sign is set as in mathematics.
+    return re.sub(r"(?<!\S)([-+])(?=\d)", r"$\1$", re.sub(r"([-,'])(?=\1)", r"\1{}", escaped))
 
 
 def _latex_pages(body: Body, columns: list[int]) -> Iterator[list[str]]:
@@ -203,6 +203,7 @@ def as_latex(table: Table, name: str) -> str:
             rf"\caption{{{title} (continued)}}"
             if number > 1
             else rf"\caption{{{title}}}\label{{tab:{name}}}",
+            r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{('r' if table.numeric else 'l') * (len(columns) - 1)}}}",
             r"\toprule",

@@ -200,8 +200,8 @@ def _gain_note(report: Report, rows: Sequence[MethodRow], *, with_interval: bool
     found = (report.gains.get((row.provenance, row.metric, row.variant)) for row in rows)
     means = {f"{gain.fixed:.3f}" for gain in found if gain}
     fixed = f"the fixed ranking (mean τ {means.pop()})" if len(means) == 1 else "the fixed ranking"
-    interval = " The interval is Student's t over the targets." if with_interval else ""
+    interval = " Interval: Student's t over targets." if with_interval else ""
     return (
-        f"Gain: the mean difference from {fixed}, which orders the same models by their mean rank on the "
+        f"Gain: mean difference from {fixed}, which orders the same models by their mean rank on the "
         f"other targets.{interval}"
     )

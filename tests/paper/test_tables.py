@@ -52,7 +52,7 @@ def test_best_and_second_are_marked_within_one_printed_table(table1):
     assert r"\textbf{0.921} & \underline{0.873}" in (folder / "table_agreement.tex").read_text("utf-8")
 
 
-def test_the_paper_table_has_the_chosen_rows_and_columns_and_one_best_over_all_origins(replayed, tmp_path):
+def test_the_paper_table_has_the_chosen_rows_and_columns_and_a_best_within_each_pipeline(replayed, tmp_path):
     results = replayed("table1")
     results.manifest["experiment"] |= {
         "tables": ["paper"],
@@ -61,12 +61,12 @@ def test_the_paper_table_has_the_chosen_rows_and_columns_and_one_best_over_all_o
     }
     write_report(results, tmp_path)
     lines = (tmp_path / "table_paper.md").read_text("utf-8").splitlines()
-    # The replay's 0.8998 is the printed 0.900, and must not lose to it.
+    # The replay has no rival in its own pipeline.
     assert [lines[2], *lines[4:8]] == [
         "| Method | C100 | Cars | Mean |",
-        "| ReST‡ | 0.873 | **0.881** | **0.877** |",
-        "| ETran‡ | **0.900** | 0.246 | 0.573 |",
-        "| ETran† | **0.900** | - | - |",
+        "| ReST‡ (anonymous submission) | 0.873 | **0.881** | **0.877** |",
+        "| ETran‡ (Gholami et al., 2023) | **0.900** | 0.246 | 0.573 |",
+        "| ETran† (Gholami et al., 2023) | 0.900 | - | - |",
         "",
     ]
     assert "- ‡ Reported in ReST Table 1: copied, and not run again." in lines

@@ -62,7 +62,50 @@ def test_a_new_metric_gets_its_row_beside_table_1(hydra_main):
     table = pd.read_csv("out/table_paper.csv").set_index("metric")
     assert list(table["origin"]) == [*["reported"] * 10, "replayed"]
     assert list(table.loc[["lead", "rest", "oracle"], "mean"]) == pytest.approx([0.710, 0.743, 1])
-    assert r"oracle\textsuperscript{\dag} & \textbf{1.000}" in Path("out/table_paper.tex").read_text("utf-8")
+    assert table.loc["oracle", "gain"] == pytest.approx(1 - 0.837, abs=5e-4)
+    # It comes from another pipeline than the printed rows, so it does not compete with them.
+    assert r"oracle\textsuperscript{\dag} & 1.000" in Path("out/table_paper.tex").read_text("utf-8")
+
+
+def test_scores_for_a_part_of_the_hub_stay_out_of_table_1(hydra_main):
+    published.hub_accuracy("cnn")[:4].to_csv("oracle.csv")
+    hydra_main("+experiment=table1", "scores=oracle.csv", "ground_truth=published:sfda", "out=out")
+    assert list(pd.read_csv("out/table_paper.csv")["origin"]) == ["reported"] * 10
+    assert "| oracle, 4 of 11 models |" in Path("out/table_paper_other.md").read_text("utf-8")
+
+
+def test_model_spider_is_judged_under_both_ground_truths_in_one_folder(hydra_main):
+    hydra_main("+experiment=spider", "experiment.tables=[summary,agreement]", "out=out")
+    theirs = pd.read_csv(published.table_path("published:spider"))
+    sfda = theirs.drop(columns="accuracy").merge(published.finetune_accuracy())
+    found = read_results("out").agreement.set_index(["hub", "metric", "target"]).sort_index()
+    assert set(found["models"]) == {10}
+    assert len(found) == 2 * (9 + 3) * 8
+    for hub, table, other in (("spider", theirs, sfda), ("spider_sfda", sfda, theirs)):
+        table = table.assign(other=other["accuracy"])
+        for metric, column in (("logme", "LogME"), ("OTCE", "OTCE"), ("other_ground_truth", "other")):
+            assert found.loc[hub, metric]["tau_w"].to_dict() == pytest.approx(taus(table, column).to_dict())
+    accuracy = theirs.pivot(index="model", columns="target", values="accuracy")
+    fixed = weightedtau(accuracy.drop(columns="dtd").rank().mean(axis=1), accuracy["dtd"]).statistic
+    assert found.loc[("spider", "fixed_ranking", "dtd"), "tau_w"] == pytest.approx(fixed)
+    hydra_main("redraw=out", "out=again")
+    assert Path("again/table_summary.md").read_bytes() == Path("out/table_summary.md").read_bytes()
+
+
+def test_a_second_ground_truth_may_be_a_file_with_other_names_and_fewer_targets(hydra_main, small):
+    reverse = SMALL[SMALL["target"] != "pathmnist"].assign(accuracy=100 - SMALL["accuracy"] / 2)
+    reverse.assign(model=reverse["model"].str.upper())[["model", "target", "accuracy"]].to_csv("reverse.csv")
+    hydra_main(*small, "second_ground_truth=reverse.csv", "out=out")
+    found = read_results("out").agreement.set_index(["hub", "metric"]).sort_index()
+    assert list(found.loc["scores", "other_ground_truth"]["tau_w"]) == pytest.approx([-1, -1])
+    assert list(found.loc["scores_reverse", "lp"]["tau_w"]) == pytest.approx(list(taus(reverse, "lp")))
+    assert set(found.loc["scores_reverse", "fixed_ranking"]["reference"]) == {"accuracies in reverse.csv"}
+
+
+def test_sfdas_accuracies_can_be_named():
+    named = published.read_ground_truth("published:sfda", ["cifar10"])
+    assert published.is_published(named)
+    assert len(named) == len(published.finetune_accuracy().dropna())
 
 
 def test_a_swept_metric_is_tuned_without_the_target_that_judges_it_and_plotted(hydra_main):
@@ -106,6 +149,8 @@ def test_figures_show_the_metric_in_focus(hydra_main, small):
         (["experiment.lower_is_better=[lq]"], "Did you mean lp"),
         (["experiment.rows=[logmi]"], "Did you mean logme"),
         (["ground_truth=published:torchgeo"], "No target has two models"),
+        (["second_ground_truth=published:sfda"], r"No target has two models .* \(SFDA's"),
+        (["second_ground_truth=published:sdfa"], "Did you mean sfda"),
         (["scores=absent.csv"], "Cannot read the table"),
     ],
 )
