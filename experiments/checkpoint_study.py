@@ -105,11 +105,10 @@ def resnet50_rows() -> Iterator[dict[str, Any]]:
     """Zero-shot ReST from the authors' records, and again with ResNet-50's V1 weights measured."""
     (spec,) = models.parse_models(["torchvision:resnet50.IMAGENET1K_V1"])
     card = models.load(spec, models.locate(spec, download=True)).card
-    assert card.penultimate and card.classifier
     recorded = published.authors_stable_ranks().filter(like="weight_")
     with_v1 = recorded.copy()
-    with_v1.loc["resnet50", "weight_penultimate"] = card.penultimate.stable_rank
-    with_v1.loc["resnet50", "weight_classifier"] = card.classifier.stable_rank
+    for layer in ("penultimate", "classifier"):
+        with_v1.loc["resnet50", f"weight_{layer}"] = getattr(card, layer).stable_rank
     accuracy = published.hub_accuracy("cnn_released")
     for weights, ranks in (("V2, recorded", recorded), ("V1, measured", with_v1)):
         scores = rest(ranks, alpha=ZERO_SHOT_ALPHA, gamma=0)

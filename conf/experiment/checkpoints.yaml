@@ -9,6 +9,7 @@ experiment:
   name: checkpoints
   title: "The paper's checkpoints, beside the authors' records"
   tables: [records]
+  figures: []
 
 metrics:
   names: [rest]

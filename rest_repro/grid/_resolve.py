@@ -36,6 +36,8 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         for name in getattr(config.experiment, f"{kind}s"):
             if name not in known:
                 raise unknown_name(kind, name, known)
+    if config.second_ground_truth:
+        raise InputError("second_ground_truth judges a file of scores, so it needs scores=FILE.")
     train.check(config.truth)
     if config.ground_truth is not None and config.truth.method != "none":
         if "truth" in given:

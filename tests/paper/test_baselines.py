@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rest_repro import published
-from rest_repro._presets import read_preset
+from rest_repro import models
 from rest_repro._records import ModelCard
 from rest_repro._ties import places
 from rest_repro.agreement import weighted_tau
@@ -118,6 +117,9 @@ def test_without_ground_truth_no_library_is_asked():
     assert judged({"cars": [60, 90, 75]}, ["birds"], lambda *_: pytest.fail("gathered facts")).agreement.empty
 
 
-def test_every_shipped_timm_accuracy_is_of_a_built_in_model():
-    names = {entry["model"] for hub in ("small", "vit") for entry in read_preset("hub", hub)["models"]}
-    assert {f"timm:{name}" for name in published.timm_accuracies()} <= names
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k", "deit_tiny_patch16_224.fb_in1k"])
+def test_the_baselines_imagenet_accuracy_is_the_catalogues_and_only_at_its_size(name):
+    spec, smaller = models.parse_models([name, f"{name}#size=112"])
+    assert models.imagenet_accuracy(spec, 224) == models.entry_of(f"timm:{name}").accuracy > 70
+    assert models.imagenet_accuracy(spec, 288) is None
+    assert models.imagenet_accuracy(smaller) is None

@@ -346,7 +346,7 @@ def test_each_models_resolved_preprocessing_is_recorded(flat):
 
 def test_only_published_weights_have_an_imagenet_accuracy():
     specs = parse_models(["resnet50.a1_in1k", "timm:resnet50.a1_in1k@hf:someone/detector", small_network(0)])
-    assert [published_card(spec).imagenet_accuracy for spec in specs] == [81.214, None, None]
+    assert [published_card(spec).imagenet_accuracy for spec in specs] == [80.382, None, None]
 
 
 def test_the_report_counts_a_tie_as_chance_as_the_tables_do(labelled, tmp_path):

@@ -1,7 +1,7 @@
 """Stand-ins for Table 1's files in their real layouts, and a copy of the program that finds them on loopback.
 
-The copy's code is unchanged. Only addresses, checksums and sizes differ: in `conf/`, and in the list of
-torchvision's files that the program keeps in its cache.
+The copy's code is unchanged. Only addresses, checksums and sizes differ: in `conf/`, in the pinned
+hashes, and in the list of torchvision's files that the program keeps in its cache.
 """
 
 import hashlib
@@ -12,9 +12,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
+import safetensors.torch
 import tiny_sets
+import torch
 import yaml
 from made_images import encoded
+from torchvision.models import get_model
 from toys import picture
 
 from rest_repro._presets import CONF, read_preset
@@ -26,26 +30,37 @@ HUBS = read_preset("hub", "cnn_both")["each"]
 TRAIN = 16
 
 
-def serve_weights(server, cache):
-    """Each real architecture with random weights, under torchvision's kind of file name."""
+def serve_weights(server, program, cache, down=None):
+    """Each real architecture with random weights, under torchvision's kind of file name.
+
+    With `down`, an address that nothing answers at, the models that timm has a copy of are only there.
+    """
     from rest_repro._files import digest_of
     from rest_repro._store import Store
-    from rest_repro.models import _catalog
+    from rest_repro.models import _catalog, _copies
 
     catalog = _catalog._read_torchvision()
+    pins = program / "rest_repro" / "published" / "checkpoints.csv"
+    table = pd.read_csv(pins)
     names = {entry["model"].partition(":")[2] for hub in HUBS for entry in read_preset("hub", hub)["models"]}
     for seed, name in enumerate(sorted(names)):
-        content = _checkpoint(name.partition(".")[0], seed)
-        url = server.add(f"models/{name}-{hashlib.sha256(content).hexdigest()[:8]}.pth", content)
-        catalog["releases"][name] = catalog["releases"][name]._replace(url=url, size=len(content))
+        state, release = _checkpoint(name.partition(".")[0], seed), catalog["releases"][name]
+        if down and (copy := _copies.TIMM_COPIES.get(name)):
+            content = safetensors.torch.save(state)
+            tiny_sets.serve_model(server, f"timm/{copy}", content)
+            url = f"{down}/models/{name}-0123abcd.pth"
+        else:
+            torch.save(state, buffer := io.BytesIO())
+            content = buffer.getvalue()
+            url = server.add(f"models/{name}-{hashlib.sha256(content).hexdigest()[:8]}.pth", content)
+        table.loc[table["address"] == release.url, "sha256"] = hashlib.sha256(content).hexdigest()
+        catalog["releases"][name] = release._replace(url=url, size=len(content))
+    table.to_csv(pins, index=False)
     question = "catalog", "torchvision", _catalog.library_version("torchvision"), _catalog.CATALOG_VERSION
     Store("facts", cache).write(digest_of(*question), catalog)
 
 
 def _checkpoint(architecture, seed):
-    import torch
-    from torchvision.models import get_model
-
     torch.manual_seed(seed)
     options = {"init_weights": False} if architecture in ("googlenet", "inception_v3") else {}
     model = get_model(architecture, **options)
@@ -61,9 +76,7 @@ def _checkpoint(architecture, seed):
     images = np.stack([np.asarray(picture(n, n, 96)) for n in range(4)])
     with torch.no_grad():
         model(torch.tensor(images).permute(0, 3, 1, 2) / 58 - 2)
-    buffer = io.BytesIO()
-    torch.save(model.state_dict(), buffer)
-    return buffer.getvalue()
+    return model.state_dict()
 
 
 def copy_program(folder):
