@@ -173,7 +173,8 @@ def _side_by_side(hub: HubConfig) -> list[HubConfig]:
 def _hub(config: HubConfig, variants: Sequence[Settings]) -> Hub:
     folder = Path(config.path).expanduser() if config.path else None
     specs = models.parse_models(models.hub_entries(asdict(config)), folder=folder)
-    return Hub(config, variants, {spec.name: spec.label for spec in specs}, specs)
+    # `with_members` sets `only`, once the names in it are matched.
+    return Hub(replace(config, only=[]), variants, {spec.name: spec.label for spec in specs}, specs)
 
 
 def _saved_hub(saved: SavedStudy, hub: HubConfig, given: Collection[str]) -> Hub:

@@ -102,7 +102,11 @@ def test_a_hub_that_is_partly_at_hand_is_measured_beside_the_records_and_outside
     assert set(measured(results.agreement)["models"]) == {2}
     assert "measured" not in pd.read_csv("out/table_paper.csv").to_csv()
     assert "measured" in pd.read_csv("out/table_paper_other.csv").to_csv()
-    records = pd.read_csv("out/table_records.csv").set_index(["quantity", "model", "origin"])["weights"]
+    records = (
+        pd.read_csv("out/table_records.csv")
+        .set_index(["quantity", "model", "origin"])["weights"]
+        .sort_index()
+    )
     own = results.record.models["three"]["resnet34"].penultimate.stable_rank
     assert records["stable_rank_penultimate", "resnet34"].to_dict() == {
         "measured": pytest.approx(own),
