@@ -22,4 +22,4 @@ from rest_repro.analysis._methods import Method, MetricMethod
 from rest_repro.analysis._printed import PRINT_TOLERANCE, beside_print
 from rest_repro.analysis._replay import published_rows
 from rest_repro.analysis._rest import WEIGHT_STEPS, RestMethod, best_weights, rest_z_scores
-from rest_repro.analysis._sweeps import SweptMethod
+from rest_repro.analysis._sweeps import SweptMethod, settings_in, unswept

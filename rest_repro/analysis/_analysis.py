@@ -18,7 +18,7 @@ from rest_repro.analysis._means import CORRELATIONS
 from rest_repro.analysis._methods import Method, MetricMethod, stack
 from rest_repro.analysis._printed import printed_means
 from rest_repro.analysis._rest import RestMethod
-from rest_repro.analysis._sweeps import SweptMethod, as_sweep, is_shared_by, unswept
+from rest_repro.analysis._sweeps import SweptMethod, as_sweep, is_shared_by, unswept, weight_sweeps
 from rest_repro.metrics import METRICS
 from rest_repro.results import Baselines, Results
 
@@ -152,6 +152,15 @@ class Analysis:
             *((home, method) for home, method in self.studied if isinstance(method, RestMethod)),
             *((home, sweep) for home, methods in swept.values() if (sweep := as_sweep(methods))),
         ]
+
+    @cached_property
+    def over_settings(self) -> list[MetricMethod]:
+        """`tunable` as figures show it: where a sweep varied ReST's weights, at the values that it ran."""
+        methods: list[MetricMethod] = [method for _, method in self.tunable]
+        if not self.manifest.jobs:
+            return methods
+        rests = [method for method in methods if isinstance(method, RestMethod)]
+        return [*weight_sweeps(rests), *(method for method in methods if method not in rests)]
 
     def _by_variant(self, rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
         """A sweep names a row by only the values that it depends on, so several jobs may share it."""

@@ -5,8 +5,8 @@ Only this module reads that format.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,17 @@ class SweptMethod(MetricMethod):
     def best(self) -> int:
         return _best(self.taus)
 
+    def values(self, key: str) -> list[str]:
+        """Those that the sweep gave a key. Numbers rise, and others keep their order."""
+        return list(_rising(self.settings, [key])[key].unique())
+
+    def along(self, keys: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+        """The settings that differ from the best only in `keys`, by rising value, and what they hold."""
+        settings = self.settings
+        held = settings.loc[self.best].drop(keys)
+        line = settings[(settings[held.index] == held).all(axis="columns")]
+        return _rising(line, keys)[keys].drop_duplicates(), held.to_dict()
+
     def tuning(self) -> Iterator[Record]:
         """Agreement under the best setting in sample, and with each target held out of the choice."""
         taus = self.taus
@@ -61,9 +72,14 @@ def is_shared_by(variant: str, job_variant: str) -> bool:
     return set(variant.split()) < set(job_variant.split())
 
 
-def unswept(variant: str) -> str:
-    """The variant without its settings."""
-    return " ".join(_SETTING.sub("", variant).split())
+def settings_in(variant: str) -> dict[str, str]:
+    return dict(_SETTING.findall(variant))
+
+
+def unswept(variant: str, keys: Collection[str] | None = None) -> str:
+    """The variant without its settings, or without those of `keys`."""
+    kept = _SETTING.sub(lambda found: "" if keys is None or found[1] in keys else found[0], variant)
+    return " ".join(kept.split())
 
 
 def as_sweep(methods: Sequence[MetricMethod]) -> SweptMethod | None:
@@ -76,19 +92,55 @@ def as_sweep(methods: Sequence[MetricMethod]) -> SweptMethod | None:
         and method.accuracy.index.equals(widest.accuracy.index)
         and (len(method.scores), method.covers.tobytes()) == (len(widest.scores), widest.covers.tobytes())
     }
-    candidates = list(alike.values())
+    return _swept(list(alike.values()), unswept(widest.variant))
+
+
+def weight_sweeps(methods: Sequence[MetricMethod]) -> list[MetricMethod]:
+    """ReST's variants, with one sweep in place of those that differ only in alpha and gamma."""
+    groups: dict[tuple[str, str, str], dict[str, MetricMethod]] = {}
+    for method in methods:
+        for variant in (method.variant, *method.same_in):
+            key = method.hub, method.origin, unswept(variant, ("alpha", "gamma"))
+            groups.setdefault(key, {})[variant] = method
+    found: dict[tuple[MetricMethod, ...], MetricMethod] = {}
+    for (_, _, shared), jobs in groups.items():
+        # A replay covers more targets at gamma 0, and means over different targets do not compare.
+        first, *others = members = tuple(jobs.values())
+        common = [name for name in first.targets if all(name in other.targets for other in others)]
+        candidates = [_on_targets(job, variant, common) for variant, job in jobs.items() if common]
+        if sweep := _swept(candidates, shared):
+            found.setdefault(members, sweep)
+        else:
+            found |= {(method,): method for method in members}
+    return list(found.values())
+
+
+def _on_targets(method: MetricMethod, variant: str, targets: list[str]) -> MetricMethod:
+    return replace(
+        method,
+        variant=variant,
+        scores=method.scores[:, method.accuracy.index.get_indexer(targets)],
+        accuracy=method.accuracy.loc[targets],
+        rows=method.rows[method.rows["target"].isin(targets)],
+    )
+
+
+def _swept(candidates: Sequence[MetricMethod], shared: str) -> SweptMethod | None:
     if _settings(candidates).empty:
         return None
     best = candidates[_best(pd.DataFrame(_taus(candidates)))]
-    shared = unswept(best.variant)
     return SweptMethod(
         best.metric, shared, best.origin, best.scores, best.accuracy, best.hub, best.rows, candidates
     )
 
 
 def _settings(candidates: Sequence[MetricMethod]) -> pd.DataFrame:
-    table = pd.DataFrame([dict(_SETTING.findall(method.variant)) for method in candidates]).fillna("")
+    table = pd.DataFrame([settings_in(method.variant) for method in candidates]).fillna("")
     return table.loc[:, table.nunique() > 1]
+
+
+def _rising(settings: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    return settings.sort_values(keys, key=lambda text: pd.to_numeric(text, errors="coerce"), kind="stable")
 
 
 def _taus(candidates: Sequence[MetricMethod]) -> list[np.ndarray]:

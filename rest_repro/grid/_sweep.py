@@ -23,6 +23,8 @@ _READ_BY = {
     **dict.fromkeys(("labelled_samples", "labelled_per_class"), _DATA),
 }
 _SAMPLE_SIZES = ("k", "samples", "sampling")
+_WEIGHTS, _HEATMAP = {"alpha", "gamma"}, "weight_grid"
+_NO_HEATMAP = "No heatmap of alpha and gamma: it needs accuracies. Pass ground_truth=FILE or truth=probe."
 
 
 def combine(jobs: Sequence[Results]) -> Results:
@@ -43,7 +45,7 @@ def combine(jobs: Sequence[Results]) -> Results:
         (_as_job(one, own, manifests[0]).to_dict() for one, own in zip(manifests, swept, strict=True)),
     )
     first, *others = manifests
-    return Results(**tables, manifest=merged).with_record(
+    results = Results(**tables, manifest=merged).with_record(
         overrides=[
             one for one in first.overrides or () if all(one in (job.overrides or ()) for job in others)
         ],
@@ -53,6 +55,20 @@ def combine(jobs: Sequence[Results]) -> Results:
             if all(job.settings[key] == value for job in others)
         },
     )
+    return _with_heatmap(results) if {_key(one) for own in swept for one in own} >= _WEIGHTS else results
+
+
+def _with_heatmap(results: Results) -> Results:
+    """A sweep over alpha and gamma ends with their heatmap, unless the user chose the figures."""
+    manifest = results.record
+    experiment = manifest.experiment
+    weighted = [name for name, metric in manifest.metrics.items() if set(metric.reads) >= _WEIGHTS]
+    is_chosen = "experiment.figures" in map(_key, manifest.overrides or ())
+    if is_chosen or _HEATMAP in experiment.figures or not weighted:
+        return results
+    if results.agreement["metric"].isin(weighted).any():
+        return results.with_record(experiment=replace(experiment, figures=[*experiment.figures, _HEATMAP]))
+    return results.with_record(notes=[*manifest.notes, _NO_HEATMAP])
 
 
 def _key(override: str) -> str:

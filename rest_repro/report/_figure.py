@@ -1,4 +1,4 @@
-"""What all figures share: style, caption, file names, and the same bytes for the same results."""
+"""What all figures share: style, size, file names, and the same bytes for the same results."""
 
 from __future__ import annotations
 
@@ -8,29 +8,32 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rest_repro._records import MEASURED
 from rest_repro.analysis import MetricMethod
-from rest_repro.report._report import Report, describe_settings, span
+from rest_repro.report._figure_words import describe_origin, part_of_hub
+from rest_repro.report._report import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from matplotlib.transforms import Bbox
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-VERMILION = "#D55E00"
-COLOURS = ("#0072B2", "#E69F00", "#009E73", VERMILION, "#CC79A7", "#56B4E9")
-ALPHA, GAMMA, TAU = (
-    "\N{GREEK SMALL LETTER ALPHA}",
-    "\N{GREEK SMALL LETTER GAMMA}",
-    "\N{GREEK SMALL LETTER TAU}",
-)
-LABEL_POINTS = 7.5
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
+# Of a two-column paper. Few templates are narrower, so a figure that fills the width only grows.
+COLUMN_INCHES, TEXT_INCHES = 3.25, 6.75
+SMALL_POINTS, LABEL_POINTS = 7.5, 8
 _STYLE = {
-    "font.size": 8.5,
-    "axes.titlesize": 9,
+    # Both ship with matplotlib. The first matches a paper set in Times, and the second has more scripts.
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.size": LABEL_POINTS,
+    "axes.titlesize": LABEL_POINTS,
+    "axes.titlepad": 4,
     "axes.linewidth": 0.6,
-    "xtick.labelsize": LABEL_POINTS,
-    "ytick.labelsize": LABEL_POINTS,
-    "legend.fontsize": LABEL_POINTS,
+    "legend.frameon": False,
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), SMALL_POINTS),
+    **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.major.pad", "ytick.major.pad"), 2.5),
+    **dict.fromkeys(("xtick.major.width", "ytick.major.width"), 0.6),
+    "figure.dpi": 200,
+    "text.hinting": "no_hinting",  # text is then as wide in the PNG as in the PDF
     "text.parse_math": False,  # a name may hold dollar signs
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
 }
@@ -40,13 +43,26 @@ class NotDrawableError(Exception):
     """The run lacks what this kind of figure shows."""
 
 
-def text_inches(texts: Sequence[str]) -> float:
-    """The width of the widest of these labels."""
+def text_inches(texts: Sequence[str], points: float = SMALL_POINTS) -> float:
+    """The width of the widest line of these labels."""
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
-    font = FontProperties(size=LABEL_POINTS)
-    return max(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in texts) / 72
+    font, lines = FontProperties(size=points), "\n".join(texts).split("\n")
+    return max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines) / 72
+
+
+def fit_page(figure: Figure, least_width: float, height: float) -> None:
+    """One column wide if that is enough, or else two. Wider only where labels would collide."""
+    width = COLUMN_INCHES if least_width <= COLUMN_INCHES else max(TEXT_INCHES, least_width)
+    figure.set_size_inches(width, height + (0.17 if figure.get_suptitle() else 0))
+
+
+def settle_layout(figure: Figure) -> None:
+    """Fix the axes where they are: finding the layout costs as much as drawing."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
 
 
 def file_stems(kind: str, report: Report, methods: Sequence[MetricMethod]) -> list[str]:
@@ -61,30 +77,6 @@ def file_stems(kind: str, report: Report, methods: Sequence[MetricMethod]) -> li
     return stems
 
 
-def describe_origin(report: Report, method: MetricMethod) -> str:
-    """Origin, coverage and settings, for a caption."""
-    if method.origin == MEASURED:
-        origin = "Measured by this program"
-        trained = report.manifest.ground_truth
-        accuracies = trained.label if trained else "the run's ground truth"
-    elif report.scored_elsewhere:
-        origin, accuracies = "Replayed from scores computed elsewhere", "the run's ground truth"
-    else:
-        records = "the ReST authors' stable ranks" if method.metric == "rest" else "its authors' scores"
-        origin, accuracies = f"Replayed from {records}", "Shao et al., ECCV 2022"
-    models = span(method.rows.groupby("target")["model"].nunique())
-    targets = f"{len(method.targets)} of {len(report.targets)} targets"
-    coverage = f"{models} of {report.hub_size(method.hub)} models, {targets}"
-    variant = "" if method.metric == "rest" else method.variant  # ReST's settings have columns of their own
-    sentences = [
-        f"{origin}: hub {method.hub}, {coverage}",
-        variant,
-        describe_settings(method.rows),
-        f"Accuracies: {accuracies}.",
-    ]
-    return ". ".join(filter(None, sentences))
-
-
 def save_figure(
     draw: Callable[[Figure, Report, MetricMethod], str], report: Report, method: MetricMethod, stem: Path
 ) -> str:
@@ -96,24 +88,35 @@ def save_figure(
     with style.context(["default", _STYLE]):
         figure = Figure(layout="constrained")
         FigureCanvasAgg(figure)
+        # Even without a caption, or its tau would pass for the whole hub's.
+        if part := part_of_hub(report, method):
+            figure.suptitle(part, x=0.99, ha="right", fontsize=LABEL_POINTS, style="italic")
         try:
             caption = f"{draw(figure, report, method)} {describe_origin(report, method)}"
         except NotDrawableError as error:
             return f"{stem.name} was not drawn: {error}"
-        _add_caption(figure, caption)
-        figure.savefig(stem.with_suffix(".png"), dpi=150, metadata={"Software": None})
-        # The layout is settled, and finding it again would cost as much as drawing.
-        figure.set_layout_engine("none")
-        figure.savefig(
-            stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None, "Producer": None}
-        )
-    return f"{stem.name}.png and .pdf: {caption}"
+        settle_layout(figure)
+        if report.manifest.experiment.captions:
+            page, others = _add_caption(figure, caption), " and .pdf"
+        else:
+            page, others = None, ", .pdf and .txt"
+            stem.with_suffix(".txt").write_bytes(f"{caption}\n".encode("utf-8", "backslashreplace"))
+        figure.savefig(stem.with_suffix(".png"), bbox_inches=page, metadata={"Software": None})
+        undated = {"CreationDate": None, "Creator": None, "Producer": None}
+        figure.savefig(stem.with_suffix(".pdf"), bbox_inches=page, metadata=undated)
+    return f"{stem.name}.png{others}: {caption}"
 
 
-def _add_caption(figure: Figure, caption: str) -> None:
+def _add_caption(figure: Figure, caption: str) -> Bbox:
+    """Below the figure, which so stays as it is without one. Returns the page that holds both, in inches."""
+    from matplotlib.transforms import Bbox
+
     width, height = figure.get_size_inches()
-    letters = int(len(caption) * (width - 0.3) / text_inches([caption]))
-    while text_inches(lines := textwrap.wrap(caption, letters)) > width - 0.3:
+    caption = " ".join(caption.split()).replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
+    letters = int(len(caption) * (width - 0.2) / text_inches([caption]))
+    while text_inches(lines := textwrap.wrap(caption, letters)) > width - 0.2:
         letters -= 2
-    figure.set_size_inches(width, height + 0.13 * len(lines) + 0.1)
-    figure.supxlabel("\n".join(lines), x=0.1 / width, ha="left", fontsize=LABEL_POINTS, color="0.2")
+    text = figure.text(
+        0.06 / width, -0.05 / height, "\n".join(lines), va="top", fontsize=SMALL_POINTS, color="0.2"
+    )
+    return Bbox.from_extents(0, text.get_window_extent().y0 / figure.dpi - 0.06, width, height)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rest_repro._progress import progress
+from rest_repro.report._curve_figure import weight_curves
 from rest_repro.report._figure import file_stems, save_figure
 from rest_repro.report._formats import wrapped
+from rest_repro.report._grid_figure import weight_grid
 from rest_repro.report._rank_figure import rank_difference
 from rest_repro.report._report import Report
 from rest_repro.report._scatter_figure import score_accuracy
-from rest_repro.report._weight_figures import weight_curves, weight_grid
 
 FIGURES: dict[str, Callable[..., str]] = {
     "score_accuracy": score_accuracy,
@@ -21,7 +22,7 @@ _OF_SETTINGS = ("weight_curves", "weight_grid")
 
 
 def write_figures(name: str, report: Report, folder: Path) -> str:
-    methods = [method for _, method in (report.tunable if name in _OF_SETTINGS else report.studied)]
+    methods = report.over_settings if name in _OF_SETTINGS else [method for _, method in report.studied]
     lines = []
     with progress(f"Drawing {name}", len(methods), "figure") as bar:
         for method, stem in zip(methods, file_stems(name, report, methods), strict=True):

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from rest_repro.analysis import MetricMethod
-from rest_repro.report._figure import LABEL_POINTS, text_inches
+from rest_repro.report._figure import LABEL_POINTS, SMALL_POINTS, fit_page, text_inches
+from rest_repro.report._figure_words import MINUS
 from rest_repro.report._report import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_CELL_WIDTH, _CELL_HEIGHT = 0.62, 0.24
-_MINUS = "\N{MINUS SIGN}"
+_CELL_WIDTH, _CELL_HEIGHT, _BAR_WIDTH = 0.32, 0.18, 0.85
 
 
 def rank_difference(figure: Figure, report: Report, method: MetricMethod) -> str:
@@ -22,11 +24,14 @@ def rank_difference(figure: Figure, report: Report, method: MetricMethod) -> str
     table, labels = method.rank_differences(), report.model_labels(method.hub)
     models = [labels[model] for model in table.index]
     targets = [report.target_title(target) for target in table.columns]
-    slanted = text_inches(targets) > _CELL_WIDTH - 0.05
-    figure.set_size_inches(
-        max(4.5, text_inches(models) + _CELL_WIDTH * len(targets) + 1.2),
-        max(1.7, _CELL_HEIGHT * len(models)) + 0.4 + (0.6 * text_inches(targets) if slanted else 0),
-    )
+    name = report.method_label(method.metric)
+    measure = f"{name} rank {MINUS} accuracy rank\n(+ underestimated, {MINUS} overestimated)"
+    margins = text_inches(models) + _BAR_WIDTH
+    height = max(_CELL_HEIGHT * len(models), text_inches([measure], LABEL_POINTS) + 0.1) + 0.25
+    fit_page(figure, margins + _CELL_WIDTH * len(targets), height)
+    slanted = text_inches(targets) > (figure.get_figwidth() - margins) / len(targets) - 0.02
+    if slanted:
+        figure.set_figheight(figure.get_figheight() + 0.6 * text_inches(targets))
     axes = figure.add_subplot()
     limit = max((len(models) - 1) / 2, 1, table.abs().max().max())
     seaborn.heatmap(
@@ -35,22 +40,20 @@ def rank_difference(figure: Figure, report: Report, method: MetricMethod) -> str
         cmap="RdBu",
         vmin=-limit,
         vmax=limit,
-        annot=table.map(lambda value: f"{value:+g}".replace("-", _MINUS) if value else "0"),
+        annot=table.map(lambda value: f"{value:+g}".replace("-", MINUS) if value else "0"),
         fmt="",
-        annot_kws={"fontsize": LABEL_POINTS},
+        annot_kws={"fontsize": SMALL_POINTS},
         linewidths=0.5,
-        xticklabels=targets,
-        yticklabels=models,
-        cbar_kws={"label": "Places too low", "ticks": MaxNLocator(7, integer=True), "pad": 0.02},
+        xticklabels=False,  # seaborn would lay the figure out with long names on end
+        yticklabels=False,
+        cbar_kws={"label": measure, "ticks": MaxNLocator(7, integer=True), "pad": 0.02},
     )
     axes.set(xlabel="", ylabel="")
     axes.tick_params(length=0)
-    axes.set_yticklabels(models, rotation=0)
-    axes.set_xticklabels(
-        targets, rotation=35 if slanted else 0, ha="right" if slanted else "center", rotation_mode="anchor"
-    )
-    name = report.method_label(method.metric)
+    axes.set_yticks(np.arange(len(models)) + 0.5, models, rotation=0)
+    angle, side = (35, "right") if slanted else (0, "center")
+    axes.set_xticks(np.arange(len(targets)) + 0.5, targets, rotation=angle, ha=side, rotation_mode="anchor")
     return (
-        f"A model's place by {name} minus its place by accuracy. Positive (blue): {name} underestimates it. "
-        f"Negative (red): {name} overestimates it. Tied models share the mean of their places."
+        f"A model's rank by {name} minus its rank by accuracy, 1 being the best. Positive (blue): {name} "
+        f"underestimates it. Negative (red): {name} overestimates it. Tied models share their mean rank."
     )

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from rest_repro.analysis import MetricMethod
-from rest_repro.report._figure import COLOURS, LABEL_POINTS, TAU, text_inches
+from rest_repro.report._figure import (
+    COLUMN_INCHES,
+    LABEL_POINTS,
+    TEXT_INCHES,
+    fit_page,
+    settle_layout,
+    text_inches,
+)
+from rest_repro.report._figure_words import MINUS, WEIGHTED_TAU, accuracy_label
+from rest_repro.report._point_labels import label_points
 from rest_repro.report._report import Report
 
 if TYPE_CHECKING:
@@ -17,77 +27,88 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import NDArray
 
-_LINE_INCHES = 0.135
-_PAGE_INCHES = 11.5
-_MARKERS = "os^Dv*P"  # seven beside six colours: 42 models before a pair repeats
+# Dark enough for text. A name has its point's colour, which settles whose it is in a cluster.
+_COLOURS = ("#0060A0", "#C24E00", "#007A58", "#9C3D86", "#333333")
+_PAGE_INCHES = 8.6  # the height of a page's text, less a caption
+_MOST_LABELLED_ROWS = 3  # more share one label for each axis
+_MOST_IN_A_COLUMN = 14  # models. More need the width of the page for their names
 
 
 def score_accuracy(figure: Figure, report: Report, method: MetricMethod) -> str:
     targets, labels = method.targets, report.model_labels(method.hub)
-    models, name = method.rows["model"].unique(), report.method_label(method.metric)
-    titles = [f"{report.target_title(target)}\n{_describe_tau(method, target)}" for target in targets]
-    plot_width = max(1.9, 1.25 * text_inches("\n".join([*titles, f"{name} score"]).splitlines()))
-    width = plot_width + 1.1 + text_inches([labels[model] for model in models])
-    plot_height = max(1.6, _LINE_INCHES * (len(models) + 1))
-    page = max(_PAGE_INCHES, 3.5 * plot_height)  # tall panels get more columns
-    rows = math.ceil(len(targets) / max(1, min(4, int(page / width))))
-    columns = math.ceil(len(targets) / rows)
-    figure.set_size_inches(max(columns * width, 4.5), rows * (plot_height + 0.85))
-    for position, (target, title) in enumerate(zip(targets, titles, strict=True)):
-        axes = figure.add_subplot(rows, columns, position + 1)
-        _panel(axes, method.points(target), labels, _LINE_INCHES / plot_height)
-        axes.set_title(title, loc="left")
-        axes.set_xlabel(f"{name} score" if position + columns >= len(targets) else "")
-        axes.set_ylabel("Accuracy (%)" if position % columns == 0 else "")
-    spread = (
-        " Bars and ± give the standard deviation over seeds." if method.rows["seed"].nunique() > 1 else ""
+    name, accuracy = report.method_label(method.metric), accuracy_label(report, method)
+    # In the order of the scores, so that neighbours differ.
+    colours = dict(
+        zip(method.rows.groupby("model")["score"].mean().sort_values().index, itertools.cycle(_COLOURS))
     )
-    return f"{name} score against accuracy, a point for each model. Dashed: the least-squares fit.{spread}"
+    points = [
+        method.points(target).assign(colour=pd.Series(colours)).rename(index=labels) for target in targets
+    ]
+    titles = [f"{report.target_title(target)}: {_describe_tau(method, target)}" for target in targets]
+    models = max(map(len, points))
+    width = 0.5 + max(
+        text_inches([*titles, f"{name} score"], LABEL_POINTS),
+        1.8 * text_inches([label for one in points for label in one.index]),
+        0 if models <= _MOST_IN_A_COLUMN else COLUMN_INCHES,
+    )
+    columns = 2 if len(targets) > 1 and 2 * width <= TEXT_INCHES else 1
+    rows = math.ceil(len(targets) / columns)
+    height = max(min(2.3, _PAGE_INCHES / rows), 1.4, 0.4 + 0.1 * models)
+    fit_page(figure, width if columns == 1 else TEXT_INCHES, rows * height)
+    for position, (own, title) in enumerate(zip(points, titles, strict=True)):
+        axes = figure.add_subplot(rows, columns, position + 1)
+        _panel(axes, own, height)
+        axes.set_title(title)
+        if rows <= _MOST_LABELLED_ROWS:
+            axes.set_xlabel(f"{name} score" if position + columns >= len(targets) else "")
+            axes.set_ylabel(f"{accuracy} (%)" if position % columns == 0 else "")
+    if rows > _MOST_LABELLED_ROWS:
+        figure.supxlabel(f"{name} score", fontsize=LABEL_POINTS)
+        figure.supylabel(f"{accuracy} (%)", fontsize=LABEL_POINTS)
+    settle_layout(figure)
+    unnamed = sum(_draw_points(axes, own) for axes, own in zip(figure.axes, points, strict=True))
+    caption = f"{name} score against accuracy, a point for each model. Dashed: the least-squares fit."
+    if method.rows["seed"].nunique() > 1:
+        caption += " Bars and ± give the standard deviation over seeds."
+    if unnamed:
+        caption += f" There is no room for the names of {unnamed:,} point(s)."
+    return caption
 
 
 def _describe_tau(method: MetricMethod, target: str) -> str:
     agreement = method.agreement_on(target)
+    mean = f"{agreement.tau.mean():z.3f}".replace("-", MINUS)
     sd = f" ± {agreement.tau.std(ddof=1):.3f}" if len(agreement.tau) > 1 else ""
-    return f"weighted {TAU} = {agreement.tau.mean():z.3f}{sd}{' (ties as chance)' if agreement.ties else ''}"
+    return f"{WEIGHTED_TAU} = {mean}{sd}{' (ties as chance)' if agreement.ties else ''}"
 
 
-def _panel(axes: Axes, points: pd.DataFrame, labels: dict[str, str], line_height: float) -> None:
-    points = points.sort_values(["accuracy", "score"])
-    score, accuracy = points["score"].to_numpy(), points["accuracy"].to_numpy()
-    styles = [_style(list(labels).index(model)) for model in points.index]
-    for x, y, sd, style in zip(score, accuracy, points["sd"].fillna(0), styles, strict=True):
-        axes.plot([x - sd, x + sd], [y, y], color=style["color"], linewidth=1.2)
-        axes.plot(x, y, zorder=3, **style)
-    axes.margins(0.08)
-    low, high = axes.get_ylim()
-    if len(points) > 2 and np.ptp(score) > 0:
-        ends = np.array([score.min(), score.max()])
-        axes.plot(ends, np.polyval(np.polyfit(score, accuracy, 1), ends), "k--", linewidth=0.8)
-    axes.set_ylim(low, high)
+def _panel(axes: Axes, points: pd.DataFrame, height: float) -> None:
+    """All but the points and their names, which depend on the final layout."""
+    score, accuracy, sd = points["score"], points["accuracy"], points["sd"].fillna(0)
+    axes.hlines(accuracy, score - sd, score + sd, colors=points["colour"], linewidth=0.6, alpha=0.6)
+    # The best models crowd at the upper right, where their names need room.
+    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
+    axes.set_xlim(left, right + 0.18 * (right - left))
+    axes.set_ylim(low - 0.02 * (high - low), high + 0.2 / (height - 0.65) * (high - low))
+    if (trend := _trend(points)) is not None:
+        axes.plot(*trend.T, "k--", linewidth=0.7)
     axes.spines[["top", "right"]].set_visible(False)
     axes.locator_params(nbins=5)
 
-    # Names stand in a column beside the plot, in the order of accuracy, so that no lines cross.
-    left, right = axes.get_xlim()
-    heights = (accuracy - low) / (high - low)
-    beside: dict[str, Any] = {"transform": axes.transAxes, "clip_on": False}
-    for row, at in enumerate(_spread(heights, line_height)):
-        path = ([(score[row] - left) / (right - left), 1, 1.1], [heights[row], heights[row], at])
-        axes.plot(*path, color="0.78", linewidth=0.5, zorder=1, **beside)
-        axes.plot(1.12, at, **styles[row], **beside)
-        axes.text(1.16, at, f"{labels[points.index[row]]}  ", va="center", fontsize=LABEL_POINTS, **beside)
+
+def _draw_points(axes: Axes, points: pd.DataFrame) -> int:
+    """Returns how many names found no room."""
+    at, colours = points[["score", "accuracy"]].to_numpy(), list(points["colour"])
+    # A point that a later one covers is larger, and so shows as a ring around it.
+    inches = axes.transData.transform(at) / axes.figure.dpi
+    is_covered = np.triu(np.linalg.norm(inches[:, None] - inches, axis=2) < 0.02, 1).any(axis=1)
+    axes.scatter(*at.T, s=np.where(is_covered, 34, 15), c=colours, edgecolors="w", linewidths=0.3, zorder=3)
+    return label_points(axes, at, list(points.index), colours, _trend(points))
 
 
-def _style(position: int) -> dict[str, Any]:
-    """Tells apart the models of equal accuracy, whose lines run together."""
-    marker = _MARKERS[position % len(_MARKERS)]
-    size = {"*": 6, "D": 3.5, "s": 3.8}.get(marker, 4.5)
-    return {"color": COLOURS[position % len(COLOURS)], "marker": marker, "markersize": size, "linestyle": ""}
-
-
-def _spread(heights: NDArray[np.float64], gap: float) -> NDArray[np.float64]:
-    """The nearest positions to these rising ones that are `gap` apart and lie in 0..1."""
-    from scipy.optimize import isotonic_regression
-
-    steps = gap * np.arange(len(heights))
-    return np.clip(isotonic_regression(heights - steps).x, gap / 2, 1 - gap / 2 - steps[-1]) + steps
+def _trend(points: pd.DataFrame) -> NDArray[np.float64] | None:
+    """The ends of the least-squares line."""
+    ends = np.array([points["score"].min(), points["score"].max()])
+    if len(points) < 3 or ends[0] == ends[1]:
+        return None
+    return np.column_stack([ends, np.polyval(np.polyfit(points["score"], points["accuracy"], 1), ends)])
