@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _MARKERS = "os^DvP<X>ph"  # eleven beside six colours: 66 targets before a pair repeats
 _LEGEND_LINE_INCHES = 0.16
+_DODGE = 0.03  # a sweep has too few steps to take turns, so its markers stand side by side
 
 
 class _Panel(NamedTuple):
@@ -112,7 +113,7 @@ def _curves(axes: Axes, panel: _Panel, rows: Sequence[int]) -> list[Line2D]:
     for at, row in enumerate(rows):
         share = (at + 0.5) / len(rows)
         lines += axes.plot(
-            steps + 0.3 * (share - 0.5) if panel.swept else steps,
+            steps + _DODGE * min(len(rows), len(steps)) * (share - 0.5) if panel.swept else steps,
             panel.curves[row],
             color=COLOURS[at % len(COLOURS)],
             linewidth=0.7,

@@ -1,5 +1,6 @@
 """The paper's words for a figure's axes and caption, in place of the configuration's keys."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
@@ -54,7 +55,10 @@ def axis_label(key: str) -> str:
 
 
 def value_label(key: str, value: str | float) -> str:
-    return _VALUES.get(key, {}).get(value, value) if isinstance(value, str) else f"{value:g}"
+    # Hydra's range(0,1,0.1) gives 0.7000000000000001.
+    if isinstance(value, str) and not re.fullmatch(r"-?\d+\.\d{12,}", value):
+        return _VALUES.get(key, {}).get(value, value)
+    return f"{float(value):g}"
 
 
 def describe_values(values: Mapping[str, str | float]) -> str:

@@ -22,6 +22,7 @@ from rest_repro.report._figure import (
     text_inches,
 )
 from rest_repro.report._figure_words import (
+    MINUS,
     OPTIMISTIC,
     TAU,
     WEIGHTED_TAU,
@@ -64,14 +65,15 @@ def _sweep_grid(figure: Figure, sweep: SweptMethod) -> str:
     width = margins + max(_CELL_WIDTH, text_inches(columns) + 0.06) * len(columns)
     has_room = width <= TEXT_INCHES
     least = max(min(width, TEXT_INCHES), margins + text_inches([title, axis_label(across)], LABEL_POINTS))
-    fit_page(figure, least, max(2.2, 0.6 + (_CELL_HEIGHT if has_room else 0.13) * len(rows)))
+    height = max(2.2, 0.6 + _CELL_HEIGHT * len(rows))
+    fit_page(figure, least, height if has_room else height + text_inches(columns))
     axes = figure.add_subplot()
     seaborn.heatmap(
         grid,
         ax=axes,
         cmap="viridis",
-        annot=has_room,
-        fmt="z.3f",
+        annot=grid.map(lambda tau: f"{tau:z.3f}".replace("-", MINUS)) if has_room else False,
+        fmt="",
         annot_kws={"fontsize": SMALL_POINTS},
         xticklabels=columns,
         yticklabels=rows,

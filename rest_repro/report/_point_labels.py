@@ -57,11 +57,13 @@ def _places(name: str, own: int, at: Array, room: Array, ends: Array | None) -> 
     from textalloc.overlap_functions import inside_plot, non_overlapping_with_lines
 
     width, height = 72 * text_inches([name], _NAME_POINTS), _LINE_HEIGHT * len(name.split("\n"))
-    reach = width / 2 + _REACH
+    (x, y), reach = at[own], width / 2 + _REACH
+    # Twelve places touch the point at each pair of gaps, and a coarse grid lies further out.
+    gaps = (_GAP, _GAP, 600), (_GAP, -2, 0), (-3, _GAP, 0), (2 * _GAP, 2 * _GAP, 0)
     boxes = np.vstack(
         [
-            generate_candidates(width, height, *at[own], gap, rise, reach, _REACH, count, 0, None)
-            for gap, rise, count in ((_GAP, _GAP, 600), (_GAP, -2, 0), (-3, _GAP, 0), (2 * _GAP, 2 * _GAP, 0))
+            generate_candidates(width, height, x, y, across, up, reach, _REACH, count, 0, None)  # type: ignore[arg-type]
+            for across, up, count in gaps
         ]
     )
     distances = np.linalg.norm(np.clip(at, boxes[:, None, :2], boxes[:, None, 2:]) - at, axis=2)
@@ -71,7 +73,7 @@ def _places(name: str, own: int, at: Array, room: Array, ends: Array | None) -> 
     cost = distances[:, own] ** 2 + 2 * (contested**2).sum(axis=1) + askew
     if ends is not None:
         cost += 8 * ~non_overlapping_with_lines(ends.reshape(1, 4), boxes, 0, 0)
-    is_free = inside_plot(2, 2, *room, boxes) & (distances.min(axis=1) > 0.9 * _GAP)
+    is_free = inside_plot(2, 2, room[0], room[1], boxes) & (distances.min(axis=1) > 0.9 * _GAP)
     return np.column_stack([boxes, cost])[is_free][np.argsort(cost[is_free], kind="stable")]
 
 

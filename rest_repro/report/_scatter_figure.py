@@ -102,7 +102,8 @@ def _draw_points(axes: Axes, points: pd.DataFrame) -> int:
     # A point that a later one covers is larger, and so shows as a ring around it.
     inches = axes.transData.transform(at) / axes.figure.dpi
     is_covered = np.triu(np.linalg.norm(inches[:, None] - inches, axis=2) < 0.02, 1).any(axis=1)
-    axes.scatter(*at.T, s=np.where(is_covered, 34, 15), c=colours, edgecolors="w", linewidths=0.3, zorder=3)
+    sizes = np.where(is_covered, 34, 15)
+    axes.scatter(at[:, 0], at[:, 1], s=sizes, c=colours, edgecolors="w", linewidths=0.3, zorder=3)
     return label_points(axes, at, list(points.index), colours, _trend(points))
 
 

@@ -68,9 +68,14 @@ def test_the_replay_shows_its_grid_on_the_targets_that_every_job_covers(hydra_ma
 
 
 def test_a_sweep_over_alpha_alone_gives_one_row(hydra_main, heatmaps):
-    hydra_main(*REPLAY, "target=cifar", "alpha=0.3,0.5", "experiment.figures=[weight_grid,weight_curves]")
+    hydra_main(
+        *REPLAY,
+        "target=cifar",
+        "alpha=0.3,0.7000000000000001",
+        "experiment.figures=[weight_grid,weight_curves]",
+    )
     (heatmap,) = heatmaps
-    assert_shows(heatmap, ["cifar10", "cifar100"], [""], ["0.3", "0.5"])
+    assert_shows(heatmap, ["cifar10", "cifar100"], [""], ["0.3", "0.7"])
     assert len(list(Path("out").glob("figure_weight_curves*.png"))) == 1
 
 
