@@ -1,7 +1,7 @@
 import gc
 import os
-from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import no_network
 import pytest
@@ -15,7 +15,12 @@ gc.set_threshold(50_000)
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """A quick test and its fixtures reach nothing but loopback. The processes it starts are not watched."""
-    with nullcontext() if item.get_closest_marker("slow") else no_network.loopback_only():
+    if item.get_closest_marker("slow"):
+        return (yield)
+    # Nor does it see the weights that this machine happens to have.
+    with no_network.loopback_only(), TemporaryDirectory() as empty, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", empty)
+        patch.setenv("HF_HUB_CACHE", empty)
         return (yield)
 
 
