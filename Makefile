@@ -7,7 +7,7 @@ PEER := $(VENV)/peer
 # A file stays with one worker, so that what its tests share is built once.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
-RESULTS := $(patsubst results/%/manifest.json,%,$(wildcard results/*/manifest.json))
+RESULTS := $(patsubst %/manifest.json,%,$(wildcard results/*/manifest.json))
 
 .PHONY: demo setup test test-slow check figures replay promote bench benchmark benchmark-finetuned rehearsal rehearsal-sizes
 
@@ -34,9 +34,8 @@ check: $(INSTALLED)
 
 # Every table and figure, drawn again from the result folders under results/.
 figures: $(INSTALLED)
-	for name in $(RESULTS); do \
-		$(BIN)/python -m rest_repro redraw=results/$$name out=outputs/figures/$$name || exit; \
-	done
+	@$(BIN)/python -m rest_repro -m redraw=$$(echo $(RESULTS) | tr ' ' ,) \
+		hydra.sweep.dir=outputs/figures 'hydra.sweep.subdir="$${basename:$${redraw}}"'
 
 # Every experiment with what is on this machine, into outputs/replay/.
 replay: $(INSTALLED)

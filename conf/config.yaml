@@ -14,16 +14,14 @@ defaults:
 
 hydra:
   output_subdir: null
+  # Left empty, a run's folder is `out` or a new outputs/NAME-TIME, and a sweep's is a new outputs/sweep-TIME.
   run:
-    dir: .
+    dir: ""
   sweep:
-    dir: outputs/sweep-${now:%Y-%m-%d_%H-%M-%S}
-    subdir: ${hydra.callbacks.last_step.jobs}/${hydra.job.num}
+    dir: ""
   callbacks:
-    last_step:
-      _target_: rest_repro.__main__._LastStep
-      # Named for this sweep alone, so that jobs left by an earlier one never join its table.
-      jobs: jobs-${now:%Y%m%d%H%M%S%f}
+    rest_repro:
+      _target_: rest_repro.__main__._Hooks
   job:
     name: rest_repro
   help:

@@ -1,30 +1,55 @@
 """`python -m rest_repro`: the only module that knows Hydra."""
 
+import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, nullcontext, redirect_stderr
 from dataclasses import fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
+from hydra.conf import HydraConf
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobReturn
 from hydra.errors import HydraException, OverrideParseException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rest_repro._console import short_errors, show_status
+from rest_repro._console import (
+    ENDING,
+    log_to_root,
+    new_output_folder,
+    remove_if_empty,
+    short_errors,
+    show_status,
+)
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import CONF, preset_names, read_preset
+from rest_repro._progress import log
 from rest_repro._records import Settings
-from rest_repro.grid import OPTIONS, Config, finish_sweep, run_job
+from rest_repro.grid import (
+    OPTIONS,
+    Config,
+    SweepJob,
+    finish_shards,
+    finish_sweep,
+    key_of,
+    recorded,
+    run_job,
+    sweeping,
+)
+from rest_repro.results import RESULT_FOLDER
 
 _GROUPS = ("sampling", "weighting", "cluster", "hydra")
+_HYDRA_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 # Hydra reads 2024_01 as the number 202401, which would name another folder.
 _PATH_KEYS = (
     "out",
@@ -36,61 +61,154 @@ _PATH_KEYS = (
     "hub.path",
     "target.path",
     "source.path",
+    *_HYDRA_FOLDERS,
 )
 _IMAGE_KEYS = {*OPTIONS, "sampling", "repeats", "precision", "source", "source.path"}
+
+
+class _PastHydraError(BaseException):
+    """Carries its cause out of a callback, where Hydra would turn an Exception into a warning."""
+
+
+@contextmanager
+def _past_hydra() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _PastHydraError from error
 
 
 def _typed(config: DictConfig) -> Config:
     """Merge into the schema once more: `+key=value` and overlays can add keys that it does not have."""
     values = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    merged = OmegaConf.merge(OmegaConf.structured(Config), OmegaConf.to_container(values, resolve=True))
-    return cast(Config, OmegaConf.to_object(merged))
+    with _short_hydra_errors():
+        merged = OmegaConf.merge(OmegaConf.structured(Config), OmegaConf.to_container(values, resolve=True))
+        return cast(Config, OmegaConf.to_object(merged))
 
 
 def _job(config: DictConfig) -> None:
-    show_status()  # a launcher starts this in a new process
     context = HydraConfig.get()
-    overrides = list(context.overrides.task)
-    chosen = context.runtime.choices["metrics"]
-    keys = {one.partition("=")[0] for one in overrides}
-    if "metrics" in keys and "metrics.names" not in keys and chosen in preset_names("metrics"):
-        config.metrics.names = read_preset("metrics", chosen)["names"]  # an overlay's list would win
-    if context.mode != RunMode.MULTIRUN:
-        run_job(_typed(config), overrides)
-        return
-    folder = Path(context.sweep.dir, context.callbacks["last_step"].jobs, str(context.job.num))
+    overrides, folder = list(context.overrides.task), Path(context.runtime.output_dir)
+    # Under hydra.job.chdir too, every relative path starts where the command was typed.
+    with chdir(context.runtime.cwd), _own_files_held(context):
+        if folder.is_relative_to(Path.cwd()):
+            folder = folder.relative_to(Path.cwd())
+        sweep, job = Path(context.sweep.dir), None
+        if context.mode == RunMode.MULTIRUN:
+            job = _sweep_job(sweep, context.job.num, folder, overrides)
+        _start_logging(context, job)
+        with recorded(job, sweep) if job else nullcontext():
+            typed = _typed(config)
+            _warn_of_overruled_groups(config, context)
+            run_job(typed, overrides, folder, job)
+
+
+@contextmanager
+def _own_files_held(context: HydraConf) -> Iterator[None]:
+    """A new result folder may hold only files that the command has open, and Hydra has closed its own."""
+    with ExitStack() as stack:
+        if context.output_subdir is not None:
+            for name in ("config.yaml", "hydra.yaml", "overrides.yaml"):
+                stack.enter_context(Path(context.runtime.output_dir, context.output_subdir, name).open())
+        yield
+
+
+def _start_logging(context: HydraConf, job: SweepJob | None) -> None:
+    """A launcher may start a job in a new process. A sweep's first job speaks, and the others only warn."""
+    if has_own_logging := bool(context.job_logging["root"]):
+        log_to_root()
+    else:
+        show_status()
+    if job:
+        log.info("Job %d: %s", job.number, " ".join(job.swept))
+        if job.number and not has_own_logging:
+            show_status(warnings_only=True)
+
+
+def _warn_of_overruled_groups(config: DictConfig, context: HydraConf) -> None:
+    """Hydra merges an overlay last, so its plain values beat a group that the command line chooses."""
+    given = set(map(key_of, context.overrides.task))
+    for group, prefix in (("metrics", "metrics."), ("weighting", ""), ("sampling", "")):
+        if group in given and (chosen := context.runtime.choices[group]) in preset_names(group):
+            for name, value in read_preset(group, chosen).items():
+                if (key := prefix + name) not in given and OmegaConf.select(config, key) != value:
+                    log.warning("An overlay's %s wins over %s=%s. Set %s itself.", key, group, chosen, key)
+
+
+def _sweep_job(sweep: Path, number: int, folder: Path, overrides: Sequence[str]) -> SweepJob:
     # Hydra keeps the whole sweep's configuration there. A job's own holds only its own values.
-    sweep = cast(DictConfig, OmegaConf.load(Path(context.sweep.dir, "multirun.yaml")))
-    run_job(_typed(config), overrides, folder, _swept(sweep).get("target.path", []))
+    swept = _swept(cast(DictConfig, OmegaConf.load(sweep / "multirun.yaml")))
+    values = swept["target.path"].sweep_iterator() if "target.path" in swept else ()
+    paths = [str(getattr(value, "text", value)) for value in values]
+    return SweepJob(number, str(folder), [one for one in overrides if key_of(one) in swept], paths)
 
 
-def _swept(sweep: DictConfig) -> dict[str, list[str]]:
-    """The values of each key that a sweep varies, on its command line or in an overlay."""
+def _swept(sweep: DictConfig) -> dict[str, Override]:
+    """The keys that a sweep varies, on its command line or in an overlay."""
     in_overlay = [f"{key}={values}" for key, values in (sweep.hydra.sweeper.get("params") or {}).items()]
     overrides = OverridesParser.create().parse_overrides([*in_overlay, *sweep.hydra.overrides.task])
-    return {
-        one.key_or_group: [str(getattr(value, "text", value)) for value in one.sweep_iterator()]
-        for one in overrides
-        if one.is_discrete_sweep()
-    }
+    last = {one.key_or_group: one for one in overrides}
+    return {key: one for key, one in last.items() if one.is_sweep_override()}
 
 
-class _LastStep(Callback):
+class _Hooks(Callback):
+    """Choose the default folders, take back those that stay empty, and end a sweep."""
+
+    def on_run_start(self, config: DictConfig, **_: Any) -> None:
+        with _past_hydra():
+            run = config.hydra.run
+            out, name = (_early_value(config, key) for key in ("out", "experiment.name"))
+            if not run.dir and not out:
+                run.dir = str(_new_folder(name or ("redraw" if _early_value(config, "redraw") else "run")))
+            run.dir = run.dir or str(Path(out).expanduser())
+            folder = Path(run.dir)
+            if missing := [path for path in (folder, *folder.parents) if not os.path.lexists(path)]:
+                ENDING.get().callback(remove_if_empty, *missing)
+            if missing or not folder.is_dir():  # Hydra is about to make it, and would fail with less to say
+                RESULT_FOLDER.check_destination(folder)
+
+    def on_run_end(self, config: DictConfig, job_return: JobReturn, **_: Any) -> None:  # type: ignore[override]
+        # This raises the job's error, after a line of Hydra's that only repeats the command.
+        with _past_hydra(), redirect_stderr(io.StringIO()):
+            _ = job_return.return_value
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        with _past_hydra():
+            if not config.hydra.sweep.dir:
+                folder = _new_folder("sweep")
+                ENDING.get().callback(_remove_unused_sweep, folder)
+                config.hydra.sweep.dir = folder.as_posix()
+                # Each job composes its configuration anew.
+                config.hydra.overrides.hydra.append(f"hydra.sweep.dir={folder.as_posix()}")
+            ENDING.get().enter_context(sweeping(Path(config.hydra.sweep.dir), partial(_finish, config)))
+
+
+def _early_value(config: DictConfig, key: str) -> str:
+    """Outside a job, where an interpolation of Hydra's own values has none."""
+    value = OmegaConf.select(config, key, throw_on_resolution_failure=False)
+    return "" if value is None else str(value)
+
+
+def _new_folder(name: str) -> Path:
+    RESULT_FOLDER.check_destination(Path("outputs", name, "new"))
+    folder = new_output_folder(name)
+    ENDING.get().callback(remove_if_empty, folder, folder.parent)
+    return folder
+
+
+def _remove_unused_sweep(folder: Path) -> None:
+    if [path.name for path in folder.iterdir()] == ["multirun.yaml"]:
+        (folder / "multirun.yaml").unlink()
+
+
+def _finish(config: DictConfig, jobs: Sequence[SweepJob], complete: bool) -> None:
     """After a sweep, combine its jobs' tables; after sharded jobs, score across the hub."""
-
-    def __init__(self, jobs: str) -> None:
-        self._jobs = jobs
-
-    def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
-        sweep = Path(config.hydra.sweep.dir)
-        # Hydra turns a callback's exception into a warning, but lets SystemExit through.
-        with short_errors(Exception):
-            typed = _typed(config)
-            typed.out = typed.out or sweep / "combined"
-            if typed.shards > 1 or "shard" in _swept(config):
-                run_job(typed, list(config.hydra.overrides.task))
-            else:
-                finish_sweep(sweep / self._jobs, typed.out, strict=typed.strict)
+    show_status()
+    out = Path(_early_value(config, "out") or Path(config.hydra.sweep.dir, "combined")).expanduser()
+    if config.shards == 1 and "shard" not in _swept(config):
+        finish_sweep(jobs, out, strict=config.strict)
+    elif complete:
+        finish_shards(_typed(config), list(config.hydra.overrides.task), out)
 
 
 def _check_key(key: str) -> None:
@@ -107,9 +225,8 @@ def _check_key(key: str) -> None:
 def _check_values(override: Override) -> None:
     """Every value of a sweep is checked now, not when its job comes up."""
     key = override.key_or_group
-    values = override.sweep_iterator() if override.is_discrete_sweep() else [override.value()]
     if key in ("alpha", "gamma", "k", "samples", "labelled_samples", "seed"):
-        for value in values:
+        for value in override.sweep_iterator() if override.is_discrete_sweep() else [override.value()]:
             if isinstance(value, int | float):
                 Settings(**{key: value})  # type: ignore[arg-type]
 
@@ -122,6 +239,8 @@ def _checked(arguments: Sequence[str]) -> list[str]:
             flags.append(argument)
             continue
         key, _, text = argument.partition("=")
+        if key in _HYDRA_FOLDERS and text.startswith("~"):  # Hydra would make a folder of that name
+            argument = f"{key}={(text := str(Path(text).expanduser()))}"
         try:
             override = OverridesParser.create().parse_overrides([argument])[0]
         except OverrideParseException:
@@ -157,15 +276,26 @@ def _checked(arguments: Sequence[str]) -> list[str]:
 def main() -> None:
     show_status()
     ConfigStore.instance().store(name="schema", node=Config)
+    OmegaConf.register_new_resolver("basename", lambda path: Path(str(path)).name, replace=True)
     traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     # This makes Hydra raise errors instead of printing their tracebacks.
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    with short_errors(traceback=traceback):
+    with short_errors(traceback=traceback), _short_hydra_errors(), ExitStack() as ending:
+        ENDING.set(ending)
         sys.argv[1:] = _checked(sys.argv[1:])
         try:
             hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")(_job)()
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_explained(error)) from error
+        except _PastHydraError as carrier:
+            error = cast(Exception, carrier.__cause__)
+            raise error from error.__cause__
+
+
+@contextmanager
+def _short_hydra_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(_explained(error)) from error
 
 
 def _explained(error: BaseException) -> str:

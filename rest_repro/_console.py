@@ -5,15 +5,19 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from datetime import datetime
 from pathlib import Path
 
 from tqdm import tqdm
 
 from rest_repro._errors import RestError
+from rest_repro._progress import log
 
 TRACEBACK_VARIABLE = "REST_REPRO_TRACEBACK"
+# What is left to do when the command ends, however it ends. Hydra has no hook for a launcher that fails.
+ENDING: ContextVar[ExitStack] = ContextVar("ending")
 
 
 class _StatusLines(logging.Handler):
@@ -22,10 +26,12 @@ class _StatusLines(logging.Handler):
         tqdm.write(record.getMessage(), file=sys.stderr)
 
 
-def show_status() -> None:
-    log = logging.getLogger("rest_repro")
-    if not log.handlers:
-        log.addHandler(_StatusLines())
+_STATUS_LINES = _StatusLines()
+
+
+def show_status(*, warnings_only: bool = False) -> None:
+    _STATUS_LINES.setLevel(logging.WARNING if warnings_only else logging.NOTSET)
+    log.addHandler(_STATUS_LINES)
     log.setLevel(logging.INFO)
     log.propagate = False
     log.disabled = False
@@ -34,13 +40,19 @@ def show_status() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
+def log_to_root() -> None:
+    """Leave the status lines to the logging that the user has set up."""
+    log.removeHandler(_STATUS_LINES)
+    log.setLevel(logging.NOTSET)
+    log.propagate = True
+
+
 @contextmanager
-def short_errors(*also: type[Exception], traceback: bool = False) -> Iterator[None]:
+def short_errors(*, traceback: bool = False) -> Iterator[None]:
     """End an expected failure with its message and status 1, and an interrupt with status 130."""
     if traceback or os.environ.get(TRACEBACK_VARIABLE):
         yield
         return
-    expected: tuple[type[Exception], ...] = (RestError, OSError, *also)
     try:
         yield
     except KeyboardInterrupt:
@@ -51,7 +63,7 @@ def short_errors(*also: type[Exception], traceback: bool = False) -> Iterator[No
         raise SystemExit(141) from None
     except MemoryError:
         raise SystemExit("error: Out of memory. Use fewer labelled samples, or a smaller model.") from None
-    except expected as error:
+    except (RestError, OSError) as error:
         raise SystemExit(f"error: {error}") from None
 
 
@@ -67,3 +79,9 @@ def new_output_folder(name: str) -> Path:
             folder = folder.with_name(f"{stem}-{number}")
         else:
             return folder
+
+
+def remove_if_empty(*folders: Path) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

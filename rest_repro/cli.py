@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, redirect_stdout, suppress
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from rest_repro._console import new_output_folder, short_errors, show_status
+from rest_repro._console import new_output_folder, remove_if_empty, short_errors, show_status
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._option import Option, Options, declared
 from rest_repro._options import (
@@ -146,7 +145,7 @@ def _rank(options: dict[str, Any]) -> None:
         if not dry_run and "out" not in options and (_has_later_steps(options)):
             # So that the ranking is on disk before a step that may fail or be stopped.
             options["out"] = new_output_folder("ranking")
-            stack.callback(_remove_if_empty, options["out"])
+            stack.callback(remove_if_empty, options["out"], options["out"].parent)
         plan = rank(**options, dry_run=True)
         if dry_run and not as_json:
             print(plan)
@@ -160,11 +159,6 @@ def _rank(options: dict[str, Any]) -> None:
 def _has_later_steps(options: dict[str, Any]) -> bool:
     trains = options.get("finetune") or "save_model" in options
     return bool(trains or {"search", "save_embeddings"} <= options.keys())
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        os.removedirs(folder)
 
 
 def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ defaults:
   - override /hub: published
   - override /target: paper
   - override /source: mini_imagenet
+  - override /metrics: rest
 
 experiment:
   name: audit
@@ -13,8 +14,6 @@ experiment:
   references: []
   fresh_cache: false
 
-metrics:
-  names: [rest]
 # The authors' records cover two targets with images, and all eleven without.
 variants:
   - {label: "with images"}

@@ -4,6 +4,7 @@ defaults:
   - override /hub: cnn
   - override /target: paper
   - override /source: mini_imagenet
+  - override /metrics: ensemble
 
 experiment:
   name: ensemble
@@ -13,7 +14,5 @@ experiment:
   references: [sfda_table10]
   fresh_cache: false
 
-metrics:
-  names: [logme, nleep, sfda, sfda_com]
 # As in the benchmark's code, which the printed LEEP and NLEEP rows rest on.
 logarithm: false

@@ -4,6 +4,7 @@ defaults:
   - override /hub: cnn_both
   - override /target: paper
   - override /source: mini_imagenet
+  - override /metrics: rest
 
 experiment:
   name: figure5a
@@ -12,6 +13,3 @@ experiment:
   figures: [weight_grid]
   references: []
   fresh_cache: false
-
-metrics:
-  names: [rest]

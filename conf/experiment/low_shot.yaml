@@ -4,6 +4,7 @@ defaults:
   - override /hub: cnn
   - override /target: paper
   - override /source: mini_imagenet
+  - override /metrics: low_shot
 
 experiment:
   name: low_shot
@@ -13,6 +14,4 @@ experiment:
   references: [rest_low_shot]
   fresh_cache: false
 
-metrics:
-  names: [etran, lead, rest]
 labelled_per_class: 2

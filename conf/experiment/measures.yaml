@@ -4,6 +4,7 @@ defaults:
   - override /hub: cnn
   - override /target: cifar
   - override /source: mini_imagenet
+  - override /metrics: measures
 
 experiment:
   name: measures
@@ -13,7 +14,5 @@ experiment:
   references: [sfda_table11]
   fresh_cache: false
 
-metrics:
-  names: [leep, logme, nleep, sfda]
 # As in the benchmark's code, which the printed LEEP and NLEEP rows rest on.
 logarithm: false

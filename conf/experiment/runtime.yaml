@@ -4,6 +4,7 @@ defaults:
   - override /hub: cnn
   - override /target: cifar100
   - override /source: mini_imagenet
+  - override /metrics: runtime
 
 experiment:
   name: runtime
@@ -13,7 +14,5 @@ experiment:
   references: [rest_figure5b]
   fresh_cache: true
 
-metrics:
-  names: [leep, rest, etran_energy, lead, etran, sfda]
 # As in the benchmark's code, which the printed LEEP and NLEEP rows rest on.
 logarithm: false

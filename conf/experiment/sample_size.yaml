@@ -4,6 +4,7 @@ defaults:
   - override /hub: cnn_both
   - override /target: ablation
   - override /source: mini_imagenet
+  - override /metrics: rest
 
 experiment:
   name: sample_size
@@ -13,8 +14,6 @@ experiment:
   references: [rest_sample_size]
   fresh_cache: false
 
-metrics:
-  names: [rest]
 # The paper tunes alpha and gamma anew for each k.
 variants:
   - {label: "k = 0", k: 0, alpha: 0.43, gamma: 0, named_for: [k]}

@@ -4,6 +4,7 @@ defaults:
   - override /hub: ssl
   - override /target: paper
   - override /source: mini_imagenet
+  - override /metrics: ssl
 
 experiment:
   name: ssl
@@ -13,7 +14,5 @@ experiment:
   references: [sfda_table7]
   fresh_cache: false
 
-metrics:
-  names: [nleep, logme, parc, sfda, rest]
 # As in the benchmark's code.
 logarithm: false

@@ -4,6 +4,7 @@ defaults:
   - override /hub: cnn_both
   - override /target: paper
   - override /source: mini_imagenet
+  - override /metrics: table1
 
 experiment:
   name: table1
@@ -13,8 +14,6 @@ experiment:
   references: [rest_table1, sfda_supervised_cnn]
   fresh_cache: false
 
-metrics:
-  names: [leep, nleep, logme, pactran, rankme, sfda, etran_energy, etran, lead, rest]
 # As in the benchmark's code, which the printed LEEP and NLEEP rows rest on.
 logarithm: false
 # The two CIFARs and Food would hold 22 of the 29 GB of features.

@@ -4,6 +4,7 @@ defaults:
   - override /hub: cnn_both
   - override /target: paper
   - override /source: mini_imagenet
+  - override /metrics: rest
   - override /weighting: zero_shot
 
 experiment:
@@ -14,8 +15,6 @@ experiment:
   references: [rest_table2]
   fresh_cache: false
 
-metrics:
-  names: [rest]
 variants:
   - {label: "alpha = 0.51", alpha: 0.51, gamma: 0, named_for: [alpha]}
   - {label: "alpha = 0.43", alpha: 0.43, gamma: 0, named_for: [alpha]}

@@ -4,6 +4,7 @@ defaults:
   - override /hub: vit
   - override /target: paper
   - override /source: mini_imagenet
+  - override /metrics: table3
   - override /weighting: transformers
 
 experiment:
@@ -14,7 +15,5 @@ experiment:
   references: [rest_table3, sfda_table9]
   fresh_cache: false
 
-metrics:
-  names: [nleep, logme, lead, sfda, rest]
 # As in the benchmark's code, which the printed LEEP and NLEEP rows rest on.
 logarithm: false

@@ -1,1 +1,1 @@
-names: [core]
+names: [rest, leep, logme, sfda]

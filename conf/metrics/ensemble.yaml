@@ -1,0 +1,2 @@
+# Those of +experiment=ensemble.
+names: [logme, nleep, sfda, sfda_com]

@@ -1,0 +1,2 @@
+# Those of +experiment=low_shot.
+names: [etran, lead, rest]

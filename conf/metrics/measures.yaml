@@ -1,0 +1,2 @@
+# Those of +experiment=measures.
+names: [leep, logme, nleep, sfda]

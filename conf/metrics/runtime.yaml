@@ -1,0 +1,2 @@
+# Those of +experiment=runtime.
+names: [leep, rest, etran_energy, lead, etran, sfda]

@@ -1,0 +1,2 @@
+# Those of +experiment=ssl.
+names: [nleep, logme, parc, sfda, rest]

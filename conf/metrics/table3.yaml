@@ -1,0 +1,2 @@
+# Those of +experiment=table3.
+names: [nleep, logme, lead, sfda, rest]
