@@ -35,6 +35,7 @@ from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import CONF, preset_names, read_preset
 from rest_repro._progress import log
 from rest_repro._records import Settings
+from rest_repro._spelling import AS_KEYS, spelling
 from rest_repro.grid import (
     OPTIONS,
     Config,
@@ -90,7 +91,7 @@ def _job(config: DictConfig) -> None:
     context = HydraConfig.get()
     overrides, folder = list(context.overrides.task), Path(context.runtime.output_dir)
     # Under hydra.job.chdir too, every relative path starts where the command was typed.
-    with chdir(context.runtime.cwd), _own_files_held(context):
+    with chdir(context.runtime.cwd), _own_files_held(context), spelling(AS_KEYS, True):
         if folder.is_relative_to(Path.cwd()):
             folder = folder.relative_to(Path.cwd())
         sweep, job = Path(context.sweep.dir), None
@@ -208,7 +209,8 @@ def _finish(config: DictConfig, jobs: Sequence[SweepJob], complete: bool) -> Non
     if config.shards == 1 and "shard" not in _swept(config):
         finish_sweep(jobs, out, strict=config.strict)
     elif complete:
-        finish_shards(_typed(config), list(config.hydra.overrides.task), out)
+        with spelling(AS_KEYS, True):
+            finish_shards(_typed(config), list(config.hydra.overrides.task), out)
 
 
 def _check_key(key: str) -> None:

@@ -123,7 +123,10 @@ class FolderKind:
     def _refusals(self, folder: Path) -> Iterator[str]:
         place = _real(folder)
         if is_cleared_with_cache(folder):
-            yield f"{folder} is in the cache, where --clear-cache would delete it. Name a folder outside it."
+            yield (
+                f"{folder} is in the cache, where `rest-rank --clear-cache` would delete it. "
+                "Name a folder outside it."
+            )
         manifest = self._stored_manifest(place)
         nearest = next(path for path in (place, *place.parents) if os.path.lexists(path))
         if nearest == place and not place.is_dir():

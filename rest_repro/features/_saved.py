@@ -18,13 +18,14 @@ from rest_repro._errors import InputError
 from rest_repro._files import digest_of, sha256_of
 from rest_repro._folders import MANIFEST, FolderKind, without_home
 from rest_repro._records import Features, LayerRank, ModelCard, Preprocessing, Settings
+from rest_repro._spelling import AS_KEYS, spelling
 from rest_repro.features._copies import SIDE
 from rest_repro.features._model import EmbeddedModel, Layers, head_of, to_store
 from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples, Selection, set_of, without_pixels
 from rest_repro.inputs import UNLABELLED, Annotations, ImageSet
 
 # These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration
-# and a new folder under tests/formats.
+# and a new folder under tests/formats, unless it adds a key that any release may ignore.
 EMBEDDINGS_FOLDER = FolderKind("folder of embeddings", marker="embedded_sets", version=2)
 _EXTENSION = ".features.safetensors"
 _TENSORS = {"target": ("features", "logits"), "source": ("source_features", "source_logits")}
@@ -44,6 +45,7 @@ class _SavedSet:
     skipped: dict[str, str]
     notes: list[str]
     thumbnails: list[bytes] | None = None
+    hydra_notes: list[str] | None = None  # the notes again, with Hydra's keys in the place of flags
 
 
 @dataclass
@@ -214,8 +216,14 @@ def _saved_set(chosen: ImageSet) -> _SavedSet:
         keys=list(chosen.keys),
         annotations=chosen.annotations,
         skipped=without_home(chosen.skipped),
-        notes=without_home(chosen.notes),
+        notes=_notes(chosen, as_keys=False),
+        hydra_notes=_notes(chosen, as_keys=True),
     )
+
+
+def _notes(chosen: ImageSet, *, as_keys: bool) -> list[str]:
+    with spelling(AS_KEYS, as_keys):
+        return without_home([str(note) for note in chosen.notes])
 
 
 def _image_set(saved: _SavedSet) -> ImageSet:
@@ -226,7 +234,7 @@ def _image_set(saved: _SavedSet) -> ImageSet:
         keys=saved.keys,
         route="embeddings",
         annotations=saved.annotations,
-        notes=saved.notes,
+        notes=saved.hydra_notes if AS_KEYS.get() and saved.hydra_notes else saved.notes,
         whole=saved.description,
         skipped=saved.skipped,
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from rest_repro._errors import FatalError, RestError
 from rest_repro._progress import log
 from rest_repro._records import Settings
+from rest_repro._spelling import SIDE, spelling
 from rest_repro.features import PAIR, ROLES, Samples, sample, sample_jointly
 from rest_repro.grid._study import Hub, Study
 from rest_repro.inputs import DataSpec, Sampler, open_set
@@ -62,7 +63,9 @@ class ImageSets:
         """A set that failed to open is not tried again."""
         if side not in self._opened or self._opened[side][0] is not spec:
             try:
-                self._opened[side] = spec, Sampler(open_set(spec, download=self._study.execution.download))
+                with spelling(SIDE, side):
+                    images = open_set(spec, download=self._study.execution.download)
+                self._opened[side] = spec, Sampler(images)
             except FatalError:
                 raise
             except RestError as error:

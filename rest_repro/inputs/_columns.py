@@ -7,6 +7,7 @@ from dataclasses import replace
 from rest_repro._cells import columns_named, name_key
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._cells import flag_of, is_categorical, numbers_in, one_spelling
 from rest_repro.inputs._groups import read_groups
 from rest_repro.inputs._image_set import Annotations, some
@@ -38,13 +39,13 @@ def headed(headings: Iterable[str], names: Sequence[str]) -> list[str]:
     return [header[column] for column in columns_named(header, spellings)]
 
 
-def find_column(headings: Collection[str], given: str, flag: str) -> str:
+def find_column(headings: Collection[str], given: str, option: str) -> str:
     """The column with this heading, however it is spelled, or else with this number."""
     found = [given] if given in headings else headed(headings, [name_key(given)])
     if not found and given.isdecimal() and 0 < int(given) <= len(headings):
         found = [list(headings)[int(given) - 1]]
     if not found:
-        raise InputError(f"{flag}: there is no column '{given}', only {_quoted(headings)}.")
+        raise InputError(f"{Flag(option)}: there is no column '{given}', only {_quoted(headings)}.")
     return found[0]
 
 
@@ -58,9 +59,9 @@ def read_columns(
     is_metadata: bool = False,
 ) -> tuple[Annotations, list[str]]:
     """What the columns beside those of the `images` say, and the labels' headings. `folders` are classes."""
-    labels = [find_column(columns, given, "--label-column") for given in options.label_columns]
+    labels = [find_column(columns, given, "label_column") for given in options.label_columns]
     group = options.group_column if options.group_column != "none" else None
-    group = group and find_column(columns, group, "--group-column")
+    group = group and find_column(columns, group, "group_column")
     free = {name: cells for name, cells in columns.items() if name not in (*images, *labels, group)}
     labels = labels or headed(free, LABEL_HEADINGS)[:1]
     split = _split_column(
@@ -77,8 +78,9 @@ def read_columns(
     # Where each class lies within one group, no fold could hold a group out.
     if options.group_column is None and group_like and not _decides(known.classes, columns[group_like[0]]):
         group = group_like[0]
-        other = f" or --label-column '{group}'" if known.task == "none" and not folders else ""
-        notes.append(f"The groups are from '{group}'. If that is wrong, pass --group-column none{other}.")
+        other = advice(" or {}", Flag("label_column", group)) if known.task == "none" and not folders else ""
+        words = "The groups are from '{}'. If that is wrong, pass {}{}."
+        notes.append(advice(words, group, Flag("group_column", "none"), other))
     if group:
         known = replace(known, groups=read_groups(columns[group]))
     if split and options.split != "none":
@@ -87,8 +89,15 @@ def read_columns(
     unused = [name for name in free if name not in (*labels, split, group)]
     if unused := [name for name in unused if known.task == "none" or is_categorical(free[name])]:
         notes.append(
-            f"Did not use {_quoted(unused)}. For labels or groups, name a column with --label-column or "
-            "--group-column. For splits, give its values to --split and --test-split."
+            advice(
+                "Did not use {}. For labels or groups, name a column with {} or {}. For splits, give its "
+                "values to {} and {}.",
+                _quoted(unused),
+                Flag("label_column"),
+                Flag("group_column"),
+                Flag("split"),
+                Flag("test_split"),
+            )
         )
     return known, labels if known.task != "none" else []
 
@@ -147,16 +156,23 @@ def _guess_labels(
     rivals = tags or hinted or rivals
     # In a list without headings, the label follows the path by custom.
     if folders or (not tags and len(rivals) > 1 and not all(one.startswith(UNNAMED_COLUMN) for one in kinds)):
-        also = " or the folders' names (--label-column 1)" if folders else ""
-        every = " To use every column of 0 and 1, pass --task multilabel." * (len(flags) > 1 and not folders)
+        also = f" or the folders' names ({Flag('label_column', 1)})" if folders else ""
+        every = ""
+        if len(flags) > 1 and not folders:
+            every = f" To use every column of 0 and 1, pass {Flag('task', 'multilabel')}."
         raise InputError(
-            f"Any of {_quoted(rivals)}{also} could be the label. "
-            f"Name it with --label-column, or pass --task none.{every}"
+            f"Any of {_quoted(rivals)}{also} could be the label. Name it with {Flag('label_column')}, or "
+            f"pass {Flag('task', 'none')}.{every}"
         )
     if labels := tags or rivals[:1]:
         notes.append(
-            f"No column has a name such as 'label', so the labels are from {_quoted(labels)}. "
-            "If that is wrong, pass --label-column or --task none."
+            advice(
+                "No column has a name such as 'label', so the labels are from {}. If that is wrong, pass {} "
+                "or {}.",
+                _quoted(labels),
+                Flag("label_column"),
+                Flag("task", "none"),
+            )
         )
     return labels
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from rest_repro._errors import InputError
-from rest_repro.inputs._image_set import counted, some
+from rest_repro._spelling import Flag, advice
+from rest_repro.inputs._image_set import counted
 
 
 def without_unwanted(files: Sequence[str], root: Path, globs: Sequence[str], notes: list[str]) -> list[str]:
@@ -18,8 +19,10 @@ def without_unwanted(files: Sequence[str], root: Path, globs: Sequence[str], not
     excluded, spared = _matcher(_from(root, glob) for glob in unwanted), spared_by(globs)
     kept = [file for file in files if not excluded(file) or spared(file)]
     if not kept:
-        raise InputError(f"--exclude {some(unwanted)} leaves no image.")
-    notes.append(f"--exclude {some(unwanted)} left out {counted(len(files) - len(kept), 'image')}.")
+        raise InputError(f"{Flag('exclude', *unwanted)} leaves no image.")
+    notes.append(
+        advice("{} left out {}.", Flag("exclude", *unwanted), counted(len(files) - len(kept), "image"))
+    )
     return kept
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._cells import is_categorical
 from rest_repro.inputs._image_set import printable, some
 from rest_repro.inputs._splits import split_of
@@ -68,8 +69,8 @@ def unread(documents: Sequence[str]) -> list[str]:
         name for name in documents if name.lower().endswith(_LIST_EXTENSIONS) and not _PROSE.search(name)
     ]
     lists.sort(key=lambda name: (not names_splits(posixpath.basename(name)), name.count("/")))
-    advice = "give as the input one table with a column of paths, and others headed label, split or group"
-    return [f"Did not read {some(lists, 5)}. To use labels or splits from there, {advice}."] if lists else []
+    remedy = "give as the input one table with a column of paths, and others headed label, split or group"
+    return [f"Did not read {some(lists, 5)}. To use labels or splits from there, {remedy}."] if lists else []
 
 
 def home_of(table: Path) -> Path:
@@ -96,5 +97,11 @@ def labels_in_paths(files: Sequence[str], columns: Sequence[str]) -> list[str]:
         cells = list(map(PATH_COLUMNS[column], files))
         names = sorted(set(cells))
         if is_categorical(cells) and all(re.search(r"[^\W\d_]", name) for name in names):
-            return [f"If {some(names)} in the files' paths are the classes, pass --label-column {column}."]
+            return [
+                advice(
+                    "If {} in the files' paths are the classes, pass {}.",
+                    some(names),
+                    Flag("label_column", column),
+                )
+            ]
     return []

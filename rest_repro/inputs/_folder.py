@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._exclude import without_unwanted
 from rest_repro.inputs._file_names import PATH_COLUMNS, labels_in_paths, own_tables, unread
 from rest_repro.inputs._groups import read_groups
@@ -32,17 +33,23 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     listing.documents = sorted(set(listing.documents) - set(tables))
     notes = listing.notes()
     if not listing.images:
-        advice = "Give a folder of JPEG, PNG or similar files, or one table or NumPy file."
+        remedy = "Give a folder of JPEG, PNG or similar files, or one table or NumPy file."
         if any(name.endswith((".parquet", ".arrow")) for name in (*tables, *listing.documents)):
-            advice = f"For a Hugging Face data set, give {HUB_PREFIX}{root}."
-        raise InputError(f"No images in {root}. {' '.join(notes) or 'It is empty.'} {advice}")
+            remedy = f"For a Hugging Face data set, give {HUB_PREFIX}{root}."
+        raise InputError(f"No images in {root}. {' '.join(notes) or 'It is empty.'} {remedy}")
     wanted = without_unwanted(listing.images, root, options.excluded, notes)
     wanted = without_masks(wanted, root, options.excluded, notes)
     placed = places(wanted, options)
     if outside := [file.rpartition("/")[0] or "." for file in wanted if file not in placed]:
         notes.append(
-            f"Left out {counted(len(outside), 'image')} outside the splits, in {some(sorted(set(outside)))}. "
-            "To test on such a folder, name it with --test-split. If there are no splits, pass --split none."
+            advice(
+                "Left out {} outside the splits, in {}. To test on such a folder, name it with {}. If there "
+                "are no splits, pass {}.",
+                counted(len(outside), "image"),
+                some(sorted(set(outside))),
+                Flag("test_split"),
+                Flag("split", "none"),
+            )
         )
     files, (splits, folders) = list(placed), zip(*placed.values(), strict=True)
 
@@ -61,9 +68,20 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
         known = replace(by_folder, groups=known.groups, splits=known.splits)
         rows = [row for row in rows if labels[row] is not None]
         if loose := len(files) - len(rows):
-            notes.append(f"Left out {counted(loose, 'image')} beside the classes. --task none uses all.")
+            notes.append(
+                advice(
+                    "Left out {} beside the classes. {} uses all.",
+                    counted(loose, "image"),
+                    Flag("task", "none"),
+                )
+            )
     elif known.task != "none" and any(evident.values()):
-        notes.append("The table's labels are used, not the folders' names. For those, pass --label-column 1.")
+        notes.append(
+            advice(
+                "The table's labels are used, not the folders' names. For those, pass {}.",
+                Flag("label_column", 1),
+            )
+        )
     notes += unread(listing.documents)
     if known.task == "none" and options.task != "none":
         notes += labels_in_paths([file for file in files if split_of(placed[file][0]) != "test"], ["prefix"])
@@ -93,7 +111,12 @@ def _labels(
     # Beside a single other folder, such as `labelled`, it is a class.
     if rest == labels or task == "classification" or len(set(filter(None, rest))) == 1:
         return labels
-    notes.append("Read the folder 'unlabelled' as no label. To make it a class, pass --task classification.")
+    notes.append(
+        advice(
+            "Read the folder 'unlabelled' as no label. To make it a class, pass {}.",
+            Flag("task", "classification"),
+        )
+    )
     return rest
 
 
@@ -104,7 +127,7 @@ def _level(files: Sequence[str], folders: Sequence[Folder], given: str, role: st
     level, deepest = int(given), max(map(len, folders))
     if not 0 < level <= deepest:
         raise InputError(
-            f"--{role}-column {given}: the images lie in {counted(deepest, 'level')} of folders. "
-            "Splits are not counted, unless you pass --split none."
+            f"{Flag(role + '_column', given)}: the images lie in {counted(deepest, 'level')} of folders. "
+            f"Splits are not counted, unless you pass {Flag('split', 'none')}."
         )
     return [folder[level - 1] if level <= len(folder) else "" for folder in folders]

@@ -11,6 +11,7 @@ from PIL import Image
 
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro._spreadsheet import cell_text, frame_rows, parsing
 from rest_repro.inputs._columns import PATH_HEADINGS, find_column, headed, read_columns
 from rest_repro.inputs._image_set import ImageSet, some
@@ -37,15 +38,19 @@ def open_frame(frame: Any, path: Path, name: str, options: ReadOptions, held: An
     held = held or {key: cells for key, cells in columns.items() if any(map(_is_image, cells[:100]))}
     chosen = next(iter(headed(held, PATH_HEADINGS) or held), "")
     if held and options.path_column:
-        chosen = find_column(columns, options.path_column, "--path-column")
+        chosen = find_column(columns, options.path_column, "path_column")
     if chosen not in held:
         rows = frame_rows(frame.loc[:, [str(heading) not in held for heading in frame]])
         return open_table(table_of(rows, path, options), path, name)
     if options.excluded:
-        raise InputError("--exclude matches file names, but these images are stored inside their table.")
+        raise InputError(
+            f"{Flag('exclude')} matches file names, but these images are stored inside their table."
+        )
     images = replace(open_objects(held[chosen]), name=name, route="table of images")
     if len(held) > 1 and not options.path_column:
-        images.notes.append(f"The images are from '{chosen}'. For another column, pass --path-column.")
+        images.notes.append(
+            advice("The images are from '{}'. For another column, pass {}.", chosen, Flag("path_column"))
+        )
     texts = {key: [] if key in held else list(map(cell_text, cells)) for key, cells in columns.items()}
     known, labels = read_columns(texts, held, options, images.notes)
     return replace(images, annotations=known, label_columns=labels)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rest_repro._errors import InputError
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._cells import one_spelling
 from rest_repro.inputs._image_set import ImageSet, counted, some
 
@@ -22,19 +23,22 @@ def read_groups(cells: Sequence[str]) -> list[str]:
 def grouped_by_pattern(images: ImageSet, pattern: str) -> ImageSet:
     """By the pattern's captures from each path, joined, or by its whole match if it has none."""
     if all(map(str.isdecimal, images.names)):
-        raise InputError("--group-pattern needs file names, and these images have only numbers. Give groups.")
+        raise InputError(
+            f"{Flag('group_pattern')} needs file names, and these images have only numbers. Give groups."
+        )
     try:
         matches = map(re.compile(pattern).search, images.names)
     except re.error as error:
-        raise InputError(f"--group-pattern '{pattern}' is not a regular expression: {error}.") from error
+        raise InputError(f"{Flag('group_pattern', pattern)} is not a regular expression: {error}.") from error
     cells = ["/".join(filter(None, match.groups() or [match[0]])) if match else "" for match in matches]
     if len(set(cells)) == 1:
         found = f"'{cells[0]}' from every path" if cells[0] else "nothing from any path"
-        raise InputError(f"--group-pattern '{pattern}' captures {found}, such as {images.names[0]}.")
+        raise InputError(f"{Flag('group_pattern', pattern)} captures {found}, such as {images.names[0]}.")
     example = next(f"'{cell}' for {name}" for name, cell in zip(images.names, cells, strict=True) if cell)
-    note = f"The groups are from --group-pattern, such as {example}."
+    misses = ""
     if missed := [name for name, cell in zip(images.names, cells, strict=True) if not cell]:
-        note += f" It misses {counted(len(missed), 'file')} ({some(missed)}), each now a group of its own."
+        misses = f" It misses {counted(len(missed), 'file')} ({some(missed)}), each now a group of its own."
+    note = advice("The groups are from {}, such as {}.{}", Flag("group_pattern"), example, misses)
     return _grouped(images, cells, note)
 
 
@@ -49,9 +53,11 @@ def grouped_by_source(images: ImageSet) -> ImageSet:
     repeated = [cell for cell, versions in Counter(filter(None, cells)).items() if versions > 1]
     if not repeated:
         return images
-    note = (
-        f"Augmented versions are grouped by their source's name before '.rf.', such as {min(repeated)}. "
-        "If that is wrong, pass --group-column none."
+    note = advice(
+        "Augmented versions are grouped by their source's name before '.rf.', such as {}. If that is "
+        "wrong, pass {}.",
+        min(repeated),
+        Flag("group_column", "none"),
     )
     return _grouped(images, cells, note)
 

@@ -12,6 +12,7 @@ import numpy as np
 from rest_repro._cells import name_key
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro._spreadsheet import cell_text
 from rest_repro.inputs._cells import (
     flag_of,
@@ -109,7 +110,13 @@ def _blank_missing(cells: Cells, task: str, notes: list[str]) -> list[str]:
     if marks and task != "classification":
         values -= marks
         named = some(f"'{mark}'" for mark in sorted(marks))
-        notes.append(f"Read {named} as a missing label. To make it a class, pass --task classification.")
+        notes.append(
+            advice(
+                "Read {} as a missing label. To make it a class, pass {}.",
+                named,
+                Flag("task", "classification"),
+            )
+        )
     return [cell if cell in values else "" for cell in cells]
 
 
@@ -123,15 +130,21 @@ def _single(cells: Cells, task: str, notes: list[str], *, headed: bool, named_ta
         if separator or task == "multilabel":
             if task == "auto":
                 notes.append(
-                    f"Read the labels as multi-label, with the separator '{separator}'. "
-                    "For one class per image, pass --task classification."
+                    advice(
+                        "Read the labels as multi-label, with the separator '{}'. For one class per image, "
+                        "pass {}.",
+                        separator,
+                        Flag("task", "classification"),
+                    )
                 )
             return _multilabel([pieces(cell, separator or ";") if cell else None for cell in cells], notes)
 
     words = sorted(sizes.keys() - numbers.keys())
     numeric = 2 * sum(sizes[word] for word in words) < sizes.total()
     if task == "regression" and not numeric:
-        raise InputError(f"Regression needs numbers, not {some(words)}. Name them with --label-column.")
+        raise InputError(
+            f"Regression needs numbers, not {some(words)}. Name them with {Flag('label_column')}."
+        )
     values = set(numbers.values())
     # Class numbers run from 0 or 1 without gaps. Ages, counts and prices do not.
     scattered = len(values) > FEW_VALUES and not (min(values) >= 0 and max(values) <= len(values))
@@ -139,16 +152,27 @@ def _single(cells: Cells, task: str, notes: list[str], *, headed: bool, named_ta
     if task == "regression" or (numeric and (measured or any(value % 1 for value in values))):
         if task == "auto":
             notes.append(
-                f"Read the labels as regression targets ({counted(len(values), 'different value')}). "
-                "To make each value a class, pass --task classification."
+                advice(
+                    "Read the labels as regression targets ({}). To make each value a class, pass {}.",
+                    counted(len(values), "different value"),
+                    Flag("task", "classification"),
+                )
             )
         if words:
             notes.append(f"Read {some(words)} as a missing label, since it is not a number.")
         return Annotations(numbers=[numbers.get(cell) for cell in cells])
     if numeric and (scattered or (len(values) > 2 and not headed)):
-        notes.append("Read the whole numbers as classes. For regression, pass --task regression.")
+        notes.append(
+            advice("Read the whole numbers as classes. For regression, pass {}.", Flag("task", "regression"))
+        )
     elif mixed := [cell for cell in words if "," in cell or set(cell.split()[1:]) & sizes.keys()]:
-        notes.append(f"Read '{mixed[0]}' as one class. If it is several labels, pass --task multilabel.")
+        notes.append(
+            advice(
+                "Read '{}' as one class. If it is several labels, pass {}.",
+                mixed[0],
+                Flag("task", "multilabel"),
+            )
+        )
     return _classes(cells, notes)
 
 
@@ -168,19 +192,23 @@ def _several(
             row and [name for name, cell in zip(names, row, strict=True) if flags.get(cell)] for row in rows
         ]
     elif task == "regression" or any(number % 1 for number in numbers_in(values).values()):
-        raise InputError("An image has several numbers. For regression, name one with --label-column.")
+        raise InputError(
+            f"An image has several numbers. For regression, name one with {Flag('label_column')}."
+        )
     most = {len(row) for row in rows if row is not None}
     if (task == "classification" and max(most, default=0) <= 1) or (task == "auto" and most == {1}):
         if task == "auto":
             notes.append(
-                "Read the labels as classes, since each image has exactly one. "
-                "For multi-label, pass --task multilabel."
+                advice(
+                    "Read the labels as classes, since each image has exactly one. For multi-label, pass {}.",
+                    Flag("task", "multilabel"),
+                )
             )
         return _classes([row[0] if row else "" for row in rows], notes)
     if task in ("classification", "regression"):
         raise InputError(
-            f"--task {task} needs one label per image, but these labels are multi-label. "
-            "Pass --task multilabel, or name one column with --label-column."
+            f"{Flag('task', task)} needs one label per image, but these labels are multi-label. Pass "
+            f"{Flag('task', 'multilabel')}, or name one column with {Flag('label_column')}."
         )
     return replace(_multilabel(rows, notes), class_names=names)
 

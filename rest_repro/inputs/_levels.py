@@ -8,6 +8,7 @@ from functools import reduce
 from operator import and_
 
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._file_names import STORAGE
 from rest_repro.inputs._image_set import counted, printable, some
 from rest_repro.inputs._labels import UNLABELLED_NAME
@@ -122,12 +123,24 @@ def _has_classes(sizes: Counter[Folder], task: str, notes: list[str], nested: bo
         return not (doubtful or () in sizes or split_of(names[0]))
     if doubtful and task == "auto":
         notes.append(
-            f"The folders {some(names)} were not taken for classes. If they are, pass --label-column 1. If "
-            "their subfolders are, pass --label-column 2. If they are splits, pass --split and --test-split."
+            advice(
+                "The folders {} were not taken for classes. If they are, pass {}. If their subfolders are, "
+                "pass {}. If they are splits, pass {} and {}.",
+                some(names),
+                Flag("label_column", 1),
+                Flag("label_column", 2),
+                Flag("split"),
+                Flag("test_split"),
+            )
         )
     elif deeper:
         notes.append(
-            f"Merged {counted(len(deeper), 'deeper folder')} ({some(sorted(map('/'.join, deeper)))}) into "
-            "the classes above. To make them classes too, pass --label-column 1 2; groups, --group-column 2."
+            advice(
+                "Merged {} ({}) into the classes above. To make them classes too, pass {}; groups, {}.",
+                counted(len(deeper), "deeper folder"),
+                some(sorted(map("/".join, deeper))),
+                Flag("label_column", 1, 2),
+                Flag("group_column", 2),
+            )
         )
     return not doubtful or task != "auto"

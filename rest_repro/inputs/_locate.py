@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rest_repro._errors import InputError
+from rest_repro._spelling import Flag
 from rest_repro.inputs._exclude import without_unwanted
 from rest_repro.inputs._file_names import home_of, slashed, split_in
 from rest_repro.inputs._image_set import some
@@ -77,7 +78,9 @@ def match_tails(cells: Sequence[str], images: Sequence[str], folder_hints: Seque
             found = [image for image in found if image.endswith(posixpath.basename(cell))] or found
             found = [image for image in found if _lies_in(image, folder_hint)] or found
         if len(found) > 1:
-            raise InputError(f"{cell} could be any of {some(found)}. Leave the others out with --exclude.")
+            raise InputError(
+                f"{cell} could be any of {some(found)}. Leave the others out with {Flag('exclude')}."
+            )
         return found[0] if found else ""
 
     return list(map(match, cells, folder_hints))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._decode import MAX_PIXELS, main_colours
 from rest_repro.inputs._exclude import spared_by
 from rest_repro.inputs._file_names import STORAGE
@@ -38,11 +39,20 @@ def without_masks(files: Sequence[str], root: Path, globs: Sequence[str], notes:
         if 2 * sum(_is_mask(root / file, root / photograph) for file, photograph in probes) > len(probes):
             masks |= {file for file, _ in (kind if paired else pairs) if not spared(file)}
         elif in_name and paired:
-            notes.append(f"Kept files such as {some([pairs[0][0]])}. If they are masks, pass --exclude.")
+            notes.append(
+                advice(
+                    "Kept files such as {}. If they are masks, pass {}.", some([pairs[0][0]]), Flag("exclude")
+                )
+            )
     if masks:
         notes.append(
-            f"Left out {counted(len(masks), 'mask')} with few colours and the name of a photograph, such as "
-            f"{some([min(masks)])}. If they are photographs too, pass --exclude '!*'."
+            advice(
+                "Left out {} with few colours and the name of a photograph, such as {}. If they are "
+                "photographs too, pass {}.",
+                counted(len(masks), "mask"),
+                some([min(masks)]),
+                Flag("exclude", "!*"),
+            )
         )
     return [file for file in files if file not in masks]
 
@@ -69,7 +79,10 @@ def unnamed_masks(files: Sequence[str], root: Path) -> list[str]:
     shared = set.intersection(*(set(re.findall(r"[\W_]?[^\W\d_]+", file.lower())) for file in flat))
     distinctive = [word for word in shared if not any(word in file for file in others)]
     return [
-        f"Files such as {some(flat[:1])} have few colours, unlike the others. "
-        f"If they are masks, pass --exclude '*{printable(word)}*'."
+        advice(
+            "Files such as {} have few colours, unlike the others. If they are masks, pass {}.",
+            some(flat[:1]),
+            Flag("exclude", f"*{printable(word)}*"),
+        )
         for word in sorted(distinctive, key=lambda word: (-len(word), word))[:1]
     ]

@@ -12,6 +12,7 @@ from rest_repro._errors import InputError, RestError, unknown_name
 from rest_repro._option import declared
 from rest_repro._options import ReadOptions
 from rest_repro._presets import read_preset
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._built_in import open_digits, open_photos
 from rest_repro.inputs._cells import one_spelling
 from rest_repro.inputs._exclude import without_unwanted
@@ -139,8 +140,13 @@ def _note_classes(images: ImageSet) -> ImageSet:
     elif singletons := [name for number, name in enumerate(names) if sizes[number] == 1]:
         note = f"{counted(len(singletons), 'class', 'classes')} with only one image: {some(singletons)}."
         if 2 * len(singletons) > len(names):
-            note += " If these are not classes, pass --label-column or --task."
-        images.notes.append(note)
+            images.notes.append(
+                advice(
+                    "{} If these are not classes, pass {} or {}.", note, Flag("label_column"), Flag("task")
+                )
+            )
+        else:
+            images.notes.append(note)
     if alike := [f"'{name}' and '{other}'" for name, other in one_spelling(names).items() if name != other]:
         images.notes.append(f"The classes {some(alike)} differ only in spelling. To merge them, rename one.")
     return images

@@ -6,6 +6,7 @@ from typing import Any
 
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro._spreadsheet import read_parquet
 from rest_repro.inputs._exclude import without_unwanted
 from rest_repro.inputs._folder import read_folder
@@ -28,8 +29,8 @@ def read_whole(
     """All splits of a path, `hf:NAME` or Python objects."""
     if options.group_pattern is not None:
         if options.group_column not in (None, "none") or groups is not None:
-            other = "--group-column" if groups is None else "groups="
-            raise InputError(f"--group-pattern and {other} both give the groups. Pass one of them.")
+            other = Flag("group_column") if groups is None else "groups="
+            raise InputError(f"{Flag('group_pattern')} and {other} both give the groups. Pass one of them.")
         options = replace(options, group_column="none")
     annotated = labels is not None or groups is not None
     is_frame = hasattr(given, "columns") and hasattr(given, "iloc")
@@ -53,7 +54,9 @@ def read_whole(
     if any(splits) and named_splits(options):
         whole.annotations = replace(whole.annotations, splits=splits)
     elif len(found := sorted(set(splits) - {""})) > 1 and options.split != "all":
-        whole.notes.append(f"Pooled the folders {some(found)}. To test on one, name it with --test-split.")
+        whole.notes.append(
+            advice("Pooled the folders {}. To test on one, name it with {}.", some(found), Flag("test_split"))
+        )
     if options.group_pattern is not None:
         return grouped_by_pattern(whole, options.group_pattern)
     return grouped_by_source(whole) if whole.annotations.groups is options.group_column is None else whole

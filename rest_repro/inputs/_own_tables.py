@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._columns import read_columns
 from rest_repro.inputs._file_names import home_of, split_in
 from rest_repro.inputs._image_set import Annotations, counted, some
@@ -31,10 +32,12 @@ def read_own_tables(
         try:
             read[name] = _with_files(root, name, files, options)
         except InputError as error:
-            faults.append(f"Did not use {name}. {error}")
+            faults.append(advice("Did not use {}. {}", name, error))
     if asked and not read:
         cause = faults[0] if faults else f"No table in {root} has a name such as metadata.csv or labels.csv."
-        raise InputError(f"{cause} Give a table as the input, or a level of folders, as in --label-column 1.")
+        raise InputError(
+            f"{cause} Give a table as the input, or a level of folders, as in {Flag('label_column', 1)}."
+        )
     notes += faults[:3]
     try:
         return _joined(read, classes, notes) if read else (Annotations(), [])

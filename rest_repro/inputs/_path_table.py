@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rest_repro._errors import InputError
+from rest_repro._spelling import Flag
 from rest_repro.inputs._columns import read_columns
 from rest_repro.inputs._exclude import without_unwanted
 from rest_repro.inputs._file_names import PATH_COLUMNS, home_of, labels_in_paths, names_splits, unread
@@ -25,7 +26,7 @@ def open_table(table: Table, path: Path, name: str) -> ImageSet:
             raise InputError(
                 f"The files that {path.name} lists do not exist, such as {some(lost[:1])}, "
                 f"and none of their names is below {home_of(path)}."
-                + (cause or " Run from the folder where the paths start, or pass --path-column.")
+                + (cause or f" Run from the folder where the paths start, or pass {Flag('path_column')}.")
             )
         notes.append(f"Left out {counted(len(lost), 'row')} whose file was not found: {some(lost)}.{cause}")
     if known.task == "none" and options.task != "none":
@@ -51,8 +52,8 @@ def one_row_each(files: Sequence[str], known: Annotations, notes: list[str]) -> 
             tags[kept] = sorted({*(tags[kept] or ()), *(tags[row] or ())})
         elif labels and labels[row] != labels[kept]:
             raise InputError(
-                f"{some([file])} is listed twice with different labels. To give it both, "
-                "pass --task multilabel; to use no labels, --task none."
+                f"{some([file])} is listed twice with different labels. To give it both, pass "
+                f"{Flag('task', 'multilabel')}; to use no labels, {Flag('task', 'none')}."
             )
     if repeated := sum(map(bool, files)) - len(first):
         notes.append(f"Merged {counted(repeated, 'repeated row')} into the first row of the same file.")

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro.inputs._cells import numbers_in, spelling_key
 from rest_repro.inputs._image_set import ImageSet, counted, some
 from rest_repro.inputs._on_disk import from_shared_folder
@@ -49,13 +50,20 @@ def choose_split(whole: ImageSet, split: str, test_split: str | None = None) -> 
     """The split of that name or kind, with its test split. `train` takes the likeliest, or else all."""
     sizes = Counter(whole.annotations.splits)
     if not (chosen := _sampled(whole, split, test_split)):
-        pooled = f"Used all splits ({some(sizes)}). To keep them apart, name them: --split and --test-split."
+        pooled = advice(
+            "Used all splits ({}). To keep them apart, name them: {} and {}.",
+            some(sizes),
+            Flag("split"),
+            Flag("test_split"),
+        )
         notes = [*whole.notes, pooled] if sizes and split == "train" else list(whole.notes)
         return replace(whole, annotations=whole.annotations.compact(), notes=notes)
     images = _part(whole, chosen)
     if others := [f"{name or 'no split'} ({size:,})" for name, size in sizes.items() if name not in chosen]:
         images.notes.append(
-            f"Not used to choose a model: {some(others)}. --split picks another split, or all."
+            advice(
+                "Not used to choose a model: {}. {} picks another split, or all.", some(others), Flag("split")
+            )
         )
     for part in _test_splits(whole, chosen, test_split) if images.annotations.task != "none" else ():
         if not len(test := match_labels(part, images)):
@@ -64,12 +72,20 @@ def choose_split(whole: ImageSet, split: str, test_split: str | None = None) -> 
         images.notes += test.notes[len(part.notes) :]
         if shared := set(images.annotations.groups or ()) & set(test.annotations.groups or ()):
             images.notes.append(
-                f"The splits share {counted(len(shared), 'group')}, such as {min(shared)}, "
-                f"which inflates any score on {test.split}. With --split all, whole groups are held out."
+                advice(
+                    "The splits share {}, such as {}, which inflates any score on {}. With {}, whole groups "
+                    "are held out.",
+                    counted(len(shared), "group"),
+                    min(shared),
+                    test.split,
+                    Flag("split", "all"),
+                )
             )
         return replace(images, test=lambda: test)
     if test_split not in (None, "none") and images.annotations.task != "none":
-        raise InputError(f"--test-split {test_split}: no image there has a label that {images.split} has.")
+        raise InputError(
+            f"{Flag('test_split', test_split)}: no image there has a label that {images.split} has."
+        )
     return images
 
 
@@ -96,28 +112,31 @@ def called(names: Collection[str], given: str) -> list[str]:
 def _sampled(whole: ImageSet, split: str, test_split: str | None) -> list[str]:
     """The names of the splits to sample, or none where that is the whole set."""
     names = set(whole.annotations.splits or ())
-    tested = [] if test_split in (None, "none") else _existing(whole, "--test-split", str(test_split))
-    chosen = [] if split in ("train", "all", "none") else _existing(whole, "--split", split)
+    tested = [] if test_split in (None, "none") else _existing(whole, "test_split", str(test_split))
+    chosen = [] if split in ("train", "all", "none") else _existing(whole, "split", split)
     # Beside a val or test split, what is called anything else is for training.
     if split == "train" and (tested or any(map(split_of, names))):
         others = (_of_kind(kind, names.difference(tested)) for kind in ("", "val", "test"))
         chosen = _of_kind("train", names) or next(filter(None, others), [])
     if set(tested) & set(chosen or names):
         raise InputError(
-            f"--test-split {test_split} must differ from the split that is sampled, {some(chosen) or 'all'}. "
-            f"Give --split and --test-split two of {some(sorted(names), 10)}."
+            f"{Flag('test_split', test_split)} must differ from the split that is sampled, "
+            f"{some(chosen) or 'all'}. Give {Flag('split')} and {Flag('test_split')} two of "
+            f"{some(sorted(names), 10)}."
         )
     return chosen
 
 
-def _existing(whole: ImageSet, flag: str, given: str) -> list[str]:
+def _existing(whole: ImageSet, option: str, given: str) -> list[str]:
     names = sorted(set(whole.annotations.splits or ()) - {""})
     if found := called(names, given):
         return found
     if names:
-        raise InputError(f"{whole.name} has no split '{given}'. Pass {flag} with one of {some(names, 10)}.")
+        raise InputError(
+            f"{whole.name} has no split '{given}'. Pass {Flag(option)} with one of {some(names, 10)}."
+        )
     folders = some(sorted({name.partition("/")[0] for name in whole.names if "/" in name}), 10)
-    cause = f"{flag} {given}: found that name in no spare column of up to 20 values, and in no folder"
+    cause = f"{Flag(option, given)}: found that name in no spare column of up to 20 values, and in no folder"
     unused = [note for note in whole.notes if "split" in note]
     raise InputError(" ".join([f"{cause} ({folders})." if folders else f"{cause}.", *unused]))
 

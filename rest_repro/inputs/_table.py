@@ -12,6 +12,7 @@ from typing import NamedTuple
 from rest_repro._cells import find_header, name_key
 from rest_repro._errors import InputError
 from rest_repro._options import ReadOptions
+from rest_repro._spelling import Flag, advice
 from rest_repro._spreadsheet import Row, read_rows
 from rest_repro.inputs._columns import LABEL_HEADINGS, PATH_HEADINGS, UNNAMED_COLUMN, find_column, headed
 from rest_repro.inputs._decode import IMAGE_EXTENSIONS
@@ -69,21 +70,30 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
     voted = [headings[column] for column, _ in votes.most_common()]
     path_column = next(iter(headed(voted or headings, PATH_HEADINGS) or voted), None)
     if options.path_column is not None:
-        path_column = find_column(headings, options.path_column, "--path-column")
+        path_column = find_column(headings, options.path_column, "path_column")
     column = headings.index(path_column) if path_column else len(headings)
     is_file = is_image_name if endings and column in votes else bool
     kept = {line: cells for line, cells in rows if column < len(cells) and is_file(cells[column])}
     if not kept or path_column is None:
         raise InputError(
-            f"{path.name} lists no image files that were recognised. If a column names them, pass "
-            "--path-column. If its rows are numbered as another list's are, join the two into one table."
+            advice(
+                "{} lists no image files that were recognised. If a column names them, pass {}. If its rows "
+                "are numbered as another list's are, join the two into one table.",
+                path.name,
+                Flag("path_column"),
+            )
         )
     wide = [line for line, cells in kept.items() if any(cells[len(given) :])]
     if wide and headed(given[-1:], LABEL_HEADINGS) and not options.label_columns:
         last = len(given)
         raise InputError(
-            f"In line {wide[0]}, the label holds the separator without quotes around it. Quote it, or pass "
-            f"--label-column {last} for its first part, or --label-column {last} {last + 1} for multi-label."
+            advice(
+                "In line {}, the label holds the separator without quotes around it. Quote it, or pass {} "
+                "for its first part, or {} for multi-label.",
+                wide[0],
+                Flag("label_column", last),
+                Flag("label_column", last, last + 1),
+            )
         )
 
     columns = {
@@ -94,7 +104,9 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
     if others := [str(line) for line, _ in rows if line not in kept]:
         notes.append(f"Ignored {counted(len(others), 'row')} without an image file (line {some(others)}).")
     if endings and len(votes) > 1 and options.path_column is None:
-        notes.append(f"The images are from '{path_column}'. For another column, pass --path-column.")
+        notes.append(
+            advice("The images are from '{}'. For another column, pass {}.", path_column, Flag("path_column"))
+        )
     files, tags = columns[path_column], [heading for heading in columns if heading != path_column]
     # In Roboflow's format every column is a label, whatever it is called.
     if path.name == "_classes.csv" and all(set(columns[tag]) <= {"0", "1"} for tag in tags):
