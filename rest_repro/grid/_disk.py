@@ -75,7 +75,7 @@ def disk_use(study: Study, *, may_load: bool = True) -> DiskUse:
     access = {f"target {name}": one for name, one in sets.items()}
     source_bytes = 0
     if study.source and reads_images(study, "source"):
-        sampled = max((work.source_images for work in works), default=0)
+        sampled = _source_rows(works)
         source = inputs.access_to(study.source, sampled, download=download, ask=True)
         access[f"source {study.source.name}"], source_bytes = source, source.size or 0
 
@@ -104,18 +104,28 @@ def reads_images(study: Study, side: str) -> bool:
     return bool(study.save_to or (side in roles if side == "source" else roles or study.trains))
 
 
+def _source_rows(works: Sequence[_Work]) -> int:
+    """As a number of images in the hashed order. In the authors', each may cost a row group of its own."""
+    most: dict[str, int] = {}
+    for work in works:
+        order = work.hub.variants[0].order
+        most[order] = max(most.get(order, 0), work.source_images)
+    return sum(count * (inputs.ROWS_PER_VISIT if order == "randperm" else 1) for order, count in most.items())
+
+
 def _access(study: Study, spec: DataSpec) -> Access:
     whole = replace(spec, split="all") if study.trains and spec.kind == "named" else spec
     return inputs.access_to(whole, download=study.execution.download, ask=True)
 
 
 def _weights(study: Study) -> tuple[list[Hub], dict[str, int | None]]:
-    """The hubs that can run, and each model's download. Two hubs may share one."""
+    """The hubs with the models that can run, and each model's download. Two hubs may share one."""
     hubs, sizes, seen = [], {}, set()
     for hub in study.hubs:
         found = models.download_sizes(hub.specs, download=study.execution.download)
-        if study.execution.download or not study.whole_hubs or all(size == 0 for size in found):
-            hubs.append(hub)
+        here = [spec for spec, size in zip(hub.specs, found, strict=True) if size == 0]
+        if specs := hub.specs if study.execution.download else here:
+            hubs.append(replace(hub, specs=specs))
         for spec, size in zip(hub.specs, found, strict=True):
             if (file := (spec.model, spec.url, spec.repo, spec.revision, spec.path, size)) not in seen:
                 sizes[f"{spec.label} of hub {hub.name}"] = size
