@@ -9,7 +9,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 RESULTS := $(patsubst %/manifest.json,%,$(wildcard results/*/manifest.json))
 
-.PHONY: demo setup test test-slow check figures replay promote bench benchmark benchmark-finetuned rehearsal rehearsal-sizes
+.PHONY: demo setup test test-slow check figures notebooks replay promote bench benchmark benchmark-finetuned rehearsal rehearsal-sizes
 
 demo: $(INSTALLED)
 	$(BIN)/python -m rest_repro hub=small target=digits labelled_samples=120
@@ -36,6 +36,10 @@ check: $(INSTALLED)
 figures: $(INSTALLED)
 	@$(BIN)/python -m rest_repro -m redraw=$$(echo $(RESULTS) | tr ' ' ,) \
 		hydra.sweep.dir=outputs/figures 'hydra.sweep.subdir="$${basename:$${redraw}}"'
+
+# Run the notebooks, and store their outputs in them.
+notebooks: $(INSTALLED)
+	$(BIN)/python notebooks/refresh.py
 
 # Every experiment with what is on this machine, into outputs/replay/.
 replay: $(INSTALLED)

@@ -1,11 +1,20 @@
 """`python -m rest_repro`: the only module that knows Hydra."""
 
 import io
+import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, chdir, contextmanager, nullcontext, redirect_stderr
-from dataclasses import fields, is_dataclass
+from contextlib import (
+    ExitStack,
+    chdir,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +24,7 @@ from hydra.conf import HydraConf
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.utils import JobReturn
 from hydra.errors import HydraException, OverrideParseException
 from hydra.experimental.callback import Callback
@@ -26,30 +35,29 @@ from omegaconf.errors import OmegaConfBaseException
 from rest_repro._console import (
     ENDING,
     log_to_root,
-    new_output_folder,
-    remove_if_empty,
     short_errors,
     show_status,
 )
-from rest_repro._errors import InputError, unknown_name
+from rest_repro._errors import InputError
 from rest_repro._presets import CONF, preset_names, read_preset
 from rest_repro._progress import log
 from rest_repro._records import Settings
-from rest_repro._spelling import AS_KEYS, spelling
 from rest_repro.grid import (
-    OPTIONS,
     Config,
     SweepJob,
+    as_it_runs,
+    check_key,
+    check_sweep,
     finish_shards,
     finish_sweep,
     key_of,
+    new_sweep_folder,
     recorded,
+    run_folder,
     run_job,
     sweeping,
 )
-from rest_repro.results import RESULT_FOLDER
 
-_GROUPS = ("sampling", "weighting", "cluster", "hydra")
 _HYDRA_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 # Hydra reads 2024_01 as the number 202401, which would name another folder.
 _PATH_KEYS = (
@@ -64,7 +72,6 @@ _PATH_KEYS = (
     "source.path",
     *_HYDRA_FOLDERS,
 )
-_IMAGE_KEYS = {*OPTIONS, "sampling", "repeats", "precision", "source", "source.path"}
 
 
 class _PastHydraError(BaseException):
@@ -91,7 +98,7 @@ def _job(config: DictConfig) -> None:
     context = HydraConfig.get()
     overrides, folder = list(context.overrides.task), Path(context.runtime.output_dir)
     # Under hydra.job.chdir too, every relative path starts where the command was typed.
-    with chdir(context.runtime.cwd), _own_files_held(context), spelling(AS_KEYS, True):
+    with chdir(context.runtime.cwd), _own_files_held(context):
         if folder.is_relative_to(Path.cwd()):
             folder = folder.relative_to(Path.cwd())
         sweep, job = Path(context.sweep.dir), None
@@ -141,7 +148,9 @@ def _sweep_job(sweep: Path, number: int, folder: Path, overrides: Sequence[str])
     swept = _swept(cast(DictConfig, OmegaConf.load(sweep / "multirun.yaml")))
     values = swept["target.path"].sweep_iterator() if "target.path" in swept else ()
     paths = [str(getattr(value, "text", value)) for value in values]
-    return SweepJob(number, str(folder), [one for one in overrides if key_of(one) in swept], paths)
+    return SweepJob(
+        number, str(folder), [one.lstrip("+") for one in overrides if key_of(one) in swept], paths
+    )
 
 
 def _swept(sweep: DictConfig) -> dict[str, Override]:
@@ -157,16 +166,9 @@ class _Hooks(Callback):
 
     def on_run_start(self, config: DictConfig, **_: Any) -> None:
         with _past_hydra():
-            run = config.hydra.run
-            out, name = (_early_value(config, key) for key in ("out", "experiment.name"))
-            if not run.dir and not out:
-                run.dir = str(_new_folder(name or ("redraw" if _early_value(config, "redraw") else "run")))
-            run.dir = run.dir or str(Path(out).expanduser())
-            folder = Path(run.dir)
-            if missing := [path for path in (folder, *folder.parents) if not os.path.lexists(path)]:
-                ENDING.get().callback(remove_if_empty, *missing)
-            if missing or not folder.is_dir():  # Hydra is about to make it, and would fail with less to say
-                RESULT_FOLDER.check_destination(folder)
+            out, name = _early_value(config, "out"), _early_value(config, "experiment.name")
+            name = name or ("redraw" if _early_value(config, "redraw") else "run")
+            config.hydra.run.dir = str(run_folder(config.hydra.run.dir or out, name))
 
     def on_run_end(self, config: DictConfig, job_return: JobReturn, **_: Any) -> None:  # type: ignore[override]
         # This raises the job's error, after a line of Hydra's that only repeats the command.
@@ -176,11 +178,9 @@ class _Hooks(Callback):
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         with _past_hydra():
             if not config.hydra.sweep.dir:
-                folder = _new_folder("sweep")
-                ENDING.get().callback(_remove_unused_sweep, folder)
-                config.hydra.sweep.dir = folder.as_posix()
+                config.hydra.sweep.dir = folder = new_sweep_folder().as_posix()
                 # Each job composes its configuration anew.
-                config.hydra.overrides.hydra.append(f"hydra.sweep.dir={folder.as_posix()}")
+                config.hydra.overrides.hydra.append(f"hydra.sweep.dir={folder}")
             ENDING.get().enter_context(sweeping(Path(config.hydra.sweep.dir), partial(_finish, config)))
 
 
@@ -190,18 +190,6 @@ def _early_value(config: DictConfig, key: str) -> str:
     return "" if value is None else str(value)
 
 
-def _new_folder(name: str) -> Path:
-    RESULT_FOLDER.check_destination(Path("outputs", name, "new"))
-    folder = new_output_folder(name)
-    ENDING.get().callback(remove_if_empty, folder, folder.parent)
-    return folder
-
-
-def _remove_unused_sweep(folder: Path) -> None:
-    if [path.name for path in folder.iterdir()] == ["multirun.yaml"]:
-        (folder / "multirun.yaml").unlink()
-
-
 def _finish(config: DictConfig, jobs: Sequence[SweepJob], complete: bool) -> None:
     """After a sweep, combine its jobs' tables; after sharded jobs, score across the hub."""
     show_status()
@@ -209,19 +197,7 @@ def _finish(config: DictConfig, jobs: Sequence[SweepJob], complete: bool) -> Non
     if config.shards == 1 and "shard" not in _swept(config):
         finish_sweep(jobs, out, strict=config.strict)
     elif complete:
-        with spelling(AS_KEYS, True):
-            finish_shards(_typed(config), list(config.hydra.overrides.task), out)
-
-
-def _check_key(key: str) -> None:
-    node: Any = Config()
-    for depth, name in enumerate(key.replace("/", ".").split(".")):
-        if not is_dataclass(node) or (depth == 0 and name in _GROUPS):
-            return
-        known = [field.name for field in fields(node)]
-        if name not in known:
-            raise unknown_name("setting", name, [*known, *(_GROUPS if depth == 0 else ())])
-        node = getattr(node, name)
+        finish_shards(_typed(config), list(config.hydra.overrides.task), out)
 
 
 def _check_values(override: Override) -> None:
@@ -233,8 +209,8 @@ def _check_values(override: Override) -> None:
                 Settings(**{key: value})  # type: ignore[arg-type]
 
 
-def _checked(arguments: Sequence[str]) -> list[str]:
-    """Refuse what Hydra would answer with misleading advice, and put flags before overrides, as it needs."""
+def _checked(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The flags and the overrides, which Hydra needs apart. Refuses what it would answer misleadingly."""
     flags, overrides, parsed = [], [], []
     for argument in arguments:
         if argument.startswith("-") or "=" not in argument:
@@ -249,30 +225,50 @@ def _checked(arguments: Sequence[str]) -> list[str]:
             override = None
         is_path = key in _PATH_KEYS and text != "null"
         if is_path and (override is None or isinstance(override.value(), int | float | list)):
-            overrides.append(f"{key}='{text.replace(chr(39), chr(92) + chr(39))}'")
+            overrides.append(f"{key}={_in_grammar(text)}")
             continue
         if override is None:
             raise InputError(f"Hydra cannot read {argument}. Quote the value twice: \"{key}='...'\".")
-        _check_key(override.key_or_group.partition("@")[0])
+        check_key(override.key_or_group.partition("@")[0])
         _check_values(override)
         # Only the user's metric knows these keys, and Hydra wants a key that it lacks to be marked.
         overrides.append(f"++{argument}" if key.startswith("params.") else argument)
         parsed.append(override)
     swept = {override.key_or_group for override in parsed if override.is_sweep_override()} - {"shard"}
-    if swept and any(override.key_or_group in ("shards", "cluster") for override in parsed):
-        raise InputError(
-            f"Sharded jobs cannot also sweep {min(swept)}. Sweep afterwards: the cache makes it quick."
-        )
-    if (varied := swept & _IMAGE_KEYS) and any(
-        override.startswith("save_embeddings=") for override in overrides
-    ):
-        raise InputError(
-            f"The jobs of a sweep over {min(varied)} would replace each other's embeddings. Save them once "
-            "(repeats=N saves several seeds), then sweep with embeddings=DIR."
-        )
-    if "redraw" in swept and any(override.startswith("out=") for override in overrides):
-        raise InputError("Each folder that is redrawn needs its own out. Leave out unset, or redraw one.")
-    return flags + overrides
+    check_sweep(swept, set(map(key_of, overrides)))
+    return flags, overrides
+
+
+def _overruled(flags: Sequence[str], overrides: Sequence[str]) -> Iterator[str]:
+    """More overrides, with which `--cfg` prints what would run: an experiment's variants, for instance."""
+    with redirect_stdout(io.StringIO()) as printed:
+        _run_hydra([*flags, "--cfg=job", "--package=_global_", *overrides])
+    with suppress(InputError):  # a configuration that cannot run is printed as it is
+        config = _typed(OmegaConf.create(printed.getvalue()))
+        composed, runs = asdict(config), asdict(as_it_runs(config, set(map(key_of, overrides))))
+        for key, value in runs.items():
+            if isinstance(value, dict):
+                changed = (name for name in value if value[name] != composed[key][name])
+                yield from (f"{key}.{name}={_in_grammar(value[name])}" for name in changed)
+            elif value != composed[key]:
+                yield f"{key}={_in_grammar(value)}"
+
+
+def _in_grammar(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{_in_grammar(one)}' for key, one in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_in_grammar, value))}]"
+    return QuotedString(value, Quote.single).with_quotes() if isinstance(value, str) else json.dumps(value)
+
+
+def _run_hydra(arguments: Sequence[str]) -> None:
+    sys.argv[1:] = arguments
+    try:
+        hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")(_job)()
+    except _PastHydraError as carrier:
+        error = cast(Exception, carrier.__cause__)
+        raise error from error.__cause__
 
 
 def main() -> None:
@@ -284,12 +280,10 @@ def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"
     with short_errors(traceback=traceback), _short_hydra_errors(), ExitStack() as ending:
         ENDING.set(ending)
-        sys.argv[1:] = _checked(sys.argv[1:])
-        try:
-            hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")(_job)()
-        except _PastHydraError as carrier:
-            error = cast(Exception, carrier.__cause__)
-            raise error from error.__cause__
+        flags, overrides = _checked(sys.argv[1:])
+        if any(flag.partition("=")[0] in ("--cfg", "-c") for flag in flags):
+            overrides = [*overrides, *_overruled(flags, overrides)]
+        _run_hydra([*flags, *overrides])
 
 
 @contextmanager

@@ -4,11 +4,9 @@ defaults:
   - override /hub: cnn_both
   - override /target: cifar
   - override /source: mini_imagenet
+  - override /metrics: rest
 
 experiment:
   name: checkpoints
   title: "The paper's checkpoints, beside the authors' records"
   tables: [records]
-
-metrics:
-  names: [rest]

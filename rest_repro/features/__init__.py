@@ -20,5 +20,11 @@ from rest_repro.features._replacing import check_replaceable, saved_in
 from rest_repro.features._resample import resample
 from rest_repro.features._sample import sample, sample_jointly
 from rest_repro.features._samples import PAIR, ROLES, SAMPLING_SETTINGS, Samples
-from rest_repro.features._saved import EMBEDDINGS_FOLDER, holds_embeddings, is_saved
+from rest_repro.features._saved import (
+    EMBEDDINGS_FOLDER,
+    add_accuracies,
+    holds_embeddings,
+    is_saved,
+    read_accuracies,
+)
 from rest_repro.features._threads import map_ahead, usable_cores

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rest_repro._errors import InputError
-from rest_repro._files import digest_of, sha256_of
+from rest_repro._files import atomic_write, digest_of, sha256_of
 from rest_repro._folders import MANIFEST, FolderKind, without_home
 from rest_repro._records import Features, LayerRank, ModelCard, Preprocessing, Settings
 from rest_repro._spelling import AS_KEYS, spelling
+from rest_repro._staging import locked
 from rest_repro.features._copies import SIDE
 from rest_repro.features._model import EmbeddedModel, Layers, head_of, to_store
 from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples, Selection, set_of, without_pixels
@@ -75,6 +76,18 @@ class _SavedModel:
 
 
 @dataclass
+class _SavedAccuracy:
+    subject: str  # a digest of the model and the labelled images that it is about
+    cell: dict[str, Any]
+
+
+@dataclass
+class _SavedTruth:
+    protocol: dict[str, Any]
+    accuracies: dict[str, _SavedAccuracy]  # by model
+
+
+@dataclass
 class _SavedManifest:
     format_version: int
     settings: Settings
@@ -83,9 +96,16 @@ class _SavedManifest:
     failures: dict[str, str]
     embedded_sets: dict[str, _SavedSet]
     samples: dict[str, list[int]]
-    # These two only where Hydra saved the folder.
+    # These only where Hydra saved the folder.
     draws: list[Selection] = field(default_factory=list)
     recipe: dict[str, Any] | None = None
+    ground_truth: _SavedTruth | None = None
+
+
+class SavedAccuracies(NamedTuple):
+    protocol: dict[str, Any]  # how they were trained
+    cells: dict[str, dict[str, Any]]  # by model
+    outdated: list[str]  # the models whose weights or images were others when they were trained
 
 
 class Saved(NamedTuple):
@@ -141,6 +161,8 @@ def write_folder(
             recipe=recipe,
         )
         manifest = msgspec.to_builtins(saved, enc_hook=str)
+        # Training may have taken days. Each accuracy names its subject, so it cannot pass for another's.
+        manifest["ground_truth"] = (EMBEDDINGS_FOLDER.manifest(folder) or {}).get("ground_truth")
         manifest["files"] = [model.file for model in saved.models]
         manifest["settings"] = {key: manifest["settings"][key] for key in (*SAMPLING_SETTINGS, "preprocess")}
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
@@ -173,6 +195,40 @@ def read_folder(folder: Path, checked: Collection[str] | None = None) -> Saved:
         thumbnails=saved.embedded_sets["target"].thumbnails,
     )
     return Saved(samples, models, saved.failures, saved.dtype, saved.recipe)
+
+
+def add_accuracies(folder: Path, protocol: dict[str, Any], cells: Mapping[str, dict[str, Any]]) -> None:
+    """Record what was just trained, by model, and leave the features' files alone."""
+    with locked(folder):
+        manifest, saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)
+        old, subjects = saved.ground_truth, _subjects(saved)
+        kept = old.accuracies if old and old.protocol == protocol else {}
+        new = {name: _SavedAccuracy(subjects[name], cell) for name, cell in cells.items()}
+        truth = without_home(msgspec.to_builtins(_SavedTruth(protocol, kept | new), enc_hook=str))
+        if truth != manifest.get("ground_truth"):
+            with atomic_write(folder / MANIFEST) as file:
+                file.write(json.dumps(manifest | {"ground_truth": truth}, indent=1).encode() + b"\n")
+
+
+def read_accuracies(folder: Path) -> SavedAccuracies | None:
+    saved = EMBEDDINGS_FOLDER.read(folder, _SavedManifest)[1]
+    if saved.ground_truth is None:
+        return None
+    subjects, stored = _subjects(saved), saved.ground_truth.accuracies
+    cells = {name: one.cell for name, one in stored.items() if one.subject == subjects.get(name)}
+    return SavedAccuracies(saved.ground_truth.protocol, cells, [name for name in stored if name not in cells])
+
+
+def _subjects(saved: _SavedManifest) -> dict[str, str]:
+    """For each model, what its accuracy rests on. The images' names and order are no part of that."""
+    target = saved.embedded_sets["target"]
+    known = target.annotations
+    rows = sorted(map(str, zip(target.digests, *known.columns().values(), strict=True)))
+    images = digest_of(rows, known.class_names, target.description["images"])
+    return {
+        model.name: digest_of(model.weights_sha256, msgspec.to_builtins(model.preprocessing), images)
+        for model in saved.models
+    }
 
 
 def _checked_manifest(folder: Path, models: Collection[str] | None = None) -> _SavedManifest:

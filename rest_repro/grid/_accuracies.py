@@ -25,15 +25,20 @@ def finished_results(study: Study, recorder: Recorder, trained: Sequence[Trained
     )
     if not (recorder.verdicts or trained or study.experiment.name or has_records):
         raise recorder.nothing_measured()
+    truth = study.earlier_truth
+    if trained:
+        truth = GroundTruthRecord.from_dict(train.describe(study.truth) | {"cells": list(trained)})
+    cells = truth.details["cells"] if truth and study.judges_by_training else []
+    recorder.add_notes(note for cell in cells for note in cell["notes"])
     _add_published_rows(study, recorder)
     recorder.add_notes(_notes(study, verified))
     results = recorder.results(one_ranking=study.cells == 1 and not study.experiment.name)
-    if trained:
-        truth = GroundTruthRecord.from_dict(train.describe(study.truth) | {"cells": list(trained)})
-        results = results.with_record(ground_truth=truth)
-    accuracies = _accuracies(study, pd.DataFrame(trained), verified)
+    accuracies = _accuracies(study, pd.DataFrame(cells), verified)
     specs = {hub.name: hub.specs for hub in study.hubs}
-    results = with_accuracies(results, accuracies, specs, users_own=not _on_sfda(study) and not study.trains)
+    users_own = not (_on_sfda(study) or study.judges_by_training)
+    results = with_accuracies(results, accuracies, specs, users_own=users_own)
+    if len(results.ground_truth):
+        results = results.with_record(ground_truth=truth)
     hubs, experiment = dict(results.record.hubs), results.record.experiment
     hubs |= {name: replace(hubs[name], verified=found.proofs) for name, found in verified.items()}
     if has_records and "records" not in experiment.tables:
@@ -47,7 +52,9 @@ def _has_own_images(study: Study) -> bool:
 
 def _on_sfda(study: Study) -> bool:
     """Whether any accuracies are SFDA's: by default, or since the user named them."""
-    return not study.trains and (study.ground_truth is None or published.is_published(study.ground_truth))
+    if study.ground_truth is not None:
+        return published.is_published(study.ground_truth)
+    return not study.judges_by_training
 
 
 def _notes(study: Study, verified: Mapping[str, Verification]) -> Iterator[str]:
@@ -98,7 +105,7 @@ def _accuracies(
     study: Study, trained: pd.DataFrame, verified: Mapping[str, Verification]
 ) -> dict[str, pd.DataFrame]:
     """By hub: the user's table, or else what the run trained, or else SFDA's."""
-    if study.trains:
+    if study.judges_by_training:
         by_hub = trained.groupby("hub", sort=False) if len(trained) else []
         return {hub: rows[["model", "target", "accuracy"]] for hub, rows in by_hub}
     if study.ground_truth is not None:

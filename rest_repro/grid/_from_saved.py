@@ -209,11 +209,6 @@ def _check_keys(config: Config) -> None:
         raise InputError(
             "Give embeddings=DIR or save_embeddings=DIR, not both. To copy embeddings, copy the folder."
         )
-    if config.truth.method != "none":
-        raise InputError(
-            f"truth={config.truth.method} needs the images, which embeddings do not hold. Give "
-            "ground_truth=FILE instead: the run that trained wrote ground_truth.csv into its result folder."
-        )
     if config.shards > 1 or config.shard is not None:
         raise InputError("Embeddings cannot be sharded. To share the work out, sweep target with -m.")
 

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from rest_repro._errors import InputError, RestError
 from rest_repro._progress import human_size, log
+from rest_repro._spelling import AS_KEYS, spelling
 from rest_repro.grid._accuracies import check_choices
 from rest_repro.grid._config import Config
 from rest_repro.grid._disk import disk_use
 from rest_repro.grid._from_saved import describe_saved
+from rest_repro.grid._keys import key_of
 from rest_repro.grid._outside import judge_scores
 from rest_repro.grid._plan import describe_plan
 from rest_repro.grid._resolve import resolve
@@ -65,10 +67,7 @@ def finish_shards(config: Config, overrides: Sequence[str], out: Path) -> None:
         _report(results, out, strict=config.strict)
 
 
-def key_of(override: str) -> str:
-    return override.lstrip("+~").partition("=")[0]
-
-
+@spelling(AS_KEYS, True)
 def _measure(
     config: Config, overrides: Sequence[str], out: Path, target_paths: Sequence[str] = (), *, plans: bool
 ) -> Results | None:

@@ -17,6 +17,7 @@ from rest_repro.grid._config import Config, HubConfig, VariantConfig
 from rest_repro.grid._from_saved import SavedStudy
 from rest_repro.grid._members import warn_of_members, with_members
 from rest_repro.grid._study import Hub, Study
+from rest_repro.grid._truth import saved_truth, truth_of_file
 from rest_repro.metrics import resolve_metrics
 from rest_repro.scoring import check_hub_size
 
@@ -37,10 +38,7 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
             if name not in known:
                 raise unknown_name(kind, name, known)
     train.check(config.truth)
-    if config.ground_truth is not None and config.truth.method != "none":
-        if "truth" in given:
-            raise InputError("Give ground_truth=FILE, or truth=METHOD to make one, but not both.")
-        config = replace(config, truth=train.TruthConfig())
+    config = replace(config, truth=_truth(config, given))
     if config.truth.method == "finetune" and config.precision == "float16":
         raise InputError("Fine-tuning in float16 would need loss scaling. Use precision=bfloat16.")
     has_other_work = config.truth.method != "none" or config.save_embeddings
@@ -67,6 +65,11 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         check_hub_size(len(hub.members), metrics)
     names = [target.name for target in targets]
     truth = None if config.ground_truth is None else published.read_ground_truth(config.ground_truth, names)
+    folders, earlier = saved.folders(hubs) if saved else None, None
+    if truth is not None:
+        earlier = truth_of_file(config.ground_truth)
+    elif folders and not ("truth" in given and config.truth.method == "none"):
+        earlier = saved_truth(hubs, folders, config.truth)
     return Study(
         hubs,
         targets,
@@ -78,11 +81,31 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         resamples=None if config.resamples is None else whole_number("resamples", config.resamples, 0),
         measure=config.measure,
         ground_truth=truth,
-        truth=config.truth,
+        truth=train.TruthConfig() if saved else config.truth,
+        earlier_truth=earlier,
         experiment=config.experiment,
         save_to=config.save_embeddings,
-        saved=saved.folders(hubs) if saved else None,
+        saved=folders,
     )
+
+
+def as_it_runs(config: Config, given: Collection[str]) -> Config:
+    """With what the command line overrules in an overlay or a hub, beyond Hydra's own merge."""
+    is_own = "hub.models" in given and not config.hub.each
+    return replace(
+        config,
+        hub=_own_hub(config.hub, given) if is_own else config.hub,
+        truth=_truth(config, given),
+        variants=config.variants and _variants(config, given),
+    )
+
+
+def _truth(config: Config, given: Collection[str]) -> train.TruthConfig:
+    if config.ground_truth is None or config.truth.method == "none":
+        return config.truth
+    if "truth" in given:
+        raise InputError("Give ground_truth=FILE, or truth=METHOD to make one, but not both.")
+    return train.TruthConfig()
 
 
 def _check_shards(config: Config) -> None:

@@ -53,7 +53,7 @@ def run_study(study: Study) -> Results:
             if len(pairs) > 1:
                 log.info("Hub %s on %s (%d of %d).", hub.name, target.name, number, len(pairs))
             with _target_boundary(recorder, hub, target):
-                _run_hub(study, hub, located, target, sets, recorder)
+                _run_hub(study, hub, located, target, sets, recorder, trained)
     for hub, located in hubs:
         _describe_the_rest(study, hub, located, recorder)
     return finished_results(study, recorder, trained)
@@ -73,12 +73,18 @@ def _describe_the_rest(study: Study, hub: Hub, located: Located, recorder: Recor
 
 
 def _run_hub(
-    study: Study, hub: Hub, located: Located, target: DataSpec, sets: ImageSets, recorder: Recorder
+    study: Study,
+    hub: Hub,
+    located: Located,
+    target: DataSpec,
+    sets: ImageSets,
+    recorder: Recorder,
+    trained: Sequence[TrainedCell],
 ) -> None:
     """One hub on one target, under each variant and seed."""
     saved = None
     if study.save_to:  # what is saved is scored from its folder, as it will be later
-        saved = open_saved(save_target(study, hub, located, target, sets), hub)
+        saved = open_saved(save_target(study, hub, located, target, sets, trained), hub)
     elif study.saved is not None:
         saved = open_saved(study.saved.get((hub.name, target.name)), hub)
     finished = []

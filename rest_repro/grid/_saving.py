@@ -1,6 +1,7 @@
 """`save_embeddings=DIR`: a folder of embeddings for each hub and target, written as soon as it is ready."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
@@ -9,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from rest_repro import models
+from rest_repro import models, train
 from rest_repro._errors import InputError, UnavailableError
 from rest_repro._files import is_inside
 from rest_repro._folders import MANIFEST, without_home
@@ -17,6 +18,7 @@ from rest_repro._progress import log
 from rest_repro.features import (
     EMBEDDINGS_FOLDER,
     Located,
+    add_accuracies,
     check_replaceable,
     embed,
     evict,
@@ -27,6 +29,7 @@ from rest_repro.features import (
 from rest_repro.grid._config import HubConfig
 from rest_repro.grid._image_sets import ImageSets
 from rest_repro.grid._study import Hub, Study
+from rest_repro.grid._truth import TrainedCell
 from rest_repro.inputs import DataSpec
 
 # The keys of the configuration that choose images or pixels.
@@ -85,7 +88,14 @@ def check_saving(study: Study, out: Path | None) -> None:
                 )
 
 
-def save_target(study: Study, hub: Hub, located: Located, target: DataSpec, sets: ImageSets) -> Path:
+def save_target(
+    study: Study,
+    hub: Hub,
+    located: Located,
+    target: DataSpec,
+    sets: ImageSets,
+    trained: Sequence[TrainedCell] = (),
+) -> Path:
     """A folder that holds all this already is left alone, so a second run only adds what is missing."""
     folder, execution = _folder(study, hub, target), study.execution
     samples = sets.samples_to_save(target, study.settings(hub))
@@ -99,6 +109,13 @@ def save_target(study: Study, hub: Hub, located: Located, target: DataSpec, sets
     if not is_saved(folder, embeddings.samples, embeddings.entries):
         embeddings = embedding(verify=True)
         save_embeddings(embeddings, folder, _recipe(study, hub, target))
+    cells = {
+        cell["model"]: cell
+        for cell in trained
+        if (cell["hub"], cell["target"]) == (hub.name, target.name) and cell["model"] in embeddings.models
+    }
+    if cells:
+        add_accuracies(folder, train.describe(study.truth), cells)
     evict(embeddings, execution)
     log.info("The embeddings of hub %s on %s are in %s.", hub.name, target.name, folder)
     return folder

@@ -13,7 +13,7 @@ from rest_repro.features import Execution, Samples
 from rest_repro.grid._config import HubConfig
 from rest_repro.inputs import DataSpec
 from rest_repro.models import ModelSpec
-from rest_repro.results import Experiment
+from rest_repro.results import Experiment, GroundTruthRecord
 from rest_repro.train import TruthConfig
 
 
@@ -52,6 +52,8 @@ class Study:
     measure: str = "auto"  # of the estimates
     ground_truth: pd.DataFrame | None = None  # the user's own accuracies
     truth: TruthConfig = field(default_factory=TruthConfig)  # how to measure accuracies by training
+    # How an earlier run trained the accuracies: those of `ground_truth`, or else those saved with embeddings.
+    earlier_truth: GroundTruthRecord | None = None
     experiment: Experiment = field(default_factory=Experiment)
     save_to: Path | None = None  # gets a folder of embeddings for each hub and target
     saved: Mapping[tuple[str, str], Path] | None = None  # for `embeddings=DIR`: folders by hub and target
@@ -62,13 +64,18 @@ class Study:
         return self.truth.method != "none"
 
     @property
+    def judges_by_training(self) -> bool:
+        """Whether the accuracies are trained cells: this run's, or those saved with its embeddings."""
+        return self.trains or (self.earlier_truth is not None and self.ground_truth is None)
+
+    @property
     def paper_targets(self) -> list[str]:
         """A user's folder that is called cifar10 is not the set that the published numbers are about."""
         return [one.name for one in self.targets if one.kind == "named"]
 
     def has_ground_truth(self, hub: Hub) -> bool:
         is_published = hub.config.ground_truth and bool(self.paper_targets)
-        return self.ground_truth is not None or self.trains or is_published
+        return self.ground_truth is not None or self.judges_by_training or is_published
 
     def chooses_a_model(self, hub: Hub) -> bool:
         """An experiment, or a run that knows the accuracies, is about the metrics, and gives no advice."""

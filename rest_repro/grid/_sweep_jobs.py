@@ -79,7 +79,7 @@ def _failure(jobs: Sequence[SweepJob], crash: Exception | None) -> RestError:
     causes = list(dict.fromkeys(job.failure for job in failed))
     sentences = [f"The first: {causes[0]}"] if len(causes) > 1 else causes[:]
     # Where all fail alike, the command is at fault, and not some of its values.
-    if failed and (len(failed) < len(jobs) or len(causes) > 1):
+    if failed and (crash or len(failed) < len(jobs) or len(causes) > 1):
         names = some([job.name for job in failed], 10)
         sentences.insert(0, f"{len(failed)} of {len(jobs)} jobs failed: {names}.")
     if crash:

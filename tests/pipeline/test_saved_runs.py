@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from toys import TOY_NAMES, class_folders, clear_cache, flat_folder
 
-from rest_repro import rank, read_results
+from rest_repro import rank, read_embeddings, read_results
 
 pytestmark = pytest.mark.usefixtures("shared_cache")
 KEY = ["target", "variant", "seed", "metric", "model"]
@@ -76,7 +76,7 @@ def test_saving_alone_scores_nothing_even_under_an_experiment(hydra_main, comman
 
 
 def test_saving_alone_fails_if_something_is_not_saved(hydra_main, toy_hub):
-    with pytest.raises(SystemExit, match="No embeddings were saved for hub custom on cifar10"):
+    with pytest.raises(SystemExit, match="Embeddings are missing for hub custom on cifar10"):
         hydra_main(*toy_hub, "target=cifar10", "download=false", "metrics=none", "save_embeddings=saved")
 
 
@@ -92,9 +92,9 @@ def test_a_second_save_adds_what_is_missing_and_replaces_nothing_else(hydra_main
 
 def test_a_second_save_renews_an_older_format(hydra_main, command, saved):
     manifest = saved / "custom/first/manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 1'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 3', '"format_version": 1'))
     hydra_main(*command, "k=4", "repeats=2", "metrics=none", "save_embeddings=saved")
-    assert '"format_version": 2' in manifest.read_text()
+    assert '"format_version": 3' in manifest.read_text()
 
 
 def test_a_sample_that_was_not_saved_costs_only_its_metric(hydra_main, saved):
@@ -174,3 +174,81 @@ def test_a_second_save_without_its_source_leaves_the_folder_and_scores_it(
         path.unlink()
     hydra_main(*command, "out=again")
     assert read_results("again").scores.equals(read_results("first").scores)
+
+
+CAVEAT = "favours the metrics that resemble a probe"
+SCORED = ["resamples=0", "metrics.names=[rest,logme]"]
+
+
+@pytest.fixture
+def probed(hydra_main, toy_hub):
+    """The command that saved two targets with a probe's accuracies. Its results are in `first`."""
+    for seed, target in enumerate(("one", "two")):
+        class_folders(Path("sets", target), each=7, seed=seed)
+    command = [*toy_hub, "target=folders", "target.path=sets", "source=none", *SCORED]
+    hydra_main(*command, "save_embeddings=kept", "truth=probe", "out=first")
+    return command
+
+
+def has_caveat(folder):
+    return CAVEAT in Path(folder, "table_agreement.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("more", [[], ["truth=probe"], ["ground_truth=first/ground_truth.csv"]])
+def test_accuracies_and_their_caveat_travel_with_the_embeddings(hydra_main, probed, more):
+    shutil.rmtree("sets")
+    hydra_main("embeddings=kept", *SCORED, *more, "out=later")
+    first, later = read_results("first"), read_results("later")
+    assert {"rest", "logme"} <= set(first.agreement["metric"])
+    pd.testing.assert_frame_equal(later.agreement, first.agreement)
+    assert later.manifest["ground_truth"] == first.manifest["ground_truth"]
+    assert has_caveat("later")
+
+
+def test_some_models_get_their_own_accuracies(hydra_main, probed):
+    models = "hub.models=[" + ",".join(f"'{name}'" for name in TOY_NAMES[:2]) + "]"
+    hydra_main("embeddings=kept/custom/two", models, "hub.name=pair", *SCORED, "out=later")
+    expected = read_results("first").ground_truth.query("target == 'two' and model in @TOY_NAMES[:2]")
+    assert read_results("later").ground_truth.equals(expected.assign(hub="pair").reset_index(drop=True))
+
+
+def test_other_accuracies_win_and_get_no_caveat(hydra_main, probed):
+    table = pd.read_csv("first/ground_truth.csv").assign(accuracy=[10, 20, 30, 40, 50, 60])
+    table.to_csv("first/ground_truth.csv", index=False)
+    hydra_main("embeddings=kept", *SCORED, "ground_truth=first/ground_truth.csv", "out=later")
+    assert sorted(read_results("later").ground_truth["accuracy"]) == [10, 20, 30, 40, 50, 60]
+    assert not has_caveat("later")
+    hydra_main("embeddings=kept", *SCORED, "truth=none", "out=later")
+    assert read_results("later").ground_truth.empty
+    with pytest.raises(SystemExit, match="not saved with its accuracies"):
+        hydra_main("embeddings=kept", *SCORED, "truth=probe", "truth.validation=0.4")
+
+
+def test_accuracies_join_saved_embeddings_and_outlive_later_saves(hydra_main, probed):
+    for truth in ("none", "probe", "none"):
+        hydra_main(*probed, "save_embeddings=other", f"truth={truth}", "out=out")
+    read_embeddings("other/custom/one").save("other/custom/one")
+    for target in ("one", "two"):
+        hydra_main(f"embeddings=other/custom/{target}", *SCORED, "out=later")
+        expected = read_results("first").ground_truth.query("target == @target")
+        assert list(read_results("later").ground_truth["accuracy"]) == list(expected["accuracy"])
+
+
+def test_accuracies_never_pass_for_those_of_other_images(hydra_main, probed, warned):
+    extra = next(class_folders(Path("extra"), each=1, seed=5).rglob("*.*"))
+    shutil.copy(extra, Path("sets/two", extra.parent.name, f"new{extra.suffix}"))
+    hydra_main(*probed, "save_embeddings=kept", "out=out")
+    hydra_main("embeddings=kept", *SCORED, "out=later")
+    assert set(read_results("later").ground_truth["target"]) == {"one"}
+    assert any("saved again with other images" in text for text, _ in warned)
+    hydra_main(*probed, "save_embeddings=kept", "truth=probe", "out=out")
+    hydra_main("embeddings=kept", *SCORED, "out=later")
+    assert read_results("later").ground_truth.equals(read_results("out").ground_truth)
+
+
+def test_accuracies_of_two_protocols_share_no_table(hydra_main, probed):
+    again = ["target.exclude=[one]", "truth=probe", "truth.validation=0.4"]
+    hydra_main(*probed, "save_embeddings=other", *again, "out=out")
+    shutil.copytree("kept/custom/one", "other/custom/one")
+    with pytest.raises(SystemExit, match="trained in different ways"):
+        hydra_main("embeddings=other", *SCORED)
