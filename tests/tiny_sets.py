@@ -226,6 +226,11 @@ def serve_mirror(server, spec, files):
         server.add(f"api/datasets/{spec.mirror}/revision/{revision}", listing)
 
 
+def serve_model(server, repository, weights):
+    """Likewise for one model."""
+    server.add(f"{repository}/resolve/main/model.safetensors", weights, headers={"X-Repo-Commit": COMMIT})
+
+
 def use_endpoint(monkeypatch, url):
     """Point huggingface_hub, which read its settings when it was imported, at this address."""
     monkeypatch.setattr(constants, "ENDPOINT", url)

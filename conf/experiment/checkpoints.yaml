@@ -10,3 +10,4 @@ experiment:
   name: checkpoints
   title: "The paper's checkpoints, beside the authors' records"
   tables: [records]
+  figures: []

@@ -37,6 +37,8 @@ def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[s
         for name in getattr(config.experiment, f"{kind}s"):
             if name not in known:
                 raise unknown_name(kind, name, known)
+    if config.second_ground_truth:
+        raise InputError("second_ground_truth judges a file of scores, so it needs scores=FILE.")
     train.check(config.truth)
     config = replace(config, truth=_truth(config, given))
     if config.truth.method == "finetune" and config.precision == "float16":
@@ -194,7 +196,8 @@ def _side_by_side(hub: HubConfig) -> list[HubConfig]:
 def _hub(config: HubConfig, variants: Sequence[Settings]) -> Hub:
     folder = Path(config.path).expanduser() if config.path else None
     specs = models.parse_models(models.hub_entries(asdict(config)), folder=folder)
-    return Hub(config, variants, {spec.name: spec.label for spec in specs}, specs)
+    # `with_members` sets `only`, once the names in it are matched.
+    return Hub(replace(config, only=[]), variants, {spec.name: spec.label for spec in specs}, specs)
 
 
 def _saved_hub(saved: SavedStudy, hub: HubConfig, given: Collection[str]) -> Hub:

@@ -11,6 +11,7 @@ from rehearsal.hosts import MARK
 parser = argparse.ArgumentParser(prog="rehearsal")
 parser.add_argument("mode", choices=("faults", "sizes"))
 parser.add_argument("--every-cell", action="store_true", help="sizes: score all 231 cells, which takes hours")
+parser.add_argument("--host-down", action="store_true", help="faults: take what timm has from its copies")
 arguments = parser.parse_args()
 
 print(MARK, flush=True)
@@ -19,7 +20,7 @@ Path("outputs").mkdir(exist_ok=True)
 with tempfile.TemporaryDirectory(prefix="rehearsal-", dir="outputs") as folder:
     scratch = Path(folder).resolve()
     checks = (
-        faults.rehearse(scratch)
+        faults.rehearse(scratch, host_down=arguments.host_down)
         if arguments.mode == "faults"
         else sizes.rehearse(scratch, every_cell=arguments.every_cell)
     )

@@ -6,20 +6,21 @@ import sys
 import time
 from contextlib import suppress
 
-from loopback import Loopback
+from loopback import Loopback, unreachable_url
 
 from rehearsal import hosts
 from rest_repro import read_results
 from rest_repro._presets import read_preset
+from rest_repro.models._copies import TIMM_COPIES
 
 SLOW_SECONDS = 6
 MODELS_BEFORE_THE_KILL = 4
 
 
-def rehearse(scratch):
-    with Loopback() as server:
+def rehearse(scratch, *, host_down):
+    with Loopback() as server, unreachable_url() as nowhere:
         program = hosts.copy_program(scratch / "program")
-        hosts.serve_weights(server, scratch / "cache")
+        hosts.serve_weights(server, program, scratch / "cache", nowhere if host_down else None)
         hosts.serve_images(server, program)
         planned = _misbehave(server)
 
@@ -43,6 +44,9 @@ def rehearse(scratch):
                 second.kill()
     unmet = sum(len(one.statuses) + len(one.cuts) + len(one.delays) for one in server.files.values())
     cells = _measured_cells(scratch / "out")
+    entries = [entry for hub in hosts.HUBS for entry in read_preset("hub", hub)["models"]]
+    expected = sum(entry["model"].partition(":")[2] in TIMM_COPIES for entry in entries) if host_down else 0
+    copies = _from_copies(scratch / "out")
     wanted = (
         len(hosts.HUBS) * len(hosts.TARGETS) * len(read_preset("experiment", "table1")["metrics"]["names"])
     )
@@ -50,7 +54,10 @@ def rehearse(scratch):
         f"the run met all {planned} faults ({planned - unmet})": not unmet,
         "the first run was killed in the middle": first.returncode == -signal.SIGKILL,
         "the second kept its features": kept <= _shards(scratch),
-        "and fetched no weights again": not any("models/" in path for path, _ in server.requests[before:]),
+        "and fetched no weights again": not any(
+            path.startswith(("models/", "timm/")) for path, _ in server.requests[before:]
+        ),
+        f"{expected} models of the two hubs came from timm's copies ({copies})": copies == expected,
         f"Table 1 has all {wanted} cells ({cells})": second.returncode == 0 and cells == wanted,
     }
 
@@ -76,7 +83,17 @@ def _shards(scratch):
 
 
 def _measured_cells(folder):
+    """Those with a tau over the whole hub."""
     with suppress(ValueError):
-        scores = read_results(folder).scores
-        return len(scores[scores["origin"] == "measured"].groupby(["hub", "target", "metric"]))
+        results = read_results(folder)
+        sizes = {name: len(hub.models) for name, hub in results.record.hubs.items()}
+        rows = results.agreement[results.agreement["origin"] == "measured"]
+        return len(rows[rows["models"] == rows["hub"].map(sizes)].groupby(["hub", "target", "metric"]))
     return 0
+
+
+def _from_copies(folder):
+    with suppress(ValueError):
+        hubs = read_results(folder).record.models.values()
+        return sum(card.weights_from.startswith("hf:timm/") for cards in hubs for card in cards.values())
+    return None

@@ -38,7 +38,7 @@ BLANK = Image.new("RGB", (8, 8))
 def rehearse(scratch, *, every_cell):
     with Loopback() as server:
         program = hosts.copy_program(scratch / "program")
-        hosts.serve_weights(server, scratch / "cache")
+        hosts.serve_weights(server, program, scratch / "cache")
         command = [sys.executable, "-m", __name__, scratch, str(int(every_cell))]
         run = subprocess.run(command, cwd=program, env=hosts.environment(server, scratch), check=False)
     found = json.loads((scratch / "measured.json").read_text())
