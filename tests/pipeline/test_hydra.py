@@ -9,6 +9,7 @@ import pytest
 from toys import TOY_NAMES, class_folders, clear_cache
 
 from rest_repro import Ranking, rank, read_results
+from rest_repro._presets import read_preset
 
 pytestmark = pytest.mark.usefixtures("shared_cache")
 RESULTS = Path(__file__).parents[2] / "results"
@@ -75,11 +76,13 @@ def test_a_missing_source_costs_only_rest_and_is_said_before_any_network_runs(
     assert [("mini_imagenet" in text, images_run) for text, images_run in warned] == [(True, 0)]
 
 
-def test_one_failing_model_drops_the_hubs_cell(hydra_main, study, toy_models, tmp_path):
+def test_one_failing_model_is_named_and_the_rest_of_the_hub_is_measured(
+    hydra_main, study, toy_models, tmp_path
+):
     (tmp_path / "broken.pth").write_bytes(b"not a checkpoint")
     models = ",".join(f"'{name}'" for name in [*toy_models, f"timm:test_vit@{tmp_path / 'broken.pth'}"])
     output = hydra_main(*study, f"hub.models=[{models}]", "+experiment=table3", "out=out")
-    assert read_results("out").scores.empty
+    assert set(read_results("out").scores["model"]) == set(TOY_NAMES)
     assert "broken.pth" in output
 
 
@@ -210,7 +213,9 @@ def test_the_command_line_wins_over_an_experiments_variants(hydra_main, study):
     assert read_results("out").scores[["alpha", "gamma"]].drop_duplicates().to_numpy().tolist() == [[0.3, 0]]
 
 
-@pytest.mark.parametrize("experiment", sorted(EXPERIMENTS - {"medical", "torchgeo"}))
+@pytest.mark.parametrize(
+    "experiment", sorted(name for name in EXPERIMENTS if "scores" not in read_preset("experiment", name))
+)
 def test_every_overlay_runs_from_images_to_tables(hydra_main, study, experiment):
     hydra_main(f"+experiment={experiment}", *study, "repeats=1", "out=out")
     results = read_results("out")
@@ -283,7 +288,8 @@ def test_hydra_and_rank_give_one_ranking_and_one_verdict(hydra_main, toy_hub, to
 
 
 def test_each_of_several_rankings_has_its_verdict(hydra_main, study):
-    output = hydra_main(*study, "resamples=3", "out=out")
+    *without_ground_truth, _ = study
+    output = hydra_main(*without_ground_truth, "resamples=3", "out=out")
     verdicts = read_results("out").manifest["verdicts"]
     assert [verdict["target"] for verdict in verdicts] == ["first", "second"]
     assert all(verdict["sentences"][0] in " ".join(output.split()) for verdict in verdicts)
