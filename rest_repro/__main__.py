@@ -63,6 +63,7 @@ _HYDRA_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 _PATH_KEYS = (
     "out",
     "ground_truth",
+    "second_ground_truth",
     "scores",
     "redraw",
     "embeddings",
@@ -244,7 +245,7 @@ def _overruled(flags: Sequence[str], overrides: Sequence[str]) -> Iterator[str]:
     with redirect_stdout(io.StringIO()) as printed:
         _run_hydra([*flags, "--cfg=job", "--package=_global_", *overrides])
     with suppress(InputError):  # a configuration that cannot run is printed as it is
-        config = _typed(OmegaConf.create(printed.getvalue()))
+        config = _typed(cast(DictConfig, OmegaConf.create(printed.getvalue())))
         composed, runs = asdict(config), asdict(as_it_runs(config, set(map(key_of, overrides))))
         for key, value in runs.items():
             if isinstance(value, dict):

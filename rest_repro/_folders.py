@@ -124,7 +124,7 @@ class FolderKind:
         place = _real(folder)
         if is_cleared_with_cache(folder):
             yield (
-                f"{folder} is in the cache, where `rest-rank --clear-cache` would delete it. "
+                f"{folder} is in the cache, where rest-rank --clear-cache would delete it. "
                 "Name a folder outside it."
             )
         manifest = self._stored_manifest(place)
