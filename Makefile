@@ -9,7 +9,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 RESULTS := $(patsubst %/manifest.json,%,$(wildcard results/*/manifest.json))
 
-.PHONY: demo setup test test-slow check figures notebooks replay promote bench benchmark benchmark-finetuned rehearsal rehearsal-sizes
+.PHONY: demo setup test test-slow check figures notebooks replay promote checkpoints bench benchmark benchmark-finetuned rehearsal rehearsal-sizes
 
 demo: $(INSTALLED)
 	$(BIN)/python -m rest_repro hub=small target=digits labelled_samples=120
@@ -52,9 +52,15 @@ promote: $(INSTALLED)
 	@test -n "$(RUN)" -a -n "$(NAME)" || { echo "usage: make promote RUN=FOLDER NAME=NAME" >&2; exit 2; }
 	$(BIN)/python -m rest_repro "redraw=$(RUN)" "out=results/$(NAME)"
 
+# make checkpoints IMAGES=DIR: results/checkpoints, from the paper's weights that are on this machine.
+checkpoints: $(INSTALLED)
+	$(BIN)/python -m rest_repro +experiment=checkpoints download=false out=results/checkpoints
+	$(BIN)/python experiments/checkpoint_study.py "$(IMAGES)" results/checkpoints
+
 # Table 1 with made-up weights and images, so never a result: docs/data.md.
+# make rehearsal HOST_DOWN=1 takes the models that timm has from its copies.
 rehearsal: $(INSTALLED)
-	PYTHONPATH=tests $(BIN)/python -m rehearsal faults
+	PYTHONPATH=tests $(BIN)/python -m rehearsal faults $(if $(HOST_DOWN),--host-down)
 
 # make rehearsal-sizes EVERY_CELL=1 scores all of them, for hours.
 rehearsal-sizes: $(INSTALLED)

@@ -18,8 +18,17 @@ from rest_repro._files import is_held_open, is_own_output
 from rest_repro._staging import MANIFEST as MANIFEST
 from rest_repro._store import is_cleared_with_cache
 
-# What a file manager, git or a job's log leaves in a folder that is otherwise new.
-_INCIDENTAL = {".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".gitattributes", ".gitignore", ".gitkeep"}
+# What a file manager, git, Hydra or a job's log leaves in a folder that is otherwise new.
+_INCIDENTAL = {
+    ".DS_Store",
+    "Thumbs.db",
+    "desktop.ini",
+    ".git",
+    ".gitattributes",
+    ".gitignore",
+    ".gitkeep",
+    ".hydra",
+}
 _LOG_EXTENSIONS = (".log", ".out", ".err")
 
 Schema = TypeVar("Schema")

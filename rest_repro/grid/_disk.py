@@ -199,7 +199,7 @@ def _peak(
             peak = max(peak, held + sets[name].scratch)
         for hub in study.hubs:
             features = kept = pixels = 0
-            for work in (work for work in works or () if work.hub is hub):
+            for work in (work for work in works or () if work.hub.name == hub.name):
                 shape = shapes.get((hub.name, work.spec.name)) or _USUAL_SHAPE
                 # After a pass in 16 bits, the head does not give the logits back.
                 columns = shape.width + (0 if execution.precision == "float32" else shape.logits)

@@ -56,7 +56,7 @@ def recipe_of(stored: dict[str, Any], folder: Path) -> SaveRecipe:
         raise InputError(f"{folder / MANIFEST} is damaged: {error}.") from error
     # Before version 3 there was one order, the hashed one.
     variants = [{"order": "hashed", **variant} for variant in recipe.variants]
-    return replace(recipe, options={"order": None, **recipe.options}, variants=variants)
+    return replace(recipe, variants=variants)
 
 
 def as_saved(hub: HubConfig) -> HubConfig:
@@ -139,7 +139,7 @@ def _recipe(study: Study, hub: Hub, target: DataSpec) -> dict[str, Any]:
     else:  # the same images, by whichever route they came
         target = DataSpec(name=target.name, kind=target.kind, split=target.split)
     variants = [{key: getattr(settings, key) for key in OPTIONS} for settings in study.settings(hub)]
-    options = {key: study.options[key] for key in OPTIONS}
+    options = {key: study.options[key] for key in OPTIONS if key != "order"}
     source = hub.variants[0].source
     members = dict(hub.members) if hub.config.only else {}
     return msgspec.to_builtins(

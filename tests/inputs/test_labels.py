@@ -176,7 +176,7 @@ def test_the_refusal_of_two_flags_names_the_way_to_use_both(table):
 
 
 def test_a_lone_column_of_groups_is_offered_as_the_label(table):
-    assert "--label-column 'group'" in said(table("group", ["control", "ill"]))
+    assert "--label-column group" in said(table("group", ["control", "ill"]))
 
 
 @pytest.mark.parametrize("heading", ["is_train", "fold", "Train/test split"])

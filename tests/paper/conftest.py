@@ -64,7 +64,8 @@ def replayed():
     @_built_once
     def build(overlay, hubs=("cnn", "cnn_released"), targets=tuple(published.TARGET_LABELS)):
         preset = read_preset("experiment", overlay)
-        metrics, experiment = preset["metrics"]["names"], preset["experiment"]
+        chosen = next(one["override /metrics"] for one in preset["defaults"] if "override /metrics" in one)
+        metrics, experiment = read_preset("metrics", chosen)["names"], preset["experiment"]
         variants = preset.get("variants", [{"label": ""}])
         rows, labels = {}, {}
         for hub in hubs:

@@ -231,7 +231,7 @@ def test_unusable_arrays_are_refused_with_the_cause(features, options, message):
 
 def test_the_files_open_without_this_package(saved):
     manifest = json.loads((saved / "manifest.json").read_bytes())
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     for model in manifest["models"]:
         tensors = load_file(saved / model["file"])
         np.testing.assert_array_equal(tensors["features"], read_embeddings(saved)[model["name"]])
@@ -284,7 +284,7 @@ def flip_a_bit(folder):
         (flip_a_bit, "checksum"),
         (lambda folder: next(folder.glob("*.safetensors")).unlink(), "is missing"),
         (lambda folder: (folder / "manifest.json").write_text('{"format_ver'), "no readable manifest"),
-        (edit_manifest(lambda one: one.update(format_version=3)), "Upgrade"),
+        (edit_manifest(lambda one: one.update(format_version=4)), "Upgrade"),
         (edit_manifest(lambda one: one["embedded_sets"]["source"].update(description={})), "how many"),
         (edit_manifest(lambda one: one.pop("samples")), "damaged.*samples"),
         (edit_manifest(lambda one: one["samples"]["data"].append(24)), "not there"),

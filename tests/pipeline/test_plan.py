@@ -92,16 +92,17 @@ def test_table1_names_every_download_and_counts_no_unknown_size_as_zero(table1):
         "resnet50 (102.5 MB)",
         "target food: download from the original host (about 5.0 GB)",
         "mteb/StanfordCars (size unknown)",
-        "timm/mini-imagenet (about 2.2 GB)",  # SUN's 794 images come from 200 of 500 row groups
-        "downloads: about 14.6 GB. Not counted, since unknown: target cars, target sun397.",
+        "timm/mini-imagenet (about 4.4 GB)",  # of 500 row groups, 200 for SUN and 200 for cnn_released
+        "downloads: about 16.8 GB. Not counted, since unknown: target cars, target sun397.",
         "work: 4,835,866 passes",
     ):
         assert part in plan
 
 
 def test_table1_leaves_room_under_35_gb_for_the_two_sets_of_unknown_size(table1):
-    peak = peak_bytes(table1())
-    assert peak == pytest.approx(23.6e9, rel=0.02)  # as `make rehearsal-sizes` measures it
+    hashed, peak = peak_bytes(table1("order=hashed")), peak_bytes(table1())
+    assert hashed == pytest.approx(23.6e9, rel=0.02)  # as `make rehearsal-sizes` measured it
+    assert peak - hashed == pytest.approx(2.2e9, rel=0.05)  # the authors' order fetches more of the source
     assert peak_bytes(table1("keep_features=null")) > peak + 18e9
 
 

@@ -303,6 +303,7 @@ def test_a_plugins_row_and_figures_in_table1_need_no_torch_and_no_network(
         "experiment.focus=[separation]",
     ]
     asked += ["experiment.figures=[score_accuracy,rank_difference]", "embeddings=saved", "out=later"]
+    asked.append("ground_truth=published:sfda")  # toys are not verified
     monkeypatch.setenv("REST_REPRO_CACHE", "empty")
     command = [sys.executable, "-c", WITHOUT_TORCH_OR_NETWORK, "+experiment=table1", *asked]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -47,9 +47,7 @@ def rehearse(scratch, *, host_down):
     entries = [entry for hub in hosts.HUBS for entry in read_preset("hub", hub)["models"]]
     expected = sum(entry["model"].partition(":")[2] in TIMM_COPIES for entry in entries) if host_down else 0
     copies = _from_copies(scratch / "out")
-    wanted = (
-        len(hosts.HUBS) * len(hosts.TARGETS) * len(read_preset("experiment", "table1")["metrics"]["names"])
-    )
+    wanted = len(hosts.HUBS) * len(hosts.TARGETS) * len(read_preset("metrics", "table1")["names"])
     return {
         f"the run met all {planned} faults ({planned - unmet})": not unmet,
         "the first run was killed in the middle": first.returncode == -signal.SIGKILL,

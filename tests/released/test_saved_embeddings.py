@@ -62,3 +62,16 @@ def test_version_2_keeps_the_layers_weights():
 
     table = rank(VERSION_2 / "toys" / "shapes", metrics=numbers).to_dataframe().set_index("model")
     assert table["numbers"].to_dict() == {"linear": 4 * 18 + 6 * 4, "squashed": 6 * 6, "headless": 8 * 36}
+
+
+def test_version_3_keeps_its_order_its_accuracies_and_the_size_of_its_hub(hydra_main, tmp_path):
+    folder = VERSION_1.with_name("v3")
+    hydra_main(f"embeddings={folder}", "metrics.names=[rest,logme]", f"out={tmp_path / 'out'}")
+    results = read_results(tmp_path / "out")
+    found = results.scores.groupby("metric")["score"].agg(list)
+    assert found["rest"] == pytest.approx([0.2258, -0.2258], abs=1e-4)
+    assert found["logme"] == pytest.approx([-0.754541, -0.754925], abs=1e-5)
+    assert list(results.ground_truth["accuracy"]) == pytest.approx([100 / 3] * 2)
+    assert list(results.record.hubs["toys"].models) == ["net0", "net1", "net2"]
+    assert results.record.ground_truth.method == "probe"
+    assert read_embeddings(folder / "toys" / "shapes").samples.settings.order == "randperm"
