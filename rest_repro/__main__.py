@@ -38,7 +38,7 @@ from rest_repro._console import (
     short_errors,
     show_status,
 )
-from rest_repro._errors import InputError
+from rest_repro._errors import CallbackError, InputError
 from rest_repro._presets import CONF, preset_names, read_preset
 from rest_repro._progress import log
 from rest_repro._records import Settings
@@ -75,16 +75,12 @@ _PATH_KEYS = (
 )
 
 
-class _PastHydraError(BaseException):
-    """Carries its cause out of a callback, where Hydra would turn an Exception into a warning."""
-
-
 @contextmanager
 def _past_hydra() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise _PastHydraError from error
+        raise CallbackError from error
 
 
 def _typed(config: DictConfig) -> Config:
@@ -267,7 +263,7 @@ def _run_hydra(arguments: Sequence[str]) -> None:
     sys.argv[1:] = arguments
     try:
         hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")(_job)()
-    except _PastHydraError as carrier:
+    except CallbackError as carrier:
         error = cast(Exception, carrier.__cause__)
         raise error from error.__cause__
 

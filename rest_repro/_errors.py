@@ -36,6 +36,13 @@ class ScoreWarning(UserWarning):
     """A score was computed but says little, usually because there are too few samples or models."""
 
 
+class CallbackError(BaseException):
+    """Carries its cause out of Hydra's callback, where an Exception would become a warning.
+
+    It is not in `__main__`, which Hydra imports a second time to find the callback.
+    """
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a mistyped name, with the nearest known ones."""
     names = sorted(known)

@@ -60,6 +60,11 @@ class Recorder:
     def gaps(self) -> list[Gap]:
         return self._manifest.not_measured
 
+    @property
+    def has_ranks(self) -> bool:
+        """Whether ReST measured some model, which it does even where there are too few to rank."""
+        return bool(self._rows["components"])
+
     def add_gap(self, hub: str, target: str, what: str, reason: str) -> None:
         _extend(self.gaps, [Gap(hub, target, what, reason)])
 

@@ -23,7 +23,7 @@ def finished_results(study: Study, recorder: Recorder, trained: Sequence[Trained
     has_records = not _has_own_images(study) and any(
         0 < len(verified[hub.name].proofs) < len(hub.members) for hub in study.hubs if hub.name in verified
     )
-    if not (recorder.verdicts or trained or study.experiment.name or has_records):
+    if not (recorder.verdicts or trained or study.experiment.name or (has_records and recorder.has_ranks)):
         raise recorder.nothing_measured()
     truth = study.earlier_truth
     if trained:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -80,7 +80,7 @@ def check_saving(study: Study, out: Path | None) -> None:
             new = _recipe(study, hub, target)
             # Through the schema, so that a key which a later release adds has its default.
             stored = manifest.get("recipe")
-            old = msgspec.to_builtins(recipe_of(stored, folder)) if stored else {}
+            old = msgspec.to_builtins(asdict(recipe_of(stored, folder))) if stored else {}
             if differing := [key for key in new if old.get(key) != new[key]]:
                 raise InputError(
                     f"{folder} holds embeddings that differ in their {differing[0]}, and saving would delete "

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from rest_repro._errors import InputError
-from rest_repro._records import MEASURED, REPORTED
+from rest_repro._records import MEASURED, REPLAYED, REPORTED
 from rest_repro.results import ESTIMATE, TABLE_COLUMNS, Manifest, MetricRecord, Results, make_table
 
 # These have columns of their own.
@@ -23,6 +23,7 @@ _READ_BY = {
     **dict.fromkeys(("labelled_samples", "labelled_per_class"), _DATA),
 }
 _SAMPLE_SIZES = ("k", "samples", "sampling")
+_CHOOSE_MODELS = ("hub.only", "hub.models")
 _WEIGHTS, _HEATMAP = {"alpha", "gamma"}, "weight_grid"
 _NO_HEATMAP = "No heatmap of alpha and gamma: it needs accuracies. Pass ground_truth=FILE or truth=probe."
 
@@ -35,7 +36,7 @@ def combine(jobs: Sequence[Results]) -> Results:
     tables = {
         name: _table(name, [getattr(job, name) for job in jobs], swept, metrics) for name in TABLE_COLUMNS
     }
-    if tables["ground_truth"].duplicated(["hub", "model", "target"]).any():
+    if tables["ground_truth"].duplicated(["hub", "model", "target"]).any() or _differ_in_proof(manifests):
         raise InputError(
             "The sweep's jobs have different ground truths, so they cannot share a table. Each job's own "
             "result folder is in the sweep's folder."
@@ -56,6 +57,19 @@ def combine(jobs: Sequence[Results]) -> Results:
         },
     )
     return _with_heatmap(results) if {_key(one) for own in swept for one in own} >= _WEIGHTS else results
+
+
+def _differ_in_proof(manifests: Sequence[Manifest]) -> bool:
+    """Whether one name stands for verified weights in one job, and for other weights in another."""
+    verified = {
+        (hub, name) for one in manifests for hub, record in one.hubs.items() for name in record.verified
+    }
+    return any(
+        (hub, name) in verified and name not in one.hubs[hub].verified
+        for one in manifests
+        for hub, cards in one.models.items()
+        for name in cards
+    )
 
 
 def _with_heatmap(results: Results) -> Results:
@@ -112,6 +126,8 @@ def _table(
 def _labelled(
     row: dict[str, Any], overrides: Sequence[str], varying: set[str], metrics: Mapping[str, MetricRecord]
 ) -> dict[str, Any]:
+    if row["origin"] == REPLAYED and (own := metrics.get(row.get("metric", ""))) and own.baseline:
+        return row | {"variant": _variant("", [one for one in overrides if _key(one) in _CHOOSE_MODELS])}
     if row["origin"] != MEASURED and (row["origin"] == REPORTED or pd.isna(row["alpha"])):
         return row  # a published number is the same in every job
     reads = set(metrics[name].reads) if (name := row.get("metric", "rest")) in metrics else set()

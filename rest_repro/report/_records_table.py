@@ -45,7 +45,11 @@ def _parts(report: Report, hub: str) -> Iterator[tuple[str, dict[str, str], Pair
     for variant in components["variant"].unique() if len(components) else [""]:
         own = components[components["variant"] == variant]
         for layer, words in _LAYERS.items():
-            pairs = {model: _ranks(report, hub, model, layer, own[own["model"] == model]) for model in models}
+            pairs = {
+                model: _ranks(report, hub, model, layer, own[own["model"] == model])
+                for model in models
+                if own.empty or model in set(own["model"])
+            }
             title = ", ".join(filter(None, [f"stable rank of the {words}", variant]))
             yield title, {"hub": hub, "quantity": f"stable_rank_{layer}", "variant": variant}, pairs
     for (metric, variant), rows in _measured(report.results.scores, hub).groupby(

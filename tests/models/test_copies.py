@@ -109,3 +109,9 @@ def test_every_download_of_a_published_hub_can_be_verified(hub):
             "V2" in spec.model or spec.name not in published.recorded_with_v2()
         )
         assert all(f"hf:{copy.name}" in pins or has_record for copy in copies)
+
+
+def test_no_file_is_pinned_for_two_models():
+    known = read_shipped("checkpoints")
+    assert known["address"].is_unique
+    assert known["sha256"].dropna().is_unique

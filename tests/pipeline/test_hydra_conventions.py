@@ -238,3 +238,12 @@ def test_a_sweep_of_redraws_lists_its_files(hydra_main):
         ]
         expected += [f"{Path('drawn', name)}:", *sorted(drawn)]
     assert output.split() == expected
+
+
+def test_an_error_inside_a_job_of_the_real_program_is_short():
+    done = subprocess.run(
+        [sys.executable, "-m", "rest_repro", "redraw=nowhere"], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: ")
+    assert "Traceback" not in done.stderr

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from toys import ARCHITECTURES
+from toys import ARCHITECTURES, save_checkpoint
 
 from rest_repro import read_results
 from rest_repro.published import _checkpoints
@@ -114,7 +114,7 @@ def test_a_hub_that_is_partly_at_hand_is_measured_beside_the_records_and_outside
     }
 
 
-@pytest.mark.parametrize("settings", [ZERO_SHOT, ["target=cifar10", "download=false"]])
+@pytest.mark.parametrize("settings", [ZERO_SHOT, ["+experiment=checkpoints", "download=false"]])
 def test_one_member_gives_its_stable_ranks_even_without_images(run, pin, settings):
     pin(*NAMES)
     results, text = run("hub.only=[densenet121]", *settings)
@@ -178,3 +178,27 @@ def test_the_baselines_are_the_same_whatever_the_metrics(run, labelled, source):
     ]
     assert list(counts[0]) == NAMES
     assert counts[0] == counts[1]
+
+
+def test_unreadable_images_are_an_error_and_the_earlier_result_stays(run, pin):
+    pin(*NAMES)
+    earlier, _ = run("hub.only=[resnet34,resnet50]", *ZERO_SHOT)
+    with pytest.raises(SystemExit, match="Cannot get cifar10"):
+        run("hub.only=[resnet34,resnet50]", "target=cifar10", "download=false")
+    assert read_results("out").scores.equals(earlier.scores)
+
+
+def test_a_sweep_over_members_has_baselines_for_each_part(run, pin):
+    pin(*NAMES)
+    results, _ = run("-m", "hub.only=[resnet34,resnet50],[resnet34,resnet50,densenet121]", *ZERO_SHOT)
+    fixed = results.agreement.query("metric == 'fixed_ranking' and target == 'cifar10'")
+    assert fixed["variant"].is_unique
+    assert list(fixed["models"]) == [2, 3]
+
+
+def test_a_sweep_does_not_lend_one_jobs_proof_to_anothers_weights(run, pin, folder, tmp_path):
+    pin(*NAMES)
+    other = shutil.copytree(folder, tmp_path / "other")
+    save_checkpoint(ARCHITECTURES[1], other / "resnet50.safetensors", seed=1)
+    with pytest.raises(SystemExit, match="different ground truths"):
+        run("-m", f"hub.path={folder},{other}", *ZERO_SHOT)

@@ -1,5 +1,6 @@
 """`save_embeddings=DIR` and `embeddings=DIR`."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -88,6 +89,19 @@ def test_a_second_save_adds_what_is_missing_and_replaces_nothing_else(hydra_main
     with pytest.raises(SystemExit, match="saving would delete them"):
         hydra_main(*command, "k=3", "metrics=none", "save_embeddings=saved")
     assert (saved / "custom/first/manifest.json").stat().st_mtime_ns == kept
+
+
+def test_a_folder_of_an_earlier_release_can_be_finished(hydra_main, command, saved):
+    path = saved / "custom/first/manifest.json"
+    manifest = json.loads(path.read_text())
+    recipe = manifest["recipe"]
+    for part in (recipe["hub"], *recipe["variants"]):
+        del part["order"]
+    del recipe["hub"]["only"], recipe["members"], recipe["target"]["group_pattern"]
+    path.write_text(json.dumps(manifest))
+    shutil.rmtree(saved / "custom/second")
+    hydra_main(*command, "k=4", "repeats=2", "metrics=none", "save_embeddings=saved")
+    assert (saved / "custom/second/manifest.json").exists()
 
 
 def test_a_second_save_renews_an_older_format(hydra_main, command, saved):
