@@ -184,6 +184,7 @@ class FitOptions(Options):
     save_model: Any = option(
         None, "Where to save the recommended model, with a head fitted to your labels.", "DIR", check=path
     )
+    onnx: bool = option(False, "With the saved model, also write model.onnx.")
     finetune: int = option(
         0,
         "Fine-tune the first N models briefly. The best is the one saved.",

@@ -105,6 +105,7 @@ class ModelCard:
     preprocessing: Preprocessing | None = None
     latency_ms: float | None = None  # of one image alone, through the plain network, on the run's device
     imagenet_accuracy: float | None = None  # top-1, as the model's library publishes it
+    licence: str | None = None  # of the weights, as their publisher names it; None where it is unknown
     weights_from: str | None = None  # the address that they were downloaded from; None for a user's own file
 
 

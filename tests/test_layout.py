@@ -11,13 +11,14 @@ PACKAGE = Path(__file__).parents[1] / "rest_repro"
 # A part imports only from those before it.
 ORDER = (
     *("agreement", "metrics", "inputs", "results", "published", "models", "features", "catalogue", "scoring"),
-    *("analysis", "report", "train", "search", "recording", "api", "cli", "grid", "__main__", "__init__"),
+    *("analysis", "report", "saved", "predict", "train", "search", "recording", "api", "cli", "grid"),
+    *("__main__", "__init__"),
 )
 CONFINED = {
     "hydra": {"__main__"},
     "omegaconf": {"__main__"},
-    "argparse": {"cli", "models"},  # checkpoints hold argparse.Namespace objects
-    "torch": {"models", "inputs", "features", "train"},
+    "argparse": {"cli", "predict", "models"},  # checkpoints hold argparse.Namespace objects
+    "torch": {"models", "inputs", "features", "saved", "predict", "train"},
 }
 
 

@@ -21,5 +21,7 @@ from rest_repro.results._manifest import (
     Trained,
     VerdictRecord,
 )
+from rest_repro.results._mistakes import Confusion, Example, LabelFigures, Mistakes
+from rest_repro.results._predictions import label_lists, predicted, probabilities
 from rest_repro.results._results import Results
 from rest_repro.results._tables import TABLE_COLUMNS, make_table, read_table, unguard, write_csv

@@ -7,6 +7,7 @@ import msgspec
 
 from rest_repro._records import ModelCard
 from rest_repro.inputs import DataSummary
+from rest_repro.results._mistakes import Mistakes
 
 FORMAT_VERSION = 1
 ESTIMATE = "estimate"  # stands in place of a metric's name where the estimate orders the models
@@ -145,7 +146,7 @@ class Estimate(_WithInterval):
 
 @dataclass
 class HeldOutScore(_WithInterval):
-    """One model with its linear head on the test split, less the copies of training images."""
+    """One model on the test split, less the copies of training images."""
 
     model: str
     split: str
@@ -157,6 +158,8 @@ class HeldOutScore(_WithInterval):
     other: OtherAccuracy | None
     missing: list[str]  # the classes or labels that no test image has
     few_groups: int  # where the groups are so few that the interval holds for them alone, and else 0
+    finetuned: bool = False
+    mean_error: float | None = None  # a regression's mean absolute error, in the labels' units
 
     @property
     def is_of_copies(self) -> bool:
@@ -263,6 +266,7 @@ class Manifest:
     previews: dict[str, list[str]] | None = None  # a few of those images for each class: JPEG files in base64
     search: Search | None = None  # that led to that ranking
     trained: Trained | None = None  # after that ranking
+    mistakes: Mistakes | None = None  # of the model that it recommends
     verdicts: list[VerdictRecord] | None = None  # where it holds several
     files: list[str] | None = None  # all that this program wrote into the folder
 

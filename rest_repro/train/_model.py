@@ -19,6 +19,7 @@ class TrainedModel:
     preprocessing: Preprocessing
     output_names: Sequence[str]
     task: Task
+    licence: str | None = None  # of the pretrained weights
 
 
 def load_pretrained(
