@@ -12,3 +12,4 @@ from rest_repro.models._locate import download_sizes, locate
 from rest_repro.models._network import Network
 from rest_repro.models._parse import hub_entries, parse_models
 from rest_repro.models._spec import ModelSpec, Weights
+from rest_repro.models._terms import commercial_use, is_copyleft
