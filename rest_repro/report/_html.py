@@ -1,18 +1,22 @@
 """A ranking as one HTML page that needs no other file and runs no script."""
 
-import math
-from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 import pandas as pd
 
 from rest_repro._records import MEASURED, REPORTED
-from rest_repro.analysis import Analysis, rest_z_scores
+from rest_repro.analysis import Analysis
+from rest_repro.inputs import counted
+from rest_repro.report._components import component_rows
+from rest_repro.report._confusion import confusion_matrix
 from rest_repro.report._gaps import gap_lines
+from rest_repro.report._opening import answer_of, next_steps, other_sentences
+from rest_repro.report._plots import cost_plots, first_round, learning_curve
 from rest_repro.report._search import dropped_lines
-from rest_repro.report._standings import order_of, readable, standings
+from rest_repro.report._standings import capitalised, order_of, report_columns, standings
 from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, VerdictRecord
 
@@ -22,65 +26,65 @@ _ROLES = {
     "data": "The other metrics",
     "unlabelled": "Further images for the label-free metrics",
 }
-# The plot's drawing area, in SVG units. It is drawn here because importing matplotlib would take a third of
-# a warm run.
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 384, 16, 232
-
-
-@dataclass(frozen=True)
-class _Plot:
-    x_title: str
-    y_title: str
-    points: list[tuple[float, float, str, str]]  # x, y, place, model
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    line: list[tuple[float, float]]  # the Pareto front
 
 
 def ranking_page(results: Results, verdict: VerdictRecord) -> str:
     manifest = results.record
-    (hub,) = manifest.hubs
-    table = standings(results, verdict)
-    text = readable(table, manifest, hub, verdict)
-    labels = dict(zip(table["model"], text.iloc[:, 1], strict=True))
-    estimate = verdict.estimates.get(verdict.recommended or table["model"].iloc[0])
-    cost_plots, curve = _plots(table, text, manifest, verdict)
+    (hub,), table = manifest.hubs, standings(results, verdict)
+    labels = {model: manifest.hubs[hub].models[model] for model in table["model"]}
     cards = [(label, manifest.models[hub][model]) for model, label in labels.items()]
-    by_estimate = manifest.is_estimate(verdict.metric)
-    brief = readable(table, manifest, hub, verdict, verbose=False)
+    estimate = verdict.estimates.get(verdict.recommended or "")
     agreement = Analysis(results).agreement
+    of_reading = manifest.reading.notes if manifest.reading else []  # they have their own section
     return _template("page").render(
-        manifest=manifest,
-        table=brief if by_estimate else text,
-        every_score=text.drop(columns=brief.columns[2:]) if by_estimate else None,
-        trained=trained_table(manifest),
-        gaps=gap_lines(manifest),
+        _summary(table, manifest, verdict),
+        steps=next_steps(manifest, verdict, in_python=False),
+        notes=[note for note in _notes(manifest, verdict) if note not in of_reading],
+        plots=cost_plots(table, manifest, verdict),
         estimate=estimate,
-        chosen=labels[verdict.recommended or table["model"].iloc[0]],
-        curve=curve,
-        first_round=_first_round(manifest),
+        curve=learning_curve(estimate),
+        first_round=first_round(manifest),
         dropped=dropped_lines(manifest, verbose=True),
-        settings=results.scores[results.scores["origin"] == MEASURED].iloc[0].to_dict(),
-        order=order_of(manifest, verdict),
-        plots=cost_plots,
-        area={"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
-        components=_components(results.components[results.components["origin"] == MEASURED], labels),
-        cards=[(label, card) for label, card in cards if card.penultimate],
         agreement=agreement[agreement["origin"] != REPORTED].to_dict("records"),
+        matrix=manifest.mistakes and confusion_matrix(manifest.mistakes),
+        settings=results.scores[results.scores["origin"] == MEASURED].iloc[0].to_dict(),
+        components=component_rows(results.components[results.components["origin"] == MEASURED], labels),
+        cards=[(label, card) for label, card in cards if card.penultimate],
         samples={_ROLES[role]: names for role, names in (manifest.images or {}).items()},
     )
 
 
 def ranking_fragment(results: Results, verdict: VerdictRecord) -> str:
-    """The table, the verdict and the notes, for a notebook."""
+    """The page's opening, ranking and notes, for a notebook."""
     manifest = results.record
-    (hub,) = manifest.hubs
     return _template("summary").render(
-        manifest=manifest,
-        table=readable(standings(results, verdict), manifest, hub, verdict),
-        trained=trained_table(manifest),
-        gaps=gap_lines(manifest),
+        _summary(standings(results, verdict), manifest, verdict),
+        steps=next_steps(manifest, verdict, in_python=True),
+        notes=_notes(manifest, verdict),
     )
+
+
+def _summary(table: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord) -> dict[str, Any]:
+    """What the page and the notebook both show."""
+    (hub,), answer = manifest.hubs.values(), answer_of(manifest, verdict)
+    columns, other_columns = report_columns(table, manifest, verdict)
+    return {
+        "manifest": manifest,
+        "verdict": verdict,
+        "labels": hub.models,
+        "answer": answer,
+        "sentences": other_sentences(verdict, answer),
+        "order": order_of(manifest, verdict),
+        "columns": columns,
+        "other_columns": other_columns,
+        "recommended_rows": list(table["model"] == verdict.recommended),
+        "trained": trained_table(manifest),
+        "gaps": gap_lines(manifest),
+    }
+
+
+def _notes(manifest: Manifest, verdict: VerdictRecord) -> list[str]:
+    return [note for note in manifest.notes if note not in verdict.asides]
 
 
 @cache
@@ -95,99 +99,5 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters.update(counted=counted, capitalised=capitalised, number="{:,}".format)
     return environment.get_template(name)
-
-
-def _components(components: pd.DataFrame, labels: dict[str, str]) -> list[tuple[str, list[tuple[str, str]]]]:
-    """For each model, its four z-scores and the raw stable ranks behind them."""
-    if components.empty:
-        return []
-    rows, z_scores = components.set_index("model"), rest_z_scores(components)
-    listed = []
-    for model in (model for model in labels if model in rows.index):
-        row, values = rows.loc[model], z_scores.loc[model]
-        raw = [_raw(row[f"weight_{layer}"]) for layer in ("penultimate", "classifier")]
-        for layer in ("penultimate", "classifier"):
-            raw.append(" → ".join(filter(None, [_raw(row[f"source_{layer}"]), _raw(row[f"target_{layer}"])])))
-        listed.append(
-            (
-                labels[model],
-                [(f"{z:+.2f}" if text else "-", text) for z, text in zip(values, raw, strict=True)],
-            )
-        )
-    return listed
-
-
-def _raw(stable_rank: float) -> str:
-    return "" if pd.isna(stable_rank) else f"{stable_rank:.2f}"
-
-
-def _plots(
-    table: pd.DataFrame, text: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord
-) -> tuple[list[_Plot], _Plot | None]:
-    """The estimate, or else the ranking metric, against each cost; and the learning curve."""
-    (models,), estimates, names = manifest.models.values(), verdict.estimates, table["model"]
-    if estimates:
-        title = next(iter(estimates.values())).measure.capitalize()
-        heights = names.map({name: estimate.value for name, estimate in estimates.items()})
-    else:
-        title, heights = manifest.metrics[verdict.metric].label, table[verdict.metric]
-    dots = pd.DataFrame({"place": text.iloc[:, 0], "label": text.iloc[:, 1], "score": heights})
-    costs = {
-        "Milliseconds for one image at a time": pd.to_numeric(
-            names.map(lambda name: models[name].latency_ms)
-        ),
-        "Parameters (millions)": table["parameters"] / 1e6,
-    }
-    plots = [_plot(cost, title, dots.assign(cost=values)) for cost, values in costs.items()]
-    points = estimates[verdict.recommended].curve if verdict.recommended in estimates else []
-    curve = pd.DataFrame(points, columns=["cost", "score"]).assign(
-        place="", label=[f"{images:,} images: {value:.3g}" for images, value in points]
-    )
-    learning = _plot("Labelled images", title, curve) if len(points) > 1 else None
-    if learning:
-        learning = replace(learning, line=[one[:2] for one in learning.points])
-    return [plot for plot in plots if plot], learning
-
-
-def _first_round(manifest: Manifest) -> _Plot | None:
-    """The one round in which every candidate of a search saw the same images."""
-    if not (search := manifest.search):
-        return None
-    entrants = [one for one in search.entrants if one.scores]
-    dots = [(place, one.name, one.scores[0], one.batched_ms) for place, one in enumerate(entrants, 1)]
-    table = pd.DataFrame(dots, columns=["place", "label", "score", "cost"])
-    return _plot("Milliseconds per image, in batches", search.metric.capitalize(), table)
-
-
-def _plot(x_title: str, y_title: str, dots: pd.DataFrame) -> _Plot | None:
-    shown = dots.dropna(subset=["cost", "score"])
-    if shown.empty:
-        return None
-    x_ticks, y_ticks = _ticks(0, shown["cost"].max()), _ticks(shown["score"].min(), shown["score"].max())
-
-    def x(value: float) -> float:
-        return round(_LEFT + (_RIGHT - _LEFT) * (value - x_ticks[0]) / (x_ticks[-1] - x_ticks[0]), 1)
-
-    def y(value: float) -> float:
-        return round(_BOTTOM - (_BOTTOM - _TOP) * (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
-
-    rising = shown.sort_values(["cost", "score"], ascending=[True, False])
-    frontier = rising[rising["score"] == rising["score"].cummax()]
-    return _Plot(
-        x_title,
-        y_title,
-        [(x(row.cost), y(row.score), row.place, row.label) for row in shown[::-1].itertuples()],
-        [(x(tick), f"{tick:.4g}") for tick in x_ticks],
-        [(y(tick), f"{tick:.4g}") for tick in y_ticks],
-        [(x(row.cost), y(row.score)) for row in frontier.itertuples()],
-    )
-
-
-def _ticks(low: float, high: float) -> list[float]:
-    """A few round numbers that enclose the range."""
-    if math.isclose(low, high, rel_tol=1e-6):
-        low, high = low - 1, high + 1
-    power = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 5.001)
-    return [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]
