@@ -76,7 +76,7 @@ def study(folder: str) -> NDArray[np.bool_]:
     sources = RANDOM.choice(len(train), (len(KINDS), EACH), replace=False)
     copies = [alter(train[row]) for alter, rows in zip(KINDS.values(), sources, strict=True) for row in rows]
     tested, mixed = embedded(copies + test), embedded(copies + train).samples
-    flagged = copied_from(embedded(train), tested, MODEL)[np.argsort(tested.samples.rows["data"])]
+    flagged = copied_from(embedded(train), tested, MODEL)[np.argsort(tested.samples.rows["data"])] >= 0
     groups, own = np.split(mixed.groups.numbers[np.argsort(mixed.rows["data"])], [len(copies)])
     found = np.stack([flagged[: len(copies)], groups == own[sources.ravel()]])
     alarms, joined = flagged[len(copies) :].sum(), len(own) - len(set(own))

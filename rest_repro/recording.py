@@ -45,7 +45,7 @@ class Recorder:
         """`header` says what was asked for: the settings, hubs, targets and variants."""
         self.verdicts: list[VerdictRecord] = []
         self._rows: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLE_COLUMNS}
-        self._last: tuple[Samples, Search | None] | None = None
+        self._last: tuple[Samples, Verdict, Search | None] | None = None
         self._manifest = replace(
             header,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -134,21 +134,25 @@ class Recorder:
         )
         self.verdicts.append(replace(record, **place))
         self.add_notes(note.text for note in verdict.notes)
-        self._last = samples, search
+        self._last = samples, verdict, search
 
     def results(self, *, one_ranking: bool) -> Results:
         """With `one_ranking`, the manifest also describes that ranking's images, for its report."""
+        predictions = None
         if one_ranking and self._last:
-            (verdict,), (samples, search) = self.verdicts, self._last
+            (record,), (samples, verdict, search) = self.verdicts, self._last
+            predictions = verdict.predictions
             images = {role: [one.name for one in samples.images_of(role)] for role in samples.rows}
-            manifest = replace(self._manifest, verdict=verdict, search=search, images=images)
+            manifest = replace(
+                self._manifest, verdict=record, search=search, images=images, mistakes=verdict.mistakes
+            )
             if samples.sets:
                 reading = summarise(samples.sets["target"])
                 manifest = replace(manifest, reading=reading, previews=dict(samples.previews))
         else:
             manifest = replace(self._manifest, verdicts=self.verdicts or None)
         tables = {name: make_table(name, rows) for name, rows in self._rows.items()}
-        return Results(**tables, manifest=manifest.to_dict())
+        return Results(**tables, manifest=manifest.to_dict(), predictions=predictions)
 
     def nothing_measured(self) -> RestError:
         """The error for a run without any ranking."""

@@ -45,6 +45,14 @@ class Ranking:
         return " ".join(self._verdict().sentences)
 
     @property
+    def predictions(self) -> pd.DataFrame | None:
+        """The recommended model's, for each image: path, split, label, predicted and confidence.
+
+        A training image has its out-of-fold prediction. None without labels, or without a recommended model.
+        """
+        return self._results.predictions
+
+    @property
     def results(self) -> Results:
         """Every table and the manifest, as `read_results` gives them."""
         return self._results

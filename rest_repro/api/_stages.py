@@ -25,7 +25,7 @@ from rest_repro.report import publish
 from rest_repro.results import HubRecord, Manifest, Results, Search
 from rest_repro.scoring import Scores, Verdict, judge, roles_of, score
 from rest_repro.search import first_candidates, search
-from rest_repro.train import Training, fit, tested, with_test_split
+from rest_repro.train import Training, cross_validated, finetune, save, tested, with_test_split
 
 _HUB = "custom"  # what the tables call the user's models
 # Of a search's budget: for trying squash, and for the test split.
@@ -70,20 +70,27 @@ def run_stages(job: Job) -> Results:
     if request.save_embeddings and not saves_before_scoring(job):
         save_ranked(job, embeddings, target, source)
 
-    if verdict is None or job.embeddings is not None:
+    assert verdict  # or nothing was scored, and recording has raised
+    training = _training(job, target, embeddings)
+    if verdict.recommended:
+        verdict = _examined(job, training, verdict, stopped=bool(race and race.stopped))
+        results = _published(job, _record(job, scores, verdict, race))
+    if not job.trains:
         return results
 
-    training = _training(job, target, embeddings)
-    if training.can_test(verdict):
-        verdict = (
-            replace(verdict, untested="The search was stopped.")
-            if race and race.stopped
-            else tested(training, verdict)
-        )
-        results = _published(job, _record(job, scores, verdict, race))
-    if job.trains:
-        results = _published(job, results.with_record(trained=fit(training, verdict, request)))
-    return results
+    choice = finetune(training, verdict, request)
+    results = _record(job, scores, choice.verdict, race)
+    return _published(job, results.with_record(trained=save(training, choice, request)))
+
+
+def _examined(job: Job, training: Training, verdict: Verdict, *, stopped: bool) -> Verdict:
+    """A test split, or a model that is to be saved, is worth embedding more images for."""
+    can_test = job.embeddings is None and training.can_test(verdict)
+    if (can_test or job.trains) and not stopped:
+        return tested(training, verdict)
+    if can_test:
+        verdict = replace(verdict, untested="The search was stopped.")
+    return cross_validated(training.ranked, job.request.measure, verdict)
 
 
 def _with_chosen_preprocess(job: Job, started: float) -> Job:

@@ -28,3 +28,4 @@ from rest_repro.features._saved import (
     read_accuracies,
 )
 from rest_repro.features._threads import map_ahead, usable_cores
+from rest_repro.features._thumbnails import picture_of

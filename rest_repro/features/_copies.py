@@ -21,8 +21,13 @@ class Groups:
     """Cross-validation groups: the user's own, joined wherever images are near-copies."""
 
     numbers: NDArray[np.intp]  # for each image, from 0
-    copies: int  # how many images repeat another
+    originals: NDArray[np.intp]  # likewise, but shared only by copies and near-copies
     classes_are_copies: bool  # most classes are one picture each, which cannot be held out
+
+    @property
+    def copies(self) -> int:
+        """How many images repeat another."""
+        return int(len(self.originals) - self.originals.max() - 1)
 
 
 def find_groups(
@@ -43,7 +48,7 @@ def find_groups(
     if alike or (groups and numbers.max() + 1 < min(_FEWEST_GROUPS, len(set(groups)))):
         copies = _joined(count, exact)
         numbers = _with_groups(copies, groups)
-    return Groups(numbers, int(count - copies.max() - 1), alike)
+    return Groups(numbers, copies, alike)
 
 
 def _with_groups(copies: NDArray[np.intp], groups: Sequence[str] | None) -> NDArray[np.intp]:

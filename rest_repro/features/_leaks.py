@@ -11,16 +11,16 @@ from rest_repro.features._thumbnails import grey_thumbnails
 _PROPOSED = 8
 
 
-def copied_from(train: Embeddings, test: Embeddings, model: str) -> NDArray[np.bool_]:
-    """For each image of the role "data" of `test`, whether it is a copy or near-copy of one of `train`.
+def copied_from(train: Embeddings, test: Embeddings, model: str) -> NDArray[np.intp]:
+    """For each labelled image of `test`, the row of `train` that it copies or nearly copies, or -1.
 
     The model's features only propose images, which finds more crops. The thumbnails decide, since to a model
     the images of a class may be as alike as copies.
     """
     # Each file once, so that its repeats are not taken for a crowd of look-alikes.
     known = {image.digest: place for place, image in enumerate(train.samples.images_of("data"))}
-    copied = np.array([image.digest in known for image in test.samples.images_of("data")], np.bool_)
-    if copied.all() or not known:
+    copied = np.array([known.get(image.digest, -1) for image in test.samples.images_of("data")], np.intp)
+    if (copied >= 0).all() or not known:
         return copied
     distinct = list(known.values())
     pool = train[model][np.take(train.samples.feature_rows("data"), distinct)]
@@ -30,5 +30,6 @@ def copied_from(train: Embeddings, test: Embeddings, model: str) -> NDArray[np.b
         features /= np.maximum(np.sqrt(np.vecdot(features, features)), np.finfo(np.float32).tiny)[:, None]
     proposed = nearest(queries, [pool], _PROPOSED)[0]
     trained, tested = (as_rows(grey_thumbnails(side.samples)) for side in (train, test))
-    copied[aligned_pairs(tested, trained[distinct], proposed)[:, 0]] = True
-    return copied
+    pairs, near = aligned_pairs(tested, trained[distinct], proposed), np.full_like(copied, -1)
+    near[pairs[:, 0]] = np.take(distinct, pairs[:, 1])
+    return np.where(copied < 0, near, copied)

@@ -23,6 +23,7 @@ from rest_repro.features._threads import map_ahead, usable_cores
 from rest_repro.inputs import ImageSet
 
 _VERSION = 1
+_EXAMPLE_SIDE = 112
 _PREVIEW_SIZE, _PREVIEW_ROWS, _PREVIEWS_IN_A_ROW = (72, 72), 12, 6
 
 
@@ -84,9 +85,22 @@ class Thumbnails:
         if self._is_wanted(image):
             self._grey[image.digest] = _grey(picture)
             if image.digest in self._coloured:
-                ImageOps.pad(picture, _PREVIEW_SIZE, color="white").save(jpeg := io.BytesIO(), "JPEG")
-                self._previews[image.digest] = base64.b64encode(jpeg.getvalue()).decode()
+                self._previews[image.digest] = _jpeg(ImageOps.pad(picture, _PREVIEW_SIZE, color="white"))
         return picture
+
+
+def picture_of(image: LazyImage) -> str:
+    """A JPEG file in base64, large enough to judge a label by."""
+    picture = image.decode()
+    scale = _EXAMPLE_SIDE / max(picture.size)
+    return _jpeg(
+        picture.resize((max(1, round(scale * picture.width)), max(1, round(scale * picture.height))))
+    )
+
+
+def _jpeg(picture: Image.Image) -> str:
+    picture.save(file := io.BytesIO(), "JPEG")
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def grey_thumbnails(samples: Samples) -> list[bytes]:

@@ -33,7 +33,7 @@ from rest_repro.inputs import DataSpec, Sampler, some
 from rest_repro.recording import EVERY_METRIC, Recorder
 from rest_repro.results import HubRecord, Manifest, Results
 from rest_repro.scoring import Scores, Verdict, judge, measure, refusals_of, roles_for, score
-from rest_repro.train import Training, tested
+from rest_repro.train import Training, cross_validated, tested
 
 # `score`, or its first half `measure`, which is all that one model alone allows.
 Scoring = Callable[..., Scores]
@@ -98,22 +98,22 @@ def _run_hub(
                 scores = _score_saved(study, hub, saved, settings)
             verdict = judge(scores) if scores.by_metric else None
             advises = study.chooses_a_model(hub)
-            if advises and verdict and verdict.findings and study.cells == 1 and study.saved is None:
-                verdict = _tested(study, hub, sets.sampler(target), scores, verdict)
+            if advises and verdict and verdict.findings and study.cells == 1:
+                verdict = _examined(study, hub, sets.sampler(target), scores, verdict)
             recorder.add_ranking(hub.name, target.name, scores, verdict, advises=advises)
             if scores.by_metric:
                 finished.append(scores)
     _finish(study, target, finished)
 
 
-def _tested(study: Study, hub: Hub, images: Sampler | None, scores: Scores, verdict: Verdict) -> Verdict:
-    """A run that only recommends one model checks it on the test split, as `rank` does."""
-    if images is None:
-        return verdict
-    training = Training(
-        images, scores.embeddings, hub.specs, study.measure, scores.samples.settings, study.execution
-    )
-    return tested(training, verdict) if training.can_test(verdict) else verdict
+def _examined(study: Study, hub: Hub, images: Sampler | None, scores: Scores, verdict: Verdict) -> Verdict:
+    """A run that only recommends one model examines it, as `rank` does. Saved embeddings have no images."""
+    if images:
+        settings = scores.samples.settings
+        training = Training(images, scores.embeddings, hub.specs, study.measure, settings, study.execution)
+        if training.can_test(verdict):
+            return tested(training, verdict)
+    return cross_validated(scores.embeddings, study.measure, verdict)
 
 
 def _score_images(

@@ -12,6 +12,7 @@ between-class covariances, shrink(S, l) = (1 - l) S + l I trace(S) / D, and minm
 Only the names in `__all__` are promised to users. The others here serve the rest of this package.
 """
 
+from rest_repro.metrics._calibration import calibration
 from rest_repro.metrics._checks import as_array, check_matrix
 from rest_repro.metrics._closed_triangles import closed_triangles
 from rest_repro.metrics._estimate import CrossValidation, cross_validate, learning_curve

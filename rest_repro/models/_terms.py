@@ -4,23 +4,73 @@ from __future__ import annotations
 
 # Hugging Face's identifiers, which timm uses too.
 _PERMISSIVE = frozenset(
-    """
-    afl-3.0 apache-2.0 artistic-2.0 bsd bsd-2-clause bsd-3-clause bsd-3-clause-clear bsl-1.0 cc-by-2.0 cc-by-2.5
-    cc-by-3.0 cc-by-4.0 cc0-1.0 cdla-permissive-1.0 cdla-permissive-2.0 ecl-2.0 isc mit mit-0 ncsa odc-by pddl
-    postgresql unlicense wtfpl zlib
-    """.split()
+    [
+        "afl-3.0",
+        "apache-2.0",
+        "artistic-2.0",
+        "bsd",
+        "bsd-2-clause",
+        "bsd-3-clause",
+        "bsd-3-clause-clear",
+        "bsl-1.0",
+        "cc-by-2.0",
+        "cc-by-2.5",
+        "cc-by-3.0",
+        "cc-by-4.0",
+        "cc0-1.0",
+        "cdla-permissive-1.0",
+        "cdla-permissive-2.0",
+        "ecl-2.0",
+        "isc",
+        "mit",
+        "mit-0",
+        "ncsa",
+        "odc-by",
+        "pddl",
+        "postgresql",
+        "unlicense",
+        "wtfpl",
+        "zlib",
+    ]
 )
 _COPYLEFT = frozenset(
-    """
-    agpl-3.0 cc-by-sa-3.0 cc-by-sa-4.0 cdla-sharing-1.0 epl-1.0 epl-2.0 eupl-1.1 eupl-1.2 gpl gpl-2.0 gpl-3.0 lgpl
-    lgpl-2.1 lgpl-3.0 mpl-2.0 ms-pl odbl osl-3.0
-    """.split()
+    [
+        "agpl-3.0",
+        "cc-by-sa-3.0",
+        "cc-by-sa-4.0",
+        "cdla-sharing-1.0",
+        "epl-1.0",
+        "epl-2.0",
+        "eupl-1.1",
+        "eupl-1.2",
+        "gpl",
+        "gpl-2.0",
+        "gpl-3.0",
+        "lgpl",
+        "lgpl-2.1",
+        "lgpl-3.0",
+        "mpl-2.0",
+        "ms-pl",
+        "odbl",
+        "osl-3.0",
+    ]
 )
 _NON_COMMERCIAL = frozenset(
-    """
-    apple-amlr cc-by-nc-2.0 cc-by-nc-3.0 cc-by-nc-4.0 cc-by-nc-nd-3.0 cc-by-nc-nd-4.0 cc-by-nc-sa-2.0 cc-by-nc-sa-3.0
-    cc-by-nc-sa-4.0 fair-noncommercial-research-license h-research intel-research seer-license
-    """.split()
+    [
+        "apple-amlr",
+        "cc-by-nc-2.0",
+        "cc-by-nc-3.0",
+        "cc-by-nc-4.0",
+        "cc-by-nc-nd-3.0",
+        "cc-by-nc-nd-4.0",
+        "cc-by-nc-sa-2.0",
+        "cc-by-nc-sa-3.0",
+        "cc-by-nc-sa-4.0",
+        "fair-noncommercial-research-license",
+        "h-research",
+        "intel-research",
+        "seer-license",
+    ]
 )
 
 

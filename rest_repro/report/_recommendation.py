@@ -6,27 +6,36 @@ import numpy as np
 
 from rest_repro._records import ModelCard
 from rest_repro.inputs import counted, some
-from rest_repro.results import Estimate, HeldOutScore
+from rest_repro.results import Estimate, HeldOutScore, Mistakes
 from rest_repro.scoring import Findings, Scores, Verdict
 
 _FEW_LABELS = 3  # per class
+_MOST_LABELS = 6
 _VISIBLE_GAP = 0.5  # points between the two accuracies
 
 
-def describe_figures(
-    test: HeldOutScore | None, findings: Findings | None, name: str, images: str
-) -> list[str]:
-    """What to expect of one model with a linear head. `images` are those that it was cross-validated on."""
-    estimate = findings.estimates.get(name) if findings else None
+def describe_model(verdict: Verdict, images: str) -> list[str]:
+    """What to expect of the recommended model. `images` are those that it was cross-validated on."""
+    return [*_figures(verdict, images), *_errors(verdict.mistakes)]
+
+
+def _figures(verdict: Verdict, images: str) -> list[str]:
+    test, findings, estimate = (
+        verdict.test,
+        verdict.findings,
+        verdict.estimates.get(verdict.recommended or ""),
+    )
+    before = "Before fine-tuning, with a linear head, its" if verdict.finetuned else ""
     if test and not test.is_of_copies:
         sentences = list(_test_figure(test))
         if findings and estimate:
-            sentences += [*disagreement(test, estimate, findings), describe_estimate(estimate, images)]
+            sentences += () if before else _disagreement(test, estimate, findings)
+            sentences.append(_estimate(estimate, images, before or "Its"))
         return sentences
     sentences = []
     if estimate:
         sentences = [
-            describe_estimate(estimate, images, "With a linear head, its"),
+            _estimate(estimate, images, before or "With a linear head, its"),
             *_other_accuracy(estimate),
         ]
     if test:
@@ -38,12 +47,34 @@ def describe_figures(
     return sentences
 
 
+def _errors(mistakes: Mistakes | None) -> Iterator[str]:
+    """What the measure hides: a regression's error in its own units, and each label at its threshold."""
+    if mistakes is None:
+        return
+    where = "out of fold" if mistakes.split == "train" else f"on the {mistakes.split} images"
+    if mistakes.mean_error is not None:
+        error = np.format_float_positional(mistakes.mean_error, 3, fractional=False, trim="-")
+        yield f"Its mean absolute error {where} is {error}, in the labels' units."
+    elif mistakes.labels and not mistakes.confusions:
+        each = [
+            f"{one.name} {_percent(one.recall)} and {_percent(one.precision)}"
+            for one in mistakes.labels[:_MOST_LABELS]
+        ]
+        which = f"the {len(each)} weakest labels" if len(each) < len(mistakes.labels) else "each label"
+        yield f"At a probability of 0.5, the recall and precision of {which} {where} are: {'; '.join(each)}."
+
+
+def _percent(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.0f}%"
+
+
 def _test_figure(test: HeldOutScore) -> Iterator[str]:
     which = f"the {counted(test.images, 'test image')}"
     if test.split_images > test.images + test.copies:
         which = f"{test.images:,} of the {test.split_images:,} test images (as many as the budget allowed)"
+    trained = "Fine-tuned on" if test.finetuned else "With a linear head fitted to"
     yield (
-        f"With a linear head fitted to {counted(test.training_images, 'image')}, its {test.measure} on "
+        f"{trained} {counted(test.training_images, 'image')}, its {test.measure} on "
         f"{which} is {_in_full(test)}. The test images had no part in the choice."
     )
     if test.with_copies is not None:
@@ -58,7 +89,7 @@ def _test_figure(test: HeldOutScore) -> Iterator[str]:
         yield f"The test images form {counted(test.few_groups, 'group')}, and others may differ by more."
 
 
-def disagreement(test: HeldOutScore, estimate: Estimate, findings: Findings) -> Iterator[str]:
+def _disagreement(test: HeldOutScore, estimate: Estimate, findings: Findings) -> Iterator[str]:
     """Where the test figure lies outside the estimate's interval, what that may mean."""
     if test.as_shown(estimate.low) <= test.as_shown(test.value) <= test.as_shown(estimate.high):
         return
@@ -84,7 +115,7 @@ def disagreement(test: HeldOutScore, estimate: Estimate, findings: Findings) -> 
     yield f"{outside}. {cause}"
 
 
-def describe_estimate(estimate: Estimate, images: str, opening: str = "Its") -> str:
+def _estimate(estimate: Estimate, images: str, opening: str) -> str:
     return f"{opening} cross-validated {estimate.measure} on {images} is {_in_full(estimate)}."
 
 
@@ -126,11 +157,14 @@ def recommendation(scores: Scores, verdict: Verdict) -> Iterator[str]:
                 f"{len(samples.weights):,} of the {samples.labelled_images:,} labelled images (capped by "
                 "labelled_samples)"
             )
-    why = "" if verdict.order[0] == verdict.recommended else ", which does best on your labels"
-    headline, *more = describe_figures(verdict.test, verdict.findings, verdict.recommended, images)
-    yield f"Take {scores.embeddings.model_labels[verdict.recommended]}{why}. {headline}"
+    if verdict.finetuned or verdict.overruled:
+        why = f"{', fine-tuned' if verdict.finetuned else ''}, which did best on the validation images"
+    else:
+        why = "" if verdict.order[0] == verdict.recommended else ", which does best on your labels"
+    headline, *more = describe_model(verdict, images) or [""]
+    yield f"Take {scores.embeddings.model_labels[verdict.recommended]}{why}. {headline}".rstrip()
     yield from more
-    if verdict.findings and verdict.findings.first != verdict.recommended:
+    if verdict.findings and verdict.findings.first != verdict.recommended and not verdict.overruled:
         best = scores.embeddings.model_labels[verdict.findings.first]
         metric = verdict.ranking.metric.label
         yield f"{best} does as well or a little better on your labels, but you chose to rank by {metric}."

@@ -9,6 +9,7 @@ from pathlib import Path
 from rest_repro._errors import InputError
 from rest_repro._folders import MANIFEST, FolderKind, files_under, without_home
 from rest_repro.results._manifest import FORMAT_VERSION, TO_LABEL, Manifest
+from rest_repro.results._predictions import PREDICTIONS, read_predictions
 from rest_repro.results._results import Results
 from rest_repro.results._tables import TABLE_COLUMNS, read_table, write_csv
 
@@ -26,7 +27,11 @@ def read_results(folder: str | os.PathLike[str]) -> Results:
                 tables[name] = read_table(name, path / f"{name}.csv")
             except (OSError, ValueError) as error:
                 raise InputError(f"Cannot read {path / name}.csv: {error}") from error
-    return Results(**tables, manifest=manifest)
+        is_ours = PREDICTIONS in manifest.get("files", ())
+        predictions = (
+            read_predictions(path / PREDICTIONS) if is_ours and (path / PREDICTIONS).exists() else None
+        )
+    return Results(**tables, manifest=manifest, predictions=predictions)
 
 
 @contextmanager
@@ -35,6 +40,8 @@ def result_folder(results: Results, folder: Path) -> Iterator[Path]:
     with RESULT_FOLDER.replacing(folder) as staging:
         for name in TABLE_COLUMNS:
             write_csv(getattr(results, name), staging / f"{name}.csv")
+        if results.predictions is not None:
+            write_csv(results.predictions, staging / PREDICTIONS)
         yield staging
         # The user fills that one in, so the next run must not take it for ours and delete it.
         files = [name for name in files_under(staging) if name != TO_LABEL]

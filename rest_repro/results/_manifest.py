@@ -184,6 +184,7 @@ class Trained(_Measured):
     candidates: list[Candidate] = field(default_factory=list)
     sentences: list[str] = field(default_factory=list)
     saved: str | None = None  # the model's name
+    folder: str | None = None  # that it was saved in, as the user named it
     problem: str | None = None  # why the request could not be met
 
     @property

@@ -27,7 +27,7 @@ class Example:
     """One image. A multi-label task's labels are joined by semicolons, and numbers are formatted."""
 
     path: str
-    split: str  # "train" or "test"
+    split: str  # "train", "test", or for a fine-tuned model "validation"
     label: str
     predicted: str
     confidence: float | None  # in 0..1; None for a regression
@@ -38,7 +38,7 @@ class Example:
 class Mistakes:
     model: str
     # What the figures and the matrix count: the "test" images less the copies of training images, or else the
-    # "train" images by their out-of-fold predictions.
+    # "train" images by their out-of-fold predictions, or a fine-tuned model's "validation" images.
     split: str
     images: int
     wrong: int | None  # of those; None for a regression

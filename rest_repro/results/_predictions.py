@@ -1,12 +1,17 @@
 """From a head's outputs to what a user reads: the prediction, its confidence and each probability."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rest_repro._errors import InputError
+from rest_repro.results._tables import unguard
+
+PREDICTIONS = "predictions.csv"  # in a result folder
 LABEL_SEPARATOR = ";"  # between an image's labels in a multi-label task
 
 
@@ -36,4 +41,20 @@ def predicted(outputs: NDArray[Any], names: Sequence[str], task: str) -> pd.Data
 
 def label_lists(flags: NDArray[Any], names: Sequence[str]) -> list[str]:
     """For each row of flags, its labels as one text. A row without any gives an empty one."""
-    return [LABEL_SEPARATOR.join(names[number] for number in np.flatnonzero(row)) for row in flags]
+    return [LABEL_SEPARATOR.join(names[number] for number in np.flatnonzero(row).tolist()) for row in flags]
+
+
+def read_predictions(path: Path) -> pd.DataFrame:
+    """A result folder's. Labels are text, except in a regression, which alone has no confidence."""
+    try:
+        table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        numbers = (
+            ["confidence"] if (table["confidence"] != "").any() else ["label", "predicted", "confidence"]
+        )
+        columns = {
+            name: cells.replace("", "nan").map(float) if name in numbers else cells.map(unguard)
+            for name, cells in table.items()
+        }
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+    return pd.DataFrame(columns)

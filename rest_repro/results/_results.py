@@ -20,6 +20,9 @@ class Results:
     ground_truth: pd.DataFrame
     timings: pd.DataFrame
     manifest: dict[str, Any]
+    predictions: pd.DataFrame | None = (
+        None  # of the recommended model, where there is one ranking with labels
+    )
 
     @cached_property
     def record(self) -> Manifest:

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
+import pandas as pd
 
 from rest_repro._records import Note
-from rest_repro.results import Estimate, HeldOutScore, Search
+from rest_repro.results import Estimate, HeldOutScore, Mistakes, Search
 from rest_repro.scoring._labelled import Findings, findings_of
 from rest_repro.scoring._measure import score_warnings
 from rest_repro.scoring._score import BY_ESTIMATE, MetricScores, Scores
@@ -55,10 +56,29 @@ class Verdict:
     notes: list[Note]
     test: HeldOutScore | None = None  # added once everything is chosen
     untested: str = ""  # why a test split gave none
+    predictions: pd.DataFrame | None = None  # the recommended model's, likewise
+    mistakes: Mistakes | None = None
+    finetuned: bool = False  # whether the recommended model is to be taken as it was fine-tuned
+    overruled: bool = False  # whether a comparison after fine-tuning chose another model than the ranking
 
     @property
     def estimates(self) -> dict[str, Estimate]:
         return self.findings.estimates if self.findings else {}
+
+    def choosing(self, model: str, *, finetuned: bool) -> "Verdict":
+        """With this model recommended, and no cheaper one: that was compared with another head."""
+        overruled = model != self.recommended
+        if not (overruled or finetuned):
+            return self
+        return replace(
+            self,
+            recommended=model,
+            winner=None if overruled else self.winner,
+            shortlist=list(dict.fromkeys([*self.shortlist, model])),
+            findings=self.findings and replace(self.findings, recommended=model, cheaper=None),
+            finetuned=finetuned,
+            overruled=overruled,
+        )
 
 
 def judge(scores: Scores, search: Search | None = None) -> Verdict:

@@ -1,14 +1,15 @@
 """Trains models on labelled images, for two purposes.
 
-After a ranking, `tested` checks the recommended model, and `fit` fine-tunes and saves for the user.
+After a ranking, `cross_validated` or `tested` examines the recommended model, `finetune` may
+choose another, and `save` writes it for the user.
 `measure` gives one model's ground-truth accuracy on the train and test images that `open_splits` reads.
 """
 
 from rest_repro.train._cell import measure
 from rest_repro.train._config import TruthConfig, check, describe
+from rest_repro.train._examine import cross_validated, tested
 from rest_repro.train._export import MODEL_FOLDER
-from rest_repro.train._fit import fit
-from rest_repro.train._held_out import tested
+from rest_repro.train._fit import finetune, save
 from rest_repro.train._splits import Splits, open_splits
 from rest_repro.train._test_split import with_test_split
 from rest_repro.train._training import Training

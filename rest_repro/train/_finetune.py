@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import PIL
+from numpy.typing import NDArray
 
 from rest_repro._files import digest_of
 from rest_repro._records import LinearHead
@@ -46,6 +47,7 @@ class RunResult:
     device: str
     evaluations: list[dict[str, float]] = field(default_factory=list)  # accuracy and loss on each set
     training_loss: list[float] = field(default_factory=list)  # over the first and the last tenth of the steps
+    outputs: list[NDArray[np.float64]] = field(default_factory=list)  # on each set, where weights are kept
 
     @property
     def diverged(self) -> bool:
@@ -75,13 +77,19 @@ class FineTuner:
     def evaluate(self, run: Run, held_out: Sequence[ImageSet]) -> RunResult:
         """Fine-tune, and evaluate on each of these sets."""
         run_key = self._run_key(run)
-        key = digest_of("evaluation", run_key, list(map(fingerprint, held_out)))
+        key = digest_of(
+            "outputs" if self.keep_weights else "evaluation", run_key, list(map(fingerprint, held_out))
+        )
         with self._store.claim(run_key):
             if entry := self._store.read(key):
-                return RunResult(**entry.header)
+                outputs = [entry.arrays[str(number)] for number in range(len(entry.arrays))]
+                return RunResult(**entry.header, outputs=outputs)
             result = self._result(self.train(run), held_out, run.title)
             if self.weights.reusable:
-                self._store.write(key, asdict(result))
+                header = {name: value for name, value in vars(result).items() if name != "outputs"}
+                self._store.write(
+                    key, header, {str(number): one for number, one in enumerate(result.outputs)}
+                )
             if result.diverged or not self._keeps_weights:
                 self._store.delete(_checkpoint_key(run_key))
             return result
@@ -114,14 +122,17 @@ class FineTuner:
         device = self.trainer.device_name
         if model is None:
             return RunResult(device)
-        evaluations = []
+        evaluations, outputs = [], []
         for images in held_out:
             logits = self.trainer.predict(model, images, title)
             if not np.isfinite(logits).all():
                 return RunResult(device)
             evaluations.append(evaluate(self.measure, logits, target_matrix(images)))
+            if self.keep_weights:
+                outputs.append(logits)
         tenth = max(1, len(model.losses) // 10)
-        return RunResult(device, evaluations, [fmean(model.losses[:tenth]), fmean(model.losses[-tenth:])])
+        losses = [fmean(model.losses[:tenth]), fmean(model.losses[-tenth:])]
+        return RunResult(device, evaluations, losses, outputs)
 
     def _run_key(self, run: Run) -> str:
         # A ridge head follows from the images, the set that they were sampled from, and the estimate's code.

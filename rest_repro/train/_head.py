@@ -1,54 +1,71 @@
-"""The ridge head that a ranking's estimate cross-validates, in the form that is saved and fine-tuned."""
+"""The ridge head that a ranking's estimate cross-validates, calibrated, as it is tested and saved."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rest_repro._records import LinearHead
 from rest_repro.inputs import ImageSet
-from rest_repro.metrics import HeadFit, fit_head
-from rest_repro.train._evaluation import mean_loss
+from rest_repro.metrics import Measure, calibration, fit_head
 from rest_repro.train._labelled import labels_of, target_matrix
 
-_LOGIT_SCALES = np.geomspace(1, 32, 21)
+Outputs = NDArray[np.float64]  # (images, classes or labels) of logits, or one column of a regression
+_NEVER = -30.0  # the logit of a class without images
 
 
-def linear_head(features: NDArray[np.floating], images: ImageSet, weights: NDArray[np.float64]) -> LinearHead:
-    """It has an output for every class, even one without images. Multi-label outputs are positive above 0."""
-    return _for_all_classes(_fit(features, images, weights).head, images)
+@dataclass(frozen=True)
+class Calibration:
+    """A scale and a shift for each output."""
+
+    scale: NDArray[np.float64]
+    shift: NDArray[np.float64]
+
+    def outputs(self, raw: Outputs) -> Outputs:
+        return raw * self.scale + self.shift
+
+    def head(self, raw: LinearHead) -> LinearHead:
+        return LinearHead(raw.weight * self.scale[:, None], raw.bias * self.scale + self.shift)
 
 
-def initial_head(
-    features: NDArray[np.floating], images: ImageSet, weights: NDArray[np.float64]
-) -> LinearHead:
-    """`linear_head`, scaled to the logits of least out-of-fold log-loss, for fine-tuning to start from."""
-    fitted, task = _fit(features, images, weights), images.annotations.task
-    head = _for_all_classes(fitted.head, images)
-    if task == "regression":
-        return head
-    held_out, targets = fitted.held_out - _threshold(images), target_matrix(images)[:, _has_output(images)]
-    scale = min(_LOGIT_SCALES, key=lambda scale: mean_loss(scale * held_out, targets, task))
-    return LinearHead(scale * head.weight, scale * head.bias)
+@dataclass(frozen=True)
+class FittedHead:
+    head: LinearHead  # with an output for every class, even one without images
+    held_out: Outputs  # each image's, from the heads of the folds
 
 
-def _fit(features: NDArray[np.floating], images: ImageSet, weights: NDArray[np.float64]) -> HeadFit:
-    annotations = images.annotations
-    return fit_head(features, labels_of(images), annotations.task, np.array(annotations.groups, int), weights)
-
-
-def _for_all_classes(head: LinearHead, images: ImageSet) -> LinearHead:
-    fitted = _has_output(images)
-    weight, bias = np.zeros((len(fitted), head.weight.shape[1])), np.full(len(fitted), -1.0)
-    weight[fitted], bias[fitted] = head.weight, head.bias - _threshold(images)
-    return LinearHead(weight, bias)
-
-
-def _has_output(images: ImageSet) -> NDArray[np.bool_]:
-    """Which columns of the targets `fit_head` fits: it leaves out the classes that have no image."""
+def fitted_head(
+    features: NDArray[np.floating], images: ImageSet, measure: Measure, sampling_weights: NDArray[np.float64]
+) -> FittedHead:
+    labels, task, groups = (
+        labels_of(images),
+        images.annotations.task,
+        np.array(images.annotations.groups, int),
+    )
+    fit = fit_head(features, labels, task, groups, measure.image_weights(labels, sampling_weights))
     targets = target_matrix(images)
-    if images.annotations.task == "classification":
-        return np.asarray(targets.any(0))
-    return np.ones(targets.shape[1], bool)
+    # `fit_head` leaves out the classes that have no image.
+    fitted = np.asarray(targets.any(axis=0)) if task == "classification" else np.ones(targets.shape[1], bool)
+    rows = _learnable(labels, groups) if task == "classification" else np.arange(len(labels))
+    calibrated = calibrate(fit.held_out[rows], targets[rows][:, fitted], task, sampling_weights[rows])
+    own = calibrated.head(fit.head)
+    weight, bias = np.zeros((len(fitted), own.weight.shape[1])), np.full(len(fitted), _NEVER)
+    held_out = np.full(targets.shape, _NEVER)
+    weight[fitted], bias[fitted], held_out[:, fitted] = own.weight, own.bias, calibrated.outputs(fit.held_out)
+    return FittedHead(LinearHead(weight, bias), held_out)
 
 
-def _threshold(images: ImageSet) -> float:
-    return 0.5 if images.annotations.task == "multilabel" else 0.0
+def calibrate(
+    outputs: Outputs, targets: NDArray[np.bool_], task: str, weights: NDArray[np.float64]
+) -> Calibration:
+    """From images that were not learnt. They count as often as they occur, whatever the measure."""
+    if task == "regression":
+        return Calibration(np.ones(1), np.zeros(1))
+    return Calibration(*calibration(outputs, targets, task, weights))
+
+
+def _learnable(labels: NDArray[np.intp], groups: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The rows of classes in two groups or more. No fold could get the others right."""
+    spans = np.bincount(np.unique(np.column_stack([labels, groups]), axis=0)[:, 0])
+    rows = np.flatnonzero(spans[labels] > 1)
+    return rows if len(rows) else np.arange(len(labels))

@@ -10,7 +10,7 @@ from rest_repro.inputs import Sampler
 from rest_repro.metrics import Measure, measure_for
 from rest_repro.models import ModelSpec
 from rest_repro.scoring import Verdict, measure_of
-from rest_repro.train._labelled import labelled_sample
+from rest_repro.train._frozen import FrozenModel
 from rest_repro.train._transfer import Learner
 
 _FEWEST_TEST_IMAGES = 200
@@ -25,7 +25,7 @@ class Training:
     settings: Settings  # their labelled sample is learnt from, and may be larger than the ranking's
     execution: Execution
     test_seconds: float | None = None  # under a budget, only so much of the test split is embedded
-    _learners: dict[tuple[str, ...], list[Learner]] = field(default_factory=dict)
+    _learners: dict[str, Learner] = field(default_factory=dict)
 
     @cached_property
     def measure(self) -> Measure:
@@ -40,18 +40,18 @@ class Training:
 
     def learners(self, *names: str) -> list[Learner]:
         """They share one labelled sample. Raises if any of these models fails."""
-        if names not in self._learners:
+        if not set(names) <= self._learners.keys():
             specs = {spec.name: spec for spec in self.specs}
             located = locate_models([specs[name] for name in names], download=False)
             embeddings = self.ranked
             if located.failures or not self._ranked_is_enough():
                 embeddings = self._embed(self.target, located, self.settings.labelled_samples)
-            images = labelled_sample(embeddings.samples)
-            self._learners[names] = [
-                Learner(*model, images, embeddings, self.measure, self.settings, self.execution)
-                for model in located.models
-            ]
-        return self._learners[names]
+            for spec, weights in located.models:
+                frozen = FrozenModel(spec.name, embeddings, self.measure)
+                self._learners.setdefault(
+                    spec.name, Learner(spec, weights, frozen, self.settings, self.execution)
+                )
+        return [self._learners[name] for name in names]
 
     def test_embeddings(self, learners: Sequence[Learner]) -> Embeddings | None:
         """None without a test split."""

@@ -104,7 +104,7 @@ def in_order(values, embeddings):
 
 def copied(train, test, classes=2):
     tested = embedded(test, classes)
-    return in_order(copied_from(embedded(train), tested, "net0"), tested).tolist()
+    return in_order(copied_from(embedded(train), tested, "net0") >= 0, tested).tolist()
 
 
 def groups_of(embeddings):
@@ -182,7 +182,7 @@ def test_features_that_are_all_equal_make_no_copies(originals, altered):
         features = side.entries[0].load()
         features.penultimate[:] = 1
         side.entries[0] = replace(side.entries[0], load=lambda features=features: features)
-    assert in_order(copied_from(train, test, "net0"), test).tolist() == [True, True, True, False]
+    assert in_order(copied_from(train, test, "net0") >= 0, test).tolist() == [True, True, True, False]
 
 
 @pytest.fixture
