@@ -57,11 +57,11 @@ def _errors(mistakes: Mistakes | None) -> Iterator[str]:
         yield f"Its mean absolute error {where} is {error}, in the labels' units."
     elif mistakes.labels and not mistakes.confusions:
         each = [
-            f"{one.name} {_percent(one.recall)} and {_percent(one.precision)}"
+            f"{one.name} (recall {_percent(one.recall)}, precision {_percent(one.precision)})"
             for one in mistakes.labels[:_MOST_LABELS]
         ]
-        which = f"the {len(each)} weakest labels" if len(each) < len(mistakes.labels) else "each label"
-        yield f"At a probability of 0.5, the recall and precision of {which} {where} are: {'; '.join(each)}."
+        which = "The weakest labels" if len(each) < len(mistakes.labels) else "The labels"
+        yield f"{which} {where}, each given at a probability above 0.5: {', '.join(each)}."
 
 
 def _percent(value: float | None) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rest_repro._errors import InputError
 from rest_repro._progress import log
@@ -53,7 +54,7 @@ def examined(
 ) -> Verdict:
     """The verdict with all that describes this model: with its linear head, or as it was fine-tuned."""
     copies, learnt = model.embeddings.samples.groups.originals, len(model.images)
-    parts = [Part("train", model.images, model.fitted.held_out, copies)]
+    parts = [Part("train", model.images, model.fitted.held_out, copies, _places(model.embeddings))]
     if finetuned:
         # It has learnt the other rows, so their predictions remain those of the linear head's folds.
         rows = finetuned.validation_rows
@@ -65,9 +66,8 @@ def examined(
         outputs = finetuned.test if finetuned else test.outputs_of(model)
         assert outputs is not None
         own = len(copies) + test.embeddings.samples.groups.originals
-        parts.append(
-            Part("test", test.images, outputs, np.where(test.originals < 0, own, copies[test.originals]))
-        )
+        with_train = np.where(test.originals < 0, own, copies[test.originals])
+        parts.append(Part("test", test.images, outputs, with_train, _places(test.embeddings)))
         try:
             score = replace(
                 score_on_test(model, test, outputs), training_images=learnt, finetuned=bool(finetuned)
@@ -83,3 +83,7 @@ def examined(
         predictions=predictions_of(parts),
         mistakes=mistakes_of(model.name, parts, counted),
     )
+
+
+def _places(embeddings: Embeddings) -> NDArray[np.intp]:
+    return np.array(embeddings.samples.rows["data"])

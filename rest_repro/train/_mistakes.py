@@ -28,19 +28,26 @@ class Part:
     images: ImageSet
     outputs: Outputs
     copies: NDArray[np.intp]  # equal for copies and near-copies, also across parts
+    places: NDArray[np.intp]  # of the images in their set, whose order the user knows
 
     def take(self, rows: Sequence[int], split: str | None = None) -> "Part":
-        return Part(split or self.split, self.images.take(rows), self.outputs[rows], self.copies[rows])
+        return Part(
+            split or self.split,
+            self.images.take(rows),
+            self.outputs[rows],
+            self.copies[rows],
+            self.places[rows],
+        )
 
 
 def predictions_of(parts: Sequence[Part]) -> pd.DataFrame:
     """Rows of path, split, label, predicted and confidence."""
-    return pd.concat([_table(part) for part in parts], ignore_index=True)
+    return pd.concat([_table(part).iloc[np.argsort(part.places)] for part in parts], ignore_index=True)
 
 
 def mistakes_of(model: str, parts: Sequence[Part], counted: Part) -> Mistakes:
     """The figures are of `counted`, and the examples are of all the parts."""
-    table, task = predictions_of(parts), counted.images.annotations.task
+    table, task = pd.concat(map(_table, parts), ignore_index=True), counted.images.annotations.task
     images = [image for part in parts for image in part.images.images]
 
     def example(row: int) -> Example:

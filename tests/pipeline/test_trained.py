@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.torch import load_file
+from scipy.special import softmax
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from toys import class_folders, picture, small_network
 
@@ -17,6 +18,7 @@ from rest_repro._presets import read_preset
 from rest_repro._store import clear_cache
 from rest_repro.cli import main
 from rest_repro.metrics import fit_head
+from rest_repro.results import Candidate
 from rest_repro.train import _compare, _fit, _transfer
 from rest_repro.train._trainer import Trainer
 
@@ -108,9 +110,13 @@ def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, images, task):
         "multilabel": [[tag in str(tags) for tag in ("blue", "green", "red", "warm")] for tags in labels],
         "regression": labels,
     }[task]
-    expected = fit_head(features, targets, task).head.outputs(features) - 0.5 * (task == "multilabel")
+    expected = fit_head(features, targets, task).head.outputs(features)
     scores, answers = zip(*map(predictor("model"), paths), strict=True)
-    np.testing.assert_allclose(np.stack(scores), expected, atol=0.1 * np.std(expected))
+    # Calibration only scales and shifts each output, and leaves a regression's alone.
+    for saved, fitted in zip(np.stack(scores).T, expected.T, strict=True):
+        line = [1, 0] if task == "regression" else np.polyfit(saved, fitted, 1)
+        assert line[0] > 0
+        np.testing.assert_allclose(np.polyval(line, saved), fitted, atol=0.1 * np.std(expected))
     assert task == "regression" or sum(a == b for a, b in zip(answers, labels, strict=True)) > 24
     (estimate,) = (one["estimate"] for one in answer["models"] if one["name"] == answer["recommended"])
     printed = f"{estimate['value']:.2f}" if task == "regression" else f"{estimate['value']:.1f}%"
@@ -145,11 +151,40 @@ def test_the_test_split_chooses_nothing(hub, split):
     assert before == after
 
 
+def only_winner(monkeypatch, wins):
+    """Every other candidate gets 0 on validation."""
+
+    def candidate(name, finetuned, validation, test):
+        return Candidate(name, finetuned, validation if wins(name, finetuned) else 0.0, test)
+
+    monkeypatch.setattr(_compare, "Candidate", candidate)
+
+
+@pytest.mark.parametrize("finetuned", [False, True])
+def test_one_model_is_recommended_described_and_saved(hub, split, monkeypatch, finetuned):
+    first = rank(split, hub, **QUICK).recommended
+    only_winner(monkeypatch, lambda name, tuned: name != first and tuned == finetuned)
+    ranking = rank(split, hub, finetune=2, save_model="model", **QUICK)
+    answer, record = ranking.to_dict(), ranking.results.record
+    chosen = answer["trained"]["saved"]
+    assert first != chosen == answer["recommended"] == answer["test"]["model"] == record.mistakes.model
+    assert answer["verdict"][0].startswith(f"Take {chosen}")
+    assert answer["winner"] is None
+    assert f"{answer['test']['value']:.1f}%" in Path("model/README.md").read_text(encoding="utf-8")
+    test = ranking.predictions.query("split == 'test'")
+    scores = np.stack([predictor("model")(split / path)[0] for path in test["path"]])
+    np.testing.assert_allclose(softmax(scores, axis=1).max(axis=1), test["confidence"], atol=1e-3)
+
+
 def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, monkeypatch):
-    monkeypatch.setattr(_compare, "evaluate", lambda *_: {"accuracy": 0.0})  # the linear heads alone
-    trained = rank(split, hub[:1], finetune=1, save_model="model", **QUICK).to_dict()["trained"]
-    (best,) = (one for one in trained["candidates"] if one["chosen"])
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
+    ranking = rank(split, hub[:1], finetune=1, save_model="model", **QUICK)
+    answer = ranking.to_dict()
+    (best,) = (one for one in answer["trained"]["candidates"] if one["chosen"])
     assert best["finetuned"]
+    assert (answer["test"]["finetuned"], answer["test"]["value"]) == (True, pytest.approx(best["test"]))
+    assert ", fine-tuned, which did best" in answer["verdict"][0]
+    assert ranking.predictions["split"].value_counts().to_dict() == {"train": 24, "validation": 6, "test": 12}
     predict, paths = predictor("model"), list(split.glob("test/*/*.png"))
     assert 100 * np.mean([predict(path)[1] == path.parent.name for path in paths]) == pytest.approx(
         best["test"]
@@ -209,8 +244,8 @@ def test_the_command_shows_it_everywhere_and_may_keep_all_in_one_folder(hub, spl
         for part in (
             "Test accuracy",
             "linear head",
-            "12 test images played no part",
-            "copies of 1 test image",
+            "on the 12 test images",
+            "leaves out 1 test image with a copy",
         ):
             assert part in " ".join(text.split())
     assert predictor("all/model")(split / "train/class2/0.png")[1] == "class2"
@@ -253,19 +288,13 @@ def test_the_ranking_is_on_disk_when_fine_tuning_is_stopped(hub, split):
     assert "#size=32" in report.read_text(encoding="utf-8")
 
 
-def test_a_model_that_cannot_be_saved_gives_way_to_its_equal(hub, split, monkeypatch):
-    twins = [f"{hub[0]},name={name}" for name in "ab"]
-    recommended, write = rank(split, twins, **QUICK).recommended, _fit.write_model
+def test_a_model_that_cannot_be_saved_is_named_before_any_training(hub, split, trained_on, monkeypatch):
+    def refusing(model):
+        raise RestError("It has two heads.")
 
-    def refusing(model, *arguments):
-        if model.spec.name == recommended:
-            raise RestError("It has two heads.")
-        write(model, *arguments)
-
-    monkeypatch.setattr(_fit, "write_model", refusing)
-    trained = rank(split, twins, save_model="model", **QUICK).to_dict()["trained"]
-    assert ({trained["saved"], recommended}, trained["problem"]) == ({"a", "b"}, None)
-    assert "two heads" in trained["sentences"][0]
+    monkeypatch.setattr(_fit, "check_savable", refusing)
+    trained = rank(split, hub, finetune=2, save_model="model", **QUICK).to_dict()["trained"]
+    assert (trained["saved"], trained["problem"], trained_on) == (None, "It has two heads.", [])
 
 
 def test_a_model_is_saved_though_no_metric_that_ran_read_the_labels(hub, images):
