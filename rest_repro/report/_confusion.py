@@ -22,6 +22,8 @@ def confusion_matrix(mistakes: Mistakes) -> list[Row]:
         return []
     sizes = {one.name: one.images for one in mistakes.labels}
     counts = {(one.label, one.predicted): one.images for one in mistakes.confusions}
+    # A large set keeps only its largest cells, but the recall gives the whole diagonal.
+    counts |= {(one.name, one.name): round(one.images * (one.recall or 0) / 100) for one in mistakes.labels}
     names = sorted(sizes) if len(sizes) <= _WHOLE else _most_confused(mistakes)
     rows = []
     for label in names:

@@ -1,10 +1,11 @@
 """A ranking as one HTML page that needs no other file and runs no script."""
 
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from rest_repro._records import MEASURED, REPORTED
@@ -66,14 +67,13 @@ def ranking_fragment(results: Results, verdict: VerdictRecord) -> str:
 
 def _summary(table: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord) -> dict[str, Any]:
     """What the page and the notebook both show."""
-    (hub,), answer = manifest.hubs.values(), answer_of(manifest, verdict)
+    answer = answer_of(manifest, verdict)
     columns, other_columns = report_columns(table, manifest, verdict)
     return {
         "manifest": manifest,
         "verdict": verdict,
-        "labels": hub.models,
         "answer": answer,
-        "sentences": other_sentences(verdict, answer),
+        "sentences": other_sentences(manifest, verdict, answer),
         "order": order_of(manifest, verdict),
         "columns": columns,
         "other_columns": other_columns,
@@ -99,5 +99,10 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=counted, capitalised=capitalised, number="{:,}".format)
+    environment.filters.update(
+        counted=counted,
+        capitalised=capitalised,
+        number="{:,}".format,
+        three_digits=partial(np.format_float_positional, precision=3, fractional=False, trim="-"),
+    )
     return environment.get_template(name)

@@ -8,7 +8,7 @@ from rest_repro._records import ModelCard
 from rest_repro.inputs import counted
 from rest_repro.models import commercial_use
 from rest_repro.report._licence import describe_licence
-from rest_repro.report._recommendation import _in_full
+from rest_repro.report._recommendation import _errors, _in_full, _other_accuracy, _test_figure
 from rest_repro.results import TO_LABEL, Estimate, HeldOutScore, Manifest, Trained, VerdictRecord
 
 
@@ -17,6 +17,7 @@ class Figure:
     title: str
     score: HeldOutScore | Estimate
     basis: str  # what it was measured on
+    caveats: list[str]
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def _figure(manifest: Manifest, verdict: VerdictRecord, name: str, *, finetuned:
             f"{how} {counted(test.training_images, 'image')}. "
             f"Measured on {images}, which had no part in the choice."
         )
-        return Figure(f"Test {test.measure}", test, basis)
+        _, *caveats = _test_figure(test)
+        return Figure(f"Test {test.measure}", test, basis, caveats)
     if not (estimate := verdict.estimates.get(name)):
         return None
     used, reading = len((manifest.images or {}).get("data", ())), manifest.reading
@@ -71,14 +73,21 @@ def _figure(manifest: Manifest, verdict: VerdictRecord, name: str, *, finetuned:
         images = f"{used:,} of the {labelled:,} labelled images"
     when = ", before fine-tuning" if finetuned else ""
     basis = f"An estimate for a linear head{when}, from {images}. No test split has checked it."
-    return Figure(f"Cross-validated {estimate.measure}", estimate, basis)
+    return Figure(f"Cross-validated {estimate.measure}", estimate, basis, list(_other_accuracy(estimate)))
 
 
-def other_sentences(verdict: VerdictRecord, answer: Answer | None) -> list[str]:
-    """The verdict's sentences, less those that give the opening's figure or licence once more."""
+def other_sentences(manifest: Manifest, verdict: VerdictRecord, answer: Answer | None) -> list[str]:
+    """The verdict's sentences, less those that repeat the opening, the table or the mistakes.
+
+    They are known by the text that the same records give, so a sentence of an earlier release is kept.
+    """
     if answer is None:
         return verdict.sentences
-    shown = [answer.terms, *([_in_full(answer.figure.score)] if answer.figure else [])]
+    shown = [answer.terms, *_errors(manifest.mistakes)]
+    if answer.figure:
+        shown += [_in_full(answer.figure.score), *answer.figure.caveats]
+    if estimate := verdict.estimates.get(verdict.recommended or ""):
+        shown.append(_in_full(estimate))
     return [sentence for sentence in verdict.sentences if not any(text in sentence for text in shown)]
 
 
@@ -103,7 +112,7 @@ def _use_saved(
     manifest: Manifest, trained: Trained, recommended: str | None, *, in_python: bool
 ) -> Iterator[Step]:
     (hub,) = manifest.hubs
-    if trained.saved and trained.saved != recommended:
+    if trained.saved and trained.saved != recommended:  # only in folders of earlier releases
         label, card = manifest.hubs[hub].models[trained.saved], manifest.models[hub][trained.saved]
         yield Step(f"The saved model is another one, {label}. {describe_licence(card.licence)}")
     # Earlier releases did not record the folder.
@@ -123,16 +132,13 @@ def _save(manifest: Manifest, name: str, *, in_python: bool) -> Step:
             "Save the model with rest-rank, since python -m rest_repro saves none:",
             "rest-rank IMAGES --models MODEL --save-model model",
         )
-    # A second search would take as long again, and might choose another model.
-    only = " in place of the search" if manifest.search else " added"
-    if in_python:
-        code = "save_model='model'"
-        code = f"models=[{name!r}], {code}" if manifest.search else code
-    else:
-        code = "--save-model model"
-        code = f"--models {shlex.quote(name)} {code}" if manifest.search else code
     program = "call rank" if in_python else "run rest-rank"
-    return Step(f"To save the model, {program} on your images again, with this{only}:", code)
+    saving = "save_model='model'" if in_python else "--save-model model"
+    if not manifest.search:
+        return Step(f"To save the model, {program} on your images again, and add:", saving)
+    # A second search would take as long again, and might choose another model.
+    code = f"models=[{name!r}], {saving}" if in_python else f"--models {shlex.quote(name)} {saving}"
+    return Step(f"To save the model, {program} on your images again, with this in place of the search:", code)
 
 
 def _label(manifest: Manifest) -> Step:

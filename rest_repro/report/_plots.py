@@ -22,7 +22,7 @@ class Plot:
     area: tuple[int, int, int, int] = (_LEFT, _RIGHT, _TOP, _BOTTOM)
 
 
-def cost_plots(table: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord) -> list[Plot]:
+def cost_plots(table: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord) -> dict[str, Plot]:
     """The estimate, or else the ranking metric, against each cost. `table` is that of `standings`."""
     (models,), (hub,) = manifest.models.values(), manifest.hubs.values()
     estimates, names = verdict.estimates, table["model"]
@@ -32,14 +32,12 @@ def cost_plots(table: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord) 
     else:
         title, heights = manifest.metrics[verdict.metric].label, table[verdict.metric]
     dots = pd.DataFrame({"place": rank_cells(table), "label": names.map(hub.models), "score": heights})
-    costs = {
-        "Milliseconds for one image at a time": pd.to_numeric(
-            names.map(lambda name: models[name].latency_ms)
-        ),
-        "Parameters (millions)": table["parameters"] / 1e6,
+    latencies = pd.to_numeric(names.map(lambda name: models[name].latency_ms))
+    plots = {
+        "latency": _plot("Milliseconds for one image at a time", title, dots.assign(cost=latencies)),
+        "size": _plot("Parameters (millions)", title, dots.assign(cost=table["parameters"] / 1e6)),
     }
-    plots = (_plot(cost, title, dots.assign(cost=values)) for cost, values in costs.items())
-    return [plot for plot in plots if plot]
+    return {cost: plot for cost, plot in plots.items() if plot}
 
 
 def learning_curve(estimate: Estimate | None) -> Plot | None:
