@@ -86,6 +86,7 @@ benchmark: $(INSTALLED)
 		source=folder,photos,none "source.path=$(IMAGES)/imagenet" 'metrics.names=[rest]' samples=200 \
 		'target.exclude=[$(WITHOUT_CLASSES)]' 'experiment.tables=[summary,paired,agreement]' out=results/sources
 	$(BIN)/python experiments/answer_study.py "$(IMAGES)" results/benchmark
+	$(BIN)/python experiments/calibration_study.py "$(IMAGES)" results/benchmark
 	$(BIN)/python experiments/label_free_study.py "$(IMAGES)" results/benchmark
 
 # make benchmark-finetuned IMAGES=DIR: results/finetuned, which judges every metric by real training on four sets.

@@ -59,7 +59,7 @@ def test_every_image_has_a_row_and_the_test_rows_give_the_test_figure(split, toy
 def test_a_training_image_is_predicted_by_a_head_that_has_not_learnt_it():
     """With more features than images, a head gives every training image its own label, right or wrong."""
     labels, features = blobs(0, 2, 60, 3)
-    features = np.hstack([features, 2 * np.random.default_rng(1).normal(size=(60, 300))])
+    features = np.hstack([features, np.random.default_rng(1).normal(size=(60, 300))])
     labels[[4, 7]] ^= 1
     ranking = of_arrays(labels, features)
     wrong = ranking.predictions.query("label != predicted")
@@ -116,7 +116,7 @@ def test_a_regression_gives_its_error_in_the_labels_units(tmp_path):
 
 def test_labels_stay_text_in_the_file(tmp_path):
     labels, features = blobs(0, 5, 50, 3)
-    names = np.array(["=1+1", "007", "NA", 'a,"b"', "<b>x</b>"])[labels]
+    names = np.array(["=1+1", "007", "1e3", 'a,"b"', "<b>x</b>"])[labels]
     folder = of_arrays(names, features).save(tmp_path / "out")
     assert "'=1+1" in (folder / "predictions.csv").read_text(encoding="utf-8")
     assert list(read_results(folder).predictions["label"]) == list(names)

@@ -11,7 +11,7 @@ from toys import at_32_pixels, class_folders, networks, picture, small_network
 
 from rest_repro import Ranking, rank, read_results
 from rest_repro.api import _job
-from rest_repro.report import disagreement
+from rest_repro.report._recommendation import _disagreement
 from rest_repro.results import Estimate, HeldOutScore
 
 QUICK = {"source": "none"}
@@ -147,7 +147,7 @@ def test_every_task_is_tested(tmp_path, task):
 def test_a_test_figure_that_rounds_to_the_intervals_end_is_not_outside_it():
     estimate = Estimate("accuracy", 99.7, 98.0, 99.97, 10, [(400, 99.7)], {})
     test = HeldOutScore("accuracy", 100, 98, 100, 10, "a", "test", 200, 200, 400, 0, None, None, [], 0)
-    assert not list(disagreement(test, estimate, None))
+    assert not list(_disagreement(test, estimate, None))
 
 
 def test_a_metric_that_reads_no_labels_is_tested_too(split):
