@@ -247,5 +247,6 @@ class RankRequest(WriteOptions, FitOptions, SearchOptions, JudgeOptions, ScoreOp
         "NAME",
         many=True,
     )
+    commercial: bool = option(False, "Use only weights whose licence is known to allow commercial use.")
     verbose: bool = option(False, "Show every metric and note.")
     dry_run: bool = option(False, "Say what was read and what would run, and load no model.")

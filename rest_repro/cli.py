@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
@@ -26,12 +27,13 @@ if TYPE_CHECKING:
 
 _EXAMPLES = """examples:
   rest-rank ~/photos
-  rest-rank ~/photos --finetune 2 --save-model model/
   rest-rank ~/photos --search --budget 10m --max-latency 30ms
   rest-rank labels.xlsx --label-column grade --group-column patient --dry-run
   rest-rank labels.csv --models 'timm:convnext_t*' facebook/dinov2-small
   rest-rank ~/photos --models small timm:resnet18@runs/epoch=3.ckpt --metrics logme rest
   rest-rank ~/photos --save-embeddings features/ && rest-rank features/ --metrics all
+  rest-rank ~/photos --commercial --finetune 2 --save-model model/
+  rest-predict model/ new-images/ --out predictions.csv
 """
 
 
@@ -42,7 +44,8 @@ class _Parser(argparse.ArgumentParser):
         )
 
 
-# The options that are about one stage, under its heading in --help. The others come first.
+# --help starts with these, in this order. The other options stand under their stage's heading.
+_COMMON = ("images", "models", "save_model", "onnx", "finetune", "search", "budget", "commercial", "out")
 _SECTIONS: dict[str, list[type[Options]]] = {
     "reading": [ReadOptions],
     "searching": [SearchOptions],
@@ -60,19 +63,25 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         # An abbreviation that works today would break when a flag is added.
         allow_abbrev=False,
+        add_help=False,  # argparse would put its group first
         # Only what the user gave is passed on, as by a caller of `rank`.
         argument_default=argparse.SUPPRESS,
     )
+    common = parser.add_argument_group("common options")
     sections: dict[str, argparse._ActionsContainer] = {}
     for title, groups in _SECTIONS.items():
         section = parser.add_argument_group(title)
         sections |= {name: section for group in groups for name, _, _ in declared(group)}
-    for name, default, option in declared(RankRequest):
-        _add_option(sections.get(name, parser).add_argument, name, default, option)
+    sections |= dict.fromkeys(("metrics", "source"), sections["samples"]) | dict.fromkeys(_COMMON, common)
+    other = parser.add_argument_group("other options")
+    options = {name: (default, option) for name, default, option in declared(RankRequest)}
+    for name in dict.fromkeys([*_COMMON, *options]):
+        _add_option(sections.get(name, other).add_argument, name, *options[name])
 
-    add = parser.add_argument
-    add("--json", action="store_true", help="Print one JSON object, and nothing else.")
+    common.add_argument("--json", action="store_true", help="Print one JSON object, and nothing else.")
+    add = other.add_argument
     add("--traceback", action="store_true", help="Show the whole traceback of an error.")
+    add("-h", "--help", action="help", help="Show this help.")
     add = parser.add_argument_group("instead of ranking").add_argument
     add(
         "--list-models",
@@ -182,11 +191,16 @@ def _run(plan: "Plan", options: dict[str, Any]) -> dict[str, Any]:
     answer = ranking.to_dict()
     if answer["trained"] and answer["trained"]["saved"]:
         print(f"Model: {Path(options['save_model'], 'README.md')} says how to load it")
+        folder = shlex.quote(str(Path(options["save_model"]).expanduser()))
+        print(f"To predict: rest-predict {folder} IMAGES --out predictions.csv")
     return answer | {"result_folder": str(out)}
 
 
 def _list_models(options: dict[str, Any]) -> None:
     from rest_repro import catalogue
+    from rest_repro._progress import log
+    from rest_repro.models import commercial_use
+    from rest_repro.report import describe_left_out, describe_lines
 
     parameters, latency = options.get("max_parameters"), options.get("max_latency")
     device = options.get("device", "auto")
@@ -197,6 +211,12 @@ def _list_models(options: dict[str, Any]) -> None:
     )
     if "models" in options:
         chosen = catalogue.only_named(chosen, options["models"])
+    left_out = {one.name: one.licence for one in chosen if not commercial_use(one.licence)}
+    if "commercial" in options and left_out:
+        chosen = [one for one in chosen if one.name not in left_out]
+        if not chosen:
+            raise InputError(f"No model is left to list. {describe_left_out(left_out)}")
+        log.info("%s", describe_lines([describe_left_out(left_out)]))
     if "json" in options:
         print(json.dumps(catalogue.listing_as_dict(chosen, device), indent=1))
     else:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,9 @@ from rest_repro.api._inputs import Source, is_no_source, model_specs, source_nam
 from rest_repro.features import EMBEDDINGS_FOLDER, Embeddings, Execution, first_conflict, read_embeddings
 from rest_repro.inputs import ImageSet, default_cap, read_images
 from rest_repro.metrics import resolve_metrics
-from rest_repro.models import ModelSpec
+from rest_repro.models import ModelSpec, commercial_use, licences_of
 from rest_repro.published import read_ground_truth
+from rest_repro.report import describe_left_out
 from rest_repro.results import RESULT_FOLDER
 from rest_repro.scoring import RIDGE, check_hub_size, check_measure, why_not
 from rest_repro.search import Limits, catalogue_specs, limits_of, with_sizes
@@ -48,6 +49,7 @@ class Job:
     execution: Execution
     limits: Limits | None = None  # of a search
     ground_truth: pd.DataFrame | None = None
+    left_out: Mapping[str, str | None] = field(default_factory=dict)  # by `commercial`, with their licences
     seconds_spent: float = 0.0  # on reading, which counts against a search's budget
 
     @property
@@ -68,6 +70,10 @@ class Job:
         return [metric for metric in self.metrics if metric.name not in self.refusals]
 
     @property
+    def notes(self) -> list[str]:
+        return [describe_left_out(self.left_out)] if self.left_out else []
+
+    @property
     def trains(self) -> bool:
         return bool(self.request.save_model or self.request.finetune)
 
@@ -84,11 +90,15 @@ def prepare(request: RankRequest, given: frozenset[str]) -> Job:
     limits = limits_of(request, whole_catalogue="models" not in given)
     metrics = resolve_metrics(request.metrics)
     _check_destinations(request.out, request.save_embeddings)
+    if request.onnx and not request.save_model:
+        raise InputError("model.onnx is written into the saved model's folder. Add --save-model DIR.")
     if are_embeddings(request.images):
         job = _job_of_embeddings(request, given, metrics)
     else:
         job = _job_of_images(request, given, metrics, limits)
     _check_metrics(job)
+    if request.commercial:
+        job = _only_commercial(job)
     check_measure(request.measure, job.dataset.annotations)
     if job.trains:
         _check_training(job)
@@ -157,6 +167,30 @@ def _job_of_embeddings(request: RankRequest, given: frozenset[str], metrics: Seq
         settings=settings,
         execution=Execution(device=request.device, precision=embeddings.dtype),
     )
+
+
+def _only_commercial(job: Job) -> Job:
+    """Leave out the models whose licence is not known to allow commercial use. No weights are fetched."""
+    if job.embeddings is not None:
+        licences = {model.name: model.card.licence for model in job.embeddings.entries}
+    else:
+        listed = job.limits and job.limits.whole_catalogue  # which has the licences
+        found = licences_of(job.specs, download=job.execution.download and not listed)
+        licences = {spec.name: licence for spec, licence in zip(job.specs, found, strict=True)}
+    left_out = {name: licence for name, licence in licences.items() if not commercial_use(licence)}
+    job = replace(job, specs=[spec for spec in job.specs if spec.name not in left_out], left_out=left_out)
+    if job.embeddings is not None:
+        kept = [model for model in job.embeddings.entries if model.name not in left_out]
+        job = replace(job, embeddings=replace(job.embeddings, entries=kept))
+
+    why = f"{describe_left_out(left_out)} For other models, see rest-rank --list-models --commercial."
+    if len(left_out) == len(licences):
+        raise InputError(f"No model's weights are known to allow commercial use. {why}")
+    try:
+        check_hub_size(len(job.model_labels), job.usable_metrics)
+    except InputError as error:
+        raise InputError(f"{error} {why}") from None
+    return job
 
 
 def _check_no_reading(request: RankRequest, embeddings: Embeddings) -> None:

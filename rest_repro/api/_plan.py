@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from rest_repro._progress import log
 from rest_repro.api._job import Job
 from rest_repro.api._ranking import Ranking
 from rest_repro.api._stages import run_stages
 from rest_repro.inputs import counted, some, summarise
 from rest_repro.models import describe_downloads
-from rest_repro.report import describe_lines
+from rest_repro.report import describe_lines, publish
 from rest_repro.scoring import roles_of
 from rest_repro.search import describe_search
 
@@ -23,11 +24,23 @@ class Plan:
         self.reading = summarise(job.dataset)
 
     def run(self) -> Ranking:
-        return Ranking(run_stages(self._job), verbose=self._job.request.verbose)
+        job = self._job
+        for note in job.notes:
+            log.info("%s", describe_lines([note]))
+        results = run_stages(job)
+        if job.notes:
+            results = results.with_record(notes=[*job.notes, *results.record.notes])
+            if job.request.out:
+                publish(results, job.request.out)
+        return Ranking(results, verbose=job.request.verbose)
 
     def to_dict(self) -> dict[str, Any]:
         """What `rest-rank --dry-run --json` prints."""
-        return {"data": self.reading.as_json(), "models": [{"name": name} for name in self._job.model_labels]}
+        job = self._job
+        plan = {"data": self.reading.as_json(), "models": [{"name": name} for name in job.model_labels]}
+        if job.request.commercial:
+            plan["left_out"] = [{"name": name, "licence": licence} for name, licence in job.left_out.items()]
+        return plan
 
     def __repr__(self) -> str:
         return f"{describe_lines(self.reading.lines())}\n\n{describe_lines(self._work())}"
@@ -41,6 +54,7 @@ class Plan:
         else:
             models = "saved embeddings"
         yield f"Plan: {models}: {some(job.model_labels.values(), _NAMED_MODELS)}."
+        yield from job.notes
         yield f"Metrics: {', '.join(metric.label for metric in job.usable_metrics)}."
         roles, labelled = roles_of(job.usable_metrics, settings), images - self.reading.unlabelled
         if "data" in roles and labelled:
@@ -53,4 +67,5 @@ class Plan:
         if count := min(job.request.finetune, len(job.specs)):
             yield f"To fine-tune: the first {counted(count, 'model')}."
         if job.request.save_model:
-            yield f"To save in {job.request.save_model}: the {'best' if count else 'recommended'} model."
+            which, also = "best" if count else "recommended", ", also as ONNX" if job.request.onnx else ""
+            yield f"To save in {job.request.save_model}: the {which} model{also}."

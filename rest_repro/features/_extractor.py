@@ -172,6 +172,7 @@ class Extractor:
                 sha256=self.weights.sha256,
                 latency_ms=latency and 1000 * latency,
                 imagenet_accuracy=models.imagenet_accuracy(self.spec, self.geometry.size[0]),
+                licence=self.weights.licence,
                 weights_from=self.weights.address,
                 notes=(*self.card.notes, *self.weights.notes),
             ),

@@ -24,6 +24,7 @@ from rest_repro.features._copies import SIDE
 from rest_repro.features._model import EmbeddedModel, Layers, head_of, to_store
 from rest_repro.features._samples import ROLES, SAMPLING_SETTINGS, Samples, Selection, set_of, without_pixels
 from rest_repro.inputs import UNLABELLED, Annotations, ImageSet
+from rest_repro.models import catalogue_licence
 
 # These are users' data. A change to the classes below, or to a type in them, needs a new version, a migration
 # and a new folder under tests/formats.
@@ -67,6 +68,7 @@ class _SavedModel:
     preprocessing: Preprocessing | None = None
     weights_sha256: str | None = None
     weights_from: str | None = None
+    licence: str | None = None
     imagenet_accuracy: float | None = None
     seconds_per_image: float | None = None
     latency_seconds: float | None = None
@@ -238,7 +240,16 @@ def _checked_manifest(folder: Path, models: Collection[str] | None = None) -> _S
             f"The embeddings in {folder} are damaged: {fault}. "
             "Copy them again, or delete them and save again."
         )
+    if saved.format_version < 3:
+        _look_up_licences(saved)
     return saved
+
+
+def _look_up_licences(saved: _SavedManifest) -> None:
+    """Earlier folders hold none. In Hydra's, a file in `hub.path` may stand behind a published name."""
+    if saved.recipe is None:
+        for model in saved.models:
+            model.licence = catalogue_licence(model.name) if model.card else None
 
 
 def _card(model: _SavedModel) -> ModelCard:
@@ -251,6 +262,7 @@ def _card(model: _SavedModel) -> ModelCard:
         notes=tuple(note for note in model.card.notes if note != _HEADLESS_NOTE),
         sha256=model.weights_sha256,
         weights_from=model.weights_from,
+        licence=model.licence,
         preprocessing=model.preprocessing,
         latency_ms=model.latency_seconds and 1000 * model.latency_seconds,
         imagenet_accuracy=model.imagenet_accuracy,
@@ -322,6 +334,7 @@ def _write_model(model: EmbeddedModel, samples: Samples, folder: Path) -> _Saved
         preprocessing=card.preprocessing,
         weights_sha256=card.sha256,
         weights_from=card.weights_from,
+        licence=card.licence,
         imagenet_accuracy=card.imagenet_accuracy,
         seconds_per_image=model.seconds_per_image,
         latency_seconds=card.latency_ms and card.latency_ms / 1000,

@@ -7,9 +7,10 @@ from rest_repro.models._catalog import is_published, library_version
 from rest_repro.models._downloads import describe_downloads
 from rest_repro.models._entries import Entry, entries, entry_of
 from rest_repro.models._facts import architecture_key, imagenet_accuracy, load_for_timing, parameter_count
+from rest_repro.models._licence import catalogue_licence, licence_by_name
 from rest_repro.models._load import load
-from rest_repro.models._locate import download_sizes, locate
+from rest_repro.models._locate import download_sizes, licence_of, licences_of, locate
 from rest_repro.models._network import Network
 from rest_repro.models._parse import hub_entries, parse_models
 from rest_repro.models._spec import ModelSpec, Weights
-from rest_repro.models._terms import commercial_use, is_copyleft
+from rest_repro.models._terms import Terms, commercial_use, terms_of

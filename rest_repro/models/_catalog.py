@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._store import cache_root, remembered
 
-CATALOG_VERSION = 2
+CATALOG_VERSION = 3
 SHIPPED_RELEASES = Path(__file__).with_name("timm_releases.json")  # by experiments/build_catalogue.py
 WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")  # which torchvision may count, and we do not load
+# torchvision states a licence only for its SWAG weights, by this address. Its README names that licence.
+_TORCHVISION_LICENCES = {"https://github.com/facebookresearch/SWAG/blob/main/LICENSE": "cc-by-nc-4.0"}
 
 
 class Release(NamedTuple):
@@ -25,6 +27,7 @@ class Release(NamedTuple):
     size: int | None = None  # of the file, in bytes
     parameters: int | None = None
     accuracy: float | None = None  # ImageNet top-1, in percent
+    licence: str | None = None
 
 
 @functools.cache
@@ -36,6 +39,12 @@ def library_version(distribution: str) -> str:
 def release_of(backend: str, name: str) -> Release:
     """The published weights of a full name."""
     return Release(*(_shipped(backend).get(name) or _catalog(backend, cache_root())["releases"][name]))
+
+
+def stated_licence(backend: str, name: str) -> str | None:
+    """What the installed library says of a full name. The shipped releases do not hold it."""
+    release = _catalog(backend, cache_root())["releases"].get(name)
+    return Release(*release).licence if release else None
 
 
 def is_published(backend: str, name: str) -> bool:
@@ -108,7 +117,9 @@ def _read_timm() -> dict[str, Any]:
     releases = {}
     for name in timm.list_pretrained():
         config = timm.get_pretrained_cfg(name)
-        releases[name] = Release(config.url or None, config.hf_hub_id or None, config.hf_hub_filename)
+        releases[name] = Release(
+            config.url or None, config.hf_hub_id or None, config.hf_hub_filename, licence=config.license
+        )
     defaults = {}
     for architecture in timm.list_models():
         config = timm.get_pretrained_cfg(architecture)
@@ -131,5 +142,6 @@ def _read_torchvision() -> dict[str, Any]:
                 size=round(meta["_file_size"] * 2**20) if "_file_size" in meta else None,
                 parameters=meta.get("num_params"),
                 accuracy=meta.get("_metrics", {}).get("ImageNet-1K", {}).get("acc@1"),
+                licence=_TORCHVISION_LICENCES.get(meta.get("license")),
             )
     return {"defaults": defaults, "releases": releases}

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from rest_repro.models._terms import corrected
+
 TABLE = Path(__file__).with_name("catalogue.csv")
 
 
@@ -32,7 +34,10 @@ class Entry:
 @functools.cache
 def entries() -> dict[str, Entry]:
     with TABLE.open(encoding="utf-8", newline="") as file:
-        rows = [row | {"accuracy": row["accuracy"] or None} for row in csv.DictReader(file)]
+        rows = [
+            row | {"accuracy": row["accuracy"] or None, "licence": corrected(row["name"], row["licence"])}
+            for row in csv.DictReader(file)
+        ]
     return {entry.name: entry for entry in msgspec.convert(rows, list[Entry], strict=False)}
 
 

@@ -15,6 +15,7 @@ from rest_repro._store import cache_root, downloads_folder, remembered
 from rest_repro.models._catalog import library_version, release_of
 from rest_repro.models._copies import TIMM_COPIES
 from rest_repro.models._file_hash import file_sha256
+from rest_repro.models._licence import library_licence, local_licence, repository_licence
 from rest_repro.models._repository import CONFIG, WEIGHT_FILES, Repository, configs_in, weights_in
 from rest_repro.models._spec import ModelSpec, Weights
 
@@ -97,6 +98,7 @@ def locate(spec: ModelSpec, *, download: bool) -> Weights:
         files,
         configs,
         address=address,
+        licence=licence_of(spec, download=download),
         notes=() if source is first else (f"Its weights are timm's copy of torchvision's, {address}.",),
     )
 
@@ -119,6 +121,24 @@ def download_sizes(specs: Sequence[ModelSpec], *, download: bool) -> list[int | 
     """`download_size` of each model, with the requests to servers made in parallel."""
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(lambda spec: download_size(spec, download=download), specs))
+
+
+def licences_of(specs: Sequence[ModelSpec], *, download: bool) -> list[str | None]:
+    """Each model's licence, or None where it is unknown. Fetches model cards, but no weights."""
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(lambda spec: licence_of(spec, download=download, retry=True), specs))
+
+
+def licence_of(spec: ModelSpec, *, download: bool, retry: bool = False) -> str | None:
+    """It goes with the source of the weights, and never with the architecture."""
+    source, _ = _sources(spec)
+    if isinstance(source, Path):
+        return local_licence(source)
+    if spec.published and spec.backend != "hf":
+        return library_licence(spec.backend, spec.model)
+    if isinstance(source, Repository):
+        return repository_licence(source, download=download, retry=retry)
+    return None
 
 
 def _sources(spec: ModelSpec) -> tuple[Source | None, Source | None]:

@@ -2,20 +2,24 @@
 
 import difflib
 import json
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rest_repro._errors import InputError, RestError, UnavailableError
+from rest_repro._files import digest_of
 from rest_repro._progress import log
 from rest_repro._retry import first_line, retried
+from rest_repro._store import Store
 
-CONFIG, ADAPTER = "config.json", "adapter_config.json"
+CONFIG, ADAPTER, CARD = "config.json", "adapter_config.json", "README.md"
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 INDEX = ".index.json"
 WEIGHT_FILES = tuple(name + end for name in ("model.safetensors", "pytorch_model.bin") for end in ("", INDEX))
 FIRST_REPLY_S = 5
+CARD_PAUSE_S = 3600  # after a failure, so that runs of a cached model do not each wait for its card
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -60,11 +64,8 @@ class Repository:
         """The snapshot that has all the files. Opens no connection."""
         from huggingface_hub import try_to_load_from_cache
 
-        # A download by commit leaves no record of `main`.
-        commits = [path.name for path in _cache().glob(f"models--{self.name.replace('/', '--')}/snapshots/*")]
-        if not commits:
+        if (revision := self._cached_revision()) is None:
             return None
-        revision = self.revision or (commits[0] if len(commits) == 1 else None)
         # Each is a path, a marker that the repository lacks the file, or None if it was never asked for.
         files = {
             name: try_to_load_from_cache(self.name, name, revision=revision)
@@ -99,6 +100,21 @@ class Repository:
             raise UnavailableError(self._cause(error)) from error
         return path.parent
 
+    def with_card(self, *, download: bool, retry: bool) -> Path | None:
+        """The snapshot that has the weights, or else the model card. The card is added where it can be had.
+
+        A card that is here, or is known not to exist, opens no connection.
+        """
+        from huggingface_hub import try_to_load_from_cache
+
+        snapshot = replace(self, configs=False).cached()
+        # The card of the very commit, which also leaves the cache's `main` pointing at these weights.
+        revision = snapshot.name if snapshot else self._cached_revision()
+        card = revision and try_to_load_from_cache(self.name, CARD, revision=revision)
+        if card is None and download:
+            card = replace(self, revision=snapshot.name if snapshot else self.revision)._fetch_card(retry)
+        return snapshot or (Path(card).parent if isinstance(card, str) else None)
+
     def remote_size(self) -> int | None:
         """The size of the weights, if the server gives it at the first try."""
         from huggingface_hub.errors import RemoteEntryNotFoundError
@@ -115,6 +131,29 @@ class Repository:
         known = [path.name.removeprefix("models--").replace("--", "/") for path in _cache().glob("models--*")]
         close = difflib.get_close_matches(self.name, known, n=1, cutoff=0.9)
         return f" (did you mean {close[0]}?)" if close and close[0] != self.name else ""
+
+    def _cached_revision(self) -> str | None:
+        """What to look up in the cache, or None if it has nothing of this repository."""
+        # A download by commit leaves no record of `main`.
+        commits = [path.name for path in _cache().glob(f"models--{self.name.replace('/', '--')}/snapshots/*")]
+        return (self.revision or (commits[0] if len(commits) == 1 else "main")) if commits else None
+
+    def _fetch_card(self, retry: bool) -> str | None:
+        from huggingface_hub import constants, errors
+
+        store, key = Store("facts"), digest_of("no card", constants.ENDPOINT, self.name, self.revision)
+        failed = None if retry else store.read(key)
+        if constants.HF_HUB_OFFLINE or (failed and 0 <= time.time() - failed.header < CARD_PAUSE_S):
+            return None
+        try:
+            # One quick try, before the client's long retries. Only the client records that there is no card.
+            with suppress(errors.RemoteEntryNotFoundError):
+                self._size_of(CARD)
+            return str(self._fetch(CARD))
+        except Exception as error:  # the model works without its card
+            log.debug("No model card of %s: %s", self.name, first_line(error))
+            store.offer(key, time.time())
+            return None
 
     def _fetch(self, *names: str) -> Path:
         """Download the first of these files that the repository has."""

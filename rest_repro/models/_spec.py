@@ -72,4 +72,5 @@ class Weights:
     configs: Mapping[str, Path] = field(default_factory=dict, hash=False)  # by file name
     reusable: bool = True  # False if no later run can have this fingerprint, so nothing is worth caching
     address: str | None = None  # that they were downloaded from; None for a user's own file
+    licence: str | None = None  # as their publisher names it. No part of the fingerprint
     notes: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 from rest_repro.report._figures import FIGURES
 from rest_repro.report._html import ranking_fragment
 from rest_repro.report._json import ranking_as_dict
-from rest_repro.report._licence import describe_licence
+from rest_repro.report._licence import describe_left_out, describe_licence
 from rest_repro.report._recommendation import describe_estimate, describe_figures, disagreement
 from rest_repro.report._standings import standings
 from rest_repro.report._terminal import describe_lines, describe_ranking, describe_results

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from rest_repro.models import licence_by_name
 from rest_repro.report._gaps import gap_lines
 from rest_repro.report._search import dropped
 from rest_repro.report._standings import standings
@@ -30,6 +31,7 @@ def ranking_as_dict(results: Results, verdict: VerdictRecord) -> dict[str, Any]:
                 "size": record.preprocessing and max(record.preprocessing.geometry.size),
                 "parameters": record.parameters,
                 "latency_ms": record.latency_ms,
+                "licence": record.licence,
                 "images_seen": seen.get("data", seen.get("target", 0)),
             }
         )
@@ -39,6 +41,7 @@ def ranking_as_dict(results: Results, verdict: VerdictRecord) -> dict[str, Any]:
         models.append(
             dict.fromkeys(models[0])
             | {"name": one.name, "rank": rank, "scores": scores, "images_seen": one.images}
+            | {"licence": licence_by_name(one.name)}
         )
     return {
         "data": manifest.reading and manifest.reading.as_json(),

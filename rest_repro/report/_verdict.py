@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rest_repro.inputs import counted
+from rest_repro.report._licence import licences
 from rest_repro.report._recommendation import cheaper_model, few_labels, limits, recommendation
 from rest_repro.results import TO_LABEL, Estimate, Search, VerdictRecord
 from rest_repro.scoring import BY_ESTIMATE, Findings, Outcome, Scores, Verdict
@@ -43,7 +44,7 @@ def record_without_advice(scores: Scores, verdict: Verdict) -> VerdictRecord:
 
 
 def _sentences(scores: Scores, verdict: Verdict, search: Search | None) -> Iterator[str]:
-    """The answer comes first, and then how sure it is."""
+    """The answer comes first, and then how sure it is, and what the weights may be used for."""
     findings = verdict.findings
     yield from recommendation(scores, verdict)
     yield _headline(scores, verdict, searched=search is not None)
@@ -55,6 +56,7 @@ def _sentences(scores: Scores, verdict: Verdict, search: Search | None) -> Itera
         yield from limits(scores, findings)
     else:
         yield from _without_labels(scores, search)
+    yield from licences(scores, verdict)
 
 
 def _listed(scores: Scores, names: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from rest_repro._progress import human_time, log
 from rest_repro._records import Settings
 from rest_repro.features import Embeddings, Execution, Failure, Located, embed, sample
 from rest_repro.inputs import ImageSet, Sampler, counted
-from rest_repro.models import ModelSpec
+from rest_repro.models import ModelSpec, licence_of
 from rest_repro.results import ESTIMATE, Entrant, Search
 from rest_repro.scoring import estimate
 from rest_repro.search._candidates import Limits, fast_enough
@@ -140,8 +140,10 @@ class _NetworkTrials:
             self.downloads.trim([name for name in losers if name not in further])
         if (located := self.downloads.next(until)) is None:
             return None
-        ((spec, _),) = located.models
-        self._located[spec.name] = located
+        ((spec, weights),) = located.models
+        if weights.licence is None and self._execution.download:  # cached weights were found without asking
+            weights = replace(weights, licence=licence_of(spec, download=True))
+        self._located[spec.name] = Located([(spec, weights)])
         return spec.name
 
     def trial(self, name: str, images: int, until: float) -> Trial | None:

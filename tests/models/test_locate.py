@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -21,12 +22,15 @@ from rest_repro.models import (
     _locate,
     _repository,
     download_sizes,
+    licence_by_name,
+    licences_of,
     locate,
     parse_models,
 )
 from rest_repro.models._catalog import Release
 
 COMMIT = "c0" * 20
+MIT_CARD = {"README.md": b"---\nlicense: mit\n---\n"}
 # Run in a process of its own, since the Hugging Face client reads its settings on import.
 LOCATE = """
 import json, sys
@@ -258,6 +262,46 @@ def test_without_downloads_the_server_is_not_asked(served, monkeypatch):
     with pytest.raises(UnavailableError, match="HF_HUB_OFFLINE is set"):
         locate(spec_of("lab/two"), download=True)
     assert served.requests == []
+
+
+def test_a_card_is_fetched_once_and_so_is_its_absence(served):
+    served.repositories["lab/one"] = served.repositories["lab/one"] | MIT_CARD
+    specs = [spec_of(name) for name in ("lab/one", "lab/two", f"{TINY}@hf:lab/one")]
+    assert [locate(spec, download=True).licence for spec in specs] == ["mit", None, "mit"]
+    served.requests.clear()
+    assert [locate(spec, download=True).licence for spec in specs] == ["mit", None, "mit"]
+    assert licences_of(specs, download=True) == [licence_by_name(spec.name) for spec in specs]
+    assert served.requests == []
+
+
+def test_a_licence_is_known_before_the_weights_are_fetched(served):
+    served.repositories["lab/one"] = served.repositories["lab/one"] | MIT_CARD
+    specs = [spec_of("lab/one")]
+    assert (licences_of(specs, download=False), served.requests) == ([None], [])
+    assert licences_of(specs, download=True) == licences_of(specs, download=False) == ["mit"]
+    assert {path.rpartition("/")[2] for _, path in served.requests if "/resolve/" in path} == {"README.md"}
+
+
+@pytest.mark.parametrize("again", ["an hour later", "for --commercial"])
+def test_cached_weights_gain_their_card_and_do_not_wait_for_it_in_every_run(again, served, monkeypatch):
+    served.repositories["lab/one"] = served.repositories["lab/one"] | MIT_CARD
+    spec = spec_of("lab/one")
+    (locate(spec, download=True).files[0].parent / "README.md").unlink()
+    served.requests.clear()
+    before = locate(spec, download=False)
+    assert (before.licence, served.requests) == (None, [])
+
+    served.failures = [busy]
+    assert locate(spec, download=True) == locate(spec, download=True) == before
+    assert served.requests == [("HEAD", f"/lab/one/resolve/{COMMIT}/README.md")]
+    assert served.pauses == []
+
+    if again == "an hour later":
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3601)
+    else:
+        assert licences_of([spec], download=True) == ["mit"]
+    after = locate(spec, download=True)
+    assert (after.licence, after.fingerprint) == ("mit", before.fingerprint)
 
 
 def test_a_link_is_downloaded_once(tmp_path):

@@ -51,6 +51,7 @@ def fetch_and_drop(cache, monkeypatch):
             return [add(cache, "loser", name, content) for name, content in files.items()][-1].parent
 
         monkeypatch.setattr(Repository, "download", download)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)  # for the model card
         monkeypatch.setattr(_downloads, "_MOST_BYTES", 0)
         specs = models.parse_models([f"timm:test_resnet@hf:some/loser#revision={COMMIT}"])
         downloads = _downloads.Downloads(specs, download=True)
