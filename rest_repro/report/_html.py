@@ -1,5 +1,6 @@
 """A ranking as one HTML page that needs no other file and runs no script."""
 
+from dataclasses import replace
 from functools import cache, partial
 from importlib.resources import files
 from typing import Any
@@ -69,6 +70,10 @@ def _summary(table: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord) ->
     """What the page and the notebook both show."""
     answer = answer_of(manifest, verdict)
     columns, other_columns = report_columns(table, manifest, verdict)
+    # A metric that could not run does not bear on a ranking by the estimate.
+    metrics = {one.label for one in manifest.metrics.values()} if manifest.is_estimate(verdict.metric) else ()
+    metric_gaps = [gap for gap in manifest.not_measured if gap.what in metrics]
+    gaps = [gap for gap in manifest.not_measured if gap.what not in metrics]
     return {
         "manifest": manifest,
         "verdict": verdict,
@@ -79,7 +84,8 @@ def _summary(table: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord) ->
         "other_columns": other_columns,
         "recommended_rows": list(table["model"] == verdict.recommended),
         "trained": trained_table(manifest),
-        "gaps": gap_lines(manifest),
+        "gaps": gap_lines(replace(manifest, not_measured=gaps)),
+        "metric_gaps": gap_lines(replace(manifest, not_measured=metric_gaps)),
     }
 
 

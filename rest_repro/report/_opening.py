@@ -83,7 +83,8 @@ def other_sentences(manifest: Manifest, verdict: VerdictRecord, answer: Answer |
     """
     if answer is None:
         return verdict.sentences
-    shown = [answer.terms, *_errors(manifest.mistakes)]
+    licence = describe_licence(answer.card.licence, f"the weights of {answer.label}")
+    shown = [licence, *_errors(manifest.mistakes)]
     if answer.figure:
         shown += [_in_full(answer.figure.score), *answer.figure.caveats]
     if estimate := verdict.estimates.get(verdict.recommended or ""):
@@ -98,10 +99,10 @@ def next_steps(manifest: Manifest, verdict: VerdictRecord, *, in_python: bool) -
         return list(_use_saved(manifest, trained, name, in_python=in_python))
     if trained and trained.problem:
         return []  # the opening shows the problem, which asking again would not mend
-    if name and manifest.reading and manifest.reading.task == "none":
-        return [_label(manifest)]
-    if not name or not (verdict.estimates or verdict.test):
+    if not (name and manifest.reading):
         return []
+    if manifest.reading.task == "none":
+        return [_label(manifest)]
     (cards,) = manifest.models.values()
     if not cards[name].penultimate:
         return []  # features that came without their model
@@ -138,7 +139,10 @@ def _save(manifest: Manifest, name: str, *, in_python: bool) -> Step:
         return Step(f"To save the model, {program} on your images again, and add:", saving)
     # A second search would take as long again, and might choose another model.
     code = f"models=[{name!r}], {saving}" if in_python else f"--models {shlex.quote(name)} {saving}"
-    return Step(f"To save the model, {program} on your images again, with this in place of the search:", code)
+    return Step(
+        f"To save the model, {program} on your images again, with this in place of the search's options:",
+        code,
+    )
 
 
 def _label(manifest: Manifest) -> Step:

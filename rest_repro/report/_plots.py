@@ -8,7 +8,7 @@ import pandas as pd
 from rest_repro.report._standings import capitalised, rank_cells
 from rest_repro.results import Estimate, Manifest, VerdictRecord
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 384, 16, 232  # the drawing area
+_LEFT, _RIGHT, _TOP, _BOTTOM = 66, 384, 16, 232  # the drawing area
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ def cost_plots(table: pd.DataFrame, manifest: Manifest, verdict: VerdictRecord) 
     dots = pd.DataFrame({"place": rank_cells(table), "label": names.map(hub.models), "score": heights})
     latencies = pd.to_numeric(names.map(lambda name: models[name].latency_ms))
     plots = {
-        "latency": _plot("Milliseconds for one image at a time", title, dots.assign(cost=latencies)),
-        "size": _plot("Parameters (millions)", title, dots.assign(cost=table["parameters"] / 1e6)),
+        "slower": _plot("Milliseconds for one image at a time", title, dots.assign(cost=latencies)),
+        "larger": _plot("Parameters (millions)", title, dots.assign(cost=table["parameters"] / 1e6)),
     }
-    return {cost: plot for cost, plot in plots.items() if plot}
+    return {costlier: plot for costlier, plot in plots.items() if plot and len(plot.points) > 1}
 
 
 def learning_curve(estimate: Estimate | None) -> Plot | None:

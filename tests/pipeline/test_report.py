@@ -55,7 +55,7 @@ class Page(html.parser.HTMLParser):
         for name in {*self._classes(), "all", *(() if "details" in tags else ["visible"]), *tags & {"pre"}}:
             self._text[name] = self._text.get(name, "") + data + "\n" * (name == "pre")
         if tags & {"td", "th"}:
-            for name in self._classes():
+            for name in self._classes() & self.rows.keys():
                 self.rows[name][-1][-1] += data
 
     def _classes(self):
@@ -93,8 +93,8 @@ def split(tmp_path):
 
 
 @pytest.fixture
-def tested(split):
-    return rank(split, networks(), source="none", resamples=0)
+def tested(split, source):
+    return rank(split, networks(), source=source, resamples=0)
 
 
 def test_it_opens_with_the_model_and_its_test_figure_and_says_them_once(tested):
@@ -103,6 +103,7 @@ def test_it_opens_with_the_model_and_its_test_figure_and_says_them_once(tested):
     assert opening.startswith(f"Recommended model: {tested.recommended} Test accuracy: {test.value:.1f}%")
     assert f"95% interval {test.low:.1f}% to {test.high:.1f}%; chance level 33.3%" in opening
     assert "fitted to 36 images. Measured on 15 test images" in opening
+    assert page.text().count("find out before you ship it") == 1
     assert page.text().count("chance level") == page.text().count("no part in the choice") == 1
     assert page.commands == ["--save-model model", "rest-predict model IMAGES --out predicted.csv"]
     headings = ["Recommended model", "The ranking", "The mistakes", "What was read", "Details:"]
@@ -217,6 +218,7 @@ def test_the_confusion_matrix_is_that_of_the_predictions():
     assert f"{120 - expected.trace()} of 120 training images wrong" in page.text()
     precision, recall = (expected[0, 0] / expected.sum(axis)[0] for axis in (0, 1))
     assert ["c000", "30", f"{precision:.0%}", f"{recall:.0%}"] in page.rows["figures"]
+    assert "from 120 labelled images" in page.text("opening")
     assert not page.commands  # arrays have no model to save
 
 
@@ -238,6 +240,8 @@ def test_multi_label_has_each_labels_figures_and_no_matrix():
     assert sorted(int(row[1]) for row in page.rows["figures"][1:]) == sorted(flags.sum(axis=0))
     assert "at least one label wrong" in page.text()
     assert "matrix" not in page.rows
+    assert "Not measured: LEEP" in page.text("appendix")
+    assert "Not measured" not in page.text("visible")
 
 
 def test_regression_has_its_error_in_the_labels_units():
