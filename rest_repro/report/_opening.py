@@ -55,7 +55,7 @@ def answer_of(manifest: Manifest, verdict: VerdictRecord) -> Answer | None:
 
 def _figure(manifest: Manifest, verdict: VerdictRecord, name: str, *, finetuned: bool) -> Figure | None:
     if (test := verdict.test) and not test.is_of_copies:
-        images = counted(test.images, "test image")
+        images = f"the {counted(test.images, 'test image')}"
         if test.split_images > test.images + test.copies:
             images = f"{test.images:,} of the {test.split_images:,} test images"
         how = "Fine-tuned on" if test.finetuned else "With a linear head fitted to"

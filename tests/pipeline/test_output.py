@@ -80,10 +80,10 @@ def test_many_models_that_fail_alike_take_one_line(labelled, toy_models, printed
     assert missing.count("\n- ") == 1
 
 
-def test_the_report_shows_each_class_the_learning_curve_and_the_weakest_classes(labelled):
+def test_the_report_shows_each_class_the_learning_curve_and_each_classes_recall(labelled):
     folder = rank(labelled, {"a": small_network(0, 24), "b": small_network(1, 24)}).save("out")
     page = (folder / "report.html").read_text(encoding="utf-8")
-    assert page.count("<figure>") == 3
+    assert page.count("<figure><figcaption>class") == 3
     assert page.count('src="data:image/jpeg;base64,') == page.count("src=") >= 9
-    for heading in ("Would more labels help?", "The weakest classes", "one image at a time"):
+    for heading in ("Would more labels help?", "Precision and recall", "one image at a time"):
         assert heading in page

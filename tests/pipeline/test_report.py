@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn.metrics import confusion_matrix
-from toys import class_folders, networks
+from toys import class_folders, networks, small_network
 
 from rest_repro import Embeddings, rank, read_results
 from rest_repro.report import publish
-from rest_repro.results import Candidate, Confusion, Example, LabelFigures, Mistakes, Trained
+from rest_repro.results import Candidate, Confusion, Example, Gap, LabelFigures, Mistakes, Trained
 
 pytestmark = pytest.mark.usefixtures("shared_cache")
 
@@ -102,7 +102,7 @@ def test_it_opens_with_the_model_and_its_test_figure_and_says_them_once(tested):
     opening = page.text("opening")
     assert opening.startswith(f"Recommended model: {tested.recommended} Test accuracy: {test.value:.1f}%")
     assert f"95% interval {test.low:.1f}% to {test.high:.1f}%; chance level 33.3%" in opening
-    assert "fitted to 36 images. Measured on 15 test images" in opening
+    assert "fitted to 36 images. Measured on the 15 test images" in opening
     assert page.text().count("find out before you ship it") == 1
     assert page.text().count("chance level") == page.text().count("no part in the choice") == 1
     assert page.commands == ["--save-model model", "rest-predict model IMAGES --out predicted.csv"]
@@ -111,7 +111,9 @@ def test_it_opens_with_the_model_and_its_test_figure_and_says_them_once(tested):
     assert "often does better" not in page.text()
 
 
-def test_other_scores_are_in_the_closed_section_and_asides_nowhere(tested):
+def test_other_scores_are_in_the_closed_section_and_asides_nowhere(labelled, source):
+    headless = {"model": small_network(5), "classifier_layer": "none"}
+    tested = rank(labelled, networks(2) | {"headless": headless}, source=source, resamples=0)
     page, verdict = page_of(tested.results), tested.results.record.verdict
     for text in ("ReST", "LogME", "four components", "Layers used", "Images used"):
         assert text in page.text("appendix")
@@ -120,6 +122,22 @@ def test_other_scores_are_in_the_closed_section_and_asides_nowhere(tested):
     assert verdict.asides
     for text in (page.text(), Page(tested._repr_html_()).text()):
         assert not any(note in text for note in verdict.asides)
+
+
+def test_a_missing_model_is_said_openly_and_a_missing_metric_in_the_closed_section(tested):
+    gaps = [Gap("custom", "set", "LEEP", "no head"), Gap("custom", "set", "model x", "no file", "x")]
+    page = page_of(tested.results, not_measured=gaps)
+    assert "Not measured: model x: no file" in page.text("visible")
+    assert "Not measured: LEEP: no head" in page.text("appendix")
+    assert "LEEP" not in page.text("visible")
+
+
+def test_without_mistakes_the_weakest_classes_are_shown(tested):
+    manifest = {key: value for key, value in tested.results.manifest.items() if key != "mistakes"}
+    page = page_of(replace(tested.results, manifest=manifest))
+    weakest = tested.results.record.verdict.estimates[tested.recommended].weakest
+    assert "The weakest classes" in page.text("visible")
+    assert {row[0] for row in page.rows["figures"][1:]} == set(weakest)
 
 
 def test_a_warning_in_the_verdict_is_shown(tested):
@@ -240,8 +258,6 @@ def test_multi_label_has_each_labels_figures_and_no_matrix():
     assert sorted(int(row[1]) for row in page.rows["figures"][1:]) == sorted(flags.sum(axis=0))
     assert "at least one label wrong" in page.text()
     assert "matrix" not in page.rows
-    assert "Not measured: LEEP" in page.text("appendix")
-    assert "Not measured" not in page.text("visible")
 
 
 def test_regression_has_its_error_in_the_labels_units():
