@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from toys import save_checkpoint
 
-from rest_repro import Embeddings, RestError, rank, read_embeddings, read_results
+from rest_repro import Embeddings, Ranking, RestError, rank, read_embeddings, read_results
 from rest_repro._records import ModelCard
 from rest_repro.cli import main, make_parser
 from rest_repro.models import commercial_use, entry_of
@@ -63,6 +63,14 @@ def test_commercial_never_loads_the_others_and_says_why(search, labelled, models
     note = "--commercial left out 2 models. Non-commercial: research (cc-by-nc-4.0). Licence unknown: silent."
     assert note in ranking.to_dict()["notes"]
     assert note in read_results(tmp_path / "out").manifest["notes"]
+
+
+def test_a_dropped_candidate_has_its_licence(labelled, models):
+    results = rank(labelled, models["free"], search=True, **QUICK).results
+    race = results.record.search
+    lost = replace(race.entrants[0], name="timm:convnextv2_atto.fcmae#size=64", finalist=False)
+    ranking = Ranking(results.with_record(search=replace(race, entrants=[*race.entrants, lost])))
+    assert licences_in(ranking) == {"free": "mit", lost.name: "cc-by-nc-4.0"}
 
 
 def test_too_few_models_left_is_an_error_that_names_the_cause(labelled, flat, models):
