@@ -141,6 +141,7 @@ def _record(job: Job, scores: Scores, verdict: Verdict | None, race: Search | No
         variants=[job.settings.variant],
     )
     recorder = Recorder(header, job.metrics)
+    recorder.add_notes(job.notes)
     recorder.add_ranking(_HUB, name, scores, verdict, race)
     if verdict is None:
         raise recorder.nothing_measured()

@@ -30,6 +30,7 @@ def ranking_as_dict(results: Results, verdict: VerdictRecord) -> dict[str, Any]:
                 "size": record.preprocessing and max(record.preprocessing.geometry.size),
                 "parameters": record.parameters,
                 "latency_ms": record.latency_ms,
+                "licence": record.licence,
                 "images_seen": seen.get("data", seen.get("target", 0)),
             }
         )
@@ -39,6 +40,7 @@ def ranking_as_dict(results: Results, verdict: VerdictRecord) -> dict[str, Any]:
         models.append(
             dict.fromkeys(models[0])
             | {"name": one.name, "rank": rank, "scores": scores, "images_seen": one.images}
+            | {"licence": one.licence}
         )
     return {
         "data": manifest.reading and manifest.reading.as_json(),

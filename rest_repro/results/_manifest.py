@@ -223,6 +223,7 @@ class Entrant:
     finalist: bool
     behind: bool  # significantly worse than the best model of its last round
     batched_ms: float  # for an image
+    licence: str | None = None
 
 
 @dataclass(frozen=True)
