@@ -9,7 +9,7 @@ from rest_repro.api._ranking import Ranking
 from rest_repro.api._stages import run_stages
 from rest_repro.inputs import counted, some, summarise
 from rest_repro.models import describe_downloads
-from rest_repro.report import describe_lines, publish
+from rest_repro.report import describe_lines
 from rest_repro.scoring import roles_of
 from rest_repro.search import describe_search
 
@@ -27,12 +27,7 @@ class Plan:
         job = self._job
         for note in job.notes:
             log.info("%s", describe_lines([note]))
-        results = run_stages(job)
-        if job.notes:
-            results = results.with_record(notes=[*job.notes, *results.record.notes])
-            if job.request.out:
-                publish(results, job.request.out)
-        return Ranking(results, verbose=job.request.verbose)
+        return Ranking(run_stages(job), verbose=job.request.verbose)
 
     def to_dict(self) -> dict[str, Any]:
         """What `rest-rank --dry-run --json` prints."""

@@ -20,14 +20,6 @@ def catalogue_licence(name: str) -> str | None:
     return _cleaned(entry.licence) if entry else None
 
 
-def licence_by_name(name: str) -> str | None:
-    """Where only a model's name in results is left. Opens no connection."""
-    backend, _, model = name.partition("#size=")[0].partition(":")
-    if repository := re.fullmatch(r"(?:.+@)?hf:([\w.-]+/[\w.-]+)", f"{backend}:{model}"):
-        return repository_licence(Repository(repository[1], None), download=False)
-    return library_licence(backend, model) if backend in ("timm", "torchvision") else None
-
-
 def library_licence(backend: str, model: str) -> str | None:
     """Of the weights that timm or torchvision lists under this full name."""
     name = f"{backend}:{model}"

@@ -47,7 +47,8 @@ def _sentences(scores: Scores, verdict: Verdict, search: Search | None) -> Itera
     """The answer comes first, and then how sure it is, and what the weights may be used for."""
     findings = verdict.findings
     yield from recommendation(scores, verdict)
-    yield _headline(scores, verdict, searched=search is not None)
+    if not verdict.overruled:  # or the lead of the frozen ranking's first model would pass for the answer
+        yield _headline(scores, verdict, searched=search is not None)
     yield from _coverage(scores, verdict, search)
     yield from _weights_alone(scores, verdict)
     if findings:

@@ -183,6 +183,7 @@ class _NetworkTrials:
                     behind=name in behind,
                     scores=[trial.estimate.figure.value for trial in finished if trial.estimate],
                     batched_ms=1000 * self._seconds[name],
+                    licence=self._located[name].models[0][1].licence,
                 )
         return list(entrants.values())
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from made_models import TINY, tiny
 
-from rest_repro.models import commercial_use, entries, licence_by_name, licence_of, parse_models
+from rest_repro.models import commercial_use, entries, licence_of, parse_models
 from rest_repro.report import describe_licence
 
 
@@ -57,7 +57,6 @@ def test_the_libraries_weights_have_the_licence_that_they_state():
         "facebook/dinov2-small": "apache-2.0",
     }
     assert {name: licence(name) for name in expected} == expected
-    assert [licence_by_name(f"{spec_of(name).name}#size=96") for name in expected] == list(expected.values())
 
 
 def test_other_weights_do_not_inherit_their_architectures_licence(tmp_path):
@@ -66,7 +65,6 @@ def test_other_weights_do_not_inherit_their_architectures_licence(tmp_path):
     (tmp_path / "README.md").write_bytes(card("license: mit"))  # of whatever project the file lies in
     others = [f"resnet18.a1_in1k@{file}", f"facebook/dinov2-small@{file}", "resnet18@http://127.0.0.1/a.pth"]
     assert [licence(entry) for entry in (*others, tiny())] == [None] * 4
-    assert [licence_by_name(spec_of(entry).name) for entry in others] == [None] * 3
     assert licence("resnet18.a1_in1k", folder=tmp_path) is None
 
 

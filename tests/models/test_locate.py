@@ -22,7 +22,6 @@ from rest_repro.models import (
     _locate,
     _repository,
     download_sizes,
-    licence_by_name,
     licences_of,
     locate,
     parse_models,
@@ -270,7 +269,7 @@ def test_a_card_is_fetched_once_and_so_is_its_absence(served):
     assert [locate(spec, download=True).licence for spec in specs] == ["mit", None, "mit"]
     served.requests.clear()
     assert [locate(spec, download=True).licence for spec in specs] == ["mit", None, "mit"]
-    assert licences_of(specs, download=True) == [licence_by_name(spec.name) for spec in specs]
+    assert licences_of(specs, download=True) == ["mit", None, "mit"]
     assert served.requests == []
 
 
