@@ -134,20 +134,24 @@ class Samples:
         return digest_of(digests, labels)
 
     def notes(self) -> list[Note]:
-        notes = [
+        return [
             Note(text, minor=side == "source")
             for side, chosen in self.used_sets.items()
             for text in chosen.notes
         ]
+
+    def notes_on_pair(self) -> list[str]:
+        """Of ReST's two samples."""
         if "target" not in self.rows:
-            return notes
+            return []
+        notes = []
         size, wanted = len(self.rows["target"]), self.settings.sample_size(self.annotations.class_count)
         if size < wanted:
-            notes.append(Note(f"ReST sampled {size} images, not {wanted}, since no more were available."))
+            notes.append(f"ReST sampled {size} images, not {wanted}, since no more were available.")
         elif size < _FEWEST_SAMPLES and self.settings.samples:
             advice = f"the paper's main results rest on {_FEWEST_SAMPLES} or more. Raise samples"
-            notes.append(Note(f"ReST read only {size} images, where {advice} for a steadier score."))
+            notes.append(f"ReST read only {size} images, where {advice} for a steadier score.")
         if "source" not in self.rows:
             variant = "With no source, ReST scores the target's stable rank alone: a variant of the paper's."
-            notes.append(Note(variant))
+            notes.append(variant)
         return notes

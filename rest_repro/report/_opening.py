@@ -8,7 +8,7 @@ from rest_repro._records import ModelCard
 from rest_repro.inputs import counted
 from rest_repro.models import commercial_use
 from rest_repro.report._licence import describe_licence
-from rest_repro.report._recommendation import _errors, _in_full, _other_accuracy, _test_figure
+from rest_repro.report._recommendation import describe_errors, describe_other_accuracy, describe_test, in_full
 from rest_repro.results import TO_LABEL, Estimate, HeldOutScore, Manifest, Trained, VerdictRecord
 
 
@@ -63,7 +63,7 @@ def _figure(manifest: Manifest, verdict: VerdictRecord, name: str, *, finetuned:
             f"{how} {counted(test.training_images, 'image')}. "
             f"Measured on {images}, which had no part in the choice."
         )
-        _, *caveats = _test_figure(test)
+        _, *caveats = describe_test(test)
         return Figure(f"Test {test.measure}", test, basis, caveats)
     if not (estimate := verdict.estimates.get(name)):
         return None
@@ -73,7 +73,9 @@ def _figure(manifest: Manifest, verdict: VerdictRecord, name: str, *, finetuned:
         images = f"{used:,} of the {labelled:,} labelled images"
     when = ", before fine-tuning" if finetuned else ""
     basis = f"An estimate for a linear head{when}, from {images}. No test split has checked it."
-    return Figure(f"Cross-validated {estimate.measure}", estimate, basis, list(_other_accuracy(estimate)))
+    return Figure(
+        f"Cross-validated {estimate.measure}", estimate, basis, list(describe_other_accuracy(estimate))
+    )
 
 
 def other_sentences(manifest: Manifest, verdict: VerdictRecord, answer: Answer | None) -> list[str]:
@@ -84,11 +86,11 @@ def other_sentences(manifest: Manifest, verdict: VerdictRecord, answer: Answer |
     if answer is None:
         return verdict.sentences
     licence = describe_licence(answer.card.licence, f"the weights of {answer.label}")
-    shown = [licence, *_errors(manifest.mistakes)]
+    shown = [licence, *describe_errors(manifest.mistakes)]
     if answer.figure:
-        shown += [_in_full(answer.figure.score), *answer.figure.caveats]
+        shown += [in_full(answer.figure.score), *answer.figure.caveats]
     if estimate := verdict.estimates.get(verdict.recommended or ""):
-        shown.append(_in_full(estimate))
+        shown.append(in_full(estimate))
     return [sentence for sentence in verdict.sentences if not any(text in sentence for text in shown)]
 
 

@@ -16,7 +16,7 @@ _VISIBLE_GAP = 0.5  # points between the two accuracies
 
 def describe_model(verdict: Verdict, images: str) -> list[str]:
     """What to expect of the recommended model. `images` are those that it was cross-validated on."""
-    return [*_figures(verdict, images), *_errors(verdict.mistakes)]
+    return [*_figures(verdict, images), *describe_errors(verdict.mistakes)]
 
 
 def _figures(verdict: Verdict, images: str) -> list[str]:
@@ -27,7 +27,7 @@ def _figures(verdict: Verdict, images: str) -> list[str]:
     )
     before = "Before fine-tuning, with a linear head, its" if verdict.finetuned else ""
     if test and not test.is_of_copies:
-        sentences = list(_test_figure(test))
+        sentences = list(describe_test(test))
         if findings and estimate:
             sentences += () if before else _disagreement(test, estimate, findings)
             sentences.append(_estimate(estimate, images, before or "Its"))
@@ -36,7 +36,7 @@ def _figures(verdict: Verdict, images: str) -> list[str]:
     if estimate:
         sentences = [
             _estimate(estimate, images, before or "With a linear head, its"),
-            *_other_accuracy(estimate),
+            *describe_other_accuracy(estimate),
         ]
     if test:
         sentences.append(
@@ -47,7 +47,7 @@ def _figures(verdict: Verdict, images: str) -> list[str]:
     return sentences
 
 
-def _errors(mistakes: Mistakes | None) -> Iterator[str]:
+def describe_errors(mistakes: Mistakes | None) -> Iterator[str]:
     """What the measure hides: a regression's error in its own units, and each label at its threshold."""
     if mistakes is None:
         return
@@ -68,21 +68,21 @@ def _percent(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.0f}%"
 
 
-def _test_figure(test: HeldOutScore) -> Iterator[str]:
+def describe_test(test: HeldOutScore) -> Iterator[str]:
     which = f"the {counted(test.images, 'test image')}"
     if test.split_images > test.images + test.copies:
         which = f"{test.images:,} of the {test.split_images:,} test images (as many as the budget allowed)"
     trained = "Fine-tuned on" if test.finetuned else "With a linear head fitted to"
     yield (
         f"{trained} {counted(test.training_images, 'image')}, its {test.measure} on "
-        f"{which} is {_in_full(test)}. The test images had no part in the choice."
+        f"{which} is {in_full(test)}. The test images had no part in the choice."
     )
     if test.with_copies is not None:
         yield (
             f"That leaves out {counted(test.copies, 'test image')} with a copy or near-copy among the "
             f"training images. With those, it is {test.text(test.with_copies)}."
         )
-    yield from _other_accuracy(test)
+    yield from describe_other_accuracy(test)
     if test.missing:
         yield f"No test image is of {some(test.missing)}, so the test figure covers only part of the task."
     if test.few_groups:
@@ -116,10 +116,10 @@ def _disagreement(test: HeldOutScore, estimate: Estimate, findings: Findings) ->
 
 
 def _estimate(estimate: Estimate, images: str, opening: str) -> str:
-    return f"{opening} cross-validated {estimate.measure} on {images} is {_in_full(estimate)}."
+    return f"{opening} cross-validated {estimate.measure} on {images} is {in_full(estimate)}."
 
 
-def _in_full(figure: Estimate | HeldOutScore) -> str:
+def in_full(figure: Estimate | HeldOutScore) -> str:
     value, low, high = map(figure.text, (figure.value, figure.low, figure.high))
     chance = f"; chance level {figure.text(figure.baseline)}" if figure.baseline < 100 else ""
     return f"{value} (95% interval {low} to {high}{chance})"
@@ -129,7 +129,7 @@ def accuracies_differ(figure: Estimate | HeldOutScore) -> bool:
     return figure.other is not None and abs(figure.other.value - figure.value) >= _VISIBLE_GAP
 
 
-def _other_accuracy(figure: Estimate | HeldOutScore) -> Iterator[str]:
+def describe_other_accuracy(figure: Estimate | HeldOutScore) -> Iterator[str]:
     if not (figure.other and accuracies_differ(figure)):
         return
     other = figure.other

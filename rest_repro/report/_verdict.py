@@ -123,8 +123,10 @@ def _headline(scores: Scores, verdict: Verdict, *, searched: bool) -> str:
                 f"than {_listed(scores, [findings.first])}."
             )
         case Outcome.NOT_SIGNIFICANT if ranking.metric is BY_ESTIMATE:
-            rivals = _listed(scores, verdict.contenders[1:])
-            return f"No clear winner: its lead over {rivals} is not significant."
+            leader, rivals = (
+                _listed(scores, part) for part in (verdict.contenders[:1], verdict.contenders[1:])
+            )
+            return f"No clear winner: the lead of {leader} over {rivals} is not significant."
         case Outcome.NOT_SIGNIFICANT:
             return f"No clear winner: the differences between {contenders} are not significant on {images}."
         case Outcome.RIVALS_UNTESTED:

@@ -183,9 +183,8 @@ def _decided_by_weights(scores: Scores, ranking: MetricScores) -> bool:
 
 def _notes(scores: Scores, ranking: MetricScores) -> list[Note]:
     """Beside the estimate, the notes of the default metrics do not bear on the answer."""
-    of_metrics = (
-        Note(text, minor=ranking.metric is BY_ESTIMATE)
-        for one in scores.by_metric.values()
-        for text in one.notes
-    )
-    return [*scores.notes, *of_metrics]
+    texts = [
+        *scores.samples.notes_on_pair(),
+        *(text for one in scores.by_metric.values() for text in one.notes),
+    ]
+    return [*scores.notes, *(Note(text, minor=ranking.metric is BY_ESTIMATE) for text in texts)]

@@ -68,7 +68,8 @@ def test_commercial_never_loads_the_others_and_says_why(search, labelled, models
 def test_a_dropped_candidate_has_its_licence(labelled, models):
     results = rank(labelled, models["free"], search=True, **QUICK).results
     race = results.record.search
-    lost = replace(race.entrants[0], name="timm:convnextv2_atto.fcmae#size=64", finalist=False)
+    assert race.entrants[0].licence == "mit"
+    lost = replace(race.entrants[0], name="research", finalist=False, licence="cc-by-nc-4.0")
     ranking = Ranking(results.with_record(search=replace(race, entrants=[*race.entrants, lost])))
     assert licences_in(ranking) == {"free": "mit", lost.name: "cc-by-nc-4.0"}
 
