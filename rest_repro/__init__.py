@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rest_repro.api import Ranking, embed, rank
     from rest_repro.features import Embeddings, read_embeddings
     from rest_repro.metrics import metric
+    from rest_repro.predict import load_model
     from rest_repro.results import Results, read_results
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Results",
     "ScoreWarning",
     "embed",
+    "load_model",
     "metric",
     "rank",
     "read_embeddings",
@@ -30,6 +32,7 @@ _HOMES = {
     **dict.fromkeys(("Ranking", "embed", "rank"), "api"),
     **dict.fromkeys(("Embeddings", "read_embeddings"), "features"),
     **dict.fromkeys(("Results", "read_results"), "results"),
+    "load_model": "predict",
     "metric": "metrics",
 }
 

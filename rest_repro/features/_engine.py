@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -18,7 +19,6 @@ from rest_repro.features._device import device_name, is_emulated
 from rest_repro.features._execution import exact_float32
 from rest_repro.features._threads import map_ahead
 from rest_repro.features._tuning import cpu_batch_size, tuned
-from rest_repro.models import Network
 
 # On a CPU, workers with batches of their own need not wait for each other.
 _MOST_CPU_WORKERS = 8
@@ -27,8 +27,19 @@ _ACCELERATOR_BATCH = 128
 Pixels = NDArray[np.uint8]
 
 
+class Runnable(Protocol):
+    """What the engine needs of a network."""
+
+    @property
+    def module(self) -> nn.Module: ...  # normalised NCHW batch -> (activations, logits or None)
+    @property
+    def mean(self) -> tuple[float, float, float]: ...
+    @property
+    def std(self) -> tuple[float, float, float]: ...
+
+
 class Engine:
-    def __init__(self, network: Network, geometry: Geometry, device: torch.device, dtype: str) -> None:
+    def __init__(self, network: Runnable, geometry: Geometry, device: torch.device, dtype: str) -> None:
         on_cpu = device.type == "cpu"
         self.device_name = device_name(device)
         self._device = device

@@ -64,13 +64,24 @@ def reads_heif() -> bool:
 def file_image(path: Path, name: str) -> LazyImage:
     """Hash a file now, and decode it when asked."""
     with _opened(path) as file:
-        head = file.read(12)
-        if not head:
-            raise UnreadableImageError("the file is empty")
-        if _HEIC_SIGNATURE.match(head) and not reads_heif():
-            raise UnreadableImageError("HEIC needs the plug-in pillow-heif")
+        _check_head(file)
         digest = _file_digest(file)
     return LazyImage(name, digest, functools.partial(_decode_unchanged, path, digest), path)
+
+
+def decode_file(path: Path) -> Image.Image:
+    """The pixels of `file_image`, without its hash."""
+    with _opened(path) as file:
+        _check_head(file)
+        return decode(file)
+
+
+def _check_head(file: BufferedReader) -> None:
+    head = file.read(12)
+    if not head:
+        raise UnreadableImageError("the file is empty")
+    if _HEIC_SIGNATURE.match(head) and not reads_heif():
+        raise UnreadableImageError("HEIC needs the plug-in pillow-heif")
 
 
 def _decode_unchanged(path: Path, digest: str) -> Image.Image:

@@ -33,10 +33,7 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     listing.documents = sorted(set(listing.documents) - set(tables))
     notes = listing.notes()
     if not listing.images:
-        remedy = "Give a folder of JPEG, PNG or similar files, or one table or NumPy file."
-        if any(name.endswith((".parquet", ".arrow")) for name in (*tables, *listing.documents)):
-            remedy = f"For a Hugging Face data set, give {HUB_PREFIX}{root}."
-        raise InputError(f"No images in {root}. {' '.join(notes) or 'It is empty.'} {remedy}")
+        raise no_images(root, [*tables, *listing.documents], notes)
     wanted = without_unwanted(listing.images, root, options.excluded, notes)
     wanted = without_masks(wanted, root, options.excluded, notes)
     placed = places(wanted, options)
@@ -94,6 +91,13 @@ def read_folder(root: Path, name: str, options: ReadOptions) -> ImageSet:
     files = [files[row] for row in rows]
     notes += unnamed_masks(files, root)
     return file_set(name, root, files, route="folder", annotations=known, label_columns=columns, notes=notes)
+
+
+def no_images(root: Path, documents: Sequence[str], notes: Sequence[str]) -> InputError:
+    remedy = "Give a folder of JPEG, PNG or similar files, or one table or NumPy file."
+    if any(name.endswith((".parquet", ".arrow")) for name in documents):
+        remedy = f"For a Hugging Face data set, give {HUB_PREFIX}{root}."
+    return InputError(f"No images in {root}. {' '.join(notes) or 'It is empty.'} {remedy}")
 
 
 def _labels(

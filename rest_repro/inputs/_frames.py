@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,7 +19,7 @@ from rest_repro.inputs._memory import open_objects
 from rest_repro.inputs._path_table import open_table
 from rest_repro.inputs._spec import HUB_PREFIX
 from rest_repro.inputs._splits import named_splits, split_of
-from rest_repro.inputs._table import table_of
+from rest_repro.inputs._table import Table, table_of
 
 ARRAY_ADVICE = "Load the arrays in Python, and call rest_repro.rank(images, models, labels=labels)."
 _BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=^[xyXY])(?=train|val|test)|(?<=[a-z])(?=[XY]$)")
@@ -32,7 +32,26 @@ def is_data_set(images: Any) -> bool:
     return sized and all(part.format["type"] != "custom" for part in parts)
 
 
+class StoredImages(NamedTuple):
+    """A table that holds its images."""
+
+    images: Any  # the column that is used
+    columns: dict[str, list[str]]  # by heading; those of images are empty
+    image_columns: list[str]
+    notes: list[str]
+
+
 def open_frame(frame: Any, path: Path, name: str, options: ReadOptions, held: Any = None) -> ImageSet:
+    table = read_frame(frame, path, options, held)
+    if isinstance(table, Table):
+        return open_table(table, path, name)
+    images = replace(open_objects(table.images), name=name, route="table of images")
+    images.notes += table.notes
+    known, labels = read_columns(table.columns, table.image_columns, options, images.notes)
+    return replace(images, annotations=known, label_columns=labels)
+
+
+def read_frame(frame: Any, path: Path, options: ReadOptions, held: Any = None) -> Table | StoredImages:
     """`path` is where the frame's file lies, or would lie. `held` maps columns to images kept elsewhere."""
     columns = {str(heading): cells.tolist() for heading, cells in frame.items()}
     held = held or {key: cells for key, cells in columns.items() if any(map(_is_image, cells[:100]))}
@@ -41,26 +60,32 @@ def open_frame(frame: Any, path: Path, name: str, options: ReadOptions, held: An
         chosen = find_column(columns, options.path_column, "path_column")
     if chosen not in held:
         rows = frame_rows(frame.loc[:, [str(heading) not in held for heading in frame]])
-        return open_table(table_of(rows, path, options), path, name)
+        return table_of(rows, path, options)
     if options.excluded:
         raise InputError(
             f"{Flag('exclude')} matches file names, but these images are stored inside their table."
         )
-    images = replace(open_objects(held[chosen]), name=name, route="table of images")
+    notes: list[str] = []
     if len(held) > 1 and not options.path_column:
-        images.notes.append(
+        notes.append(
             advice("The images are from '{}'. For another column, pass {}.", chosen, Flag("path_column"))
         )
     texts = {key: [] if key in held else list(map(cell_text, cells)) for key, cells in columns.items()}
-    known, labels = read_columns(texts, held, options, images.notes)
-    return replace(images, annotations=known, label_columns=labels)
+    return StoredImages(held[chosen], texts, list(held), notes)
 
 
 def open_arrays(path: Path, name: str, options: ReadOptions) -> ImageSet:
-    """An array's name gives its split and its column: `train_labels`, `x_test`."""
+    frame, notes = array_frame(path, options, ARRAY_ADVICE)
+    images = open_frame(frame, path, name, options)
+    images.notes += notes
+    return images
+
+
+def array_frame(path: Path, options: ReadOptions, remedy: str) -> tuple[Any, list[str]]:
+    """A data frame, and notes. An array's name gives its split and its column: `train_labels`, `x_test`."""
     import pandas as pd
 
-    with parsing(path, "NumPy file", ARRAY_ADVICE):
+    with parsing(path, "NumPy file", remedy):
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         arrays = {"images": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     shapes = {key: np.shape(array) for key, array in arrays.items()}
@@ -81,14 +106,22 @@ def open_arrays(path: Path, name: str, options: ReadOptions) -> ImageSet:
         else:
             unused.append(f"{key} {shapes[key]}")
     if not any(sizes.values()):
-        raise InputError(f"The NumPy file {path} holds no stack of images, only {shapes}. {ARRAY_ADVICE}")
-    images = open_frame(pd.concat(pd.DataFrame(part) for part in parts.values()), path, name, options)
-    images.notes += [f"Did not use the arrays {some(unused, 6)}: their sizes do not fit."] if unused else []
-    return images
+        raise InputError(f"The NumPy file {path} holds no stack of images, only {shapes}. {remedy}")
+    notes = [f"Did not use the arrays {some(unused, 6)}: their sizes do not fit."] if unused else []
+    return pd.concat(pd.DataFrame(part) for part in parts.values()), notes
 
 
 def open_data_set(data: Any, name: str, options: ReadOptions, *, download: bool) -> ImageSet:
     """All splits of a `Dataset`, a `DatasetDict` or `hf:NAME`."""
+    frame, stored, options = data_set_frame(data, name, options, download=download)
+    images = open_frame(frame, Path(name).absolute(), name, options, stored)
+    return replace(images, route="Hugging Face data set")
+
+
+def data_set_frame(
+    data: Any, name: str, options: ReadOptions, *, download: bool
+) -> tuple[Any, dict[str, Any], ReadOptions]:
+    """Its text as a data frame, its columns of images, and the options with its own label column."""
     data = _load(data, download=download) if isinstance(data, str) else data
     import datasets
     import pandas as pd
@@ -114,8 +147,7 @@ def open_data_set(data: Any, name: str, options: ReadOptions, *, download: bool)
         texts["split"] = [split for split, part in parts.items() for _ in range(len(part))]
     # Undecoded, so that the rules for files apply to these images too.
     stored = {key: whole.cast_column(key, datasets.Image(decode=False))[key] for key in held}
-    images = open_frame(pd.DataFrame(texts, range(len(whole))), Path(name).absolute(), name, options, stored)
-    return replace(images, route="Hugging Face data set")
+    return pd.DataFrame(texts, range(len(whole))), stored, options
 
 
 def _load(given: str, *, download: bool) -> Any:

@@ -111,17 +111,30 @@ def _item_set(items: Any) -> ImageSet:
 
 def _read(items: Any, index: int, lock: threading.Lock) -> Image.Image | Path:
     with lock:
-        image = _parts(_item(items, index))[0]
-        if isinstance(image, Mapping) and "bytes" in image:  # as Hugging Face stores an image
-            image = image["bytes"] or image.get("path")
-        if image is None:
-            raise UnreadableImageError("its cell is empty")
+        image = image_in(item_at(items, index))
         if isinstance(image, str | os.PathLike):
             return Path(image).expanduser().absolute()
         if isinstance(image, Image.Image):
-            with decoding():
-                check_size(*image.size)
-                return to_rgb(image)
+            return rgb_of(image, index)
+    return rgb_of(image, index)
+
+
+def image_in(item: Any) -> Any:
+    """An item without its label."""
+    image = _parts(item)[0]
+    if isinstance(image, Mapping) and "bytes" in image:  # as Hugging Face stores an image
+        return image["bytes"] or image.get("path")
+    return image
+
+
+def rgb_of(image: Any, index: int) -> Image.Image:
+    """An RGB copy of any image that is not a path. `index` is what messages call it."""
+    if image is None:
+        raise UnreadableImageError("its cell is empty")
+    if isinstance(image, Image.Image):
+        with decoding():
+            check_size(*image.size)
+            return to_rgb(image)
     if isinstance(image, bytes):
         return decode(io.BytesIO(image))
     values = _channels_last(image, index)
@@ -130,7 +143,7 @@ def _read(items: Any, index: int, lock: threading.Lock) -> Image.Image | Path:
         return array_to_rgb(values)
 
 
-def _item(items: Any, index: int) -> Any:
+def item_at(items: Any, index: int) -> Any:
     try:
         return items[index]
     except (OSError, Image.DecompressionBombError) as error:
@@ -172,7 +185,7 @@ def own_labels(items: Any) -> Sequence[Any] | None:
     probed = {}
     for index in probes(len(items)):
         with suppress(UnreadableImageError):
-            probed[index] = _parts(_item(items, index))[1]
+            probed[index] = _parts(item_at(items, index))[1]
     if all(label is None for label in probed.values()):
         return None
     stored = _stored_labels(items)
@@ -182,7 +195,7 @@ def own_labels(items: Any) -> Sequence[Any] | None:
     with progress("Reading labels", len(items), "image") as bar:
         for index in range(len(items)):
             try:
-                labels.append(_parts(_item(items, index))[1])
+                labels.append(_parts(item_at(items, index))[1])
             except UnreadableImageError as error:
                 raise InputError(f"Item {index} has no label, since {error}. Pass labels=.") from error
             bar.update()

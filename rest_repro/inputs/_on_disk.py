@@ -24,11 +24,16 @@ def from_shared_folder(paths: Sequence[str]) -> list[str]:
     return [path[shared:] for path in paths]
 
 
+def file_names(root: Path, files: Sequence[str]) -> Sequence[str]:
+    """What these files are called in results. Only absolute paths are shortened."""
+    if any(file.startswith("/") or file[1:3] == ":/" for file in files):
+        return from_shared_folder([(root / file).as_posix() for file in files])
+    return files
+
+
 def file_set(name: str, root: Path, files: Sequence[str], **fields: Any) -> ImageSet:
     """A set of files, by their paths from `root` with forward slashes. `fields` are the set's other ones."""
-    paths = files
-    if any(file.startswith("/") or file[1:3] == ":/" for file in files):
-        files = from_shared_folder([(root / file).as_posix() for file in files])
+    paths, files = files, file_names(root, files)
     names = [printable(file) for file in files]
     # Without the shared folder and the extension, a moved or converted copy gives the same samples.
     keys = [without_extension(key) for key in from_shared_folder(files)]
@@ -48,6 +53,11 @@ def probes(count: int) -> list[int]:
     return sorted({index * (count - 1) // (_PROBES - 1) for index in range(_PROBES)})
 
 
+def check_disk(error: UnreadableImageError) -> None:
+    if is_disk_failure(error.__cause__):
+        raise FatalError(f"The images' disk has failed ({error.__cause__}). {REMEDY}") from error
+
+
 def watched(
     read: Callable[[int], LazyImage], is_there: Callable[[int], bool], places: Sequence[str]
 ) -> Callable[[int], LazyImage]:
@@ -64,8 +74,7 @@ def watched(
         try:
             return step()
         except UnreadableImageError as error:
-            if is_disk_failure(error.__cause__):
-                raise FatalError(f"The images' disk has failed ({error.__cause__}). {REMEDY}") from error
+            check_disk(error)
             # A place with one image, or one that was never there, shows nothing: the whole set stands in.
             witnesses = own if len(own := found[places[index]]) > 1 else everywhere
             if witnesses and not any(map(is_there, witnesses)):

@@ -67,16 +67,21 @@ def _read(path: Path, name: str, options: ReadOptions) -> ImageSet:
         return read_folder(path, name, options)
     if is_image_name(path.name):
         raise InputError(f"{path} is a single image. Give the folder that holds your images.")
+    refuse_unread_formats(path, ARRAY_ADVICE)
     match path.suffix.lower():
-        case ".zip" | ".tar" | ".gz" | ".tgz" | ".7z" | ".rar":
-            raise InputError(f"{path} is an archive. Unpack it, and give the folder or table inside.")
-        case ".h5" | ".hdf5" | ".mat" | ".pt" | ".pth" | ".pkl" | ".pickle" | ".safetensors":
-            raise InputError(f"{path} holds arrays, and only .npz and .npy files are read. {ARRAY_ADVICE}")
         case ".npz" | ".npy":
             return open_arrays(path, name, options)
         case ".parquet":
             return open_frame(read_parquet(path), path, name, options)
     return open_table(read_table(path, options), path, name)
+
+
+def refuse_unread_formats(path: Path, array_advice: str) -> None:
+    match path.suffix.lower():
+        case ".zip" | ".tar" | ".gz" | ".tgz" | ".7z" | ".rar":
+            raise InputError(f"{path} is an archive. Unpack it, and give the folder or table inside.")
+        case ".h5" | ".hdf5" | ".mat" | ".pt" | ".pth" | ".pkl" | ".pickle" | ".safetensors":
+            raise InputError(f"{path} holds arrays, and only .npz and .npy files are read. {array_advice}")
 
 
 def _objects(items: Any, labels: Any, groups: Any, options: ReadOptions) -> ImageSet:

@@ -21,13 +21,9 @@ def open_table(table: Table, path: Path, name: str) -> ImageSet:
     known, columns = read_columns(table.columns, [table.path_column], options, notes)
     base, found = locate(cells, path, known.splits, options.excluded, notes)
     if lost := [cell for cell, file in zip(cells, found, strict=True) if not file]:
-        cause = " Images are not downloaded." if lost[0].startswith(("http://", "https://")) else ""
         if len(lost) == len(cells):
-            raise InputError(
-                f"The files that {path.name} lists do not exist, such as {some(lost[:1])}, "
-                f"and none of their names is below {home_of(path)}."
-                + (cause or f" Run from the folder where the paths start, or pass {Flag('path_column')}.")
-            )
+            raise no_files(path, lost[0])
+        cause = _not_downloaded(lost[0])
         notes.append(f"Left out {counted(len(lost), 'row')} whose file was not found: {some(lost)}.{cause}")
     if known.task == "none" and options.task != "none":
         notes += labels_in_paths(list(filter(None, found)), list(PATH_COLUMNS))
@@ -36,6 +32,19 @@ def open_table(table: Table, path: Path, name: str) -> ImageSet:
     if known.splits is None and path.is_file():
         notes += unread([one.name for one in path.parent.glob("*") if one != path and names_splits(one.stem)])
     return file_set(name, base, files, route="table", annotations=known, label_columns=columns, notes=notes)
+
+
+def no_files(table: Path, cell: str) -> InputError:
+    """The error for a table none of whose files is found, such as the one in `cell`."""
+    remedy = f" Run from the folder where the paths start, or pass {Flag('path_column')}."
+    return InputError(
+        f"The files that {table.name} lists do not exist, such as {some([cell])}, "
+        f"and none of their names is below {home_of(table)}.{_not_downloaded(cell) or remedy}"
+    )
+
+
+def _not_downloaded(cell: str) -> str:
+    return " Images are not downloaded." if cell.startswith(("http://", "https://")) else ""
 
 
 def one_row_each(files: Sequence[str], known: Annotations, notes: list[str]) -> tuple[list[str], Annotations]:

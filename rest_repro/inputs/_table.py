@@ -36,20 +36,20 @@ class Table(NamedTuple):
     options: ReadOptions  # the user's, with the label columns that the table's format sets
 
 
-def read_table(path: Path, options: ReadOptions) -> Table:
+def read_table(path: Path, options: ReadOptions, *, labelled: bool = True) -> Table:
     try:
         rows = read_rows(path)
         if _is_spaced(rows[:_HEAD], options):
             rows = _split_at_spaces(read_rows(path, delimiter="\t"))
-        return table_of(rows, path, options)
+        return table_of(rows, path, options, labelled=labelled)
     except InputError as error:
         if path.suffix.lower() in (".json", ".xml", ".yaml"):
             raise InputError(f"{error} {BOXES} Give the folder of images.") from None
         raise
 
 
-def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
-    """`path` is where the table lies, or would lie."""
+def table_of(rows: list[Row], path: Path, options: ReadOptions, *, labelled: bool = True) -> Table:
+    """`path` is where the table lies, or would lie. Unless it is `labelled`, a broken label is no fault."""
     rows = [row for row in rows if not row[1][0].startswith("# ")]
     head = [cells for _, cells in rows[:_HEAD]]
     names_paths = partial(headed, names=_path_headings(options))
@@ -84,7 +84,7 @@ def table_of(rows: list[Row], path: Path, options: ReadOptions) -> Table:
             )
         )
     wide = [line for line, cells in kept.items() if any(cells[len(given) :])]
-    if wide and headed(given[-1:], LABEL_HEADINGS) and not options.label_columns:
+    if labelled and wide and headed(given[-1:], LABEL_HEADINGS) and not options.label_columns:
         last = len(given)
         raise InputError(
             advice(

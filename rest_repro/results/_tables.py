@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -78,10 +78,20 @@ def _guard(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def write_csv(frame: pd.DataFrame, file: Path | IO[bytes], *, header: bool = True) -> None:
     """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    guarded = frame.astype(object).map(_guard).rename(columns=lambda name: _guard(name))
-    guarded.to_csv(path, index=False, lineterminator="\n", errors="backslashreplace")
+    guarded = frame.rename(columns=_guard)
+    for place, kind in enumerate(frame.dtypes):
+        if kind != np.float64:  # of which a prediction may have thousands
+            guarded.isetitem(place, frame.iloc[:, place].astype(object).map(_guard))
+    # Before Python 3.13, a carriage return is quoted only if lines end in one. Even parts lie outside quotes.
+    parts = guarded.to_csv(index=False, header=header, lineterminator="\r\n").split('"')
+    parts[::2] = [part.replace("\r\n", "\n") for part in parts[::2]]
+    content = '"'.join(parts).encode(errors="backslashreplace")
+    if isinstance(file, Path):
+        file.write_bytes(content)
+    else:
+        file.write(content)
 
 
 def unguard(text: str) -> str:
