@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from rest_repro._folders import MANIFEST, FolderKind, files_under, without_home
-from rest_repro.train._model import TrainedModel
+from rest_repro.saved import TrainedModel
 
 MODEL_FOLDER = FolderKind("model folder", "pretrained_model", 1)
 # For each task: the code that turns scores into a prediction, and its explanation.

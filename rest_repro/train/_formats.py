@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from rest_repro._records import Preprocessing
 from rest_repro.features import ModelError
-from rest_repro.train._model import TrainedModel
+from rest_repro.saved import TrainedModel
 
 _TOLERANCE = 1e-4  # relative to the sum of an output's absolute terms
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"

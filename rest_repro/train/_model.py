@@ -1,25 +1,9 @@
-"""A backbone with the head that was trained for it, and the loading of a backbone for training."""
+"""The loading of a backbone for training."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from rest_repro import models
-from rest_repro._options import Task
-from rest_repro._records import LinearHead, Preprocessing
 from rest_repro.features import ModelError
-
-
-@dataclass(frozen=True)
-class TrainedModel:
-    spec: models.ModelSpec
-    weights: models.Weights  # the pretrained ones
-    backbone: Any  # a `Network.module`, frozen or fine-tuned
-    head: LinearHead
-    preprocessing: Preprocessing
-    output_names: Sequence[str]
-    task: Task
-    licence: str | None = None  # of the pretrained weights
 
 
 def load_pretrained(

@@ -15,11 +15,12 @@ from rest_repro.features import Embeddings, Execution, ModelError
 from rest_repro.inputs import ImageSet
 from rest_repro.metrics import Measure
 from rest_repro.models import ModelSpec, Network, Weights
+from rest_repro.saved import TrainedModel
 from rest_repro.train._config import Hyperparameters, TruthConfig
 from rest_repro.train._finetune import FineTuner, Run
 from rest_repro.train._head import initial_head, linear_head
 from rest_repro.train._labelled import labels_of
-from rest_repro.train._model import TrainedModel, load_pretrained
+from rest_repro.train._model import load_pretrained
 
 _MIN_EPOCHS = 3
 

@@ -16,8 +16,8 @@ from rest_repro import models
 from rest_repro._errors import RestError
 from rest_repro._records import LinearHead, Preprocessing
 from rest_repro.inputs import fit
+from rest_repro.saved import TrainedModel
 from rest_repro.train._export import write_model
-from rest_repro.train._model import TrainedModel
 
 NAMES = {
     "classification": ["crack", 'ok, "sûr"', "```"],

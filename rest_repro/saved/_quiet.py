@@ -1,0 +1,27 @@
+"""Keep other libraries' messages off the terminal."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+
+
+@contextmanager
+def quietly(*, transformers: bool = False) -> Iterator[None]:
+    """Also leaves the caller's random numbers alone, and gives the same ones every time."""
+    with ExitStack() as stack:
+        if transformers or "transformers" in sys.modules:
+            from transformers.utils import logging as bars
+
+            if bars.is_progress_bar_enabled():
+                bars.disable_progress_bar()
+                stack.callback(bars.enable_progress_bar)
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.CRITICAL)
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(0)
+        yield
