@@ -69,6 +69,7 @@ rehearsal-sizes: $(INSTALLED)
 # make bench IMAGES=DIR also races real models, on the images of docs/benchmark.md.
 bench: $(INSTALLED) $(PEER)
 	$(BIN)/python experiments/bench_extraction.py
+	$(BIN)/python experiments/bench_predict.py
 	PYTHONPATH=$(PEER) $(BIN)/python experiments/bench_metrics.py
 	$(BIN)/python experiments/bench_search.py $(IMAGES) $(if $(IMAGES),112 160)
 

@@ -1,5 +1,6 @@
 """What `load_model` returns."""
 
+import sys
 import time
 from collections.abc import Generator
 from contextlib import closing
@@ -79,6 +80,9 @@ class Predictor:
                 if unreadable < total and (len(rows) >= _FRAME_ROWS or time.monotonic() > due):
                     yield prediction_frame(rows, self._model)
                     rows, due = [], time.monotonic() + _FRAME_SECONDS
+            # A line that is written early draws the bar, which tqdm then forgets to clear.
+            if unreadable or sys.stderr.isatty():
+                bar.clear()
         if total and unreadable == total:
             raise InputError(f"No image could be read, of {total:,}. The first is {rows[0].name}.")
         if rows:
