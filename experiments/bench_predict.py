@@ -12,6 +12,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import timm
 import torch
@@ -52,11 +53,12 @@ def python(*arguments: object) -> tuple[float, str]:
 
 
 def saved_model(scratch: Path, name: str) -> Path:
-    """With a head that tells the three photographs apart."""
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    paths = sorted(photographs(scratch, 45, 1).iterdir())
-    labels = [f"photo{int(path.stem) % 3}" for path in paths]
-    rest_repro.rank(paths, name, labels=labels, metrics="ridge", preprocess="native", save_model=folder)
+    """With a head that tells red, green and blue blotches apart."""
+    folder, labels = Path(tempfile.mkdtemp(dir=scratch)), np.arange(60) % 3
+    blotches = np.random.default_rng(0).integers(0, 128, (60, 5, 5, 3)) + 127 * np.eye(3)[labels, None, None]
+    images = [Image.fromarray(one).resize((64, 64)) for one in blotches.astype(np.uint8)]
+    names = np.array(["red", "green", "blue"])[labels]
+    rest_repro.rank(images, name, labels=names, metrics="ridge", preprocess="native", save_model=folder)
     return folder
 
 
