@@ -22,7 +22,7 @@ _FETCHING = frozenset(
 def load_module(folder: Path, manifest: Manifest) -> nn.Module:
     config = json.loads((folder / CONFIG).read_bytes())
     load = {"timm": _timm, "torchvision": _torchvision, "transformers": _transformers}[manifest.library]
-    with quietly(transformers=manifest.library == "transformers"), torch.inference_mode(False):
+    with quietly(transformers=manifest.library == "transformers"):
         model = LibraryModel(
             load(folder, config, manifest), manifest.library, manifest.interpolate_pos_encoding
         )

@@ -32,9 +32,7 @@ class TrainedModel:
 class SavedModel:
     """A model folder's network, on the CPU, in float32 and eval mode."""
 
-    module: (
-        nn.Module
-    )  # normalised (N, 3, height, width) batch -> (N, outputs) logits, or values in regression
+    module: nn.Module  # normalised NCHW batch -> a row of logits for each image, or its value in regression
     preprocessing: Preprocessing
     output_names: tuple[str, ...]
     task: Task

@@ -4,9 +4,11 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from rest_repro.saved._manifest import FeatureSource, Library, Pooling
+from rest_repro.saved._model import SavedModel
 
 
 class PoolingRule(NamedTuple):
@@ -67,3 +69,22 @@ class SeparateHead(nn.Module):
             values = values[self.source.output]
         inputs.clear()
         return nn.functional.linear(POOLINGS[self.source.pooling].apply(values), self.weight, self.bias)
+
+
+class PixelsToOutputs(nn.Module):
+    """The graph of model.onnx: from pixels between 0 and 1 to scores, and any probabilities."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, saved: SavedModel) -> None:
+        super().__init__()
+        self.module, self.task = saved.module, saved.task
+        self.register_buffer("mean", torch.tensor(saved.preprocessing.mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(saved.preprocessing.std).view(3, 1, 1))
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        scores = self.module((pixels - self.mean) / self.std)
+        if self.task == "regression":
+            return (scores,)
+        return scores, scores.sigmoid() if self.task == "multilabel" else scores.softmax(1)

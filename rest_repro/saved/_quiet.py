@@ -11,7 +11,7 @@ import torch
 
 @contextmanager
 def quietly(*, transformers: bool = False) -> Iterator[None]:
-    """Also leaves the caller's random numbers alone, and gives the same ones every time."""
+    """Also turns gradients off, and gives the same random numbers every time, leaving the caller's alone."""
     with ExitStack() as stack:
         if transformers or "transformers" in sys.modules:
             from transformers.utils import logging as bars
@@ -22,6 +22,8 @@ def quietly(*, transformers: bool = False) -> Iterator[None]:
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
         stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.no_grad())
         stack.enter_context(torch.random.fork_rng(devices=[]))
         torch.default_generator.manual_seed(0)
         yield

@@ -4,9 +4,9 @@ After a ranking, `tested` checks the recommended model, and `fit` fine-tunes and
 `measure` gives one model's ground-truth accuracy on the train and test images that `open_splits` reads.
 """
 
+from rest_repro.saved import MODEL_FOLDER
 from rest_repro.train._cell import measure
 from rest_repro.train._config import TruthConfig, check, describe
-from rest_repro.train._export import MODEL_FOLDER
 from rest_repro.train._fit import fit
 from rest_repro.train._held_out import tested
 from rest_repro.train._splits import Splits, open_splits

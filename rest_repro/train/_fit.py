@@ -10,9 +10,9 @@ from rest_repro.features import Failure, model_boundary
 from rest_repro.inputs import counted
 from rest_repro.report import describe_estimate, describe_figures, disagreement
 from rest_repro.results import Estimate, HeldOutScore, Trained
+from rest_repro.saved import write_model
 from rest_repro.scoring import Verdict
 from rest_repro.train._compare import candidate_name, compare
-from rest_repro.train._export import write_model
 from rest_repro.train._finetune import Run
 from rest_repro.train._held_out import score_on_test
 from rest_repro.train._training import Training
@@ -65,7 +65,7 @@ def _save(trained: Trained, folder: Path, learner: Learner, run: Run | None, sum
         model, images = learner.linear_model(), learner.images
     name = candidate_name(learner.spec.label, finetuned=run is not None)
     about = f"{name}, trained on {counted(len(images), 'image')}"
-    write_model(model, folder, f"This is {about}. {summary}")
+    write_model(model, folder, [f"This is {about}.", summary])
     return replace(trained, sentences=[*trained.sentences, f"Saved {about}."], saved=learner.spec.name)
 
 

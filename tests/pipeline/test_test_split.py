@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from saved_models import predictor
 from toys import at_32_pixels, class_folders, networks, picture, small_network
 
 from rest_repro import Ranking, rank, read_results
@@ -30,9 +31,8 @@ def swap_test_classes(split):
 
 
 def readme_accuracy(folder, paths):
-    code = Path(folder, "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]
-    exec(code.replace('"."', repr(folder)), scope := {})
-    return 100 * np.mean([scope["predict"](path) == path.parent.name for path in paths])
+    predict = predictor(folder)
+    return 100 * np.mean([predict(path)[1] == path.parent.name for path in paths])
 
 
 def test_only_the_recommended_model_sees_the_test_images_and_its_figure_is_the_headline(split, forwarded):

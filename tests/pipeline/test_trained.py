@@ -1,4 +1,4 @@
-"""`--save-model` and `--finetune`, as a user calls them. tests/train/test_export.py covers each library."""
+"""`--save-model` and `--finetune`, as a user calls them. tests/saved/ covers each library."""
 
 import json
 import logging
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.torch import load_file
+from saved_models import predictor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from toys import class_folders, picture, small_network
 
@@ -82,14 +83,6 @@ def trained_on(monkeypatch):
 
     monkeypatch.setattr(Trainer, "fit", recording)
     return seen
-
-
-def predictor(folder):
-    """The README's own function, which here gives the scores too."""
-    lines = Path(folder, "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]
-    scope = {}
-    exec(lines.replace('"."', repr(str(folder))).replace("    return ", "    return scores, "), scope)
-    return scope["predict"]
 
 
 def tinted(images, task):

@@ -84,15 +84,6 @@ def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
-def predictor(folder):
-    """The `predict` of a saved model's README, made to return (scores, answer)."""
-    code = (folder / "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]
-    assert "rest_repro" not in code
-    scope = {}
-    exec(code.replace('"."', repr(str(folder))).replace("    return ", "    return scores.tolist(), "), scope)
-    return scope["predict"]
-
-
 def scores_of(results):
     return {
         f"{row.metric} {row.model} {row.seed}": row.score

@@ -19,10 +19,10 @@ from released.common import (
     files_in,
     image,
     module,
-    predictor,
     tinted,
 )
 from safetensors.torch import load_file
+from saved_models import predictor
 from sklearn.metrics import r2_score
 
 from rest_repro import RestError, rank, read_results
