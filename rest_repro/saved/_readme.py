@@ -37,6 +37,7 @@ This code needs only {library} and Pillow. {explanation}{separate}
 
 ```python
 import json
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,7 @@ normalises it itself. Its metadata has the label names, the task, the resize and
 
 ```python
 import json
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np

@@ -21,17 +21,17 @@ def pixels_of(path):
 
 def read_image(path):
     """Upright 8-bit RGB, with transparency on white."""
-    image = Image.open(path)
-    values = None
+    content = Path(path).read_bytes()  # given a path, Pillow garbles some rotated TIFFs
+    image, values = Image.open(BytesIO(content)), None
     # Pillow keeps only the high bytes of 16-bit colour.
     if image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B"):
-        low = Image.open(path)
+        low = Image.open(BytesIO(content))
         low.tile = [tile._replace(args=f"{{low.mode}};16L") for tile in low.tile]
         values = 256 * np.asarray(image, np.uint16) + np.asarray(low)
     elif image.format == "TIFF" and image.mode in ("RGB", "RGBA") and image.tag_v2[258][0] > 8:
         import tifffile
 
-        values = tifffile.imread(path, key=0)
+        values = tifffile.imread(BytesIO(content), key=0)
         values = np.moveaxis(values, 0, -1) if image.tag_v2.get(284) == 2 else values
         values = values[..., : len(image.mode)]
     elif image.mode == "F" or image.mode.startswith("I"):

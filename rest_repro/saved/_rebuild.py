@@ -135,6 +135,7 @@ def _torchvision(trained: TrainedModel, *, named: bool) -> Rebuilt:
 def _transformers(trained: TrainedModel, build: Callable[[Any], Any]) -> Rebuilt:
     original = trained.backbone.model
     config = copy.deepcopy(original.config)
+    config.num_labels = len(trained.output_names)  # PVT's does not follow from the names
     config.id2label = dict(enumerate(trained.output_names))
     config.label2id = {name: number for number, name in config.id2label.items()}
     config.problem_type = _PROBLEM_TYPES[trained.task]

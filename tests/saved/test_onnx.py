@@ -1,6 +1,7 @@
 """model.onnx, and the README's code for it in a process that cannot import torch."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,8 @@ import json, sys
 sys.modules.update(dict.fromkeys(["rest_repro", "torch", "timm", "onnx"]))
 from saved_models import readme_code
 code, image = readme_code(sys.argv[1], block=1), sys.argv[2]
-print(json.dumps([*code["predict"](image), code["probabilities"](image) if "probabilities" in code else None]))
+probabilities = code["probabilities"](image) if "probabilities" in code else None
+print(json.dumps([*code["predict"](image), probabilities]))
 """
 
 
@@ -34,8 +36,8 @@ def run_as_user(folder, image):
     ("task", "options"),
     [
         ("classification", ""),
-        ("multilabel", ",classifier=layer2.0.conv1"),
-        ("regression", ",mean=0.3,std=0.1"),
+        pytest.param("multilabel", ",classifier=layer2.0.conv1", marks=pytest.mark.slow),
+        pytest.param("regression", ",mean=0.3,std=0.1", marks=pytest.mark.slow),
     ],
 )
 def test_onnxruntime_alone_gives_the_outputs_that_were_measured(task, options, tiny, tmp_path, capfd):
@@ -72,7 +74,7 @@ def test_onnxruntime_alone_gives_the_outputs_that_were_measured(task, options, t
 
 @pytest.mark.parametrize("fault", ["an unknown operator", "differ from torch's"])
 def test_a_failed_export_saves_the_rest_and_leaves_no_stale_file(fault, tiny, tmp_path, monkeypatch):
-    write_model(tiny(), tmp_path, [], onnx=True)
+    shutil.copytree(Path(__file__).parents[1] / "formats/model/v2/timm", tmp_path, dirs_exist_ok=True)
     stale = (tmp_path / "model.onnx").read_bytes()
 
     def export(*arguments, **options):

@@ -4,11 +4,12 @@ import io
 import struct
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
-from made_images import encoded, noise
+from made_images import encoded, noise, write
 from markdown_it import MarkdownIt
 from PIL import Image, ImageOps
 from saved_models import readme_code
@@ -81,7 +82,10 @@ FILES = {
 
 
 def pixel_functions(geometry):
-    exec(pixel_code(geometry), scope := {"np": np, "Image": Image, "ImageOps": ImageOps})
+    exec(
+        pixel_code(geometry),
+        scope := {"np": np, "Image": Image, "ImageOps": ImageOps, "Path": Path, "BytesIO": io.BytesIO},
+    )
     return scope
 
 
@@ -101,11 +105,11 @@ def test_it_decodes_as_the_ranking_does(kind, tmp_path):
         Geometry((20, 32), (23, 37), "nearest"),
     ],
 )
-def test_it_resizes_and_crops_as_the_ranking_does(geometry):
+def test_it_resizes_and_crops_as_the_ranking_does(geometry, tmp_path):
     pixels_of = pixel_functions(geometry)["pixels_of"]
     for height, width in [(50, 50), (9, 200), *((41, width) for width in range(30, 60))]:
         pixels = noise(0, (height, width, 3))
-        found = np.rint(255 * pixels_of(io.BytesIO(encoded(pixels))))[0].transpose(1, 2, 0)
+        found = np.rint(255 * pixels_of(write(tmp_path / "image", encoded(pixels))))[0].transpose(1, 2, 0)
         np.testing.assert_array_equal(found, fit(Image.fromarray(pixels), geometry))
 
 

@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from saved_models import NAMES, batch_of, measured, with_random_head
 from scipy.special import expit, softmax
-from toys import picture, with_trained_norms
+from toys import picture, save_checkpoint, with_trained_norms
 
 from rest_repro import models
 from rest_repro._records import LinearHead
@@ -79,7 +79,9 @@ CASES = {
         from_timm, "test_convnext", options="#mean=0.3,std=0.4", task="multilabel", preprocess="squash"
     ),
     "timm vit": case(from_timm, "test_vit", task="regression", preprocess="crop"),
-    "timm vit resized": case(from_timm, "test_vit", options="#size=64"),
+    "timm vit resized": case(
+        lambda path: save_checkpoint("test_vit", path.with_suffix(".safetensors"), size=64)
+    ),
     "timm resized": case(from_timm, "test_efficientnet", options="#size=70"),
     "timm shared tensors": case(from_timm, "coat_lite_tiny"),
     "timm two heads": case(from_timm, "repvit_m0_9", options="#size=64"),
@@ -184,7 +186,7 @@ def test_the_opened_folder_is_the_model_that_was_measured(saved, name):
 def test_the_pipeline_of_transformers_applies_the_right_activation(saved, name):
     import transformers
 
-    folder, trained, (scores, _, names, probabilities) = saved[name]
+    folder, _, (scores, _, names, probabilities) = saved[name]
     found = transformers.pipeline("image-classification", model=str(folder), device="cpu")(IMAGE)
     # The processors of transformers resize and crop by code of their own.
     tolerance = 0.02 if name.startswith("transformers") else 1e-4
@@ -225,7 +227,7 @@ def test_a_model_that_its_library_cannot_rebuild_is_known_before_it_is_saved(tmp
     trained = with_random_head(from_timm("test_resnet", tmp_path / "a", "#size=32"))
     check_savable(trained)
     trained.backbone.model.act1 = torch.nn.Tanh()
-    with pytest.raises(ModelError, match="cannot be saved.*the features that were ranked"):
+    with pytest.raises(ModelError, match=r"cannot be saved.*the features that were ranked"):
         check_savable(trained)
 
 
