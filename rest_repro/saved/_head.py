@@ -57,5 +57,4 @@ def find_features(module: LibraryModel, reference: Reference) -> FeatureSource |
         output = module.output(reference.images)
     fields = output if isinstance(output, Mapping) else {None: output}
     outputs = [FeatureSource(pooling, output=key) for key in fields for pooling in poolings(fields[key])]
-    # A layer's input is exactly what was ranked, while an earlier one may only be close to it.
     return next(iter([*outputs, *reversed(inputs)]), None)

@@ -29,8 +29,6 @@ _README = """\
 
 {about}
 
-The licence of the pretrained weights still applies.
-
 ## With {library}
 
 This code needs only {library} and Pillow. {explanation}{separate}

@@ -15,7 +15,7 @@ from rest_repro.features import ModelError
 from rest_repro.saved._manifest import MODEL_FOLDER, ONNX, README
 from rest_repro.saved._model import SavedModel, TrainedModel
 from rest_repro.saved._onnx import OnnxError, write_onnx
-from rest_repro.saved._open import open_model
+from rest_repro.saved._open import cause, open_model
 
 if TYPE_CHECKING:
     from rest_repro.saved._forms import Form
@@ -64,7 +64,7 @@ def _write_verified(model: TrainedModel, staging: Path, about: Sequence[str]) ->
         try:
             opened = open_model(staging)
         except InputError as error:
-            causes.append(f"its library cannot load what was written ({error.__cause__ or error})")
+            causes.append(f"its library cannot load what was written ({cause(error.__cause__ or error)})")
         else:
             if form.reference.matches(opened.module(form.reference.images)):
                 return form, opened

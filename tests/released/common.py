@@ -34,6 +34,8 @@ def what_holds(answer):
     if not isinstance(answer, dict):
         return answer
     answer = {key: what_holds(value) for key, value in answer.items()}
+    if "pretrained_model" in answer:  # a model folder, which is written in the newest version
+        answer["format_version"] = type(answer["format_version"])
     if "low" in answer:  # an estimate, whose interval may be wider
         answer |= {key: type(answer[key]) for key in ("low", "high")}
     models = answer.get("models", [])

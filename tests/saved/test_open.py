@@ -128,7 +128,10 @@ def test_what_is_no_model_folder_is_refused(tmp_path):
         ("v1/transformers", {"architectures": ["pipeline"]}),
     ],
 )
-def test_a_config_cannot_load_anything_else(name, changes, tmp_path):
+def test_a_config_cannot_load_anything_else(name, changes, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "torchvision.models._api.load_state_dict_from_url", lambda *_, **__: pytest.fail("it would download")
+    )
     edit((folder := copy_of(name, tmp_path)) / "config.json", **changes)
     with pytest.raises(InputError, match=r"outside the folder|has no"):
         open_model(folder)
