@@ -78,7 +78,7 @@ def indexed(items: Any, rows: Iterable[int], *, by_row: bool = False) -> Iterato
 def _is_one_image(given: Any) -> bool:
     if isinstance(given, Image.Image | bytes):
         return True
-    shape = getattr(given, "shape", ())
+    shape: Sequence[int] = getattr(given, "shape", ())
     return len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= _CHANNELS)
 
 
