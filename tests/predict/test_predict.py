@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 import toys
 from PIL import ExifTags, Image
-from released.common import COLOURS, predictor, tinted, write_colours
+from released.common import COLOURS, tinted, write_colours
+from saved_models import predictor
 from sklearn.metrics import average_precision_score, r2_score
 from torch import nn
 
