@@ -61,7 +61,8 @@ class SeparateHead(nn.Module):
             backbone.model.get_submodule(source.layer).register_forward_pre_hook(_record)
 
     def forward(self, images: Tensor) -> Tensor:
-        _pass.inputs = inputs = []
+        inputs: list[Tensor] = []
+        _pass.inputs = inputs
         values = self.backbone.output(images)
         if self.source.layer is not None:
             values = inputs[self.source.call]

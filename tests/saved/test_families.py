@@ -21,11 +21,13 @@ with Path(models.__file__).with_name("catalogue.csv").open(encoding="utf-8") as 
 SMALLEST = {row["family"]: row["name"] for row in ROWS}
 # These combine classifiers on different features, and so are ranked only once one is named.
 OPTIONS = {"crossvit": "#classifier=head.0", "efficientvim": "#classifier=heads.3"}
-SEPARATE_HEAD = {"crossvit", "efficientvim", "volo"}
+SEPARATE_HEAD = {"efficientvim", "volo"}
+# To save time, these stacks of identical blocks, of 90 to 410 million parameters, are cut to two blocks.
+SHALLOW = {"deepseek_vit", "gemma4_vit", "vision_transformer_sam"}
 
 
 def on_small_images(spec):
-    for size in (64, 96):
+    for size in (64, 84, 96):
         with suppress(InputError, AssertionError):
             return (small := replace(spec, size=size)), models.load_for_timing(small)
     return spec, models.load_for_timing(spec)
@@ -34,7 +36,8 @@ def on_small_images(spec):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", sorted(SMALLEST))
 def test_a_family_can_be_saved(family, tmp_path):
-    spec, network = on_small_images(*models.parse_models([SMALLEST[family] + OPTIONS.get(family, "")]))
+    (spec,) = models.parse_models([SMALLEST[family] + OPTIONS.get(family, "")])
+    spec, network = on_small_images(replace(spec, arguments={"depth": 2}) if family in SHALLOW else spec)
     trained, folder = network_with_random_head(spec, models.Weights("", ""), network), tmp_path / "model"
     with SkipInitialisation():  # quicker, and a tensor that is not loaded is NaN
         write_model(trained, folder, [])
