@@ -29,9 +29,9 @@ from rest_repro.models import ModelSpec, commercial_use, licences_of
 from rest_repro.published import read_ground_truth
 from rest_repro.report import describe_left_out
 from rest_repro.results import RESULT_FOLDER
+from rest_repro.saved import MODEL_FOLDER, require_onnx
 from rest_repro.scoring import RIDGE, check_hub_size, check_measure, why_not
 from rest_repro.search import Limits, catalogue_specs, limits_of, with_sizes
-from rest_repro.train import MODEL_FOLDER
 
 _SEARCH_SAMPLES = 100  # without labels, where every candidate sees them all
 
@@ -249,3 +249,5 @@ def _check_training(job: Job) -> None:
     if any(is_inside(spec.path, folder) for spec in job.specs):
         raise InputError(f"{folder} holds one of the models to rank. Name another folder to save in.")
     MODEL_FOLDER.check_destination(folder)
+    if request.onnx:
+        require_onnx()

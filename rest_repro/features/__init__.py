@@ -1,5 +1,7 @@
 """The sample and embed stages: from images and models to `Embeddings`, which can be saved and resampled."""
 
+from typing import TYPE_CHECKING, Any
+
 from rest_repro.features._architecture import FeatureShape, architecture_latency, feature_shape
 from rest_repro.features._embed import embed, evict
 from rest_repro.features._embeddings import (
@@ -29,3 +31,15 @@ from rest_repro.features._saved import (
 )
 from rest_repro.features._threads import map_ahead, usable_cores
 from rest_repro.features._thumbnails import picture_of
+
+if TYPE_CHECKING:
+    from rest_repro.features._engine import Engine
+
+
+def __getattr__(name: str) -> Any:
+    """`Engine` imports torch, so it is exported on first use."""
+    if name != "Engine":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from rest_repro.features._engine import Engine
+
+    return Engine

@@ -8,7 +8,6 @@ choose another, and `save` writes it for the user.
 from rest_repro.train._cell import measure
 from rest_repro.train._config import TruthConfig, check, describe
 from rest_repro.train._examine import cross_validated, tested
-from rest_repro.train._export import MODEL_FOLDER
 from rest_repro.train._fit import finetune, save
 from rest_repro.train._splits import Splits, open_splits
 from rest_repro.train._test_split import with_test_split

@@ -8,10 +8,10 @@ from rest_repro.features import Failure, model_boundary
 from rest_repro.inputs import counted
 from rest_repro.report import describe_licence, describe_model
 from rest_repro.results import Trained
+from rest_repro.saved import OnnxError, check_savable, write_model
 from rest_repro.scoring import Verdict
 from rest_repro.train._compare import FineTuning, candidate_name, compare
 from rest_repro.train._examine import examined
-from rest_repro.train._export import write_model
 from rest_repro.train._held_out import held_out
 from rest_repro.train._training import Training
 
@@ -31,6 +31,8 @@ def finetune(training: Training, verdict: Verdict, options: FitOptions) -> Choic
     names = list(dict.fromkeys(filter(None, [verdict.recommended, *verdict.order])))[: options.finetune]
     with model_boundary(names[0], failures):
         learners = training.learners(*names)
+        for learner in learners if options.save_model else ():
+            check_savable(learner.linear_model())
         embedded = training.test_embeddings(learners)
         test = None if embedded is None else held_out(learners[0].frozen, embedded)
         compared = compare(learners, test, training.settings.seed)
@@ -66,9 +68,13 @@ def save(training: Training, choice: Choice, options: FitOptions) -> Trained:
             verdict, counted(estimate.curve[-1][0], "training image") if estimate else ""
         )
         readme = [f"This is {about}.", *figures, describe_licence(model.licence)]
-        write_model(model, options.save_model, " ".join(readme))
         sentences = [*record.sentences, f"Saved {about}."]
-        return replace(record, sentences=sentences, saved=learner.spec.name, folder=str(options.save_model))
+        saved = replace(record, sentences=sentences, saved=learner.spec.name, folder=str(options.save_model))
+        try:
+            more = write_model(model, options.save_model, readme, onnx=options.onnx)
+        except OnnxError as error:  # all else was saved
+            return _with_problem(saved, str(error))
+        return replace(saved, sentences=[*sentences, *more])
     return _with_problem(record, failures[verdict.recommended].reason)
 
 

@@ -10,11 +10,12 @@ from rest_repro._records import LinearHead, Preprocessing, Settings
 from rest_repro.features import Execution, ModelError
 from rest_repro.inputs import ImageSet
 from rest_repro.models import ModelSpec, Network, Weights
+from rest_repro.saved import TrainedModel
 from rest_repro.train._config import Hyperparameters, TruthConfig
 from rest_repro.train._finetune import FineTuner, Run
 from rest_repro.train._frozen import FrozenModel
 from rest_repro.train._head import Calibration, Outputs
-from rest_repro.train._model import TrainedModel, load_pretrained
+from rest_repro.train._model import load_pretrained
 
 _MIN_EPOCHS = 3
 

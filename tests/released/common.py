@@ -34,6 +34,8 @@ def what_holds(answer):
     if not isinstance(answer, dict):
         return answer
     answer = {key: what_holds(value) for key, value in answer.items()}
+    if "pretrained_model" in answer:  # a model folder, which is written in the newest version
+        answer["format_version"] = type(answer["format_version"])
     if "low" in answer:  # an estimate, whose interval may be wider
         answer |= {key: type(answer[key]) for key in ("low", "high")}
     models = answer.get("models", [])
@@ -82,15 +84,6 @@ def facts(answer):
 
 def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-
-
-def predictor(folder):
-    """The `predict` of a saved model's README, made to return (scores, answer)."""
-    code = (folder / "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]
-    assert "rest_repro" not in code
-    scope = {}
-    exec(code.replace('"."', repr(str(folder))).replace("    return ", "    return scores.tolist(), "), scope)
-    return scope["predict"]
 
 
 def scores_of(results):
