@@ -34,12 +34,10 @@ class Rebuilt:
 
 
 def classifiers(trained: TrainedModel) -> Iterator[Callable[[], Rebuilt]]:
-    """The ways to build a model whose own classifier might take the head, the most usual first."""
+    """The way to build a model whose own classifier might take the head, if its library has one."""
     library, outputs = _library(trained), len(trained.output_names)
     if library == "timm":
         yield partial(_timm, trained, outputs, named=True)
-        # Some architectures ignore the config's number of classes. transformers refuses this argument.
-        yield partial(_timm, trained, outputs, named=True, num_classes=outputs)
     elif library == "torchvision":
         yield partial(_torchvision, trained, named=True)
     else:
@@ -54,7 +52,7 @@ def backbones(trained: TrainedModel) -> Iterator[Callable[[], Rebuilt]]:
     library = _library(trained)
     if library == "timm":
         for classes in (0, 1):
-            yield partial(_timm, trained, classes, named=False, num_classes=classes)
+            yield partial(_timm, trained, classes, named=False)
     elif library == "torchvision":
         yield partial(_torchvision, trained, named=False)
     else:
@@ -70,15 +68,14 @@ def _library(trained: TrainedModel) -> Library:
     return "timm" if hasattr(trained.backbone.model, "pretrained_cfg") else "transformers"
 
 
-def _timm(trained: TrainedModel, classes: int, *, named: bool, **extra: int) -> Rebuilt:
+def _timm(trained: TrainedModel, classes: int, *, named: bool) -> Rebuilt:
     import timm
 
     original, geometry = trained.backbone.model.pretrained_cfg, trained.preprocessing.geometry
     architecture = original["architecture"]
     published = json.loads(path.read_bytes()) if (path := trained.weights.configs.get(CONFIG)) else {}
     arguments = {**published.get("model_args", {}), **trained.spec.arguments}
-    arguments.pop("num_classes", None)
-    arguments |= extra
+    arguments.pop("num_classes", None)  # transformers passes its own, and refuses a second
     # transformers builds the architecture from these arguments alone, without `pretrained_cfg`.
     usual_size = getattr(timm.get_pretrained_cfg(architecture), "input_size", ())[1:]
     if original.get("fixed_input_size") and (geometry.size != usual_size or "img_size" in arguments):
