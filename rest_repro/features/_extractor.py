@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
 import time
 from collections import deque
@@ -12,7 +13,7 @@ from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 import PIL
@@ -48,7 +49,15 @@ _MOST_DECODERS = 16
 _DECODE_AHEAD = 256
 _OVERFLOW_REMEDY = "Use precision float32, or bfloat16, which has the same range"
 # Features that no later run could find stay out of the lasting cache, and last as long as their weights.
-_SCRATCH: WeakKeyDictionary[models.Weights, tempfile.TemporaryDirectory[str]] = WeakKeyDictionary()
+_SCRATCH: WeakKeyDictionary[models.Weights, _ScratchFolder] = WeakKeyDictionary()
+
+
+class _ScratchFolder:
+    """Deleted with its last reference. A TemporaryDirectory would warn of that."""
+
+    def __init__(self) -> None:
+        self.name = tempfile.mkdtemp(prefix="rest_repro-")
+        finalize(self, shutil.rmtree, self.name, ignore_errors=True)
 
 
 class ModelError(RestError):
@@ -111,7 +120,7 @@ class Extractor:
         self._execution = execution
         self._pixels = pixels
         if not weights.reusable and weights not in _SCRATCH:
-            _SCRATCH[weights] = tempfile.TemporaryDirectory(prefix="rest_repro-")
+            _SCRATCH[weights] = _ScratchFolder()
         self._scratch = _SCRATCH.get(weights)
         self._cache = Path(self._scratch.name) if self._scratch else execution.cache
 

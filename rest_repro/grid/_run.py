@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -113,7 +113,9 @@ def _examined(study: Study, hub: Hub, images: Sampler | None, scores: Scores, ve
         training = Training(images, scores.embeddings, hub.specs, study.measure, settings, study.execution)
         if training.can_test(verdict):
             return tested(training, verdict)
-    return cross_validated(scores.embeddings, study.measure, verdict)
+    with suppress(FeaturesMissingError):  # a large target's are not made again for the predictions alone
+        return cross_validated(scores.embeddings, study.measure, verdict)
+    return verdict
 
 
 def _score_images(

@@ -123,7 +123,7 @@ def _use_saved(
 
 
 def _predict(folder: str, *, in_python: bool) -> Step:
-    code = f"rest-predict {shlex.quote(folder)} IMAGES --out predicted.csv"
+    code = f"rest-predict {shlex.quote(folder)} IMAGES --out predictions.csv"
     if in_python:
         code = f"rest_repro.load_model({folder!r}).predict(images)"
     return Step("Run the saved model on new images:", code)

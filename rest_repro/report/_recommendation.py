@@ -16,7 +16,7 @@ _VISIBLE_GAP = 0.5  # points between the two accuracies
 
 def describe_model(verdict: Verdict, images: str) -> list[str]:
     """What to expect of the recommended model. `images` are those that it was cross-validated on."""
-    return [*_figures(verdict, images), *describe_errors(verdict.mistakes)]
+    return [*_figures(verdict, images), *describe_errors(verdict.mistakes), *_equal_priors(verdict)]
 
 
 def _figures(verdict: Verdict, images: str) -> list[str]:
@@ -62,6 +62,20 @@ def describe_errors(mistakes: Mistakes | None) -> Iterator[str]:
         ]
         which = "The weakest labels" if len(each) < len(mistakes.labels) else "The labels"
         yield f"{which} {where}, each given at a probability above 0.5: {', '.join(each)}."
+
+
+def _equal_priors(verdict: Verdict) -> Iterator[str]:
+    """A head that is fitted for balanced accuracy is too sure of the rare classes."""
+    figure, mistakes = verdict.test or verdict.estimates.get(verdict.recommended or ""), verdict.mistakes
+    if not (figure and figure.measure == "balanced accuracy" and mistakes):
+        return
+    said = [one for one in mistakes.labels if one.precision is not None]
+    worst = min(said, key=lambda one: one.precision or 0)
+    yield (
+        "Its probabilities take the classes to be equally common, so they overstate the rare ones: where it "
+        f"says {worst.name}, it is right {_percent(worst.precision)} of the time. For probabilities at your "
+        "classes' real shares, set measure to accuracy."
+    )
 
 
 def _percent(value: float | None) -> str:

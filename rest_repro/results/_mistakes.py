@@ -50,3 +50,5 @@ class Mistakes:
     # A few sets of copies or near-copies whose labels differ, and how many such sets there are.
     conflicts: list[list[Example]] = field(default_factory=list)
     conflict_count: int = 0
+    # Where the images are a sample of so many. Precision, recall and the mean error then stand for them all.
+    sampled_from: int | None = None

@@ -14,7 +14,7 @@ from rest_repro.metrics import Measure
 from rest_repro.results import Candidate, Trained
 from rest_repro.train._examine import FineTuned
 from rest_repro.train._finetune import Run
-from rest_repro.train._head import Calibration, Outputs, calibrate
+from rest_repro.train._head import Calibration, Outputs, recalibrate
 from rest_repro.train._held_out import HeldOut
 from rest_repro.train._labelled import labels_of, target_matrix
 from rest_repro.train._transfer import Learner
@@ -66,7 +66,7 @@ def compare(learners: Sequence[Learner], test: HeldOut | None, seed: int) -> Com
         with model_boundary(name, failures):
             raw = learner.finetuned_outputs(runs[name], held_out)
             weights = frozen.embeddings.samples.weights[validation_rows]
-            calibration = calibrate(raw[0], target_matrix(validation), measure.task, weights)
+            calibration = recalibrate(raw[0], target_matrix(validation), measure.task, weights)
             outputs = FineTuned(
                 validation_rows, calibration.outputs(raw[0]), calibration.outputs(raw[1]) if test else None
             )

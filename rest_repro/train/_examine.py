@@ -54,7 +54,7 @@ def examined(
 ) -> Verdict:
     """The verdict with all that describes this model: with its linear head, or as it was fine-tuned."""
     copies, learnt = model.embeddings.samples.groups.originals, len(model.images)
-    parts = [Part("train", model.images, model.fitted.held_out, copies, _places(model.embeddings))]
+    parts = [Part("train", model.images, model.fitted.held_out, copies, *_sampling(model.embeddings))]
     if finetuned:
         # It has learnt the other rows, so their predictions remain those of the linear head's folds.
         rows = finetuned.validation_rows
@@ -67,7 +67,7 @@ def examined(
         assert outputs is not None
         own = len(copies) + test.embeddings.samples.groups.originals
         with_train = np.where(test.originals < 0, own, copies[test.originals])
-        parts.append(Part("test", test.images, outputs, with_train, _places(test.embeddings)))
+        parts.append(Part("test", test.images, outputs, with_train, *_sampling(test.embeddings)))
         try:
             score = replace(
                 score_on_test(model, test, outputs), training_images=learnt, finetuned=bool(finetuned)
@@ -85,5 +85,5 @@ def examined(
     )
 
 
-def _places(embeddings: Embeddings) -> NDArray[np.intp]:
-    return np.array(embeddings.samples.rows["data"])
+def _sampling(embeddings: Embeddings) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    return np.array(embeddings.samples.rows["data"]), embeddings.samples.weights

@@ -11,6 +11,7 @@ from rest_repro.metrics import Measure, calibration, fit_head
 from rest_repro.train._labelled import labels_of, target_matrix
 
 Outputs = NDArray[np.float64]  # (images, classes or labels) of logits, or one column of a regression
+_FEWEST_EXAMPLES = 5  # with a label, and without it
 _NEVER = -30.0  # the logit of a class without images
 
 
@@ -47,7 +48,7 @@ def fitted_head(
     # `fit_head` leaves out the classes that have no image.
     fitted = np.asarray(targets.any(axis=0)) if task == "classification" else np.ones(targets.shape[1], bool)
     rows = _learnable(labels, groups) if task == "classification" else np.arange(len(labels))
-    calibrated = calibrate(fit.held_out[rows], targets[rows][:, fitted], task, sampling_weights[rows])
+    calibrated = _calibrate(fit.held_out[rows], targets[rows][:, fitted], task, sampling_weights[rows])
     own = calibrated.head(fit.head)
     weight, bias = np.zeros((len(fitted), own.weight.shape[1])), np.full(len(fitted), _NEVER)
     held_out = np.full(targets.shape, _NEVER)
@@ -55,13 +56,24 @@ def fitted_head(
     return FittedHead(LinearHead(weight, bias), held_out)
 
 
-def calibrate(
+def _calibrate(
     outputs: Outputs, targets: NDArray[np.bool_], task: str, weights: NDArray[np.float64]
 ) -> Calibration:
     """From images that were not learnt. They count as often as they occur, whatever the measure."""
     if task == "regression":
         return Calibration(np.ones(1), np.zeros(1))
     return Calibration(*calibration(outputs, targets, task, weights))
+
+
+def recalibrate(
+    outputs: Outputs, targets: NDArray[np.bool_], task: str, weights: NDArray[np.float64]
+) -> Calibration:
+    """After fine-tuning from a calibrated head. A label that is too rare here is left as it is."""
+    anew = _calibrate(outputs, targets, task, weights)
+    if task != "multilabel":
+        return anew
+    checked = np.minimum(targets.sum(axis=0), (~targets).sum(axis=0)) >= _FEWEST_EXAMPLES
+    return Calibration(np.where(checked, anew.scale, 1), np.where(checked, anew.shift, 0))
 
 
 def _learnable(labels: NDArray[np.intp], groups: NDArray[np.intp]) -> NDArray[np.intp]:

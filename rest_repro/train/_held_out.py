@@ -78,7 +78,9 @@ def score_on_test(model: FrozenModel, test: HeldOut, outputs: Outputs) -> HeldOu
         other=other,
         missing=_missing(model.images, labels[rows]),
         few_groups=few_groups,
-        mean_error=mean_error(outputs[rows], labels[rows]) if measure.task == "regression" else None,
+        mean_error=mean_error(outputs[rows], labels[rows], samples.weights[rows])
+        if measure.task == "regression"
+        else None,
     )
 
 

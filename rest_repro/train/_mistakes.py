@@ -16,7 +16,7 @@ from rest_repro.results import Confusion, Example, LabelFigures, Mistakes, label
 from rest_repro.train._head import Outputs
 from rest_repro.train._labelled import labels_of, target_matrix
 
-_MOST_EXAMPLES, _MOST_CONFLICTS, _MOST_IN_A_CONFLICT = 24, 8, 4
+_MOST_EXAMPLES, _MOST_CONFLICTS, _MOST_IN_A_CONFLICT = 18, 4, 4
 _MOST_CONFUSIONS = 5000
 
 
@@ -29,15 +29,11 @@ class Part:
     outputs: Outputs
     copies: NDArray[np.intp]  # equal for copies and near-copies, also across parts
     places: NDArray[np.intp]  # of the images in their set, whose order the user knows
+    weights: NDArray[np.float64]  # how many of that set's images each stands for
 
     def take(self, rows: Sequence[int], split: str | None = None) -> "Part":
-        return Part(
-            split or self.split,
-            self.images.take(rows),
-            self.outputs[rows],
-            self.copies[rows],
-            self.places[rows],
-        )
+        columns = self.outputs[rows], self.copies[rows], self.places[rows], self.weights[rows]
+        return Part(split or self.split, self.images.take(rows), *columns)
 
 
 def predictions_of(parts: Sequence[Part]) -> pd.DataFrame:
@@ -56,7 +52,12 @@ def mistakes_of(model: str, parts: Sequence[Part], counted: Part) -> Mistakes:
             picture = picture_of(images[row])
         confidence = None if task == "regression" else float(own["confidence"])
         return Example(
-            own["path"], own["split"], _text(own["label"]), _text(own["predicted"]), confidence, picture
+            own["path"],
+            own["split"],
+            _text(own["label"]),
+            _text(own["predicted"]),
+            confidence,
+            picture,
         )
 
     if task == "regression":
@@ -73,15 +74,18 @@ def mistakes_of(model: str, parts: Sequence[Part], counted: Part) -> Mistakes:
         wrong=None if task == "regression" else int((own["label"] != own["predicted"]).sum()),
         labels=[] if task == "regression" else _label_figures(counted),
         confusions=_confusions(own) if task == "classification" else [],
-        mean_error=mean_error(counted.outputs, labels_of(counted.images)) if task == "regression" else None,
+        mean_error=mean_error(counted.outputs, labels_of(counted.images), counted.weights)
+        if task == "regression"
+        else None,
         examples=list(map(example, worst)),
         conflicts=[list(map(example, rows)) for rows in conflicts[:_MOST_CONFLICTS]],
         conflict_count=len(conflicts),
+        sampled_from=round(counted.weights.sum()) if counted.weights.max() > 1 else None,
     )
 
 
-def mean_error(outputs: Outputs, numbers: NDArray[Any]) -> float:
-    return float(np.abs(outputs[:, 0] - numbers).mean())
+def mean_error(outputs: Outputs, numbers: NDArray[Any], weights: NDArray[np.float64]) -> float:
+    return float(np.average(np.abs(outputs[:, 0] - numbers), weights=weights))
 
 
 def _table(part: Part) -> pd.DataFrame:
@@ -94,7 +98,11 @@ def _table(part: Part) -> pd.DataFrame:
 
 
 def _text(value: str | float) -> str:
-    return value if isinstance(value, str) else f"{value:.6g}" if abs(value) >= 1e4 else f"{value:.4g}"
+    """A number has four digits, or else all of its whole part and one decimal."""
+    if isinstance(value, str):
+        return value
+    digits = max(4, len(f"{abs(value):.0f}") + 1)
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
 
 
 def _flags(part: Part) -> NDArray[np.bool_]:
@@ -114,12 +122,13 @@ def _confidence_if_wrong(part: Part) -> NDArray[np.float64]:
 
 def _label_figures(part: Part) -> list[LabelFigures]:
     said, true = _flags(part), target_matrix(part.images)
-    hits, claimed, present = (said & true).sum(axis=0), said.sum(axis=0), true.sum(axis=0)
+    # A capped sample holds more than their share of the rare classes, which would flatter their precision.
+    hits, claimed, present = (part.weights @ flags for flags in (said & true, said, true))
     f1 = 2 * hits / np.maximum(claimed + present, 1)
     return [
         LabelFigures(
             part.images.annotations.target_names[one],
-            int(present[one]),
+            int(true[:, one].sum()),
             float(100 * hits[one] / claimed[one]) if claimed[one] else None,
             float(100 * hits[one] / present[one]) if present[one] else None,
         )

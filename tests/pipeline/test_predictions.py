@@ -132,3 +132,35 @@ def test_a_rerun_without_labels_leaves_no_stale_predictions(split, flat, toy_mod
 def test_a_hydra_run_that_recommends_a_model_has_them_too(hydra_main, toy_hub, split):
     hydra_main(*toy_hub, "target=folder", f"target.path={split}", "source=none", "out=out")
     assert read_results("out").predictions["split"].value_counts().to_dict() == {"train": 36, "test": 15}
+
+
+def uneven(count=1500):
+    generator = np.random.default_rng(0)
+    labels = np.where(np.arange(count) % 25, "good", "defect")
+    return labels, generator.normal(size=(count, 6)) + 1.5 * (labels == "defect")[:, None] * np.eye(6)[0]
+
+
+def test_under_the_cap_precision_is_still_that_of_the_whole_set():
+    embeddings = Embeddings.from_arrays({"a": uneven()[1]}, uneven()[0])
+    whole, capped = (rank(embeddings, labelled_samples=cap).results.record.mistakes for cap in (None, 200))
+    assert (whole.sampled_from, capped.sampled_from, capped.images) == (None, 1500, 200)
+    assert whole.labels[0].name == capped.labels[0].name == "defect"
+    assert capped.labels[0].precision == pytest.approx(whole.labels[0].precision, abs=5)
+
+
+def test_the_answer_says_where_the_probabilities_assume_equal_classes_and_the_remedy_holds():
+    embeddings = Embeddings.from_arrays({"a": uneven()[1]}, uneven()[0])
+    balanced = rank(embeddings)
+    said = balanced.predictions.query("predicted == 'defect'")
+    assert (
+        f"where it says defect, it is right {(said['label'] == 'defect').mean():.0%} of" in balanced.verdict
+    )
+    assert "equally common" not in rank(embeddings, measure="accuracy").verdict
+
+
+def test_a_regressions_example_shows_its_label_in_full():
+    features = np.random.default_rng(0).normal(size=(60, 3))
+    labels = 1_000_000 + np.round(features[:, 0] * 3 + np.arange(60) % 2, 1)
+    example = of_arrays(labels, features, task="regression").results.record.mistakes.examples[0]
+    assert float(example.label) == labels[int(example.path)]
+    assert float(example.predicted) == pytest.approx(float(example.label), abs=3)

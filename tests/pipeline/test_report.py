@@ -105,7 +105,7 @@ def test_it_opens_with_the_model_and_its_test_figure_and_says_them_once(tested):
     assert "fitted to 36 images. Measured on the 15 test images" in opening
     assert page.text().count("find out before you ship it") == 1
     assert page.text().count("chance level") == page.text().count("no part in the choice") == 1
-    assert page.commands == ["--save-model model", "rest-predict model IMAGES --out predicted.csv"]
+    assert page.commands == ["--save-model model", "rest-predict model IMAGES --out predictions.csv"]
     headings = ["Recommended model", "The ranking", "The mistakes", "What was read", "Details:"]
     assert sorted(headings, key=page.text().index) == headings
     assert "often does better" not in page.text()
