@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from rest_repro._console import new_output_folder, remove_if_empty, short_errors, show_status
-from rest_repro._errors import InputError, unknown_name
+from rest_repro._errors import InputError
 from rest_repro._option import Option, Options, declared
 from rest_repro._options import (
     EmbedOptions,
@@ -21,6 +21,7 @@ from rest_repro._options import (
     ScoreOptions,
     SearchOptions,
 )
+from rest_repro.predict.arguments import Parser
 
 if TYPE_CHECKING:
     from rest_repro.api import Plan
@@ -37,13 +38,6 @@ _EXAMPLES = """examples:
 """
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(
-            2, f"error: {message.rstrip('.?')}{'?' if message.endswith('?') else '.'} See rest-rank --help.\n"
-        )
-
-
 # --help starts with these, in this order. The other options stand under their stage's heading.
 _COMMON = ("images", "models", "save_model", "onnx", "finetune", "search", "budget", "commercial", "out")
 _SECTIONS: dict[str, list[type[Options]]] = {
@@ -54,15 +48,12 @@ _SECTIONS: dict[str, list[type[Options]]] = {
 }
 
 
-def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+def make_parser() -> Parser:
+    parser = Parser(
         prog="rest-rank",
         usage="rest-rank IMAGES [options]",
         description="Which pretrained model should you fine-tune on these images?",
         epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        # An abbreviation that works today would break when a flag is added.
-        allow_abbrev=False,
         add_help=False,  # argparse would put its group first
         # Only what the user gave is passed on, as by a caller of `rank`.
         argument_default=argparse.SUPPRESS,
@@ -127,12 +118,7 @@ def _add_option(add: Callable[..., object], name: str, default: object, option: 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = make_parser()
-    known, unknown = parser.parse_known_args(argv)
-    options = vars(known)
-    if unknown and unknown[0].startswith("-"):
-        parser.error(str(unknown_name("option", unknown[0].partition("=")[0], parser._option_string_actions)))
-    if unknown:
-        parser.error(f"Unexpected argument '{unknown[0]}'. Give one folder, in quotes if its path has spaces")
+    options = vars(parser.read(argv, remedy="Give one folder, in quotes if its path has spaces"))
     show_status()
     with short_errors(traceback=options.pop("traceback", False)):
         if "cache_info" in options or "clear_cache" in options:

@@ -7,16 +7,17 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext, redirect_stdout
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO
 
 from tqdm import tqdm
 
 from rest_repro._console import short_errors, show_status
-from rest_repro._errors import InputError, RestError, unknown_name
+from rest_repro._errors import InputError, RestError
 from rest_repro._option import declared
 from rest_repro._options import EmbedOptions, ReadOptions
 from rest_repro.predict._destination import destination
 from rest_repro.predict._load import check_model_folder, is_model_folder, load_model
+from rest_repro.predict.arguments import Parser
 
 _EPILOG = """The columns are path, predicted, confidence, and each class's or label's probability.
 An unreadable image is named on stderr, and its row has only its path.
@@ -28,20 +29,12 @@ examples:
 """
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        ending = "" if message.endswith((".", "?")) else "."
-        self.exit(2, f"error: {message}{ending} See rest-predict --help.\n")
-
-
-def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+def make_parser() -> Parser:
+    parser = Parser(
         prog="rest-predict",
         usage="rest-predict MODEL IMAGES [options]",
         description="Predict with a model that rest-rank saved, and write a row of CSV for each image.",
         epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,  # an abbreviation that works today would break when a flag is added
     )
     helps = {name: one.help for group in (ReadOptions, EmbedOptions) for name, _, one in declared(group)}
     add = parser.add_argument
@@ -57,12 +50,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser()
-    options, unknown = parser.parse_known_args(argv)
-    if unknown and unknown[0].startswith("-"):
-        parser.error(str(unknown_name("option", unknown[0].partition("=")[0], parser._option_string_actions)))
-    if unknown:
-        parser.error(f"Unexpected argument '{unknown[0]}'. For several images, give their folder or a table")
+    options = make_parser().read(argv, remedy="For several images, give their folder or a table")
     show_status()
     with short_errors(traceback=options.traceback):
         model, images = _path(options.model), _path(options.images)

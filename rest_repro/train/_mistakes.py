@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,15 +36,25 @@ class Part:
         columns = self.outputs[rows], self.copies[rows], self.places[rows], self.weights[rows]
         return Part(split or self.split, self.images.take(rows), *columns)
 
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        known, labels = self.images.annotations, labels_of(self.images)
+        names, given = known.target_names, labels.tolist()
+        if known.task != "regression":
+            given = label_lists(labels, names) if known.task == "multilabel" else [names[i] for i in given]
+        table = pd.DataFrame({"path": list(self.images.names), "split": self.split, "label": given})
+        return table.join(predicted(self.outputs, names, known.task))
+
 
 def predictions_of(parts: Sequence[Part]) -> pd.DataFrame:
     """Rows of path, split, label, predicted and confidence."""
-    return pd.concat([_table(part).iloc[np.argsort(part.places)] for part in parts], ignore_index=True)
+    return pd.concat([part.table.iloc[np.argsort(part.places)] for part in parts], ignore_index=True)
 
 
 def mistakes_of(model: str, parts: Sequence[Part], counted: Part) -> Mistakes:
     """The figures are of `counted`, and the examples are of all the parts."""
-    table, task = pd.concat(map(_table, parts), ignore_index=True), counted.images.annotations.task
+    table = pd.concat([part.table for part in parts], ignore_index=True)
+    task = counted.images.annotations.task
     images = [image for part in parts for image in part.images.images]
 
     def example(row: int) -> Example:
@@ -66,7 +77,7 @@ def mistakes_of(model: str, parts: Sequence[Part], counted: Part) -> Mistakes:
         badness = np.concatenate([_confidence_if_wrong(part) for part in parts])
     worst = [row for row in np.argsort(-badness, kind="stable")[:_MOST_EXAMPLES].tolist() if badness[row] > 0]
     conflicts = list(_conflicts(table, np.concatenate([part.copies for part in parts])))
-    own = _table(counted)
+    own = counted.table
     return Mistakes(
         model,
         counted.split,
@@ -86,15 +97,6 @@ def mistakes_of(model: str, parts: Sequence[Part], counted: Part) -> Mistakes:
 
 def mean_error(outputs: Outputs, numbers: NDArray[Any], weights: NDArray[np.float64]) -> float:
     return float(np.average(np.abs(outputs[:, 0] - numbers), weights=weights))
-
-
-def _table(part: Part) -> pd.DataFrame:
-    known, labels = part.images.annotations, labels_of(part.images)
-    names, given = known.target_names, labels.tolist()
-    if known.task != "regression":
-        given = label_lists(labels, names) if known.task == "multilabel" else [names[one] for one in given]
-    table = pd.DataFrame({"path": list(part.images.names), "split": part.split, "label": given})
-    return table.join(predicted(part.outputs, names, known.task))
 
 
 def _text(value: str | float) -> str:
@@ -117,7 +119,7 @@ def _confidence_if_wrong(part: Part) -> NDArray[np.float64]:
     wrong = _flags(part) != target_matrix(part.images)
     if part.images.annotations.task == "multilabel":
         return np.asarray((np.abs(part.outputs) * wrong).max(axis=1))
-    return np.asarray(_table(part)["confidence"].to_numpy() * wrong.any(axis=1))
+    return np.asarray(part.table["confidence"].to_numpy() * wrong.any(axis=1))
 
 
 def _label_figures(part: Part) -> list[LabelFigures]:
