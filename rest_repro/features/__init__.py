@@ -15,6 +15,7 @@ from rest_repro.features._embeddings import (
 from rest_repro.features._execution import Execution, exact_float32
 from rest_repro.features._extractor import Extractor, FeaturesMissingError, ModelError, UnreadableImagesError
 from rest_repro.features._leaks import copied_from
+from rest_repro.features._limits import allows_channels_last, is_out_of_memory
 from rest_repro.features._locate import Failure, Located, locate_models, model_boundary, published_card
 from rest_repro.features._model import EmbeddedModel
 from rest_repro.features._pixels import PIXEL_FILE_BYTES, PixelStore
