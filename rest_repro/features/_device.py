@@ -3,10 +3,12 @@
 import os
 
 import torch
+from torch import nn
 
 from rest_repro._errors import FatalInputError
 from rest_repro._retry import first_line
 from rest_repro.features._hardware import nvidia_gpus
+from rest_repro.features._limits import allows_channels_last
 
 _REMEDY = (
     "Unless it is only busy, install a build of torch and torchvision for that GPU and driver: "
@@ -57,6 +59,19 @@ def _kernel_error(device: torch.device) -> str:
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def move(module: nn.Module, device: torch.device) -> None:
+    """A user's module may come with channels-last weights, which not every device can take."""
+    if not allows_channels_last(device.type):
+        module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    module.to(device)
+
+
+def free_memory(device: torch.device) -> None:
+    """cuBLAS and cuDNN allocate outside torch's pool, so they cannot use the blocks that it keeps."""
+    if device.type != "cpu":
+        getattr(torch, device.type).empty_cache()
 
 
 def is_emulated(device: torch.device, dtype: torch.dtype) -> bool:

@@ -237,7 +237,7 @@ class Extractor:
         device = self._execution.torch_device()
         if trouble := self._execution.unused_gpu():
             _warn_once(f"The networks run on the {device.type}. {trouble}")
-        return Engine(self._network, self.geometry, device, self._execution.dtype)
+        return Engine(self._network, self.geometry, device, self._execution.dtype, self.spec.name)
 
     def _may_read(self, digests: Sequence[str], geometry: Geometry) -> bool:
         """Whether this model has some of these images to do, at this geometry or at one not yet known."""

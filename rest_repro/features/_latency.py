@@ -5,13 +5,15 @@ import time
 import torch
 from torch import nn
 
+from rest_repro.features._device import move
+
 _PASSES = 7
 _BUDGET_SECONDS = 1.0
 
 
 def latency(module: nn.Module, size: tuple[int, int], device: torch.device) -> float:
     """The least seconds of a few float32 passes, after one to warm up. Moves `module` to the device."""
-    module.to(device)
+    move(module, device)
     image = torch.randn(1, 3, *size, generator=torch.Generator().manual_seed(0)).to(device)
 
     @torch.inference_mode()

@@ -10,6 +10,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from rest_repro._progress import log
 from rest_repro.features._kernels import faster_on_cpu, fused, has_onednn
+from rest_repro.features._limits import allows_channels_last
 
 # Relative to the output's norm; ten times tighter than the promise on stable ranks.
 _TOLERANCE = 1e-5
@@ -34,25 +35,29 @@ def cpu_batch_size(module: nn.Module) -> int:
 
 @torch.no_grad()
 def tuned(
-    module: nn.Module, size: tuple[int, int], *, cpu_batch: int | None
+    module: nn.Module, size: tuple[int, int], *, cpu_batch: int | None, device_type: str = "cpu"
 ) -> tuple[nn.Module, torch.memory_format]:
-    """A channels-last copy with its batch norms folded, or `module` itself if the copy's output differs.
+    """A copy with its batch norms folded, or `module` itself if the copy's output differs on the CPU.
 
+    The copy is channels-last where the device allows it.
     With `cpu_batch`, the copy runs only in float32 on a CPU, and is fastest on batches of that size.
     """
     if sum(isinstance(layer, nn.Conv2d) for layer in module.modules()) < _FEWEST_CONVOLUTIONS:
         return module, torch.contiguous_format
     probe = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
+    layout = torch.channels_last if allows_channels_last(device_type) else torch.contiguous_format
     # A model that reads its convolutions' attributes may still be folded.
     for batch in (cpu_batch, None) if cpu_batch and has_onednn() else (None,):
         try:
-            return _checked_copy(module, probe, batch), torch.channels_last
+            return _checked_copy(module, probe, batch, layout), layout
         except Exception as error:  # any code may run in a forward pass, and plain is always right
             log.debug("The tuned model is not used: %s", error)
     return module, torch.contiguous_format
 
 
-def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None) -> nn.Module:
+def _checked_copy(
+    module: nn.Module, probe: Tensor, cpu_batch: int | None, layout: torch.memory_format
+) -> nn.Module:
     candidate = copy.deepcopy(module)
     plain = _watch(candidate, probe)
     for convolution, norm in plain.pairs:
@@ -61,8 +66,8 @@ def _checked_copy(module: nn.Module, probe: Tensor, cpu_batch: int | None) -> nn
         _swap_kernels(candidate, plain.shapes, cpu_batch)
     for layer in candidate.modules():
         if isinstance(layer, nn.Conv2d):
-            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    found = candidate(probe.contiguous(memory_format=torch.channels_last))
+            layer.to(memory_format=layout)  # type: ignore[call-overload]
+    found = candidate(probe.contiguous(memory_format=layout))
     if not all(_close(*outputs) for outputs in zip(found, plain.outputs, strict=True)):
         raise ValueError("its output differs")
     return candidate

@@ -60,13 +60,30 @@ def test_the_fast_path_gives_the_plain_features(architecture, device, tmp_path):
         assert stable_rank(ours) == pytest.approx(stable_rank(plain.numpy()), rel=1e-4)
 
 
-def test_the_batch_size_backs_off_when_memory_runs_out(on_batch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("Tried to allocate 2.00 GiB"),
+        MemoryError(),
+        RuntimeError("Invalid buffer size: 18.38 GB"),
+        RuntimeError("MPS backend out of memory (MPS allocated: 8.1 GB)"),
+        RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes."),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes."),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("cuDNN error: CUDNN_STATUS_ALLOC_FAILED"),
+        RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"),
+        RuntimeError("std::bad_alloc"),
+        OSError(12, "Cannot allocate memory"),
+    ],
+    ids=repr,
+)
+def test_the_batch_size_backs_off_when_memory_runs_out(on_batch, error):
     pixels, sizes = pixels_for(load(small_network(0))), []
     expected = extracted(small_network(0), pixels)
 
     def room_for_one(batch):
         if len(batch) > 1:
-            raise torch.OutOfMemoryError("CUDA out of memory.")
+            raise error
         sizes.append(len(batch))
 
     on_batch(room_for_one)
@@ -74,6 +91,19 @@ def test_the_batch_size_backs_off_when_memory_runs_out(on_batch):
         extracted(small_network(0), pixels).penultimate, expected.penultimate, atol=1e-5
     )
     assert sizes == [1] * len(pixels)
+
+
+def test_another_error_is_not_tried_again(on_batch):
+    sizes = []
+
+    def fail(batch):
+        sizes.append(len(batch))
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    on_batch(fail)
+    with pytest.raises(RestError, match="illegal memory access"):
+        extracted(small_network(0), pixels_for(load(small_network(0)), 4))
+    assert sizes == [4]
 
 
 def test_each_half_precision_is_close_to_float32_and_float16_is_the_closer():
