@@ -1,5 +1,6 @@
 """What to expect from a linear head on one model's frozen features, by cross-validation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from rest_repro.metrics._figure import (
     interval,
     quantile,
 )
-from rest_repro.metrics._head import FOLDS, fold_numbers, output_weights, tuned_head
+from rest_repro.metrics._head import FOLDS, HeadFit, fold_numbers, output_weights, tuned_head
 from rest_repro.metrics._linalg import Floats, blocks, class_sums
 from rest_repro.metrics._measures import Labels, Measure, average_precisions, other_accuracy, recalls
 from rest_repro.metrics._ridge import members_of
@@ -77,8 +78,13 @@ class CrossValidation:
         return interval(measure, figure, _AT_CHANCE, LEVEL / tried)[0] > figure.chance_level
 
 
-def cross_validate(data: Supervised, measure: Measure, sampling_weights: Floats) -> CrossValidation:
-    """Raises InputError where the labels allow no cross-validation."""
+def cross_validate(
+    data: Supervised,
+    measure: Measure,
+    sampling_weights: Floats,
+    on_fit: Callable[[HeadFit, float], None] | None = None,
+) -> CrossValidation:
+    """Raises InputError where the labels allow no cross-validation. `on_fit` gets the head and its figure."""
     folds = _Folds(data)
     fitting = measure.image_weights(data.labels, sampling_weights)
     fitted = tuned_head(data, fitting)
@@ -101,6 +107,8 @@ def cross_validate(data: Supervised, measure: Measure, sampling_weights: Floats)
         trained_share = float(np.average(folds.trained_shares(), weights=counted * (1 - reached) + 1e-9))
         cells = np.unique(np.column_stack([groups, labels]), axis=0, return_inverse=True)[1].ravel()
     figure = figure_of(measure, outputs, labels, weights, groups)
+    if on_fit:
+        on_fit(fitted, figure.value)
     widening = np.interp(figure.value, [figure.chance_level, measure.perfect], [_AT_CHANCE, _SHARED_TRAINING])
     return CrossValidation(
         figure=figure,
@@ -151,7 +159,8 @@ class _Folds:
             held, sizes = self._held, np.bincount(self._numbers)
             kept = 1 - held / np.maximum(held.sum(axis=0), 1)
             usual = np.broadcast_to(1 - sizes[:, None] / sizes.sum(), held.shape)
-            outputs *= np.sqrt(usual / np.where((kept > 0) & ~held.all(axis=0), kept, usual))[self._numbers]
+            gains = np.sqrt(usual / np.where((kept > 0) & ~held.all(axis=0), kept, usual))
+            return outputs * gains[self._numbers]
         return outputs
 
     def judged(self, outputs: Floats) -> tuple[Floats, Labels]:

@@ -27,6 +27,7 @@ class HeadFit:
     head: LinearHead
     penalty: float
     held_out: Floats  # each row's out-of-fold outputs
+    learnable: NDArray[np.intp]  # the rows whose class another fold has too. No fold gets the others right
 
 
 def fit_head(
@@ -79,7 +80,17 @@ def tuned_head(data: Supervised, weights: Floats, penalties: Sequence[float] = P
         error = errors[number] if number < len(errors) else errors_in(rows, penalty)
         held_out[rows] = targets[rows] - error / roots[rows]
     weight = np.linalg.multi_dot([projections.T / (values + penalty * scale), *to_columns]) * gains
-    return HeadFit(LinearHead(weight, mean - weight @ centre), float(penalty), held_out)
+    return HeadFit(LinearHead(weight, mean - weight @ centre), float(penalty), held_out, _learnable(data))
+
+
+def _learnable(data: Supervised) -> NDArray[np.intp]:
+    rows = np.arange(len(data.labels))
+    return rows[_class_spans(data)[data.labels] > 1] if data.task == "classification" else rows
+
+
+def _class_spans(data: Supervised) -> NDArray[np.intp]:
+    """In how many groups each class is."""
+    return np.bincount(np.unique(np.column_stack([data.labels, data.groups]), axis=0)[:, 0])
 
 
 def output_weights(data: Supervised, weights: Floats) -> Floats:
@@ -123,7 +134,7 @@ def fold_numbers(data: Supervised) -> NDArray[np.intp]:
     count, rarity = min(FOLDS, groups.max() + 1), np.zeros(len(labels))
     # A class or label in fewer groups than there are folds decides where its groups go, so that it is spread.
     if data.task == "classification":
-        spans = np.bincount(np.unique(np.column_stack([labels, groups]), axis=0)[:, 0])
+        spans = _class_spans(data)
         count, rarity = min(count, max(2, spans.max())), np.minimum(spans, FOLDS)[data.labels]
     elif data.task == "multilabel":
         spans = np.minimum(np.count_nonzero(class_sums(labels, groups, groups.max() + 1), axis=0), FOLDS)

@@ -23,6 +23,7 @@ from rest_repro.metrics import (
     measure_for,
 )
 from rest_repro.scoring._compare import Comparison
+from rest_repro.scoring._fits import HeadProblem
 from rest_repro.scoring._measure import score_warnings
 
 
@@ -58,7 +59,7 @@ def estimate(embeddings: Embeddings, measure_name: str, cache: Path) -> Estimate
     with progress("Cross-validating", len(embeddings), "model") as bar:
         for model in embeddings.entries:
             with model_boundary(model.name, failures):
-                outcomes[model.name] = _cached(cross_validate, model, embeddings.samples, measure, cache)
+                outcomes[model.name] = _cached(_cross_validation, model, embeddings.samples, measure, cache)
             bar.update()
     models = {
         name: msgspec.convert(one.value, CrossValidation, str_keys=True)
@@ -79,9 +80,24 @@ def with_curve(estimates: Estimates, embeddings: Embeddings, cache: Path) -> Est
         return estimates
     name = estimates.comparison.order[0]
     (model,), penalty = embeddings.only([name]).entries, estimates.comparison.models[name].penalty
-    curve = _cached(learning_curve, model, embeddings.samples, estimates.measure, cache, penalty)
+    curve = _cached(_curve, model, embeddings.samples, estimates.measure, cache, penalty)
     seconds = estimates.seconds | {name: estimates.seconds[name] + curve.seconds}
     return replace(estimates, curve=[(images, value) for images, value in curve.value], seconds=seconds)
+
+
+def _cross_validation(problem: HeadProblem) -> CrossValidation:
+    return cross_validate(_checked(problem), problem.measure, problem.sampling_weights, problem.keep)
+
+
+def _curve(problem: HeadProblem, penalty: float) -> list[tuple[int, float]]:
+    return learning_curve(_checked(problem), problem.measure, problem.sampling_weights, penalty)
+
+
+def _checked(problem: HeadProblem) -> Any:
+    with score_warnings():
+        return check_supervised(
+            problem.features, problem.labels, problem.groups, problem.measure.task, "a linear head"
+        )
 
 
 def _cached(
@@ -103,9 +119,8 @@ def _cached(
         return _Outcome(**entry.header)
     features, start = model.load().penultimate[samples.feature_rows("data")], time.perf_counter()
     try:
-        with score_warnings():
-            data = check_supervised(features, labels, groups, measure.task, "a linear head")
-        value = msgspec.to_builtins(function(data, measure, weights, *more), str_keys=True, enc_hook=float)
+        found = function(HeadProblem(features, labels, groups, measure, weights), *more)
+        value = msgspec.to_builtins(found, str_keys=True, enc_hook=float)
         outcome = _Outcome(value, seconds=time.perf_counter() - start)
     except InputError as error:
         outcome = _Outcome(refusal=str(error).rstrip("."))

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from rest_repro._records import LinearHead
 from rest_repro.inputs import ImageSet
-from rest_repro.metrics import Measure, calibration, fit_head
+from rest_repro.metrics import Measure, calibration
+from rest_repro.scoring import HeadProblem
 from rest_repro.train._labelled import labels_of, target_matrix
 
 Outputs = NDArray[np.float64]  # (images, classes or labels) of logits, or one column of a regression
@@ -43,11 +44,11 @@ def fitted_head(
         images.annotations.task,
         np.array(images.annotations.groups, int),
     )
-    fit = fit_head(features, labels, task, groups, measure.image_weights(labels, sampling_weights))
+    fit = HeadProblem(features, labels, groups, measure, sampling_weights).fit()
     targets = target_matrix(images)
-    # `fit_head` leaves out the classes that have no image.
+    # The fit leaves out the classes that have no image.
     fitted = np.asarray(targets.any(axis=0)) if task == "classification" else np.ones(targets.shape[1], bool)
-    rows = _learnable(labels, groups) if task == "classification" else np.arange(len(labels))
+    rows = fit.learnable if len(fit.learnable) else np.arange(len(labels))
     calibrated = _calibrate(fit.held_out[rows], targets[rows][:, fitted], task, sampling_weights[rows])
     own = calibrated.head(fit.head)
     weight, bias = np.zeros((len(fitted), own.weight.shape[1])), np.full(len(fitted), _NEVER)
@@ -74,10 +75,3 @@ def recalibrate(
         return anew
     checked = np.minimum(targets.sum(axis=0), (~targets).sum(axis=0)) >= _FEWEST_EXAMPLES
     return Calibration(np.where(checked, anew.scale, 1), np.where(checked, anew.shift, 0))
-
-
-def _learnable(labels: NDArray[np.intp], groups: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The rows of classes in two groups or more. No fold could get the others right."""
-    spans = np.bincount(np.unique(np.column_stack([labels, groups]), axis=0)[:, 0])
-    rows = np.flatnonzero(spans[labels] > 1)
-    return rows if len(rows) else np.arange(len(labels))
