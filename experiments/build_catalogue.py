@@ -20,11 +20,14 @@ import timm
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from rest_repro import RestError
 from rest_repro._progress import progress
 from rest_repro._store import remembered
+from rest_repro.models import parse_models
 from rest_repro.models._built import SkipInitialisation
-from rest_repro.models._catalog import SHIPPED_RELEASES, _read_timm
+from rest_repro.models._catalog import SHIPPED_RELEASES, _read_timm, with_native_activation
 from rest_repro.models._entries import TABLE, Entry
+from rest_repro.models._rehearsal import rehearse
 
 # timm's toys, and the forms of a tower that give tokens for a language model instead of one vector.
 NOT_ENCODERS = re.compile(r"^test_|_(enc|merge|align)\.")
@@ -92,6 +95,15 @@ def resizes(name: str) -> bool:
         return True
 
     return remembered(("resizes", timm.__version__, name), attempt)
+
+
+def loads_unaided(name: str) -> bool:
+    """Whether the model's layers can be chosen without options."""
+    try:
+        rehearse(*parse_models(name))
+    except RestError:
+        return False
+    return True
 
 
 def row_of(name: str, shape: tuple[int, ...], classes: int, published: pd.DataFrame) -> dict[str, Any]:
@@ -162,6 +174,20 @@ def promise(table: pd.DataFrame, probes: pd.DataFrame) -> pd.Series:
     return table["mean_accuracy"].fillna(twins).fillna(cautious)
 
 
+def usable(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the families that need options, and with each QuickGELU tower once, under its right name."""
+    cheapest = table.loc[table.groupby("family")["gmacs"].idxmin()]
+    refused = cheapest["family"][~cheapest["name"].map(loads_unaided)]
+    # The GELU twin's row is the one that is kept and renamed, as the benchmarks list only that name.
+    table = table[~table["family"].isin(refused) & ~table["name"].str.contains("_quickgelu_")]
+    return table.assign(name=table["name"].map(right_twin))
+
+
+def right_twin(name: str) -> str:
+    backend, _, model = name.partition(":")
+    return f"{backend}:{with_native_activation(model)}"
+
+
 def write_releases() -> None:
     rows = [f"{json.dumps(name)}: {json.dumps(one[:3])}" for name, one in _read_timm()["releases"].items()]
     body = ",\n".join(rows)
@@ -175,7 +201,7 @@ def main() -> None:
     warnings.simplefilter("ignore")  # torch warns of every tensor that it does not copy to the meta device
     table = facts(pd.read_csv(folder / "timm.csv"))
     table["promise"] = promise(table, pd.read_csv(folder / "mieb.csv"))
-    table = table.round({"gmacs": 2, "cpu_ms": 1, "promise": 1})
+    table = usable(table).round({"gmacs": 2, "cpu_ms": 1, "promise": 1})
     table[[field.name for field in fields(Entry)]].to_csv(TABLE, index=False, lineterminator="\n")
     write_releases()
     print(f"{len(table):,} models from timm {timm.__version__}, in {TABLE}")

@@ -1,6 +1,7 @@
 """Turns a model's name into a network that gives features and logits.
 
-`parse_models` reads names, `locate` finds the files and `load` builds the network. Only the last needs torch.
+`parse_models` reads names, `locate` finds the files and `load` builds the network. Only the last needs torch,
+unless `locate` has to rehearse a model before it downloads the weights.
 """
 
 from rest_repro.models._catalog import is_published, library_version

@@ -27,15 +27,15 @@ _loading = threading.Lock()  # the generator, the warning filters and torch's sa
 
 def assemble(spec: ModelSpec, weights: Weights) -> Network:
     """The work behind `load`."""
-    with _loading, _without_side_effects():
+    with undisturbed():
         built = _build(spec, weights)
         model = built.model.to("cpu", torch.float32).eval().requires_grad_(False)
         if bad := unfilled(model):
             raise InputError(
                 f"{spec.name}: the weights of {listed(bad)} are missing or not finite. Check the file."
             )
-        inputs = _with_options(spec, built.inputs)
-        size, seen = _probe(spec, built, inputs)
+        inputs = with_options(spec, built.inputs)
+        size, seen = probe(spec, built, inputs)
         layers = choose_layers(spec, model, built.head, seen)
 
     notes = [*built.notes, *layers.notes]
@@ -61,17 +61,18 @@ def assemble(spec: ModelSpec, weights: Weights) -> Network:
 
 
 @contextmanager
-def _without_side_effects() -> Iterator[None]:
-    """Leave the caller's random numbers and terminal as they were."""
+def undisturbed(*, fork_rng: bool = True) -> Iterator[None]:
+    """Build one model at a time, and leave the caller's random numbers and terminal as they were."""
     logger = logging.getLogger("timm")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logger.setLevel(level)
+    with _loading, torch.random.fork_rng(devices=[], enabled=fork_rng), torch.inference_mode(False):
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                yield
+        finally:
+            logger.setLevel(level)
 
 
 def _build(spec: ModelSpec, weights: Weights) -> Built:
@@ -94,7 +95,7 @@ def _build(spec: ModelSpec, weights: Weights) -> Built:
     return _timm.build(spec, weights) if config is None else _timm.build_from_config(spec, weights, config)
 
 
-def _with_options(spec: ModelSpec, inputs: Inputs) -> Inputs:
+def with_options(spec: ModelSpec, inputs: Inputs) -> Inputs:
     inputs = replace(inputs, mean=spec.mean or inputs.mean, std=spec.std or inputs.std)
     if spec.size is None:
         return inputs
@@ -103,7 +104,7 @@ def _with_options(spec: ModelSpec, inputs: Inputs) -> Inputs:
     return replace(inputs, native=Geometry(size, resize, native.interpolation), fixed=True)
 
 
-def _probe(spec: ModelSpec, built: Built, inputs: Inputs) -> tuple[tuple[int, int], Trace]:
+def probe(spec: ModelSpec, built: Built, inputs: Inputs) -> tuple[tuple[int, int], Trace]:
     """Trace the model at the benchmark's size if it takes that, and else at its own."""
     for size in dict.fromkeys([inputs.native.size] if inputs.fixed else [BENCHMARK_SIZE, inputs.native.size]):
         try:

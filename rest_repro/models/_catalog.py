@@ -52,6 +52,14 @@ def is_published(backend: str, name: str) -> bool:
     return name in _shipped(backend) or name in _catalog(backend, cache_root())["releases"]
 
 
+def with_native_activation(name: str) -> str:
+    """timm lists CLIP weights that were trained with QuickGELU twice, and only one name builds that."""
+    twin = name.replace("_clip_", "_clip_quickgelu_")
+    if twin == name:
+        return name
+    return twin if twin in (_shipped("timm") or _catalog("timm", cache_root())["releases"]) else name
+
+
 def full_name(backend: str, name: str, *, pretrained: bool) -> str:
     """The name as the library spells it; if `pretrained`, with the tag of its default weights."""
     if name in _shipped(backend):

@@ -86,7 +86,7 @@ def _count(spec: ModelSpec, headless: bool) -> int | None:
     try:
         with torch.device("meta"):
             return sum(parameter.numel() for parameter in _architecture(spec, headless).parameters())
-    except (InputError, RuntimeError, NotImplementedError):  # some constructors read their tensors' values
+    except (InputError, RuntimeError, AssertionError):  # constructors may read values, or refuse the size
         return None
 
 

@@ -14,6 +14,7 @@ from rest_repro._files import digest_of
 from rest_repro._store import cache_root, downloads_folder, remembered
 from rest_repro.models._catalog import library_version, release_of
 from rest_repro.models._copies import TIMM_COPIES
+from rest_repro.models._entries import entry_of
 from rest_repro.models._file_hash import file_sha256
 from rest_repro.models._licence import library_licence, local_licence, repository_licence
 from rest_repro.models._repository import CONFIG, WEIGHT_FILES, Repository, configs_in, weights_in
@@ -70,7 +71,10 @@ Source = Path | Link | Repository
 
 
 def locate(spec: ModelSpec, *, download: bool) -> Weights:
-    """The model's files. Raises UnavailableError if they are not here and cannot be fetched."""
+    """The model's files. Raises UnavailableError if they are not here and cannot be fetched.
+
+    Raises InputError, and fetches nothing, where the architecture alone shows that they would not load.
+    """
     if spec.module is not None:
         from rest_repro.models._module import weights_sha256
 
@@ -80,6 +84,10 @@ def locate(spec: ModelSpec, *, download: bool) -> Weights:
     source, config_source = _sources(spec)
     if source is None:
         raise UnavailableError(f"{spec.name} has no download: {spec.by_hand}\n{_remedy(spec, None)}")
+    if download and _may_not_load(spec) and download_size(spec, download=False) != 0:
+        from rest_repro.models._rehearsal import rehearse
+
+        rehearse(spec)
     first = source
     source, place = _obtain(spec, source, download)
     candidates = source.candidates if isinstance(source, Repository) else WEIGHT_FILES
@@ -139,6 +147,16 @@ def licence_of(spec: ModelSpec, *, download: bool, retry: bool = False) -> str |
     if isinstance(source, Repository):
         return repository_licence(source, download=download, retry=retry)
     return None
+
+
+def _may_not_load(spec: ModelSpec) -> bool:
+    """Whether a rehearsal is worth its second. A transformers architecture is unknown until it is fetched."""
+    if spec.backend not in ("timm", "torchvision"):
+        return False
+    if spec.size or not spec.published:
+        return bool(spec.size)
+    unlisted = spec.backend == "timm" and not entry_of(f"timm:{spec.model}")
+    return bool(unlisted or spec.arguments or spec.penultimate_layer or spec.classifier_layer)
 
 
 def _sources(spec: ModelSpec) -> tuple[Source | None, Source | None]:

@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._presets import preset_names, read_preset
-from rest_repro.models._catalog import full_name, matching_names
+from rest_repro._progress import log
+from rest_repro.models._catalog import full_name, matching_names, with_native_activation
 from rest_repro.models._options import checked_options, existing, split_suffix
 from rest_repro.models._repository import ADAPTER, CONFIG, configs_in
 from rest_repro.models._spec import MERGE_ADAPTER, Backend, ModelSpec
@@ -126,8 +127,23 @@ def _from_text(text: str, options: dict[str, Any]) -> Iterator[ModelSpec]:
         models = matching_names(backend, model)
     else:
         models = [full_name(backend, model, pretrained=not origins)]
+    # How a user's own checkpoint was trained is not known, and a chosen activation stands.
+    if backend == "timm" and not origins and "act_layer" not in options.get("arguments", {}):
+        models = [_as_trained(name, models) for name in models]
     for name in models:
         yield _spec(f"{backend}:{name}{_source_name(options)}", options, backend=backend, model=name)
+
+
+def _as_trained(name: str, named: Sequence[str]) -> str:
+    twin = with_native_activation(name)
+    if twin not in named:
+        log.warning(
+            "timm:%s was trained with QuickGELU, but timm builds that name with GELU. "
+            "Using timm:%s, which has the same weights.",
+            name,
+            twin,
+        )
+    return twin
 
 
 def _from_folder(text: str, options: dict[str, Any]) -> ModelSpec:

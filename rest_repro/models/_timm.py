@@ -53,6 +53,19 @@ def build_from_config(spec: ModelSpec, weights: Weights, config: Mapping[str, An
     return _from_checkpoint(replace(spec, model=config["architecture"], arguments=arguments), weights)
 
 
+def build_untrained(spec: ModelSpec) -> Built:
+    """As `build` does, but with an untrained network in the checkpoint's place."""
+    config = timm.get_pretrained_cfg(spec.model)
+    if spec.published and spec.size and config.fixed_input_size:
+        # timm resamples some families' position tables to another size, and not others'.
+        state = create(replace(spec, size=None)).state_dict()
+        overlay = {"state_dict": state, "custom_load": False}
+        model = create(spec, pretrained=True, num_classes=config.num_classes, pretrained_cfg_overlay=overlay)
+    else:
+        model = create(spec)
+    return Built(model, inputs_of(model), *head_of(model))
+
+
 def config_of(model: nn.Module) -> Mapping[str, Any]:
     """What timm records of a model's weights."""
     return getattr(model, "pretrained_cfg", None) or {}

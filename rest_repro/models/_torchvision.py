@@ -1,13 +1,14 @@
 """Classification models of torchvision."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from torch import nn
 from torchvision import models
 
 from rest_repro._records import Geometry
-from rest_repro.models._built import Built, Inputs, construct
+from rest_repro.models._built import Built, Head, Inputs, construct
 from rest_repro.models._catalog import WITH_AUXILIARY_HEADS
 from rest_repro.models._checkpoint import Architecture, State, fit
 from rest_repro.models._spec import ModelSpec, Weights
@@ -37,6 +38,14 @@ def build(spec: ModelSpec, weights: Weights) -> Built:
     tensors = {_renamed(key): tensor for key, tensor in read_tensors(weights.files).items()}
     filled, kind, notes = fit(spec, architecture, tensors)
     return Built(filled, _inputs(spec), kind, notes)
+
+
+def build_untrained(spec: ModelSpec) -> Built:
+    """As `build` does, but with an untrained network in the checkpoint's place."""
+    model = create(spec)
+    if spec.published and spec.size:  # a ViT's position table has one size
+        model.load_state_dict(create(replace(spec, size=None)).state_dict())
+    return Built(model, _inputs(spec), Head.TRAINED)
 
 
 def create(spec: ModelSpec, classes: int = 1000) -> nn.Module:
