@@ -9,8 +9,6 @@ from rest_repro._options import SearchOptions
 from rest_repro.features import EmbeddedModel, Failure
 from rest_repro.models import ModelSpec, parse_models
 
-_CATALOGUE_BUDGET = "10m"
-
 
 @dataclass(frozen=True)
 class Limits:
@@ -39,7 +37,7 @@ def limits_of(options: SearchOptions, *, whole_catalogue: bool) -> Limits | None
             )
         return None
     if budget is None and whole_catalogue:
-        budget = _CATALOGUE_BUDGET
+        budget = catalogue.DEFAULT_BUDGET_SECONDS
     return Limits(
         None if budget is None else catalogue.parse_duration(budget),
         None if latency is None else catalogue.parse_latency(latency),
@@ -64,8 +62,9 @@ def _sized(spec: ModelSpec, sizes: Sequence[int]) -> Iterator[ModelSpec]:
 
 
 def catalogue_specs(limits: Limits) -> Sequence[ModelSpec]:
-    """In the prior's order."""
-    if not (names := [entry.name for entry in catalogue.candidates(limits.parameters)]):
+    """In the prior's order for the budget."""
+    chosen = catalogue.candidates(limits.parameters, budget_seconds=limits.seconds)
+    if not (names := [entry.name for entry in chosen]):
         raise InputError("No model of the catalogue has so few parameters. See rest-rank --list-models.")
     return parse_models(names)
 
