@@ -194,6 +194,7 @@ def _list_models(options: dict[str, Any]) -> None:
         None if parameters is None else catalogue.parse_parameters(parameters),
         None if latency is None else catalogue.parse_latency(latency),
         device,
+        budget_seconds=catalogue.parse_duration(options["budget"]) if "budget" in options else None,
     )
     if "models" in options:
         chosen = catalogue.only_named(chosen, options["models"])

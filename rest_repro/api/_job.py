@@ -78,6 +78,12 @@ class Job:
         return bool(self.request.save_model or self.request.finetune)
 
     @property
+    def finetunes_within_budget(self) -> bool:
+        """A model that is to be saved is worth fine-tuning for, unless the user has said how many to try."""
+        wanted = self.request.finetune if "finetune" in self.given else self.request.save_model
+        return bool(wanted and self.limits and self.limits.seconds)
+
+    @property
     def training_settings(self) -> Settings:
         """The default cap is for choosing. A model that is saved learns from every labelled image."""
         uncapped = self.request.save_model and "labelled_samples" not in self.given

@@ -13,6 +13,7 @@ from rest_repro.api._saving import check_saving, save_ranked, saves_before_scori
 from rest_repro.features import (
     ROLES,
     Embeddings,
+    Located,
     embed,
     locate_models,
     resample,
@@ -24,19 +25,19 @@ from rest_repro.recording import Recorder, with_accuracies
 from rest_repro.report import publish
 from rest_repro.results import HubRecord, Manifest, Results, Search
 from rest_repro.scoring import Scores, Verdict, judge, roles_of, score
-from rest_repro.search import first_candidates, search
-from rest_repro.train import Training, cross_validated, finetune, save, tested, with_test_split
+from rest_repro.search import first_candidates, prospects_of, search
+from rest_repro.train import Choice, Training, cross_validated, finetune_first, finetune_within, save, tested
 
 _HUB = "custom"  # what the tables call the user's models
-# Of a search's budget: for trying squash, and for the test split.
-_PREPROCESS_SHARE, _TEST_SHARE = 0.25, 0.05
+# Shares of a search's budget by which each step is over. The rest is for saving and for the report.
+_PREPROCESS_ENDS, _TRAINING_ENDS = 0.25, 0.96
+_RACE_ENDS, _RACE_ENDS_BEFORE_SAVING = 0.9, 0.8
+_RACE_CLOSES_BEFORE_FINETUNING = 0.6  # only its leaders go on after this
 
 
 def run_stages(job: Job) -> Results:
     """The images are read already. What is finished is written before the next long step, which may fail."""
     started = time.monotonic() - job.seconds_spent
-    if job.request.finetune and job.request.test_split != "none":
-        job = replace(job, dataset=with_test_split(job.dataset, job.training_settings, job.execution))
     if job.embeddings is None and "preprocess" not in job.given:
         job = _with_chosen_preprocess(job, started)
     request, dataset, settings, execution = job.request, job.dataset, job.settings, job.execution
@@ -49,8 +50,13 @@ def run_stages(job: Job) -> Results:
         embeddings = resample(job.embeddings, settings, roles_of(job.usable_metrics, settings))
     elif job.limits:
         roles = roles_of(job.metrics, settings)
+        deadline = _moment(job, started, _RACE_ENDS_BEFORE_SAVING if job.trains else _RACE_ENDS)
+        closing = (
+            _moment(job, started, _RACE_CLOSES_BEFORE_FINETUNING) if job.finetunes_within_budget else deadline
+        )
+        racing = replace(execution, deadline=deadline)
         embeddings, race = search(
-            target, source, job.specs, job.limits, settings, roles, request.measure, execution, started
+            target, source, job.specs, job.limits, settings, roles, request.measure, racing, closing
         )
         if job.limits.seconds or race.stopped:
             resamples = 0  # they could take longer than the time that is left
@@ -71,24 +77,59 @@ def run_stages(job: Job) -> Results:
         save_ranked(job, embeddings, target, source)
 
     assert verdict  # or nothing was scored, and recording has raised
-    training = _training(job, target, embeddings)
+    stopped = bool(race and race.stopped)
+    training = _training(
+        job, target, embeddings, started if stopped else _moment(job, started, _TRAINING_ENDS)
+    )
+    within_budget = job.finetunes_within_budget
     if verdict.recommended:
-        verdict = _examined(job, training, verdict, stopped=bool(race and race.stopped))
+        # A budget has time to test only the model that is chosen in the end.
+        verdict = _examined(job, training, verdict, stopped=stopped, later=within_budget)
         results = _published(job, _record(job, scores, verdict, race))
     if not job.trains:
         return results
 
-    choice = finetune(training, verdict, request)
-    results = _record(job, scores, choice.verdict, race)
-    return _published(job, results.with_record(trained=save(training, choice, request)))
+    choice, saving = None, bool(request.save_model)
+    if race and within_budget and verdict.recommended and not stopped:
+        names = [*verdict.order, *(one.name for one in race.entrants)][: request.finetune or None]
+        prospects = prospects_of(race, job.specs, list(dict.fromkeys([verdict.recommended, *names])))
+        choice = finetune_within(training, verdict, prospects, saving=saving)
+        scores, verdict, race = _with_winner_ranked(job, choice, scores, verdict, race)
+    elif request.finetune and not (within_budget or stopped):
+        choice = finetune_first(training, verdict, request.finetune, saving=saving)
+    verdict = choice.applied_to(verdict) if choice else verdict
+    results = _record(job, scores, verdict, race)
+    return _published(job, results.with_record(trained=save(training, verdict, choice, request)))
 
 
-def _examined(job: Job, training: Training, verdict: Verdict, *, stopped: bool) -> Verdict:
+def _moment(job: Job, started: float, share: float) -> float:
+    """When this share of the budget is spent."""
+    return started + share * ((job.limits and job.limits.seconds) or math.inf)
+
+
+def _with_winner_ranked(
+    job: Job, choice: Choice, scores: Scores, verdict: Verdict, race: Search
+) -> tuple[Scores, Verdict, Search]:
+    """A model that the race dropped, or never ran at this size, joins the finalists if it has won."""
+    ranked = scores.embeddings
+    if not choice.winner or (learner := choice.winner.learner).spec.name in ranked.models:
+        return scores, verdict, race
+    own = embed(ranked.samples, Located([(learner.spec, learner.weights)]), job.execution)  # times it too
+    embeddings = replace(ranked, entries=[*ranked.entries, *own.entries])
+    entrants = [replace(one, finalist=one.finalist or one.name in own.models) for one in race.entrants]
+    race = replace(race, entrants=entrants)
+    scores = score(
+        embeddings, job.metrics, job.execution.cache, resamples=0, estimated_by=job.request.measure
+    )
+    return scores, judge(scores, race), race
+
+
+def _examined(job: Job, training: Training, verdict: Verdict, *, stopped: bool, later: bool) -> Verdict:
     """A test split, or a model that is to be saved, is worth embedding more images for."""
     can_test = job.embeddings is None and training.can_test(verdict)
-    if (can_test or job.trains) and not stopped:
+    if (can_test or job.trains) and not (stopped or later):
         return tested(training, verdict)
-    if can_test:
+    if can_test and stopped:
         verdict = replace(verdict, untested="The search was stopped.")
     return cross_validated(training.ranked, job.request.measure, verdict)
 
@@ -100,7 +141,7 @@ def _with_chosen_preprocess(job: Job, started: float) -> Job:
     execution, images = job.execution, TRIAL_IMAGES
     models = partial(locate_models, job.specs, download=execution.download)
     if job.limits:
-        deadline = started + _PREPROCESS_SHARE * (job.limits.seconds or math.inf)
+        deadline = _moment(job, started, _PREPROCESS_ENDS)
         execution, images = replace(execution, deadline=deadline), TRIAL_IMAGES // 3
         models = partial(first_candidates, job.specs, job.limits, execution, 2)
     dataset, settings = choose_preprocess(
@@ -109,14 +150,10 @@ def _with_chosen_preprocess(job: Job, started: float) -> Job:
     return replace(job, dataset=dataset, settings=settings)
 
 
-def _training(job: Job, target: Sampler, ranked: Embeddings) -> Training:
+def _training(job: Job, target: Sampler, ranked: Embeddings, deadline: float) -> Training:
     """A model that is only tested learns from the images that it was ranked on."""
-    if job.trains:
-        return Training(target, ranked, job.specs, job.request.measure, job.training_settings, job.execution)
-    seconds = _TEST_SHARE * job.limits.seconds if job.limits and job.limits.seconds else None
-    return Training(
-        target, ranked, job.specs, job.request.measure, ranked.samples.settings, job.execution, seconds
-    )
+    settings = job.training_settings if job.trains else ranked.samples.settings
+    return Training(target, ranked, job.specs, job.request.measure, settings, job.execution, deadline)
 
 
 def _published(job: Job, results: Results) -> Results:

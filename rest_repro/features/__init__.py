@@ -1,5 +1,6 @@
 """The sample and embed stages: from images and models to `Embeddings`, which can be saved and resampled."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rest_repro.features._architecture import FeatureShape, architecture_latency, feature_shape
@@ -34,13 +35,14 @@ from rest_repro.features._threads import map_ahead, usable_cores
 from rest_repro.features._thumbnails import picture_of
 
 if TYPE_CHECKING:
+    from rest_repro.features._device import free_memory
     from rest_repro.features._engine import Engine
+
+_WITH_TORCH = {"Engine": "_engine", "free_memory": "_device"}
 
 
 def __getattr__(name: str) -> Any:
-    """`Engine` imports torch, so it is exported on first use."""
-    if name != "Engine":
+    """These import torch, so they are exported on first use."""
+    if name not in _WITH_TORCH:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from rest_repro.features._engine import Engine
-
-    return Engine
+    return getattr(import_module(f"{__name__}.{_WITH_TORCH[name]}"), name)

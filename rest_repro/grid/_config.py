@@ -24,6 +24,7 @@ class HubConfig:
     include: list[str] = field(default_factory=list)  # hubs whose models join this one
     each: list[str] = field(default_factory=list)  # hubs that run side by side
     ground_truth: bool = False  # whether the shipped accuracies are about these models
+    size: int | None = None  # the input size of every member that sets none
     preprocess: str | None = None
     shift: str | None = None
     samples: int | None = None

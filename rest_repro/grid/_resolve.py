@@ -188,7 +188,7 @@ def _side_by_side(hub: HubConfig) -> list[HubConfig]:
             f"Hub {hub.name} runs {' and '.join(hub.each)} side by side, so it takes neither hub.models nor "
             f"hub.path. Choose one hub, as in hub={hub.each[0]}."
         )
-    keys = "preprocess", "shift", "samples", "order"
+    keys = "size", "preprocess", "shift", "samples", "order"
     inherited = {key: value for key in keys if (value := getattr(hub, key))}
     return [HubConfig(**read_preset("hub", name) | inherited) for name in hub.each]
 
@@ -196,6 +196,7 @@ def _side_by_side(hub: HubConfig) -> list[HubConfig]:
 def _hub(config: HubConfig, variants: Sequence[Settings]) -> Hub:
     folder = Path(config.path).expanduser() if config.path else None
     specs = models.parse_models(models.hub_entries(asdict(config)), folder=folder)
+    specs = tuple(replace(spec, size=spec.size or config.size) for spec in specs)
     # `with_members` sets `only`, once the names in it are matched.
     return Hub(replace(config, only=[]), variants, {spec.name: spec.label for spec in specs}, specs)
 

@@ -19,7 +19,7 @@ from rest_repro.metrics._estimate import CrossValidation, cross_validate, learni
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
 from rest_repro.metrics._figure import LEVEL, Figure, figure_of, interval, kish_size, quantile
 from rest_repro.metrics._gbc import gbc
-from rest_repro.metrics._head import HeadFit, fit_head
+from rest_repro.metrics._head import PENALTIES, HeadFit, Ridge, fit_head, fold_numbers
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
 from rest_repro.metrics._knn import knn
 from rest_repro.metrics._lead import lead

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,39 +49,51 @@ def fit_head(
     return tuned_head(data, weights)
 
 
+class Ridge:
+    """Weighted ridge regression with a free bias. One decomposition serves every penalty."""
+
+    def __init__(self, features: NDArray[np.floating], targets: NDArray[Any], weights: Floats) -> None:
+        weights = weights / weights.mean()
+        self._roots = np.sqrt(weights)[:, None]
+        self._centre, self._mean = weights @ features / len(weights), weights @ targets / len(weights)
+        design = features - self._centre
+        design *= self._roots
+        self._gains = _column_gains(design)
+        design *= self._gains
+        self._basis, self._values, self._to_columns = _left_singular(design)
+        self._centred = targets - self._mean
+        self._centred *= self._roots
+        self._projections, self._scale = self._basis.T @ self._centred, self._values.sum() / len(weights)
+
+    def head(self, penalty: float) -> LinearHead:
+        shrunk = self._projections.T / (self._values + penalty * self._scale)
+        weight = np.linalg.multi_dot([shrunk, *self._to_columns]) * self._gains
+        return LinearHead(weight, self._mean - weight @ self._centre)
+
+    def errors_in(self, rows: NDArray[np.intp], penalty: float) -> Floats:
+        """Of a head that was fitted without these rows, times the root of each row's weight."""
+        shrinkage = np.sqrt(self._values / (self._values + penalty * self._scale))
+        # The hat matrix is this factor times its transpose. Its last column is the bias.
+        factor = np.empty((len(rows), len(self._values) + 1))
+        np.multiply(self._basis[rows], shrinkage, out=factor[:, :-1])
+        factor[:, -1:] = self._roots[rows] / np.sqrt(len(self._roots))
+        fitted = factor[:, :-1] @ (shrinkage[:, None] * self._projections)
+        return held_out_errors(factor, self._centred[rows] - fitted)
+
+
 def tuned_head(data: Supervised, weights: Floats, penalties: Sequence[float] = PENALTIES) -> HeadFit:
     """Tuned by squared error, which is smooth: tuning by accuracy would inflate the held-out accuracy."""
-    weights = weights / weights.mean()
-    roots, targets = np.sqrt(weights)[:, None], data.target_matrix()
-    centre, mean = weights @ data.matrix / len(weights), weights @ targets / len(weights)
-    design = data.matrix - centre
-    design *= roots
-    gains = _column_gains(design)
-    design *= gains
-    basis, values, to_columns = _left_singular(design)
-    centred = targets - mean
-    centred *= roots
-    projections, scale = basis.T @ centred, values.sum() / len(basis)
-
-    def errors_in(rows: NDArray[np.intp], penalty: float) -> Floats:
-        shrinkage = np.sqrt(values / (values + penalty * scale))
-        # The hat matrix is this factor times its transpose. Its last column is the bias.
-        factor = np.empty((len(rows), len(values) + 1))
-        np.multiply(basis[rows], shrinkage, out=factor[:, :-1])
-        factor[:, -1:] = roots[rows] / np.sqrt(len(roots))
-        return held_out_errors(factor, centred[rows] - factor[:, :-1] @ (shrinkage[:, None] * projections))
-
-    folds = members_of(fold_numbers(data))
+    targets = data.target_matrix()
+    ridge, folds = Ridge(data.matrix, targets, weights), members_of(fold_numbers(data))
     tuning = np.searchsorted(np.cumsum([len(rows) for rows in folds]), _TUNING_ROWS) + 1
-    importance = output_weights(data, weights)
-    trials = ((one, [errors_in(rows, one) for rows in folds[:tuning]]) for one in penalties)
+    importance, roots = output_weights(data, weights), np.sqrt(weights / weights.mean())[:, None]
+    trials = ((one, [ridge.errors_in(rows, one) for rows in folds[:tuning]]) for one in penalties)
     penalty, errors = min(trials, key=lambda trial: sum((part**2 @ importance).sum() for part in trial[1]))
     held_out = np.empty_like(targets)
     for number, rows in enumerate(folds):
-        error = errors[number] if number < len(errors) else errors_in(rows, penalty)
+        error = errors[number] if number < len(errors) else ridge.errors_in(rows, penalty)
         held_out[rows] = targets[rows] - error / roots[rows]
-    weight = np.linalg.multi_dot([projections.T / (values + penalty * scale), *to_columns]) * gains
-    return HeadFit(LinearHead(weight, mean - weight @ centre), float(penalty), held_out, _learnable(data))
+    return HeadFit(ridge.head(penalty), float(penalty), held_out, _learnable(data))
 
 
 def _learnable(data: Supervised) -> NDArray[np.intp]:
@@ -124,14 +137,14 @@ def _left_singular(design: Floats) -> tuple[Floats, Floats, list[Floats]]:
     return basis, values, [(whitening * values).T]
 
 
-def fold_numbers(data: Supervised) -> NDArray[np.intp]:
+def fold_numbers(data: Supervised, most: int = FOLDS) -> NDArray[np.intp]:
     """Stratified folds of whole groups: the groups are sorted by label and assigned to the folds in turn.
 
     There are no more folds than the largest class has groups. A fold that held out only some of the classes
     would train on fewer images of exactly those that it tests.
     """
     groups, labels = data.groups, data.labels.reshape(len(data.labels), -1)
-    count, rarity = min(FOLDS, groups.max() + 1), np.zeros(len(labels))
+    count, rarity = min(most, groups.max() + 1), np.zeros(len(labels))
     # A class or label in fewer groups than there are folds decides where its groups go, so that it is spread.
     if data.task == "classification":
         spans = _class_spans(data)

@@ -8,7 +8,13 @@ from rest_repro._records import ModelCard
 from rest_repro.inputs import counted
 from rest_repro.models import commercial_use
 from rest_repro.report._licence import describe_licence
-from rest_repro.report._recommendation import describe_errors, describe_other_accuracy, describe_test, in_full
+from rest_repro.report._recommendation import (
+    FINETUNED_CAVEAT,
+    describe_errors,
+    describe_other_accuracy,
+    describe_test,
+    in_full,
+)
 from rest_repro.results import TO_LABEL, Estimate, HeldOutScore, Manifest, Trained, VerdictRecord
 
 
@@ -65,6 +71,9 @@ def _figure(manifest: Manifest, verdict: VerdictRecord, name: str, *, finetuned:
         )
         _, *caveats = describe_test(test)
         return Figure(f"Test {test.measure}", test, basis, caveats)
+    if finetuned and manifest.trained and (tuned := manifest.trained.estimate):
+        basis = f"From {counted(tuned.curve[-1][0], 'validation image')}. No test split has checked it."
+        return Figure(f"Cross-validated {tuned.measure}", tuned, basis, [FINETUNED_CAVEAT])
     if not (estimate := verdict.estimates.get(name)):
         return None
     used, reading = len((manifest.images or {}).get("data", ())), manifest.reading

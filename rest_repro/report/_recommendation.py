@@ -12,6 +12,7 @@ from rest_repro.scoring import Findings, Scores, Verdict
 _FEW_LABELS = 3  # per class
 _MOST_LABELS = 6
 _VISIBLE_GAP = 0.5  # points between the two accuracies
+FINETUNED_CAVEAT = "That figure is of shorter runs on fewer images, and it also chose the model."
 
 
 def describe_model(verdict: Verdict, images: str) -> list[str]:
@@ -33,8 +34,11 @@ def _figures(verdict: Verdict, images: str) -> list[str]:
             sentences.append(_estimate(estimate, images, before or "Its"))
         return sentences
     sentences = []
+    if tuned := verdict.finetuned:
+        held_out = counted(tuned.curve[-1][0], "validation image")
+        sentences = [f"Its {tuned.measure} on {held_out} is {in_full(tuned)}.", FINETUNED_CAVEAT]
     if estimate:
-        sentences = [
+        sentences += [
             _estimate(estimate, images, before or "With a linear head, its"),
             *describe_other_accuracy(estimate),
         ]

@@ -12,7 +12,7 @@ def trained_table(manifest: Manifest) -> pd.DataFrame | None:
     (hub,) = manifest.hubs.values()
     rows = [
         (
-            hub.models[one.model],
+            hub.models.get(one.model, one.model),
             "fine-tuned" if one.finetuned else "linear head",
             *("-" if value is None else trained.text(value) for value in (one.validation, one.test)),
         )

@@ -186,6 +186,7 @@ class Trained(_Measured):
     saved: str | None = None  # the model's name
     folder: str | None = None  # that it was saved in, as the user named it
     problem: str | None = None  # why the request could not be met
+    estimate: Estimate | None = None  # of a fine-tuned winner, on the validation images
 
     @property
     def lines(self) -> list[str]:

@@ -45,7 +45,7 @@ class HeadProblem:
         others = [one for one in _kept if one.sample == new.sample and one.features != new.features]
         best = sorted([*others, new], key=lambda one: -one.value)[:_MOST_FITS]
         sizes = np.cumsum([one.fit.held_out.nbytes + one.fit.head.weight.nbytes for one in best])
-        _kept[:] = best[: max(1, np.count_nonzero(sizes <= _MOST_BYTES))]
+        _kept[:] = best[: max(1, int(np.sum(sizes <= _MOST_BYTES)))]
 
     def fit(self) -> HeadFit:
         """The estimate's fit if it was kept, or else an equal one."""

@@ -58,14 +58,14 @@ class Verdict:
     untested: str = ""  # why a test split gave none
     predictions: pd.DataFrame | None = None  # the recommended model's, likewise
     mistakes: Mistakes | None = None
-    finetuned: bool = False  # whether the recommended model is to be taken as it was fine-tuned
+    finetuned: Estimate | None = None  # on validation, where the recommended model is a fine-tuned one
     overruled: bool = False  # whether a comparison after fine-tuning chose another model than the ranking
 
     @property
     def estimates(self) -> dict[str, Estimate]:
         return self.findings.estimates if self.findings else {}
 
-    def choosing(self, model: str, *, finetuned: bool) -> "Verdict":
+    def choosing(self, model: str, *, finetuned: Estimate | None) -> "Verdict":
         """With this model recommended, and no cheaper one: that was compared with another head."""
         overruled = model != self.recommended
         if not (overruled or finetuned):

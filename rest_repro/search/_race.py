@@ -46,6 +46,7 @@ class Race:
     runner: TrialRunner
     deadline: float = math.inf
     clock: Callable[[], float] = time.monotonic
+    closing: float = math.inf  # after it, only the leaders go on. Another stage wants the time
     rounds: dict[int, dict[str, Trial]] = field(default_factory=dict)  # by their number of images
     _first_trials: list[float] = field(default_factory=list)  # in seconds
 
@@ -117,9 +118,9 @@ class Race:
         return trial is not None
 
     def _after(self, share: float) -> float:
-        """The moment at which this share of the remaining time is gone."""
+        """The moment at which this share of the time before closing is gone."""
         now = self.clock()
-        return now + share * (self.deadline - now)
+        return now + share * (min(self.deadline, self.closing) - now)
 
     def _has_time(self) -> bool:
         """Loading a model cannot be cut short, so none is begun at the last moment."""

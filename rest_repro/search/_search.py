@@ -19,7 +19,6 @@ from rest_repro.search._downloads import Downloads
 from rest_repro.search._race import MOST_KEPT, Race, Trial, round_sizes
 from rest_repro.search._to_label import varied_images
 
-_RACING_SHARE = 0.9  # of the budget. The rest is for the finalists' scores and the report.
 _MOST_FINALISTS = 5
 
 
@@ -32,16 +31,16 @@ def search(
     roles: Collection[str],
     measure: str,
     execution: Execution,
-    started: float,
+    closing: float,
 ) -> tuple[Embeddings, Search]:
     """The finalists' embeddings, and the log of the race.
 
     The last round embeds the samples of `roles`. A race that ends before it has only a smaller labelled
-    sample, as the embeddings' settings then say. The budget runs from `started`, on the monotonic clock.
+    sample, as the embeddings' settings then say. After `closing`, on the monotonic clock, only the leaders go
+    on, until the execution's deadline.
     """
-    deadline = started + _RACING_SHARE * limits.seconds if limits.seconds else math.inf
     candidates = fast_enough(candidates, limits, execution.device)
-    trials = _NetworkTrials(target, source, candidates, limits, settings, roles, measure, execution, deadline)
+    trials = _NetworkTrials(target, source, candidates, limits, settings, roles, measure, execution, closing)
     race, stopped = trials.race, False
     try:
         race.run()
@@ -58,7 +57,7 @@ def search(
 
     images, labelled = max(race.rounds), target.image_set.annotations.can_be_learnt
     finalists = race.order(images)[:_MOST_FINALISTS] if labelled else race.order(images)
-    embeddings = trials.embed(finalists, images, timed=not stopped and time.monotonic() < deadline)
+    embeddings = trials.embed(finalists, images, timed=not stopped and time.monotonic() < execution.deadline)
     record = Search(
         candidates=len(candidates),
         rounds=list(race.sizes),
@@ -114,7 +113,7 @@ class _NetworkTrials:
         roles: Collection[str],
         measure: str,
         execution: Execution,
-        deadline: float,
+        closing: float,
     ) -> None:
         self._target, self._source, self._limits = target, source, limits
         self._settings, self._roles, self._execution = settings, roles, execution
@@ -125,7 +124,7 @@ class _NetworkTrials:
         self._failures: dict[str, Failure] = {}
         self._seconds: dict[str, float] = {}  # for an image
         self.downloads = Downloads(candidates, download=execution.download)
-        self.race = Race(self._sizes, self, deadline)
+        self.race = Race(self._sizes, self, execution.deadline, closing=closing)
 
     @property
     def failures(self) -> dict[str, Failure]:

@@ -6,9 +6,8 @@ a global random generator, and `DataLoader`'s worker processes could not share t
 
 import math
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +22,11 @@ from rest_repro.train._labelled import Targets, target_matrix
 
 Pixels = NDArray[np.uint8]
 Augmentation = Callable[[Image.Image, Geometry, np.random.Generator], Pixels]
+Rows = NDArray[np.intp]
+# From each image's weight, the steps, the batch size and a seed: the rows of each step's batch.
+Order = Callable[[NDArray[np.float64], int, int, Sequence[int]], Rows]
 
-_CACHE_BYTES = 1 << 30  # of decoded images; any more are decoded each time
+_CACHE_BYTES = 1 << 29  # of decoded images; any more are decoded each time
 _MAX_DECODERS = 16
 # torchvision's defaults for a random resized crop.
 _AREAS = (0.08, 1.0)
@@ -34,10 +36,14 @@ _JITTER_AREAS = (0.7, 1.0)
 
 
 class BatchLoader:
-    """Decodes images, and caches as many as fit in memory. Safe to use from several threads."""
+    """Decodes images, and caches as many as fit in memory. Safe to use from several threads.
 
-    def __init__(self) -> None:
-        self._decoded: dict[str, Image.Image] = {}
+    With `views`, an image is cut to the network's test-time view first, so that large photographs fit too.
+    """
+
+    def __init__(self, *, views: bool = False) -> None:
+        self._views = views
+        self._decoded: dict[tuple[str, Geometry | None], Image.Image] = {}
         self._free_bytes = _CACHE_BYTES
         self._lock = threading.Lock()
         self._workers = min(usable_cores(), _MAX_DECODERS)
@@ -48,7 +54,7 @@ class BatchLoader:
 
         def attempt(image: LazyImage) -> None:
             try:
-                self._decode(image)
+                image.decode()
             except UnreadableImageError as error:
                 reasons[image.digest] = str(error)
 
@@ -65,54 +71,66 @@ class BatchLoader:
         images: ImageSet,
         augment: Augmentation,
         geometry: Geometry,
-        batch_size: int,
+        order: Rows,
         steps: range,
         seed: Sequence[int],
     ) -> Generator[tuple[Pixels, Targets], None, None]:
-        """Pixels and targets for these steps. A batch may span two epochs, so every batch is full."""
-        count, targets = len(images), target_matrix(images)
-        batch_size = min(batch_size, count)
-        epoch = lru_cache(2)(lambda number: np.random.default_rng([*seed, 1, number]).permutation(count))
+        """Pixels and targets for these steps."""
+        targets = target_matrix(images)
 
-        def plans() -> Iterator[tuple[int, list[int]]]:
-            for step in steps:
-                places = range(step * batch_size, (step + 1) * batch_size)
-                yield step, [epoch(place // count)[place % count] for place in places]
-
-        def batch(plan: tuple[int, list[int]]) -> tuple[Pixels, Targets]:
-            step, rows = plan
+        def batch(step: int) -> tuple[Pixels, Targets]:
             generator = np.random.default_rng([*seed, 2, step])
-            crops = [augment(self._get(images.images[row]), geometry, generator) for row in rows]
-            return np.stack(crops), targets[rows]
+            chosen = [self._get(images.images[row], geometry) for row in order[step]]
+            return np.stack([augment(image, geometry, generator) for image in chosen]), targets[order[step]]
 
-        return map_ahead(batch, plans(), self._workers, self._workers + 1)
+        return map_ahead(batch, steps, self._workers, self._workers + 1)
 
     def centred(self, images: ImageSet, geometry: Geometry, batch_size: int) -> Generator[Pixels, None, None]:
         def batch(start: int) -> Pixels:
-            chosen = images.images[start : start + batch_size]
-            return np.stack([fit(self._get(image), geometry) for image in chosen])
+            chosen = [self._get(image, geometry) for image in images.images[start : start + batch_size]]
+            return np.stack([np.asarray(image) if self._views else fit(image, geometry) for image in chosen])
 
         return map_ahead(batch, range(0, len(images), batch_size), self._workers, self._workers + 1)
 
-    def _get(self, image: LazyImage) -> Image.Image:
+    def _get(self, image: LazyImage, geometry: Geometry) -> Image.Image:
         try:
-            return self._decode(image)
+            return self._decode(image, geometry if self._views else None)
         except UnreadableImageError as error:
             raise RestError(
                 f"{image.name} could be read before training, but not now ({error}). "
                 "Restore it and run again: finished work is kept."
             ) from error
 
-    def _decode(self, image: LazyImage) -> Image.Image:
-        if image.digest in self._decoded:
-            return self._decoded[image.digest]
-        decoded = image.decode()
+    def _decode(self, image: LazyImage, view: Geometry | None) -> Image.Image:
+        if (key := (image.digest, view)) in self._decoded:
+            return self._decoded[key]
+        decoded = Image.fromarray(fit(image.decode(), view)) if view else image.decode()
         size = 4 * decoded.width * decoded.height  # Pillow pads RGB
         with self._lock:
             if size <= self._free_bytes:
-                self._decoded[image.digest] = decoded
+                self._decoded[key] = decoded
                 self._free_bytes -= size
         return decoded
+
+
+def by_epoch(weights: NDArray[np.float64], steps: int, batch_size: int, seed: Sequence[int]) -> Rows:
+    """Every image once an epoch, whatever its weight. A batch may span two epochs, so every batch is full."""
+    count, total = len(weights), steps * batch_size
+    epochs = [
+        np.random.default_rng([*seed, 1, n]).permutation(count) for n in range(math.ceil(total / count))
+    ]
+    return np.concatenate(epochs)[:total].reshape(steps, batch_size)
+
+
+def by_weight(weights: NDArray[np.float64], steps: int, batch_size: int, seed: Sequence[int]) -> Rows:
+    """Every image as often as its weight says, to within one, and at even intervals."""
+    generator, total = np.random.default_rng([*seed, 1]), steps * batch_size
+    shuffled = generator.permutation(len(weights))
+    marks = (np.arange(total) + generator.random()) / total * weights.sum()
+    places = np.searchsorted(np.cumsum(weights[shuffled]), marks).clip(max=len(weights) - 1)
+    turns = np.arange(total) - np.searchsorted(places, places)
+    moments = (turns + generator.random(total)) / np.bincount(places)[places]
+    return shuffled[places[np.argsort(moments)]].reshape(steps, batch_size)
 
 
 def crop_and_flip(image: Image.Image, geometry: Geometry, generator: np.random.Generator) -> Pixels:
@@ -123,11 +141,10 @@ def crop_and_flip(image: Image.Image, geometry: Geometry, generator: np.random.G
     return np.asarray(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if generator.random() < 0.5 else crop)
 
 
-def jitter(image: Image.Image, geometry: Geometry, generator: np.random.Generator) -> Pixels:
-    """A mild random crop of the test-time view. It never flips: a label may depend on left and right."""
-    seen = Image.fromarray(fit(image, geometry))
-    box = random_box(*seen.size, generator, _JITTER_AREAS)
-    return np.asarray(seen.resize(seen.size, Image.Resampling.BICUBIC, box))
+def jitter(view: Image.Image, geometry: Geometry, generator: np.random.Generator) -> Pixels:
+    """A mild random crop of the test-time view."""
+    box = random_box(*view.size, generator, _JITTER_AREAS)
+    return np.asarray(view.resize(view.size, Image.Resampling.BICUBIC, box))
 
 
 def random_box(

@@ -1,110 +1,130 @@
-"""Compare models with a linear head and fine-tuned: choose on a validation split, and report on test."""
+"""Compare models with a linear head and fine-tuned, on the same held-out images."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from numpy.typing import NDArray
-
-from rest_repro._progress import log
+from rest_repro._progress import human_time, log
 from rest_repro.features import Failure, model_boundary
 from rest_repro.inputs import counted
-from rest_repro.metrics import Measure
-from rest_repro.results import Candidate, Trained
-from rest_repro.train._examine import FineTuned
-from rest_repro.train._finetune import Run
-from rest_repro.train._head import Calibration, Outputs, recalibrate
-from rest_repro.train._held_out import HeldOut
-from rest_repro.train._labelled import labels_of, target_matrix
-from rest_repro.train._transfer import Learner
-from rest_repro.train._validation import validation_split
+from rest_repro.saved import check_savable
+from rest_repro.train._folds import Fold, Validation, folds_of, rows_of, validate_frozen
+from rest_repro.train._schedule import PASS_COST, TRAINING_COST, Prospect, Workload, schedule
+from rest_repro.train._training import Training
+from rest_repro.train._transfer import Learner, short_recipe
+from rest_repro.train._tuned import Trial, try_finetuning
 
-_VALIDATION_SHARE = 0.2
-_TRAINING_COST = 5  # of one image, as a multiple of the time to embed it
+_TRIAL_SHARE = 0.5  # of the steps of a run on all the images
+_LEAST_ERROR = 0.01  # as a share of a perfect figure. Below it, no gain could be shown
 
 
 @dataclass(frozen=True)
-class FineTuning:
-    """One model's, with what it takes to describe it and to save it."""
+class Contender:
+    learner: Learner
+    validation: Validation
+    trial: Trial | None = None  # where it is fine-tuned
 
-    run: Run
-    calibration: Calibration  # on the validation images
-    outputs: FineTuned
-
-
-@dataclass(frozen=True)
-class ComparedModels:
-    record: Trained
-    winner: Learner
-    finetuning: FineTuning | None  # None where the winner's linear head won
+    @property
+    def name(self) -> str:
+        return candidate_name(self.learner.spec.label, finetuned=self.trial is not None)
 
 
-def compare(learners: Sequence[Learner], test: HeldOut | None, seed: int) -> ComparedModels:
-    """`learners` are in the ranking's order, and share one labelled sample."""
-    images, measure = learners[0].frozen.images, learners[0].frozen.measure
-    train_rows, validation_rows = validation_split(images, _VALIDATION_SHARE, seed)
-    validation = images.take(validation_rows)
-    held_out = [validation, test.images] if test else [validation]
-    runs = {learner.spec.name: learner.finetuning_run(train_rows) for learner in learners}
-    _log_duration(learners, runs, sum(map(len, held_out)))
+@dataclass
+class Contest:
+    """Its state is whole after every trial, so it can be stopped at any time."""
 
-    def candidate(name: str, finetuned: bool, on_validation: Outputs, on_test: Outputs | None) -> Candidate:
-        tested = None
-        if test and on_test is not None:
-            tested = _value(measure, on_test[test.rows], labels_of(test.images)[test.rows])
-        return Candidate(name, finetuned, _value(measure, on_validation, labels_of(validation)), tested)
+    folds: Sequence[Fold]
+    contenders: list[Contender] = field(default_factory=list)  # in the ranking's order
+    failures: dict[str, Failure] = field(default_factory=dict)
 
-    candidates, finetunings, failures = [], dict[str, FineTuning](), dict[str, Failure]()
-    for learner in learners:
-        # On validation, the head that was fitted on the training rows. On test, the head that would be saved.
-        name, frozen = learner.spec.name, learner.frozen
-        start = runs[name].head
-        assert start
-        linear = start.outputs(frozen.features_in(frozen.embeddings)[validation_rows])
-        candidates.append(candidate(name, False, linear, test.outputs_of(frozen) if test else None))
-        with model_boundary(name, failures):
-            raw = learner.finetuned_outputs(runs[name], held_out)
-            weights = frozen.embeddings.samples.weights[validation_rows]
-            calibration = recalibrate(raw[0], target_matrix(validation), measure.task, weights)
-            outputs = FineTuned(
-                validation_rows, calibration.outputs(raw[0]), calibration.outputs(raw[1]) if test else None
+    @property
+    def best(self) -> Contender:
+        """A tie goes to a linear head, and then to the higher rank."""
+        return max(self.contenders, key=lambda one: (round(one.validation.figure.value, 9), not one.trial))
+
+    def add_linear(self, learner: Learner) -> None:
+        if all(one.learner.spec.name != learner.spec.name for one in self.contenders):
+            self.contenders.append(Contender(learner, validate_frozen(learner.frozen, self.folds)))
+
+    def add_finetuned(self, learner: Learner, trial: Trial) -> None:
+        self.contenders.append(Contender(learner, trial.validation, trial))
+        best = self.best
+        # Only the leader's network is worth its memory.
+        self.contenders = [
+            replace(one, trial=replace(one.trial, last=None)) if one.trial and one is not best else one
+            for one in self.contenders
+        ]
+
+    def sentences(self) -> Iterator[str]:
+        trials = {one.learner.spec.label: one.trial for one in self.contenders if one.trial}
+        if trials:
+            fewest, most = (f"{pick(one.steps for one in trials.values()):,}" for pick in (min, max))
+            yield (
+                f"The candidates were compared on {counted(len(rows_of(self.folds)), 'validation image')}, "
+                f"held out in {counted(len(self.folds), 'fold')}. For a fold, each learnt from about "
+                f"{counted(len(self.folds[0].train), 'other image')}, and fine-tuning took "
+                f"{fewest if fewest == most else f'{fewest} to {most}'} steps."
             )
-            finetunings[name] = FineTuning(runs[name], calibration, outputs)
-            candidates.append(candidate(name, True, outputs.validation, outputs.test))
-
-    # A tie goes to a linear head, which is trained on more images, and then to the higher rank.
-    best = max(candidates, key=lambda one: (round(one.validation or 0, 9), not one.finetuned))
-    winner = next(learner for learner in learners if learner.spec.name == best.model)
-    sentences = [
-        f"The models were fine-tuned on {counted(len(train_rows), 'image')} and compared on "
-        f"{counted(len(validation_rows), 'validation image')}. The linear heads were then refitted on all "
-        f"{len(images):,}.",
-        *(f"Not fine-tuned: {failure.reason}" for failure in failures.values()),
-        f"The best on validation is {candidate_name(winner.spec.label, finetuned=best.finetuned)}.",
-    ]
-    record = Trained(measure.name, [replace(one, chosen=one is best) for one in candidates], sentences)
-    return ComparedModels(record, winner, finetunings[best.model] if best.finetuned else None)
+        for label in (label for label, trial in trials.items() if trial.slowed):
+            yield f"The training loss of {label} rose, so it was begun again with a lower learning rate."
+        yield from (f"Not fine-tuned: {failure.reason}" for failure in self.failures.values())
 
 
 def candidate_name(label: str, *, finetuned: bool) -> str:
     return f"the fine-tuned {label}" if finetuned else f"{label} with a linear head"
 
 
-def _value(measure: Measure, outputs: Outputs, labels: NDArray[Any]) -> float | None:
-    return measure.value(outputs, labels) if measure.is_defined(labels) else None
+def contest_of(first: Learner) -> Contest:
+    contest = Contest(folds_of(first.frozen))
+    contest.add_linear(first)
+    return contest
 
 
-def _log_duration(learners: Sequence[Learner], runs: Mapping[str, Run], evaluated_images: int) -> None:
-    schedule = runs[learners[0].spec.name].hyperparameters  # the same for every model
-    passes = _TRAINING_COST * schedule.steps * schedule.batch_size + evaluated_images
-    pending = [learner.spec.name for learner in learners if not learner.has_finished(runs[learner.spec.name])]
-    models = learners[0].frozen.embeddings.only(pending).entries
-    if seconds := passes * sum(model.seconds_per_image or 0 for model in models):
-        log.info(
-            "Fine-tuning %s for %d steps of %d images: about %s. The same command resumes a stopped run.",
-            counted(len(learners), "model"),
-            schedule.steps,
-            schedule.batch_size,
-            counted(math.ceil(seconds / 60), "minute"),
-        )
+def try_each(contest: Contest, learners: Sequence[Learner]) -> None:
+    """However long it takes."""
+    _log_duration(learners, contest.folds)
+    for learner in learners:
+        contest.add_linear(learner)
+        with model_boundary(learner.spec.name, contest.failures):
+            steps = math.ceil(_TRIAL_SHARE * learner.steps())
+            contest.add_finetuned(learner, try_finetuning(learner, contest.folds, learner.frozen, steps))
+
+
+def try_within(contest: Contest, training: Training, prospects: Sequence[Prospect], *, saving: bool) -> str:
+    """Those that fit before the training's deadline. Returns why none was tried, or ""."""
+    first, measure = contest.contenders[0], training.measure
+    if first.validation.figure.value >= (1 - _LEAST_ERROR) * measure.perfect:
+        return "No model was fine-tuned, since the linear head leaves next to nothing to gain."
+    rival, why = (
+        first.learner.frozen,
+        "No model was fine-tuned, since none fits in what was left of the budget.",
+    )
+    work = Workload(
+        len(rival.images), len(contest.folds), short_recipe().batch_size, training.decoding_seconds
+    )
+    for prospect, seconds in schedule(prospects, work, training.deadline):
+        why = ""
+        with model_boundary(prospect.spec.name, contest.failures):
+            learner = training.on_ranked(prospect.spec)
+            if saving:
+                check_savable(learner.linear_model())
+            log.info("Fine-tuning %s.", learner.spec.label)
+            steps = math.ceil(_TRIAL_SHARE * learner.steps(longest=True))
+            trial = try_finetuning(learner, contest.folds, rival, steps, seconds)
+            contest.add_linear(learner)
+            contest.add_finetuned(learner, trial)
+    return why
+
+
+def _log_duration(learners: Sequence[Learner], folds: Sequence[Fold]) -> None:
+    batch_size, seconds = short_recipe().batch_size, 0.0
+    for learner in learners:
+        trained = (1 + _TRIAL_SHARE * len(folds)) * learner.steps() * batch_size
+        passed = (1 + len(folds)) * len(learner.frozen.images)
+        seconds += (TRAINING_COST * trained + PASS_COST * passed) * learner.frozen.seconds_per_image
+    log.info(
+        "Fine-tuning %s on %s and then on all the images: about %s. The same command resumes a stopped run.",
+        counted(len(learners), "model"),
+        counted(len(folds), "fold"),
+        human_time(seconds),
+    )

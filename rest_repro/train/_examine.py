@@ -15,6 +15,9 @@ from rest_repro.train._held_out import HeldOut, held_out, score_on_test
 from rest_repro.train._mistakes import Part, mistakes_of, predictions_of
 from rest_repro.train._training import Training
 
+# Of the time that a budget leaves: to embed more images to learn from, and then to embed test images.
+LEARNING_SHARE, TESTING_SHARE = 0.5, 0.7
+
 
 @dataclass(frozen=True)
 class FineTuned:
@@ -23,6 +26,7 @@ class FineTuned:
     validation_rows: list[int]
     validation: Outputs
     test: Outputs | None
+    training_images: int
 
 
 def cross_validated(embeddings: Embeddings, measure: str, verdict: Verdict) -> Verdict:
@@ -40,10 +44,10 @@ def tested(training: Training, verdict: Verdict) -> Verdict:
     assert verdict.recommended
     failures: dict[str, Failure] = {}
     with model_boundary(verdict.recommended, failures):
-        (learner,) = training.learners(verdict.recommended)
+        learner = training.learner(training.spec_of(verdict.recommended), LEARNING_SHARE)
         if training.target.image_set.test:
             log.info("Testing %s.", verdict.recommended)
-        test = training.test_embeddings([learner])
+        test = training.test_embeddings(learner, TESTING_SHARE)
         return examined(verdict, learner.frozen, None if test is None else held_out(learner.frozen, test))
     untested = failures[verdict.recommended].reason if training.target.image_set.test else ""
     return cross_validated(training.ranked, training.measure_name, replace(verdict, untested=untested))
@@ -56,11 +60,16 @@ def examined(
     copies, learnt = model.embeddings.samples.groups.originals, len(model.images)
     parts = [Part("train", model.images, model.fitted.held_out, copies, *_sampling(model.embeddings))]
     if finetuned:
-        # It has learnt the other rows, so their predictions remain those of the linear head's folds.
+        # No fold held the other rows out, so their predictions remain those of the linear head's folds.
         rows = finetuned.validation_rows
-        trained = np.setdiff1d(np.arange(learnt), rows).tolist()
-        validation = replace(parts[0].take(rows, "validation"), outputs=finetuned.validation)
-        parts, learnt = [parts[0].take(trained), validation], len(trained)
+        others = np.setdiff1d(np.arange(learnt), rows).tolist()
+        validation = replace(
+            parts[0].take(rows, "validation" if others else None), outputs=finetuned.validation
+        )
+        parts, learnt = (
+            [parts[0].take(others), validation] if others else [validation],
+            finetuned.training_images,
+        )
     counted, score, untested = parts[-1], None, ""
     if test:
         outputs = finetuned.test if finetuned else test.outputs_of(model)

@@ -1,6 +1,5 @@
 """One model's frozen features of the labelled sample, and the linear head on them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +16,7 @@ from rest_repro.train._labelled import labelled_sample
 
 @dataclass(frozen=True)
 class FrozenModel:
-    """It needs no weights and no pixels. Its `rows` arguments are places in the labelled sample."""
+    """It needs no weights and no pixels."""
 
     name: str
     embeddings: Embeddings
@@ -27,6 +26,10 @@ class FrozenModel:
     def card(self) -> ModelCard:
         return self.embeddings.only([self.name]).entries[0].card
 
+    @property
+    def seconds_per_image(self) -> float:
+        return self.embeddings.only([self.name]).entries[0].seconds_per_image or 0.0
+
     @cached_property
     def images(self) -> ImageSet:
         return labelled_sample(self.embeddings.samples)
@@ -34,11 +37,8 @@ class FrozenModel:
     @cached_property
     def fitted(self) -> FittedHead:
         """On the whole sample. It is the head that is tested and saved."""
-        return self.fitted_on(range(len(self.images)))
-
-    def fitted_on(self, rows: Sequence[int]) -> FittedHead:
-        features, weights = self.features_in(self.embeddings)[rows], self.embeddings.samples.weights[rows]
-        return fitted_head(features, self.images.take(rows), self.measure, weights)
+        features, weights = self.features_in(self.embeddings), self.embeddings.samples.weights
+        return fitted_head(features, self.images, self.measure, weights)
 
     def features_in(self, embeddings: Embeddings) -> NDArray[np.float32]:
         """This model's features of the labelled sample of `embeddings`."""

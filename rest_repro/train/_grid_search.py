@@ -6,11 +6,17 @@ from typing import Any
 
 from rest_repro._errors import RestError
 from rest_repro.inputs import ImageSet
+from rest_repro.metrics import Ridge
 from rest_repro.train._config import Hyperparameters, protocol
-from rest_repro.train._evaluation import best_first
-from rest_repro.train._finetune import FineTuner, Run
+from rest_repro.train._evaluation import best_first, evaluate
+from rest_repro.train._finetune import FineTuner
+from rest_repro.train._labelled import labels_of, target_matrix
+from rest_repro.train._run import Run
 from rest_repro.train._splits import Splits
 from rest_repro.train._validation import validation_split
+
+# Of the short recipe's last head. The backbone has seen the training images, so they cannot choose one.
+_PENALTY = 1.0
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,13 @@ class GridSearch:
         """One run, as the manifest records it."""
         config = self.tuner.config
         hyperparameters = Hyperparameters(rate, decay, config.steps, config.batch_size, self.seed, repeat)
-        result = self.tuner.evaluate(Run(hyperparameters, train, f"{self.title}, {stage}"), [held_out])
+        run, measure = Run(hyperparameters, train, f"{self.title}, {stage}"), self.tuner.measure
+        result = self.tuner.evaluate(run, [held_out, train] if config.recipe == "short" else [held_out])
         if result.diverged:
             return {"accuracy": None, "loss": None, "device": result.device}
-        return {**result.evaluations[0], "device": result.device, "training_loss": result.training_loss}
+        outputs = result.outputs[0]
+        if config.recipe == "short":
+            ridge = Ridge(result.outputs[1], target_matrix(train), measure.image_weights(labels_of(train)))
+            outputs = ridge.head(_PENALTY).outputs(outputs)
+        evaluation = evaluate(measure, outputs, target_matrix(held_out))
+        return {**evaluation, "device": result.device, "training_loss": result.training_loss}

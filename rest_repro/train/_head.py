@@ -12,7 +12,6 @@ from rest_repro.scoring import HeadProblem
 from rest_repro.train._labelled import labels_of, target_matrix
 
 Outputs = NDArray[np.float64]  # (images, classes or labels) of logits, or one column of a regression
-_FEWEST_EXAMPLES = 5  # with a label, and without it
 _NEVER = -30.0  # the logit of a class without images
 
 
@@ -49,7 +48,7 @@ def fitted_head(
     # The fit leaves out the classes that have no image.
     fitted = np.asarray(targets.any(axis=0)) if task == "classification" else np.ones(targets.shape[1], bool)
     rows = fit.learnable if len(fit.learnable) else np.arange(len(labels))
-    calibrated = _calibrate(fit.held_out[rows], targets[rows][:, fitted], task, sampling_weights[rows])
+    calibrated = calibrate(fit.held_out[rows], targets[rows][:, fitted], task, sampling_weights[rows])
     own = calibrated.head(fit.head)
     weight, bias = np.zeros((len(fitted), own.weight.shape[1])), np.full(len(fitted), _NEVER)
     held_out = np.full(targets.shape, _NEVER)
@@ -57,7 +56,7 @@ def fitted_head(
     return FittedHead(LinearHead(weight, bias), held_out)
 
 
-def _calibrate(
+def calibrate(
     outputs: Outputs, targets: NDArray[np.bool_], task: str, weights: NDArray[np.float64]
 ) -> Calibration:
     """From images that were not learnt. They count as often as they occur, whatever the measure."""
@@ -66,12 +65,7 @@ def _calibrate(
     return Calibration(*calibration(outputs, targets, task, weights))
 
 
-def recalibrate(
-    outputs: Outputs, targets: NDArray[np.bool_], task: str, weights: NDArray[np.float64]
-) -> Calibration:
-    """After fine-tuning from a calibrated head. A label that is too rare here is left as it is."""
-    anew = _calibrate(outputs, targets, task, weights)
-    if task != "multilabel":
-        return anew
-    checked = np.minimum(targets.sum(axis=0), (~targets).sum(axis=0)) >= _FEWEST_EXAMPLES
-    return Calibration(np.where(checked, anew.scale, 1), np.where(checked, anew.shift, 0))
+def without_absent(head: LinearHead, targets: NDArray[np.bool_], task: str) -> LinearHead:
+    """A class that has no image is never predicted."""
+    absent = (targets.sum(axis=0) == 0) & (task == "classification")
+    return LinearHead(np.where(absent[:, None], 0, head.weight), np.where(absent, _NEVER, head.bias))

@@ -1,32 +1,32 @@
 """Two ways to fine-tune: SFDA's, and a short one whose single learning rate suits many architectures."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
-import torch
-from torch import Tensor
-from torch.optim import SGD, AdamW, Optimizer
+from torch.optim import SGD, Optimizer
 
-from rest_repro.train._batches import Augmentation, crop_and_flip, jitter
+from rest_repro.train._batches import Augmentation, Order, by_epoch, by_weight, crop_and_flip, jitter
 from rest_repro.train._classifier import Classifier
 from rest_repro.train._config import Hyperparameters
+from rest_repro.train._optimiser import RelativeAdam
 
 _MOMENTUM = 0.9
-_MIN_RMS = 0.01  # so that a tensor of zeros can move
-# The most that one step may move a logit through the head. A fitted head has little left to learn.
-_NEW_HEAD_STEP, _FITTED_HEAD_STEP = 2.0, 0.05
+_HEAD_STEP = 0.05  # the most that one step may move a logit through the head
+# The first steps show where the loss starts, and the latest where it is.
+_FIRST_STEPS, _LATEST_STEPS = 8, 16
+_LEAST_RISE = 0.15  # as a share of the loss at the chance level
 
 
 @dataclass(frozen=True)
 class Recipe:
-    optimiser: Callable[
-        [Classifier, Hyperparameters, Tensor], Optimizer
-    ]  # the tensor is a sample batch of pixels
+    optimiser: Callable[[Classifier, Hyperparameters], Optimizer]
     augment: Augmentation
+    order: Order
     warm_up: float  # as a share of the steps
 
-    def share_of_peak(self, step: int, steps: int) -> float:
+    def share_of_peak(self, step: float, steps: int) -> float:
         """The learning rate as a share of its peak: linear warm-up, then cosine decay."""
         warm_up = int(self.warm_up * steps)
         if step < warm_up:
@@ -34,26 +34,30 @@ class Recipe:
         return (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2
 
 
-def _nesterov(model: Classifier, run: Hyperparameters, pixels: Tensor) -> Optimizer:
+def is_getting_worse(losses: Sequence[float], at_chance: float) -> bool:
+    """Whether the loss has risen half of the way to the chance level's, and by more than its noise."""
+    if len(losses) < _FIRST_STEPS + _LATEST_STEPS:
+        return False
+    start = fmean(losses[:_FIRST_STEPS])
+    return fmean(losses[-_LATEST_STEPS:]) > start + max((at_chance - start) / 2, _LEAST_RISE * at_chance)
+
+
+def _nesterov(model: Classifier, run: Hyperparameters) -> Optimizer:
     return SGD(model.parameters(), run.learning_rate, _MOMENTUM, weight_decay=run.weight_decay, nesterov=True)
 
 
-@torch.no_grad()
-def _relative_adam(model: Classifier, run: Hyperparameters, pixels: Tensor) -> Optimizer:
-    """A tensor's learning rate is proportional to its RMS, which differs tenfold between checkpoints."""
-    groups = [
-        {
-            "params": [tensor],
-            "lr": run.learning_rate * max(tensor.square().mean().sqrt().item(), _MIN_RMS),
-        }
-        for tensor in model.backbone.parameters()
-        if tensor.requires_grad
-    ]
+def _relative_adam(model: Classifier, run: Hyperparameters) -> Optimizer:
+    assert model.start
     # Adam moves every weight by about the rate, so a logit moves by the rate times the features' sum.
-    sensitivity = 1 + model.eval().features(pixels).abs().sum(1).mean().item()
-    step = _FITTED_HEAD_STEP if model.head_is_fitted else _NEW_HEAD_STEP
-    groups.append({"params": list(model.head.parameters()), "lr": step / sensitivity})
-    return AdamW(groups, weight_decay=run.weight_decay, fused=True)
+    head_rate = _HEAD_STEP / (1 + model.start.feature_sum)
+    groups = [
+        {"params": list(model.backbone.parameters()), "lr": run.learning_rate},
+        {"params": list(model.head.parameters()), "lr": head_rate, "relative": False},
+    ]
+    return RelativeAdam(groups, run.weight_decay)
 
 
-RECIPES = {"sfda": Recipe(_nesterov, crop_and_flip, 0.0), "short": Recipe(_relative_adam, jitter, 0.2)}
+RECIPES = {
+    "sfda": Recipe(_nesterov, crop_and_flip, by_epoch, 0.0),
+    "short": Recipe(_relative_adam, jitter, by_weight, 0.2),
+}

@@ -3,30 +3,40 @@
 import io
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from rest_repro import models
 from rest_repro._errors import RestError
 from rest_repro._options import Task
-from rest_repro._progress import progress
-from rest_repro._records import Geometry, LinearHead
+from rest_repro._progress import log, progress
+from rest_repro._records import Geometry
 from rest_repro._store import Store
-from rest_repro.features import Execution, ModelError, exact_float32
+from rest_repro.features import Execution, ModelError, exact_float32, free_memory, is_out_of_memory
 from rest_repro.inputs import ImageSet
-from rest_repro.train._batches import BatchLoader
+from rest_repro.metrics import Measure
+from rest_repro.train._batches import BatchLoader, Pixels
 from rest_repro.train._classifier import Classifier
 from rest_repro.train._config import Hyperparameters, TruthConfig
-from rest_repro.train._labelled import target_matrix
+from rest_repro.train._labelled import Targets, labels_of, target_matrix
 from rest_repro.train._model import load_pretrained
-from rest_repro.train._recipes import RECIPES
+from rest_repro.train._recipes import RECIPES, is_getting_worse
+from rest_repro.train._rehearsal import rehearse
+from rest_repro.train._run import Run
+from rest_repro.train._start import StartingHead, starting_head
+from rest_repro.train._symmetry import TESTED_IMAGES, Flip, symmetries_of, with_flips
 
+_SLOWER = 4  # by which a run that got worse divides its learning rate, to try once more
+_STARTING_IMAGES = 2000  # are enough for the starting head
 _LOSSES: dict[Task, Callable[[Tensor, Tensor], Tensor]] = {
     "classification": functional.cross_entropy,
     "multilabel": functional.binary_cross_entropy_with_logits,
@@ -40,13 +50,13 @@ class Trainer:
         spec: models.ModelSpec,
         weights: models.Weights,
         config: TruthConfig,
-        task: Task,
+        measure: Measure,
         execution: Execution,
         loader: BatchLoader,
         preprocess: str = "crop",
     ) -> None:
-        self._name, self._config, self._task = spec.name, config, task
-        self._recipe = RECIPES[config.recipe]
+        self._name, self._config, self._measure = spec.name, config, measure
+        self._recipe, self._short = RECIPES[config.recipe], config.recipe == "short"
         self._store, self._loader = Store("truth", execution.cache), loader
         # Half precision is bfloat16 on every device: with float32's range, gradients need no scaling.
         self._half = execution.precision != "float32"
@@ -61,123 +71,167 @@ class Trainer:
             Geometry((side, side), side, "bicubic") if side else self.network.geometry(preprocess)
         )
         with self._torch_settings():
-            self._width, self._layout = self._width_and_layout()
+            self._rehearsal = rehearse(spec.name, self.network, self._geometry.size, self._device)
+        # SFDA's batch normalisation must see the whole batch.
+        self._at_once = (self._short and self._rehearsal.at_once) or config.batch_size
 
-    def fit(
-        self, run: Hyperparameters, train: ImageSet, checkpoint: str, title: str, head: LinearHead | None
-    ) -> Classifier | None:
+    def fit(self, run: Run, checkpoint: str | None) -> Classifier | None:
         """The trained network, or None if it diverged. `checkpoint` is a cache key."""
+        deadline = time.monotonic() + run.seconds
         with self._torch_settings():
-            model = self._start(run, train, head)
-            return model if self._train(model, run, train, checkpoint, title) else None
+            weights = self._measure.image_weights(labels_of(run.train), run.sampling_weights)
+            start, flips = self._prepare(run, weights) if self._short else (None, [])
+            train = partial(self._train, run, weights, flips, checkpoint, deadline)
+            if train(model := self._new(run, start)):
+                return model
+            if not self._short or time.monotonic() >= deadline:
+                return None
+            log.info("%s was getting worse, so it begins again with a lower learning rate.", self._name)
+            if checkpoint:
+                self._store.delete(checkpoint)
+            model = self._new(run, start)
+            model.slowed = True
+            return model if train(model) else None
 
-    def _start(self, run: Hyperparameters, train: ImageSet, head: LinearHead | None) -> Classifier:
-        self._seed(run, 0)
-        targets = target_matrix(train)
-        model = Classifier(self.network, self._width, targets.shape[1], self._layout)
-        if self._task == "regression":
-            model.offset, model.scale = float(targets.mean()), float(targets.std()) or 1.0
-        if head:
-            model.set_head(head)
-        return model.to(self._device)
-
-    def _train(
-        self, model: Classifier, run: Hyperparameters, train: ImageSet, checkpoint: str, title: str
-    ) -> bool:
-        first = train.take(range(min(run.batch_size, len(train))))
-        (pixels,) = self._loader.centred(first, self._geometry, len(first))
-        optimiser = self._recipe.optimiser(model, run, self._on_device(pixels))
-        peaks = [group["lr"] for group in optimiser.param_groups]
-        steps = range(self._restore(checkpoint, model, optimiser), run.steps)
-        model.train()
-        due = time.monotonic() + self._config.checkpoint_seconds
-        batches = self._loader.augmented(
-            train, self._recipe.augment, self._geometry, run.batch_size, steps, (run.seed, run.repeat)
-        )
-        with closing(batches), progress(title, len(steps), "step") as bar:
-            for step, (pixels, targets) in zip(steps, batches, strict=True):
-                # With dropout seeded by the step, a checkpoint needs no generator's state.
-                self._seed(run, step + 1)
-                for group, peak in zip(optimiser.param_groups, peaks, strict=True):
-                    group["lr"] = peak * self._recipe.share_of_peak(step, run.steps)
-                standardised = (targets - model.offset) / model.scale
-                loss = _LOSSES[self._task](
-                    self._forward(model, pixels), self._on_device(standardised.astype(np.float32))
-                )
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                if not math.isfinite(value := loss.item()):
-                    return False
-                model.losses.append(value)
-                bar.set_postfix(loss=f"{value:.3f}", refresh=False)
-                bar.update()
-                if time.monotonic() >= due:
-                    self._save(checkpoint, model, optimiser)
-                    due = time.monotonic() + self._config.checkpoint_seconds
-        return True
-
-    def predict(self, model: Classifier, images: ImageSet, title: str) -> NDArray[np.float64]:
+    def outputs(self, model: Classifier, images: ImageSet, title: str) -> NDArray[Any]:
+        """Features under the short recipe, whose head is fitted afterwards, and else logits."""
         model.eval()
-        logits = []
+        function, parts = model.features if self._short else model, []
         with (
             self._torch_settings(),
-            torch.no_grad(),
             closing(self._loader.centred(images, self._geometry, self._config.batch_size)) as batches,
             progress(title, len(images), "image") as bar,
         ):
             for pixels in batches:
-                logits.append(self._forward(model, pixels).cpu().numpy())
+                parts.append(self._evaluate(function, pixels))
                 bar.update(len(pixels))
-        return np.concatenate(logits, dtype=np.float64) * model.scale + model.offset
-
-    def _forward(self, model: Classifier, pixels: NDArray[np.uint8]) -> Tensor:
-        with ExitStack() as stack:
-            if self._half:
-                stack.enter_context(torch.autocast(self._device.type, torch.bfloat16))
-            return model(self._on_device(pixels)).float()
-
-    def _on_device(self, array: NDArray) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
+        if self._short:
+            return np.concatenate(parts)
+        return np.concatenate(parts, dtype=np.float64) * model.scale + model.offset
 
     def keep(self, checkpoint: str, model: Classifier) -> None:
         """Store a finished model, which `fit` then returns without training."""
         self._save(checkpoint, model, None)
 
+    def _prepare(self, run: Run, weights: NDArray[np.float64]) -> tuple[StartingHead, list[Flip]]:
+        """What the short recipe reads from the pretrained network."""
+        rows = np.random.default_rng(0).permutation(len(run.train))[:_STARTING_IMAGES]
+        images, pretrained = run.train.take(rows.tolist()), self._new(run, None).eval()
+        features = self.outputs(pretrained, images, run.title) if run.features is None else run.features[rows]
+        head = starting_head(features, target_matrix(images), self._measure.task, weights[rows])
+        few = images.take(range(min(len(images), TESTED_IMAGES)))
+        (pixels,) = self._loader.centred(few, self._geometry, len(few))
+        return head, symmetries_of(pixels, target_matrix(few), partial(self._evaluate, pretrained.features))
+
+    def _new(self, run: Run, start: StartingHead | None) -> Classifier:
+        self._seed(run.hyperparameters, 0)
+        targets, rehearsal = target_matrix(run.train), self._rehearsal
+        model = Classifier(self.network, rehearsal.width, targets.shape[1], rehearsal.layout, start)
+        if self._measure.task == "regression":
+            model.offset, model.scale = float(targets.mean()), float(targets.std()) or 1.0
+        return model.to(self._device)
+
+    def _train(
+        self,
+        run: Run,
+        weights: NDArray[np.float64],
+        flips: Sequence[Flip],
+        checkpoint: str | None,
+        deadline: float,
+        model: Classifier,
+    ) -> bool:
+        settings, recipe = run.hyperparameters, self._recipe
+        saved = self._restore(checkpoint, model)
+        rate = settings.learning_rate / _SLOWER if model.slowed else settings.learning_rate
+        optimiser = recipe.optimiser(model, replace(settings, learning_rate=rate))
+        peaks = [group["lr"] for group in optimiser.param_groups]
+        if saved:
+            optimiser.load_state_dict(saved)
+        steps, seed = range(len(model.losses), settings.steps), (settings.seed, settings.repeat)
+        order = recipe.order(weights, settings.steps, min(settings.batch_size, len(weights)), seed)
+        augment = with_flips(recipe.augment, flips)
+        batches = self._loader.augmented(run.train, augment, self._geometry, order, steps, seed)
+        model.train()
+        began = time.monotonic()
+        due = began + self._config.checkpoint_seconds
+        with closing(batches), progress(run.title, len(steps), "step") as bar:
+            for step, (pixels, targets) in zip(steps, batches, strict=True):
+                # Where the steps are slower than planned, the clock drives the schedule to its end.
+                place = max(step, settings.steps * (time.monotonic() - began) / max(deadline - began, 1e-9))
+                if place >= settings.steps and model.losses:
+                    break
+                # With dropout seeded by the step, a checkpoint needs no generator's state.
+                self._seed(settings, step + 1)
+                for group, peak in zip(optimiser.param_groups, peaks, strict=True):
+                    group["lr"] = peak * recipe.share_of_peak(min(place, settings.steps), settings.steps)
+                loss = self._within_memory(partial(self._backward, model, pixels, targets))
+                optimiser.step()
+                model.losses.append(loss)
+                if not math.isfinite(loss) or (
+                    model.start and is_getting_worse(model.losses, model.start.loss_at_chance)
+                ):
+                    return False
+                bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
+                bar.update()
+                if checkpoint and time.monotonic() >= due:
+                    self._save(checkpoint, model, optimiser)
+                    due = time.monotonic() + self._config.checkpoint_seconds
+        return True
+
+    def _backward(self, model: Classifier, pixels: Pixels, targets: Targets) -> float:
+        standardised = (targets - model.offset) / model.scale
+        if model.start and self._measure.task == "regression":
+            standardised -= standardised.mean()  # as the features are
+        model.zero_grad()
+        with self._autocast():
+            logits = model(self._on_device(pixels), self._at_once if self._short else None)
+        loss = _LOSSES[self._measure.task](logits.float(), self._on_device(standardised.astype(np.float32)))
+        loss.backward()
+        return loss.item()
+
+    @torch.no_grad()
+    def _evaluate(self, function: Callable[[Tensor], Tensor], pixels: Pixels) -> NDArray[np.float32]:
+        def in_parts() -> NDArray[np.float32]:
+            parts = self._on_device(pixels).split(min(self._at_once, self._config.batch_size))
+            return np.concatenate([function(part).float().cpu().numpy() for part in parts])
+
+        with self._autocast():
+            return self._within_memory(in_parts)
+
+    def _within_memory(self, work: Callable[[], Any]) -> Any:
+        """Halve the images that pass at once until they fit. The short recipe's result stays the same."""
+        while True:
+            try:
+                return work()
+            except (RuntimeError, MemoryError) as error:
+                if not (self._short and self._at_once > 1 and is_out_of_memory(error)):
+                    raise
+            self._at_once = max(1, min(self._at_once, self._config.batch_size) // 2)
+            log.info("Out of memory; going on with %d images at once.", self._at_once)
+            free_memory(self._device)
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self._device.type, torch.bfloat16) if self._half else nullcontext()
+
+    def _on_device(self, array: NDArray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
     def _save(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer | None) -> None:
         buffer = io.BytesIO()
         momenta = optimiser and optimiser.state_dict()
         state = {"model": model.state_dict(), "optimiser": momenta, "losses": model.losses}
-        torch.save(state, buffer)
+        torch.save(state | {"slowed": model.slowed}, buffer)
         self._store.write(checkpoint, None, {"state": np.frombuffer(buffer.getbuffer(), np.uint8)})
 
-    def _restore(self, checkpoint: str, model: Classifier, optimiser: torch.optim.Optimizer) -> int:
-        """Load the run's checkpoint, if it has an intact one. Returns the steps already taken."""
-        saved = self._store.read(checkpoint)
+    def _restore(self, checkpoint: str | None, model: Classifier) -> dict[str, Any] | None:
+        """Load the run's checkpoint, if it has an intact one. Returns its optimiser's state."""
+        saved = self._store.read(checkpoint) if checkpoint else None
         if saved is None:
-            return 0
+            return None
         state = torch.load(io.BytesIO(saved.arrays["state"].tobytes()), map_location="cpu", weights_only=True)
         model.load_state_dict(state["model"])
-        if state["optimiser"]:
-            optimiser.load_state_dict(state["optimiser"])
-        model.losses = state["losses"]
-        return len(model.losses)
-
-    def _width_and_layout(self) -> tuple[int, torch.memory_format]:
-        """The width of the features, and the quickest memory layout that the network can train in."""
-        # A transformer's patch embedding is a convolution, but gains nothing.
-        if sum(isinstance(layer, nn.Conv2d) for layer in self.network.module.modules()) > 1:
-            with suppress(RuntimeError):  # such as a `view` of the feature maps
-                return self._try_layout(torch.channels_last), torch.channels_last
-        return self._try_layout(torch.contiguous_format), torch.contiguous_format
-
-    def _try_layout(self, layout: torch.memory_format) -> int:
-        model = Classifier(self.network, 1, 1, layout).to(self._device).train()
-        features = model.features(self._on_device(np.zeros((2, *self._geometry.size, 3), np.uint8)))
-        if not features.requires_grad:
-            raise ModelError(f"No gradient reaches the layers of {self._name}. Use truth=probe for it.")
-        features.sum().backward()
-        return features.shape[1]
+        model.losses, model.slowed = state["losses"], state["slowed"]
+        return state["optimiser"]
 
     def _seed(self, run: Hyperparameters, step: int) -> None:
         """Seed this device's generators only: `torch.manual_seed` would also reset the other devices'."""
@@ -209,11 +263,10 @@ class Trainer:
                 raise self._failure(error) from error
 
     def _failure(self, error: Exception) -> ModelError:
-        cause = str(error).partition("\n")[0]
-        if isinstance(error, MemoryError) or "out of memory" in cause or "allocate memory" in cause:
-            return ModelError(
-                f"{self._name} ran out of memory. Lower truth.batch_size, or use precision=half."
-            )
-        height, width = self._geometry.size
-        remedy = "Try truth.image_size=null." if self._config.image_size else "Use truth=probe for it."
-        return ModelError(f"{self._name} cannot be trained on {height}x{width} images ({cause}). {remedy}")
+        """Only Hydra runs SFDA's recipe or sets an image size, so only those remedies name its keys."""
+        if is_out_of_memory(error):
+            lower = "a smaller input size" if self._short else "a lower truth.batch_size"
+            return ModelError(f"{self._name} ran out of memory in training. Use half precision, or {lower}.")
+        (height, width), cause = self._geometry.size, str(error).partition("\n")[0]
+        remedy = " Try truth.image_size=null." if self._config.image_size else ""
+        return ModelError(f"{self._name} cannot be trained on {height}x{width} images ({cause}).{remedy}")

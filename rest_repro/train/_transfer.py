@@ -1,4 +1,4 @@
-"""Train one ranked model on the user's labels: fit a linear head, or fine-tune from that head."""
+"""Train one ranked model on the user's labels: fit a linear head, or fine-tune by the short recipe."""
 
 import math
 from collections.abc import Sequence
@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rest_repro._presets import read_preset
-from rest_repro._records import LinearHead, Preprocessing, Settings
-from rest_repro.features import Execution, ModelError
-from rest_repro.inputs import ImageSet
-from rest_repro.models import ModelSpec, Network, Weights
+from rest_repro._records import LinearHead, Settings
+from rest_repro.features import Execution
+from rest_repro.models import ModelSpec, Weights
 from rest_repro.saved import TrainedModel
 from rest_repro.train._config import Hyperparameters, TruthConfig
-from rest_repro.train._finetune import FineTuner, Run
+from rest_repro.train._finetune import FineTuner
 from rest_repro.train._frozen import FrozenModel
-from rest_repro.train._head import Calibration, Outputs
 from rest_repro.train._model import load_pretrained
+from rest_repro.train._run import Run
 
-_MIN_EPOCHS = 3
+_EPOCHS = 3  # at least
+# A small network gains from a longer run, and each of its steps costs little.
+_SMALL_PARAMETERS, _SMALL_LONGER = 15_000_000, 4
 
 
 @dataclass(frozen=True)
@@ -30,64 +31,45 @@ class Learner:
     settings: Settings
     execution: Execution
 
-    def linear_model(self) -> TrainedModel:
-        network = load_pretrained(self.spec, self.weights)
-        return self._trained_model(network, network.module, self.frozen.fitted.head)
+    def steps(self, *, longest: bool = False) -> int:
+        """Of a run on the whole sample: the recipe's, lengthened where those are too few epochs."""
+        config = short_recipe()
+        steps = max(config.steps, math.ceil(_EPOCHS * len(self.frozen.images) / config.batch_size / 2))
+        small = (self.frozen.card.parameters or 0) < _SMALL_PARAMETERS
+        return _SMALL_LONGER * steps if small or longest else steps
 
-    def finetuning_run(self, rows: Sequence[int]) -> Run:
-        """The short recipe, lengthened where its steps are too few epochs."""
-        config, train = _short_recipe(), self.frozen.images.take(rows)
-        batch_size = min(config.batch_size, len(train))
-        steps = max(config.steps, math.ceil(_MIN_EPOCHS * len(train) / batch_size))
+    def run(self, rows: Sequence[int], steps: int, seconds: float, title: str) -> Run:
+        config, frozen = short_recipe(), self.frozen
         rate, decay = config.learning_rates[0], config.weight_decays[0]
-        hyperparameters = Hyperparameters(rate, decay, steps, batch_size, self.settings.seed)
-        head = self.frozen.fitted_on(rows).head
-        return Run(hyperparameters, train, f"Fine-tuning {self.spec.label}", head)
+        return Run(
+            Hyperparameters(rate, decay, steps, config.batch_size, self.settings.seed),
+            frozen.images.take(rows),
+            f"Fine-tuning {self.spec.label}{title}",
+            frozen.embeddings.samples.weights[rows],
+            frozen.features_in(frozen.embeddings)[rows],
+            seconds,
+        )
 
-    def has_finished(self, run: Run) -> bool:
-        return self._tuner().has_finished(run)
-
-    def finetuned_outputs(self, run: Run, held_out: Sequence[ImageSet]) -> list[Outputs]:
-        """On each set, before any calibration."""
-        result = self._tuner().evaluate(run, held_out)
-        if result.diverged:
-            raise self._diverged()
-        return result.outputs
-
-    def finetuned_model(self, run: Run, calibration: Calibration) -> TrainedModel:
-        tuner = self._tuner()
-        model = tuner.train(run)
-        if model is None:
-            raise self._diverged()
-        head = calibration.head(model.get_head())
-        return self._trained_model(tuner.trainer.network, model.cpu().eval().backbone, head)
-
-    def _tuner(self) -> FineTuner:
-        """A new one each time, so that only one model's network is in memory at once."""
-        config, preprocess = _short_recipe(), self.settings.preprocess
+    def tuner(self) -> FineTuner:
+        """A new one each time, so that a network is in memory only while it trains."""
+        preprocess = self.settings.preprocess
         return FineTuner(
-            self.spec,
-            self.weights,
-            config,
-            self.frozen.measure,
-            self.execution,
-            preprocess,
-            keep_weights=True,
+            self.spec, self.weights, short_recipe(), self.frozen.measure, self.execution, preprocess
         )
 
-    def _trained_model(self, network: Network, backbone: Any, head: LinearHead) -> TrainedModel:
-        images = self.frozen.images
+    def linear_model(self) -> TrainedModel:
+        return self.trained_model(load_pretrained(self.spec, self.weights).module, self.frozen.fitted.head)
+
+    def trained_model(self, backbone: Any, head: LinearHead) -> TrainedModel:
+        images, card = self.frozen.images, self.frozen.card
+        assert card.preprocessing
         names = images.annotations.target_names or list(images.label_columns[:1]) or ["value"]
-        preprocessing = Preprocessing(network.geometry(self.settings.preprocess), network.mean, network.std)
-        licence = self.frozen.card.licence
+        task = images.annotations.task
         return TrainedModel(
-            self.spec, self.weights, backbone, head, preprocessing, names, images.annotations.task, licence
+            self.spec, self.weights, backbone, head, card.preprocessing, names, task, card.licence
         )
 
-    def _diverged(self) -> ModelError:
-        return ModelError(f"The fine-tuning of {self.spec.name} diverged to NaN or infinite values.")
 
-
-def _short_recipe() -> TruthConfig:
-    """At the model's own image size, at which the head was fitted."""
+def short_recipe() -> TruthConfig:
+    """At the model's own image size, at which it was ranked."""
     return replace(TruthConfig(**read_preset("truth", "short")), image_size=None)

@@ -1,0 +1,113 @@
+"""Fine-tune one model: first on each fold, to learn what it is worth, and then on all the images."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rest_repro._records import LinearHead
+from rest_repro.features import ModelError
+from rest_repro.inputs import ImageSet, counted
+from rest_repro.train._folds import Fold, Validation, rows_of, validate, validate_frozen
+from rest_repro.train._frozen import FrozenModel
+from rest_repro.train._head import Outputs
+from rest_repro.train._labelled import labels_of
+from rest_repro.train._run import RunResult
+from rest_repro.train._transfer import Learner
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A fine-tuned backbone, with a head that was fitted to all of the learner's images."""
+
+    learner: Learner
+    backbone: Any  # None where it was only tested
+    head: LinearHead
+    images: int  # that the backbone learnt from
+    steps: int
+    on_test: Outputs | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One model, fine-tuned on each fold."""
+
+    validation: Validation
+    steps: int  # of its shortest run
+    slowed: bool  # whether a run was begun again with a lower learning rate
+    last: Tuned | None  # under a budget, the last fold's model: it is at hand if time or patience runs out
+
+
+def try_finetuning(
+    learner: Learner, folds: Sequence[Fold], rival: FrozenModel, steps: int, seconds: float = math.inf
+) -> Trial:
+    """Raises `ModelError` as soon as it is getting worse, or a fold puts it significantly behind `rival`.
+
+    `seconds` are for the steps of all the folds.
+    """
+    tuner, images, results = learner.tuner(), learner.frozen.images, list[RunResult]()
+    model = None
+    for number, fold in enumerate(folds, 1):
+        run = learner.run(fold.train, steps, seconds / len(folds), f", fold {number} of {len(folds)}")
+        if seconds < math.inf:
+            model = None  # one network in memory at a time
+            model = tuner.train(run)
+            results.append(tuner.result(model, [images], run.title))
+        else:
+            results.append(tuner.evaluate(run, [images]))
+        _check(results[-1], learner)
+        if number < len(folds):
+            _check_against(rival, learner, folds[:number], results)
+    features = [result.outputs[0] for result in results]
+    validation, last = validate(learner.frozen, folds, features), None
+    if model:
+        head = validation.head_on(learner.frozen, features[-1])
+        last = Tuned(learner, model.cpu().eval().backbone, head, len(folds[-1].train), results[-1].steps)
+    return Trial(validation, min(one.steps for one in results), any(one.slowed for one in results), last)
+
+
+def finetune_on_all(
+    learner: Learner, trial: Trial, test: ImageSet | None, *, keep: bool, until: float = math.inf
+) -> Tuned:
+    """The backbone has then seen every image, so the head takes its penalty and calibration from the trial.
+
+    Args:
+        keep: Whether the backbone is wanted, and not only its outputs on the test images.
+        until: The moment at which the steps must end.
+    """
+    tuner, images = learner.tuner(), learner.frozen.images
+    sets, backbone = [images, test] if test else [images], None
+    if until < math.inf:
+        tuner.trainer  # noqa: B018 - loading counts against the time too
+    steps, seconds = learner.steps(longest=until < math.inf), until - time.monotonic()
+    run = learner.run(range(len(images)), steps, seconds, " on all the images")
+    if keep:
+        model = tuner.train(run)
+        result, backbone = tuner.result(model, sets, run.title), model and model.cpu().eval().backbone
+    else:
+        result = tuner.evaluate(run, sets)
+    _check(result, learner)
+    head = trial.validation.head_on(learner.frozen, result.outputs[0])
+    on_test = head.outputs(result.outputs[1]) if test else None
+    return Tuned(learner, backbone, head, len(images), result.steps, on_test)
+
+
+def _check(result: RunResult, learner: Learner) -> None:
+    if result.diverged:
+        raise ModelError(f"{learner.spec.label} was stopped early, because its training loss kept rising.")
+
+
+def _check_against(
+    rival: FrozenModel, learner: Learner, folds: Sequence[Fold], results: Sequence[RunResult]
+) -> None:
+    rows = rows_of(folds)
+    if not rival.measure.is_defined(labels_of(rival.images)[rows]):
+        return
+    own = validate(learner.frozen, folds, [result.outputs[0] for result in results])
+    if own.is_behind(other := validate_frozen(rival, folds)):
+        whose = "its own linear head" if rival.name == learner.spec.name else "the best linear head"
+        raise ModelError(
+            f"{learner.spec.label} was stopped early, because on {counted(len(rows), 'validation image')} it "
+            f"was significantly worse than {whose} ({own.figure.value:.3g} against {other.figure.value:.3g})."
+        )
