@@ -147,7 +147,7 @@ def _work_of_hub(study: Study, hub: Hub, target: DataSpec, size: int, classes: i
         weights = _hash_if_here(spec)
         wanted: dict[tuple[str, int], int] = {}  # images by role and seed
         for settings in study.settings(hub):
-            measured, embedded = finished(study, target, size, settings, spec.name, weights)
+            measured, embedded = finished(study, hub, target, size, settings, spec.name, weights)
             todo = [metric for metric in study.metrics if metric.name not in measured or not metric.is_cached]
             sizes = _sample_sizes(settings, size, classes)
             roles = set(ROLES if saving else ()) if study.save_to else roles_of(todo, settings)

@@ -23,6 +23,7 @@ from rest_repro.inputs import DataSpec, some
 # Those of conf/config.yaml. Any other was chosen, if only by an overlay.
 _DEFAULT_CHOICES = {"hub": "small", "target": "digits", "source": "photos"}
 _OWN_IMAGES = ("folder", "folders")
+_WITHIN_HUB = {"hub.only", "hub.size"}  # these choose no hub
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ class SavedStudy:
         return [saved for saved in self._folders if own or saved.recipe.hub.name == hub.name]
 
     def _is_chosen(self, group: str) -> bool:
-        on_command_line = any(key.partition(".")[0] == group for key in set(self._given) - {"hub.only"})
+        on_command_line = any(key.partition(".")[0] == group for key in set(self._given) - _WITHIN_HUB)
         return on_command_line or getattr(self._config, group).name != _DEFAULT_CHOICES[group]
 
     def _chosen_targets(self, held: Sequence[DataSpec]) -> list[DataSpec]:
@@ -170,11 +171,22 @@ class SavedStudy:
                 f"The embeddings in {saved.path} were made with {key} '{made_with}', not '{asked[key]}'. "
                 f"Set {key} as the command that saved them did, or save them again."
             )
+        self._check_size(saved, first)
         for model in saved.embeddings.entries:
             if (other := first.embeddings.find(model.name)) and other.card.sha256 != model.card.sha256:
                 raise InputError(
                     f"{model.name} has different weights in {saved.path} and {first.path}. Save both again."
                 )
+
+    def _check_size(self, saved: _Folder, first: _Folder) -> None:
+        asked, held = self._config.hub.size, saved.recipe.hub.size
+        if (asked or "hub.size" in self._given) and asked != held:
+            raise InputError(
+                f"The embeddings in {saved.path} were made with hub.size={held or 'null'}, not "
+                f"{asked or 'null'}. Leave out hub.size, or save them again with it."
+            )
+        if held != first.recipe.hub.size:
+            raise InputError(f"{saved.path} and {first.path} differ in hub.size. Save both with the same.")
 
 
 def open_saved(folder: Path | None, hub: Hub) -> Embeddings:

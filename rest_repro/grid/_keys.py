@@ -8,7 +8,7 @@ from rest_repro.grid._config import Config
 from rest_repro.grid._saving import OPTIONS
 
 _GROUPS = ("sampling", "weighting", "cluster", "hydra")
-_IMAGE_KEYS = {*OPTIONS, "sampling", "repeats", "precision", "source", "source.path"}
+_IMAGE_KEYS = {*OPTIONS, "sampling", "repeats", "precision", "hub.size", "source", "source.path"}
 
 
 def key_of(override: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from rest_repro import inputs, models, published, report, train
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._option import whole_number
-from rest_repro._options import EmbedOptions
+from rest_repro._options import LARGEST_SIZE, EmbedOptions
 from rest_repro._presets import read_preset
 from rest_repro._progress import log
 from rest_repro._records import Settings
@@ -29,6 +29,7 @@ _VARIANT_KEYS = ("k", "samples", "labelled_per_class", "alpha", "gamma")
 def resolve(config: Config, given: Collection[str] = (), swept_paths: Sequence[str] = ()) -> Study:
     """`given` names the keys set on the command line, which win over an experiment's variants."""
     _check_shards(config)
+    _check_size(config.hub.size)
     for kind, known in (
         ("table", report.TABLES),
         ("figure", report.FIGURES),
@@ -116,6 +117,11 @@ def _check_shards(config: Config) -> None:
         raise InputError(
             f"shard must lie in 0..{config.shards - 1}, since shards={config.shards}; got {config.shard}."
         )
+
+
+def _check_size(size: int | None) -> None:
+    if size is not None and not 1 <= size <= LARGEST_SIZE:
+        raise InputError(f"hub.size must be a number of pixels, from 1 to {LARGEST_SIZE}; got {size}.")
 
 
 def _targets(config: Config) -> tuple[inputs.DataSpec, ...]:

@@ -103,7 +103,7 @@ def _run_hub(
             recorder.add_ranking(hub.name, target.name, scores, verdict, advises=advises)
             if scores.by_metric:
                 finished.append(scores)
-    _finish(study, target, finished)
+    _finish(study, hub, target, finished)
 
 
 def _examined(study: Study, hub: Hub, images: Sampler | None, scores: Scores, verdict: Verdict) -> Verdict:
@@ -153,10 +153,10 @@ def _score(study: Study, embeddings: Embeddings, scoring: Scoring) -> Scores:
     )
 
 
-def _finish(study: Study, target: DataSpec, finished: Sequence[Scores]) -> None:
+def _finish(study: Study, hub: Hub, target: DataSpec, finished: Sequence[Scores]) -> None:
     """Once a hub is scored on a target under all its settings: tell later plans, and free the cache."""
     for scores in finished:
-        note_finished(study, target, scores)
+        note_finished(study, hub, target, scores)
         evict(scores.embeddings, study.execution)
 
 
@@ -204,7 +204,7 @@ def _measure_alone(
     for settings in study.settings(hub):
         log.info("Measuring %s on %s. %s", located.models[0][0].label, target.name, settings.variant)
         finished.append(_score_images(study, hub, located, target, settings, sets, measure))
-    _finish(study, target, finished)
+    _finish(study, hub, target, finished)
     return [scores.embeddings for scores in finished]
 
 
