@@ -17,4 +17,3 @@ from rest_repro.inputs._spec import DataSpec
 from rest_repro.inputs._strata import default_cap, sampling_weights, stratum_sizes
 from rest_repro.inputs._stream import ImageStream, StreamedImage
 from rest_repro.inputs._summary import DataSummary, summarise
-from rest_repro.inputs._train_test import hold_out

@@ -8,7 +8,8 @@ from made_images import make_files, noise, write
 from reading import read
 
 from rest_repro._errors import InputError
-from rest_repro.inputs import Sampler, hold_out, summarise
+from rest_repro.inputs import Sampler, summarise
+from rest_repro.inputs._train_test import hold_out
 
 COUNT = 12
 
