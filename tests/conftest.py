@@ -41,6 +41,18 @@ def private_cache(tmp_path_factory, monkeypatch):
     return cache
 
 
+@pytest.fixture
+def few_steps(monkeypatch):
+    """Shortens the runs of `finetune`. Returns the short recipe's values, which a test may change."""
+    from rest_repro._presets import read_preset
+    from rest_repro.train import _transfer
+
+    values = read_preset("truth", "short") | {"steps": 4}
+    monkeypatch.setattr(_transfer, "read_preset", lambda *_: values)
+    monkeypatch.setattr(_transfer, "_SMALL_LONGER", 1)
+    return values
+
+
 @pytest.fixture(scope="session")
 def shared_images():
     if not SHARED_IMAGES.is_dir():

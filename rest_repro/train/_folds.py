@@ -16,6 +16,7 @@ from rest_repro.train._labelled import labels_of, target_matrix
 _FEWEST_FOLDS, _MOST_FOLDS = 3, 10
 _ENOUGH_HELD_OUT = 300  # images. Each fold costs a fine-tuning
 _SIGNIFICANT = 2.5  # standard errors
+_FEWEST_EXAMPLES = 5  # with a label, and without it, to calibrate it
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Validation:
     figure: Figure
     penalty: float
     calibration: Calibration
+    is_rare: NDArray[np.bool_]  # for each output: whether it is a label that these rows say too little of
 
     def is_behind(self, other: "Validation") -> bool:
         """Significantly, by a paired comparison on the same rows."""
@@ -45,8 +47,17 @@ class Validation:
         """Fitted to all of the model's images, with the penalty and the calibration that were found here."""
         targets = target_matrix(model.images)
         weights = model.measure.image_weights(labels_of(model.images), model.embeddings.samples.weights)
-        head = self.calibration.head(Ridge(features, targets, weights).head(self.penalty))
+        head = self._calibration_for(model).head(Ridge(features, targets, weights).head(self.penalty))
         return without_absent(head, targets, model.measure.task)
+
+    def _calibration_for(self, model: FrozenModel) -> Calibration:
+        """A label that the folds lack would never be predicted, so it takes the linear head's calibration."""
+        if not self.is_rare.any() or len(self.rows) == len(model.images):
+            return self.calibration
+        own, linear = self.calibration, model.fitted.calibration
+        return Calibration(
+            np.where(self.is_rare, linear.scale, own.scale), np.where(self.is_rare, linear.shift, own.shift)
+        )
 
 
 def folds_of(model: FrozenModel) -> list[Fold]:
@@ -95,7 +106,9 @@ def validate(
     calibration = calibrate(paths[best], targets[rows], measure.task, samples.weights[rows])
     outputs = calibration.outputs(paths[best])
     figure = figure_of(measure, outputs, labels[rows], weights(rows), samples.groups.numbers[rows])
-    return Validation(rows, outputs, figure, PENALTIES[best], calibration)
+    present = np.count_nonzero(targets[rows], axis=0)
+    is_rare = (np.minimum(present, len(rows) - present) < _FEWEST_EXAMPLES) & (measure.task == "multilabel")
+    return Validation(rows, outputs, figure, PENALTIES[best], calibration, is_rare)
 
 
 def validate_frozen(model: FrozenModel, folds: Sequence[Fold]) -> Validation:

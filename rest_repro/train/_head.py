@@ -33,6 +33,7 @@ class Calibration:
 class FittedHead:
     head: LinearHead  # with an output for every class, even one without images
     held_out: Outputs  # each image's, from the heads of the folds
+    calibration: Calibration  # which both have had, of the outputs that were fitted
 
 
 def fitted_head(
@@ -53,7 +54,7 @@ def fitted_head(
     weight, bias = np.zeros((len(fitted), own.weight.shape[1])), np.full(len(fitted), _NEVER)
     held_out = np.full(targets.shape, _NEVER)
     weight[fitted], bias[fitted], held_out[:, fitted] = own.weight, own.bias, calibrated.outputs(fit.held_out)
-    return FittedHead(LinearHead(weight, bias), held_out)
+    return FittedHead(LinearHead(weight, bias), held_out, calibrated)
 
 
 def calibrate(

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rest_repro._records import LinearHead
@@ -15,6 +15,8 @@ from rest_repro.train._head import Outputs
 from rest_repro.train._labelled import labels_of
 from rest_repro.train._run import RunResult
 from rest_repro.train._transfer import Learner
+
+_LEAST_SHARE = 0.25  # of a fold's steps. A last run that the clock cuts shorter is not what was validated
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def finetune_on_all(
 
     Args:
         keep: Whether the backbone is wanted, and not only its outputs on the test images.
-        until: The moment at which the steps must end.
+        until: The moment at which the steps must end. If too few fit, the trial's last backbone serves.
     """
     tuner, images = learner.tuner(), learner.frozen.images
     sets, backbone = [images, test] if test else [images], None
@@ -82,15 +84,21 @@ def finetune_on_all(
         tuner.trainer  # noqa: B018 - loading counts against the time too
     steps, seconds = learner.steps(longest=until < math.inf), until - time.monotonic()
     run = learner.run(range(len(images)), steps, seconds, " on all the images")
-    if keep:
+    learnt, last = len(images), trial.last
+    if keep or last:
         model = tuner.train(run)
-        result, backbone = tuner.result(model, sets, run.title), model and model.cpu().eval().backbone
+        if model and last and len(model.losses) < _LEAST_SHARE * last.steps:
+            model.backbone.load_state_dict(last.backbone.state_dict())
+            result, learnt = replace(tuner.result(model, sets, run.title), steps=last.steps), last.images
+        else:
+            result = tuner.result(model, sets, run.title)
+        backbone = model.cpu().eval().backbone if model and keep else None
     else:
         result = tuner.evaluate(run, sets)
     _check(result, learner)
     head = trial.validation.head_on(learner.frozen, result.outputs[0])
     on_test = head.outputs(result.outputs[1]) if test else None
-    return Tuned(learner, backbone, head, len(images), result.steps, on_test)
+    return Tuned(learner, backbone, head, learnt, result.steps, on_test)
 
 
 def _check(result: RunResult, learner: Learner) -> None:

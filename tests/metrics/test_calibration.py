@@ -5,7 +5,6 @@ import pytest
 from scipy.special import expit, softmax
 
 from rest_repro.metrics import calibration
-from rest_repro.train._head import recalibrate
 
 
 def calibrated(outputs, targets, task, weights=None):
@@ -52,12 +51,3 @@ def test_an_image_counts_as_often_as_it_occurs():
     targets, outputs = np.column_stack([right, ~right]), np.tile([1.0, 0.0], (400, 1))
     found = calibrated(outputs, targets, "classification", np.where(right, 9.0, 1.0))
     assert softmax(found, axis=1)[0, 0] == pytest.approx(0.9, abs=0.01)
-
-
-def test_after_fine_tuning_a_label_that_validation_lacks_keeps_its_calibration():
-    generator = np.random.default_rng(0)
-    logits = generator.normal(size=(40, 2)) * 3
-    targets = np.column_stack([logits[:, 0] > 2, np.zeros(40, bool)])
-    found = recalibrate(logits, targets, "multilabel", np.ones(40)).outputs(logits)
-    np.testing.assert_array_equal(found[:, 1], logits[:, 1])
-    assert ((found[:, 0] > 0) == targets[:, 0]).mean() > ((logits[:, 0] > 0) == targets[:, 0]).mean()

@@ -19,6 +19,8 @@ from rest_repro.saved import open_model, write_model
 with Path(models.__file__).with_name("catalogue.csv").open(encoding="utf-8") as file:
     ROWS = sorted(csv.DictReader(file), key=lambda row: -int(row["parameters"]))
 SMALLEST = {row["family"]: row["name"] for row in ROWS}
+# The catalogue lists neither, but a user may name them.
+SMALLEST |= {"crossvit": "timm:crossvit_tiny_240", "efficientvim": "timm:efficientvim_m1"}
 # These combine classifiers on different features, and so are ranked only once one is named.
 OPTIONS = {"crossvit": "#classifier=head.0", "efficientvim": "#classifier=heads.3"}
 SEPARATE_HEAD = {"efficientvim", "volo"}

@@ -1,12 +1,18 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
-from toys import class_folders, small_network
+from PIL import Image
+from toys import class_folders, picture, small_network
 
 from rest_repro import models
 from rest_repro import train as finetune
-from rest_repro.features import Execution
-from rest_repro.inputs import DataSpec
+from rest_repro._records import Settings
+from rest_repro.features import Execution, embed, locate_models, sample
+from rest_repro.inputs import DataSpec, Sampler, read_images
+from rest_repro.scoring import measure_of
+from rest_repro.train import _transfer
+from rest_repro.train._frozen import FrozenModel
 
 
 @pytest.fixture
@@ -34,3 +40,30 @@ def cell(target, private_cache):
         )
 
     return measure
+
+
+@pytest.fixture
+def learner_of(few_steps, private_cache, tmp_path):
+    """Makes a learner of these images, each in a file that is named for its row."""
+
+    def learner(images, labels, model=None, size=32, **options):
+        paths = [tmp_path / f"{row}.png" for row in range(len(images))]
+        for image, path in zip(images, paths, strict=True):
+            Image.fromarray(np.asarray(image)).save(path)
+        entry = {"model": small_network(0) if model is None else model, "size": size}
+        (spec,), execution = models.parse_models([entry]), Execution(device="cpu", cache=private_cache)
+        target = Sampler(read_images(paths, labels=np.asarray(labels).tolist(), **options))
+        samples, located = (
+            sample(target, None, Settings(source="none"), ["data"]),
+            locate_models([spec], download=False),
+        )
+        ((_, weights),) = located.models
+        frozen = FrozenModel(spec.name, embed(samples, located, execution), measure_of(samples, "auto"))
+        return _transfer.Learner(spec, weights, frozen, samples.settings, execution)
+
+    return learner
+
+
+@pytest.fixture
+def tints(learner_of):
+    return learner_of([picture(row, row) for row in range(30)], np.arange(30) % 3)

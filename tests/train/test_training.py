@@ -7,7 +7,6 @@ import torch
 from PIL import Image
 from scipy.stats import ks_2samp
 from torch import nn
-from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torchvision import models as vision
 from torchvision.transforms import RandomResizedCrop
@@ -18,24 +17,24 @@ from rest_repro._presets import read_preset
 from rest_repro._records import Geometry
 from rest_repro.inputs import Annotations, DataSpec
 from rest_repro.train import TruthConfig, open_splits
-from rest_repro.train._batches import BatchLoader, crop_and_flip, jitter, random_box
-from rest_repro.train._classifier import Classifier
+from rest_repro.train._batches import BatchLoader, by_epoch, crop_and_flip, jitter, random_box
 from rest_repro.train._finetune import FineTuner
 
 ONE = TruthConfig("finetune", learning_rates=[0.1], weight_decays=[1e-4], steps=6, batch_size=8, repeats=1)
 
 
 @pytest.fixture
-def trained():
+def trained(monkeypatch):
     """Every network that finishes training, and so is evaluated."""
-    finished = []
+    finished, result = [], FineTuner.result
 
-    def watch(module, inputs):
-        if isinstance(module, Classifier) and not module.training and module not in finished:
-            finished.append(module)
+    def watch(self, model, *more):
+        if model:
+            finished.append(model)
+        return result(self, model, *more)
 
-    with register_module_forward_pre_hook(watch):
-        yield finished
+    monkeypatch.setattr(FineTuner, "result", watch)
+    return finished
 
 
 @pytest.fixture
@@ -208,7 +207,8 @@ def test_each_epoch_shows_each_image_once(target):
     images = open_splits(DataSpec(kind="folder", path=str(target)), download=False).train
     numbered = replace(images, annotations=Annotations(range(30), images.names))
     geometry = Geometry((8, 12), 12, "bicubic")
-    batches = list(BatchLoader().augmented(numbered, crop_and_flip, geometry, 4, range(15), (0, 0)))
+    order = by_epoch(np.arange(1.0, 31), 15, 4, (0, 0))
+    batches = list(BatchLoader().augmented(numbered, crop_and_flip, geometry, order, range(15), (0, 0)))
     first, second = np.concatenate([targets.argmax(1) for _, targets in batches]).reshape(2, 30).tolist()
     assert sorted(first) == sorted(second) == list(range(30))
     assert first != second
@@ -229,7 +229,7 @@ def test_crops_are_distributed_as_torchvision_s(size):
 
 
 @pytest.mark.parametrize(("augment", "flipped"), [(crop_and_flip, range(36, 65)), (jitter, [0])])
-def test_sfda_flips_half_of_the_crops_and_the_short_recipe_none(augment, flipped):
+def test_sfda_flips_half_of_the_crops_and_the_short_recipe_s_jitter_none(augment, flipped):
     generator, ramp = np.random.default_rng(0), Image.linear_gradient("L").rotate(90).convert("RGB")
     crops = [augment(ramp, Geometry((4, 4), 4, "bicubic"), generator) for _ in range(100)]
     assert sum(crop[0, 0, 0] > crop[0, -1, 0] for crop in crops) in flipped
