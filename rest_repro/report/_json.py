@@ -1,5 +1,6 @@
 """A ranking as plain values, for scripts. docs/ranking.md gives the keys."""
 
+import json
 from dataclasses import asdict
 from typing import Any
 
@@ -52,7 +53,7 @@ def ranking_as_dict(results: Results, verdict: VerdictRecord) -> dict[str, Any]:
         "shortlist": verdict.shortlist,
         "verdict": verdict.sentences,
         "models": models,
-        "trained": manifest.trained and asdict(manifest.trained),
+        "trained": manifest.trained and json.loads(json.dumps(asdict(manifest.trained))),  # without tuples
         "notes": manifest.notes,
         "not_measured": gap_lines(manifest),
     }

@@ -86,7 +86,7 @@ def test_without_a_test_split_there_is_no_test_figure(split, options):
     assert rank(split, networks(2), **options, **QUICK).to_dict()["test"] is None
 
 
-def test_fine_tuning_sets_nothing_aside_when_no_test_is_wanted(split, toy_models):
+def test_fine_tuning_sets_nothing_aside_when_no_test_is_wanted(split, toy_models, few_steps):
     answer = rank(split, toy_models[:1], test_split="none", finetune=1, **QUICK).to_dict()
     assert (answer["test"], answer["data"]["images"]) == (None, 42)
     assert [one["test"] for one in answer["trained"]["candidates"]] == [None, None]
@@ -185,7 +185,7 @@ def test_one_held_out_site_gives_an_interval_for_that_site(split):
     assert "The test images form 1 group" in ranking.verdict
 
 
-def test_the_readme_keeps_the_check_after_fine_tuning(split, toy_models):
+def test_the_readme_keeps_the_check_after_fine_tuning(split, toy_models, few_steps):
     swap_test_classes(split)
     rank(split, toy_models[:1], finetune=1, save_model="model", **QUICK)
     assert "lies below the cross-validated interval" in Path("model/README.md").read_text(encoding="utf-8")

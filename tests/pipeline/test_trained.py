@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,28 +16,19 @@ from toys import class_folders, picture, small_network
 
 import rest_repro
 from rest_repro import RestError, rank, read_results
-from rest_repro._presets import read_preset
 from rest_repro._store import clear_cache
 from rest_repro.cli import main
 from rest_repro.metrics import fit_head
-from rest_repro.results import Candidate
-from rest_repro.train import _compare, _fit, _transfer
+from rest_repro.train import _choice, _folds, _tuned
 from rest_repro.train._trainer import Trainer
 
+pytestmark = pytest.mark.usefixtures("few_steps")
 QUICK = {"metrics": "ridge", "source": "none", "resamples": 0}
 LABELS = {
     "classification": ["red", "green", "blue"],
     "multilabel": [["red", "warm"], ["green"], ["blue", "warm"]],
     "regression": [1000.5, 1200.25, 1400.75],
 }
-
-
-@pytest.fixture(autouse=True)
-def recipe(monkeypatch):
-    """The short recipe, with few steps."""
-    values = read_preset("truth", "short") | {"steps": 4}
-    monkeypatch.setattr(_transfer, "read_preset", lambda *_: values)
-    return values
 
 
 @pytest.fixture(scope="module")
@@ -79,9 +71,9 @@ def trained_on(monkeypatch):
     """The names of the images of each fine-tuning."""
     seen, fit = [], Trainer.fit
 
-    def recording(self, run, train, *more):
-        seen.append({image.name for image in train.images})
-        return fit(self, run, train, *more)
+    def recording(self, run, *more):
+        seen.append(set(run.train.names))
+        return fit(self, run, *more)
 
     monkeypatch.setattr(Trainer, "fit", recording)
     return seen
@@ -119,16 +111,27 @@ def test_the_saved_head_is_the_one_whose_estimate_is_printed(hub, images, task):
 
 
 @pytest.mark.parametrize("task", LABELS)
-def test_without_a_test_split_one_is_set_aside_before_the_ranking(hub, images, trained_on, task):
+def test_without_a_test_split_every_image_is_ranked_validated_and_learnt(
+    hub, images, trained_on, monkeypatch, task
+):
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
     paths, labels = tinted(images, task)
-    ranking = rank(paths, hub, labels=labels, task=task, finetune=1, **QUICK)
-    ranked = set(ranking.results.manifest["images"]["data"])
-    assert len(ranked) == 24
-    assert trained_on[0] < ranked
-    assert "6 images are set aside" in str(ranking)
-    candidates = ranking.to_dict()["trained"]["candidates"]
-    assert [one["finetuned"] for one in candidates] == [False, True]
-    assert all(np.isfinite([one["validation"], one["test"]]).all() for one in candidates)
+    ranking = rank(paths, hub[:1], labels=labels, task=task, finetune=1, save_model="model", **QUICK)
+    ranked, answer = set(ranking.results.manifest["images"]["data"]), ranking.to_dict()
+    *folds, whole = trained_on
+    assert (len(ranked), len(folds), whole) == (30, 3, ranked)
+    assert sorted(name for fold in folds for name in ranked - fold) == sorted(ranked)
+    candidates = answer["trained"]["candidates"]
+    assert [(one["finetuned"], one["test"]) for one in candidates] == [(False, None), (True, None)]
+    assert answer["test"] is None
+    assert "on 30 validation images" in ranking.verdict
+    assert "it also chose the model" in Path("model/README.md").read_text(encoding="utf-8")
+    assert is_finetuned(hub[0])
+    answers = [answer for _, answer in map(predictor("model"), paths)]
+    if task == "regression":
+        assert np.mean(np.square(np.subtract(answers, labels))) < 0.3 * np.var(labels)
+    else:
+        assert sum(a == b for a, b in zip(answers, labels, strict=True)) > 24
 
 
 def test_the_test_split_chooses_nothing(hub, split):
@@ -145,12 +148,27 @@ def test_the_test_split_chooses_nothing(hub, split):
 
 
 def only_winner(monkeypatch, wins):
-    """Every other candidate gets 0 on validation."""
+    """It gets a higher figure on validation than every other candidate, and none is stopped early."""
+    validate = _folds.validate
 
-    def candidate(name, finetuned, validation, test):
-        return Candidate(name, finetuned, validation if wins(name, finetuned) else 0.0, test)
+    def rigged(finetuned):
+        def validated(model, *more):
+            found = validate(model, *more)
+            value = model.measure.perfect * (0.9 if wins(model.name, finetuned) else 0.6)
+            return replace(found, figure=replace(found.figure, value=value))
 
-    monkeypatch.setattr(_compare, "Candidate", candidate)
+        return validated
+
+    monkeypatch.setattr(_folds, "validate", rigged(False))
+    monkeypatch.setattr(_tuned, "validate", rigged(True))
+    monkeypatch.setattr(_folds.Validation, "is_behind", lambda *_: False)
+
+
+def is_finetuned(entry):
+    """Whether the saved model's first convolution differs from the checkpoint's."""
+    old = load_file(entry.partition("@")[2].partition("#")[0])
+    first = next(key for key in sorted(old) if old[key].ndim == 4)
+    return not old[first].equal(load_file("model/model.safetensors")[first])
 
 
 @pytest.mark.parametrize("finetuned", [False, True])
@@ -169,7 +187,7 @@ def test_one_model_is_recommended_described_and_saved(hub, split, monkeypatch, f
     np.testing.assert_allclose(softmax(scores, axis=1).max(axis=1), test["confidence"], atol=1e-3)
 
 
-def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, monkeypatch):
+def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, trained_on, monkeypatch):
     only_winner(monkeypatch, lambda name, finetuned: finetuned)
     ranking = rank(split, hub[:1], finetune=1, save_model="model", **QUICK)
     answer = ranking.to_dict()
@@ -177,20 +195,21 @@ def test_a_fine_tuned_winner_is_saved_as_it_was_tested(hub, split, monkeypatch):
     assert best["finetuned"]
     assert (answer["test"]["finetuned"], answer["test"]["value"]) == (True, pytest.approx(best["test"]))
     assert ", fine-tuned, which did best" in answer["verdict"][0]
-    assert ranking.predictions["split"].value_counts().to_dict() == {"train": 24, "validation": 6, "test": 12}
+    assert ranking.predictions["split"].value_counts().to_dict() == {"train": 30, "test": 12}
+    assert [len(names) for names in trained_on] == [20, 20, 20, 30]
+    assert answer["test"]["training_images"] == 30
+    assert "trained on 30 images" in Path("model/README.md").read_text(encoding="utf-8")
     predict, paths = predictor("model"), list(split.glob("test/*/*.png"))
     assert 100 * np.mean([predict(path)[1] == path.parent.name for path in paths]) == pytest.approx(
         best["test"]
     )
-    old = load_file(hub[0].partition("@")[2].partition("#")[0])
-    first = next(key for key in sorted(old) if old[key].ndim == 4)
-    assert not old[first].equal(load_file("model/model.safetensors")[first])
+    assert is_finetuned(hub[0])
 
 
 def test_a_stopped_fine_tuning_goes_on_and_a_finished_one_is_not_repeated(
-    hub, split, recipe, monkeypatch, caplog
+    hub, split, few_steps, monkeypatch, caplog
 ):
-    recipe.update(steps=6, checkpoint_seconds=0)
+    few_steps.update(steps=6, checkpoint_seconds=0)
     steps = []
 
     def stop_at_the_third(optimiser, *_):
@@ -205,14 +224,14 @@ def test_a_stopped_fine_tuning_goes_on_and_a_finished_one_is_not_repeated(
     with register_optimizer_step_pre_hook(stop_at_the_third):
         with caplog.at_level("INFO", "rest_repro"), pytest.raises(KeyboardInterrupt):
             run()
-        assert "for 6 steps of 16 images: about" in caplog.text
+        assert "on 3 folds and then on all the images: about" in caplog.text
         assert len(read_results("results").scores)
         resumed = run()
         assert run() == resumed
-        assert len(steps) == 7  # the interrupted one is taken twice
+        assert len(steps) == 3 * 3 + 6 + 1  # the interrupted one is taken twice
         clear_cache(downloads=False)
         assert run() == resumed
-    assert steps[:2] + steps[3:7] == steps[7:]  # the learning rates of an undisturbed run
+    assert steps[:2] + steps[3:16] == steps[16:]  # the learning rates of an undisturbed run
 
 
 def test_a_refused_training_leaves_no_result_folder(hub, split):
@@ -285,7 +304,7 @@ def test_a_model_that_cannot_be_saved_is_named_before_any_training(hub, split, t
     def refusing(model):
         raise RestError("It has two heads.")
 
-    monkeypatch.setattr(_fit, "check_savable", refusing)
+    monkeypatch.setattr(_choice, "check_savable", refusing)
     trained = rank(split, hub, finetune=2, save_model="model", **QUICK).to_dict()["trained"]
     assert (trained["saved"], trained["problem"], trained_on) == (None, "It has two heads.", [])
 
@@ -296,3 +315,80 @@ def test_a_model_is_saved_though_no_metric_that_ran_read_the_labels(hub, images)
     assert list(ranking.results.scores["metric"].unique()) == ["rest"]
     assert ranking.to_dict()["trained"]["saved"] == ranking.recommended
     assert "trained on 30 images" in Path("model/README.md").read_text(encoding="utf-8")
+
+
+def test_a_run_that_keeps_getting_worse_is_named_and_the_linear_head_is_saved(hub, split, monkeypatch):
+    monkeypatch.setattr("rest_repro.train._trainer.is_getting_worse", lambda *_: True)
+    trained = rank(split, hub[:1], finetune=1, save_model="model", **QUICK).to_dict()["trained"]
+    assert [(one["finetuned"], one["chosen"]) for one in trained["candidates"]] == [(False, True)]
+    assert "stopped early, because its training loss kept rising" in " ".join(trained["sentences"])
+    assert not is_finetuned(hub[0])
+
+
+def test_a_run_that_was_begun_again_says_so(hub, split, monkeypatch):
+    answers = iter([True])
+    monkeypatch.setattr("rest_repro.train._trainer.is_getting_worse", lambda *_: next(answers, False))
+    for _ in ("trained", "cached"):
+        trained = rank(split, hub[:1], finetune=1, **QUICK).to_dict()["trained"]
+        assert "begun again with a lower learning rate" in " ".join(trained["sentences"])
+
+
+# So long a budget never shortens a run.
+BUDGET = {"search": True, "budget": "10h", "save_model": "model", **QUICK}
+
+
+def saved_accuracy(split):
+    predict = predictor("model")
+    return 100 * np.mean([predict(path)[1] == path.parent.name for path in split.glob("test/*/*.png")])
+
+
+def test_within_a_budget_a_model_that_the_race_dropped_may_win_fine_tuned(hub, split, monkeypatch):
+    monkeypatch.setattr("rest_repro.search._search._MOST_FINALISTS", 1)
+    (finalist,) = rank(split, hub, search=True, **QUICK).to_dataframe()["model"]
+    only_winner(monkeypatch, lambda name, finetuned: finetuned and name != finalist)
+    ranking = rank(split, hub, out="out", **BUDGET)
+    answer = ranking.to_dict()
+    (chosen,) = (one for one in answer["trained"]["candidates"] if one["chosen"])
+    name = chosen["model"]
+    assert finalist != name == answer["recommended"] == answer["trained"]["saved"] == answer["test"]["model"]
+    assert set(ranking.to_dataframe()["model"]) == {finalist, name}
+    assert (answer["test"]["finetuned"], answer["test"]["training_images"]) == (True, 30)
+    assert answer["test"]["value"] == pytest.approx(chosen["test"]) == pytest.approx(saved_accuracy(split))
+    assert is_finetuned(next(entry for entry in hub if name.partition("@")[2] in entry))
+    assert read_results("out").manifest["trained"] == answer["trained"]
+    assert "Recommended model, fine-tuned" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("options", [{"finetune": 0}, {"save_model": None}])
+def test_a_budget_fine_tunes_nothing_if_told_not_to_or_nothing_is_saved(
+    hub, split, trained_on, monkeypatch, options
+):
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
+    answer = rank(split, hub[:1], **BUDGET | options).to_dict()
+    assert (trained_on, answer["test"]["finetuned"]) == ([], False)
+    assert "save_model" in options or not is_finetuned(hub[0])
+
+
+def test_the_flag_opts_out_too(hub, split, trained_on, monkeypatch):
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
+    options = "--metrics ridge --source none --search --budget 10h --save-model model --finetune 0"
+    main([str(split), "--models", hub[0], *options.split()])
+    assert (trained_on, is_finetuned(hub[0])) == ([], False)
+
+
+@pytest.mark.parametrize(("runs", "learnt"), [(2, 30), (4, 20)], ids=["in a fold", "in the last run"])
+def test_ctrl_c_within_a_budget_saves_the_best_so_far(hub, split, trained_on, monkeypatch, runs, learnt):
+    def interrupt(*_):
+        if len(trained_on) == runs:
+            raise KeyboardInterrupt
+
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
+    with register_optimizer_step_pre_hook(interrupt):
+        answer = rank(split, hub[:1], out="out", **BUDGET).to_dict()
+    trained = answer["trained"]
+    assert (trained["saved"], trained["problem"]) == (answer["recommended"], None)
+    assert "best model so far" in " ".join(trained["sentences"])
+    assert is_finetuned(hub[0]) == (runs == 4)
+    assert f"trained on {learnt} images" in Path("model/README.md").read_text(encoding="utf-8")
+    assert saved_accuracy(split) > 70
+    assert read_results("out").manifest["trained"] == trained

@@ -336,7 +336,7 @@ def test_a_source_may_be_a_group_of_one(run):
 
 
 HUBS = {
-    "benchmark": {"benchmark": 5},
+    "benchmark": {"benchmark": 10},
     "cnn": {"cnn": 11},
     "cnn_both": {"cnn": 11, "cnn_released": 10},
     "cnn_released": {"cnn_released": 10},

@@ -69,10 +69,11 @@ def saved_model(folder, task):
     }
 
 
-def linear_candidates(trained):
+def linear_candidates(trained, tested=True):
     """The fine-tuned ones may vary with the processor, and with them the choice."""
+    types = [float, float if tested else type(None), bool]
     for one in trained["candidates"]:
-        assert [type(one[key]) for key in ("validation", "test", "chosen")] == [float, float, bool]
+        assert [type(one[key]) for key in ("validation", "test", "chosen")] == types
     return [one | {"chosen": None} for one in trained["candidates"] if one["finetuned"] is False]
 
 
@@ -115,7 +116,11 @@ def test_finetuning_with_a_test_split_saves_the_best_on_validation_as_it_was_tes
     measure, released = ANSWERS["finetune classes"]
     linear = {one["model"]: one for one in linear_candidates(trained)}
     (same,) = (one for one in released if one["model"] in linear)  # the first two are not the release's
-    assert_holds([trained["measure"], linear[same["model"]]], [measure, same], "finetune classes")
+    # The release validated on a fifth of the images. Folds now hold out all 96.
+    found = linear[same["model"]]
+    assert_holds(
+        [trained["measure"], found], [measure, same | {"validation": 100 * 83 / 96}], "finetune classes"
+    )
     assert [(one["model"], one["finetuned"]) for one in trained["candidates"]] == [
         (model["name"], finetuned) for model in answer["models"][:2] for finetuned in (False, True)
     ]
@@ -127,24 +132,27 @@ def test_finetuning_with_a_test_split_saves_the_best_on_validation_as_it_was_tes
     assert 100 * sum(right) / len(right) == pytest.approx(chosen["test"])
 
 
-def test_finetuning_without_a_test_split_sets_the_released_images_aside(tmp_path):
+def test_finetuning_without_a_test_split_learns_from_every_image(tmp_path):
+    """The release set a fifth aside, as the "finetune numbers" answers record. See CHANGELOG.md."""
     options = {"models": SMALL[2], "metrics": "ridge", "group_column": "patient", "finetune": 1}
     ranking = rank(**TASKS["numbers"], **options, save_model=tmp_path)
     answer, ranked = ranking.to_dict(), ranking.results.manifest["images"]["data"]
-    trained = answer["trained"]
-    assert_answer("finetune numbers", [facts(answer)["data"], trained["measure"], linear_candidates(trained)])
-    seeds = sorted(int(Path(name).stem) for name in ranked)
-    assert_answer("finetune numbers, images ranked", " ".join(map(str, seeds)))
+    trained, (_, measure, (linear,)) = answer["trained"], ANSWERS["finetune numbers"]
+    assert_holds(facts(answer)["data"], ANSWERS["save numbers"]["data"], "finetune numbers")
+    assert sorted(int(Path(name).stem) for name in ranked) == list(range(48))
+    assert_holds(
+        [trained["measure"], linear_candidates(trained, tested=False)],
+        [measure, [linear | {"validation": 0.852577, "test": None}]],
+        "finetune numbers",
+    )
 
-    # Here fine-tuning wins clearly on validation, and is saved although it loses on the test images.
+    # Here fine-tuning wins on validation.
     chosen = chosen_of(trained)
     assert chosen["finetuned"]
-    assert [chosen["validation"], chosen["test"]] == pytest.approx([0.553, 0.868], abs=0.02)
+    assert chosen["validation"] == pytest.approx(0.876, abs=0.02)
     assert not backbone_is_unchanged(tmp_path, MODELS[2])
-    test = pd.read_csv("colours.csv").drop(seeds)
-    predict = predictor(tmp_path)
-    predicted = [predict(path)[1] for path in test["file"]]
-    assert r2_score(test["redness"], predicted) == pytest.approx(chosen["test"], abs=1e-3)
+    table, predict = pd.read_csv("colours.csv"), predictor(tmp_path)
+    assert r2_score(table["redness"], [predict(path)[1] for path in table["file"]]) > chosen["validation"]
 
 
 def test_if_nothing_is_learnt_the_ranking_is_written_and_the_status_is_1(rest_rank, tmp_path, capsys):
