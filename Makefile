@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEER := $(VENV)/peer
+FASTAI := $(VENV)/fastai
 # One thread for each worker: spinning thread pools that share cores slow each other many times over.
 # A file stays with one worker, so that what its tests share is built once.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
@@ -66,16 +67,22 @@ rehearsal: $(INSTALLED)
 rehearsal-sizes: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python -m rehearsal sizes $(if $(EVERY_CELL),--every-cell)
 
-# make bench IMAGES=DIR also races real models, on the images of docs/benchmark.md.
-bench: $(INSTALLED) $(PEER)
+# make bench IMAGES=DIR also races and fine-tunes real models, on the images of docs/benchmark.md.
+bench: $(INSTALLED) $(PEER) $(if $(IMAGES),$(FASTAI))
 	$(BIN)/python experiments/bench_extraction.py
 	$(BIN)/python experiments/bench_predict.py
 	PYTHONPATH=$(PEER) $(BIN)/python experiments/bench_metrics.py
 	$(BIN)/python experiments/bench_search.py $(IMAGES) $(if $(IMAGES),112 160)
+	$(if $(IMAGES),$(BIN)/python experiments/bench_finetune.py $(IMAGES) --fastai $(FASTAI))
 
 # Only its estimators are timed, so it stays out of the environment and leaves its text libraries behind.
 $(PEER): | $(INSTALLED)
 	$(BIN)/python -m pip install --no-deps --target $@ 'transformer-ranker==0.2.*' torchmetrics lightning-utilities
+
+# It shares our torch, so that both sides run the same kernels.
+$(FASTAI): | $(INSTALLED)
+	$(BIN)/python -m pip install --target $@ fastcore fastdownload fasttransform fastprogress 'plum-dispatch<2.10' cloudpickle requests
+	$(BIN)/python -m pip install --no-deps --target $@ 'fastai==2.8.*'
 
 # make benchmark IMAGES=DIR: results/benchmark and results/sources, from the images of docs/benchmark.md.
 WITHOUT_CLASSES := coffee-leaves,solar-cells
