@@ -25,7 +25,7 @@ class FatalInputError(FatalError, InputError):
 
 
 class OutOfTimeError(FatalError):
-    """A deadline passed while a network ran. What it had finished is in the cache."""
+    """A network could not finish by its deadline. What it had finished is in the cache."""
 
 
 class UnreadableImageError(RestError):

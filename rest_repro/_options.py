@@ -168,7 +168,10 @@ class JudgeOptions(Options):
 class SearchOptions(Options):
     search: bool = option(False, "Race the named models, or else the catalogue's, and rank the finalists.")
     budget: str | float | None = option(
-        None, "The time for a search, such as 90s (default: 10m for the catalogue, else no limit).", "T"
+        None,
+        "The time for a search, with its training and saving, such as 5m (default: 10m for the catalogue, "
+        "else no limit).",
+        "T",
     )
     max_latency: str | float | None = option(
         None, "The limit for one image on this machine, such as 30ms.", "T"
@@ -187,7 +190,8 @@ class FitOptions(Options):
     onnx: bool = option(False, "With the saved model, also write model.onnx.")
     finetune: int = option(
         0,
-        "Fine-tune the first N models briefly. The best is the one saved.",
+        "Fine-tune the first N models; the best is the one saved. A search that saves a model tries as many "
+        "as its budget allows, unless N is 0.",
         "N",
         parse=int,
         check=at_least(0),

@@ -78,10 +78,14 @@ class Job:
         return bool(self.request.save_model or self.request.finetune)
 
     @property
+    def budget_seconds(self) -> float | None:
+        return self.limits.seconds if self.limits else None
+
+    @property
     def finetunes_within_budget(self) -> bool:
         """A model that is to be saved is worth fine-tuning for, unless the user has said how many to try."""
         wanted = self.request.finetune if "finetune" in self.given else self.request.save_model
-        return bool(wanted and self.limits and self.limits.seconds)
+        return bool(wanted and self.budget_seconds)
 
     @property
     def training_settings(self) -> Settings:

@@ -59,8 +59,13 @@ class Plan:
             yield f"Images for ReST: {size:,}, beside the source '{settings.source}'."
         if "data" in roles and self.reading.test_images and job.embeddings is None:
             yield f"To test the recommended model on: {counted(self.reading.test_images, 'image')}."
-        if count := min(job.request.finetune, len(job.specs)):
+        count = min(job.request.finetune, len(job.specs))
+        if job.finetunes_within_budget:
+            among = f", among the first {counted(count, 'model')}" if count else ""
+            yield f"To fine-tune: what the budget allows after the race{among}."
+        elif count:
             yield f"To fine-tune: the first {counted(count, 'model')}."
         if job.request.save_model:
-            which, also = "best" if count else "recommended", ", also as ONNX" if job.request.onnx else ""
+            which = "best" if count or job.finetunes_within_budget else "recommended"
+            also = ", also as ONNX" if job.request.onnx else ""
             yield f"To save in {job.request.save_model}: the {which} model{also}."

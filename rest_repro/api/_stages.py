@@ -1,10 +1,13 @@
 """One ranking through the stages, in order. Start reading here."""
 
 import math
+import threading
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 
+from rest_repro._interrupt import finishing
 from rest_repro._progress import log
 from rest_repro.api._inputs import source_sampler
 from rest_repro.api._job import Job
@@ -32,7 +35,7 @@ _HUB = "custom"  # what the tables call the user's models
 # Shares of a search's budget by which each step is over. The rest is for saving and for the report.
 _PREPROCESS_ENDS, _TRAINING_ENDS = 0.25, 0.96
 _RACE_ENDS, _RACE_ENDS_BEFORE_SAVING = 0.9, 0.8
-_RACE_CLOSES_BEFORE_FINETUNING = 0.6  # only its leaders go on after this
+_RACE_CLOSES_BEFORE_FINETUNING = 0.5  # only its leader goes on after this
 
 
 def run_stages(job: Job) -> Results:
@@ -40,71 +43,84 @@ def run_stages(job: Job) -> Results:
     started = time.monotonic() - job.seconds_spent
     if job.embeddings is None and "preprocess" not in job.given:
         job = _with_chosen_preprocess(job, started)
-    request, dataset, settings, execution = job.request, job.dataset, job.settings, job.execution
-    target, source = Sampler(dataset), source_sampler(job.source, download=execution.download)
+    request, execution = job.request, job.execution
+    target, source = Sampler(job.dataset), source_sampler(job.source, download=execution.download)
     if request.save_embeddings:
         check_saving(job, target, source)
+    embeddings, race = _embedded(job, target, source, started)
 
-    race, resamples = None, request.resamples
-    if job.embeddings is not None:
-        embeddings = resample(job.embeddings, settings, roles_of(job.usable_metrics, settings))
-    elif job.limits:
-        roles = roles_of(job.metrics, settings)
-        deadline = _moment(job, started, _RACE_ENDS_BEFORE_SAVING if job.trains else _RACE_ENDS)
-        closing = (
-            _moment(job, started, _RACE_CLOSES_BEFORE_FINETUNING) if job.finetunes_within_budget else deadline
+    with _short_step(race) as pressed:
+        if request.save_embeddings and saves_before_scoring(job):
+            save_ranked(job, embeddings, target, source)
+        # Resamples could take longer than the time that a search has left.
+        resamples = 0 if race and (race.stopped or job.budget_seconds) else request.resamples
+        scores = score(
+            embeddings, job.metrics, execution.cache, resamples=resamples, estimated_by=request.measure
         )
-        racing = replace(execution, deadline=deadline)
-        embeddings, race = search(
-            target, source, job.specs, job.limits, settings, roles, request.measure, racing, closing
-        )
-        if job.limits.seconds or race.stopped:
-            resamples = 0  # they could take longer than the time that is left
-    else:
-        log.info("%s.", describe_downloads(job.specs, download=execution.download))
-        roles = set(ROLES) if request.save_embeddings else roles_of(job.usable_metrics, settings)
-        samples = sample(target, source, settings, roles)
-        embeddings = embed(samples, locate_models(job.specs, download=execution.download), execution)
-    if request.save_embeddings and saves_before_scoring(job):
-        save_ranked(job, embeddings, target, source)
-
-    scores = score(
-        embeddings, job.metrics, execution.cache, resamples=resamples, estimated_by=request.measure
-    )
-    verdict = judge(scores, race) if scores.by_metric else None
-    results = _published(job, _record(job, scores, verdict, race))
-    if request.save_embeddings and not saves_before_scoring(job):
-        save_ranked(job, embeddings, target, source)
-
-    assert verdict  # or nothing was scored, and recording has raised
-    stopped = bool(race and race.stopped)
-    training = _training(
-        job, target, embeddings, started if stopped else _moment(job, started, _TRAINING_ENDS)
-    )
-    within_budget = job.finetunes_within_budget
-    if verdict.recommended:
-        # A budget has time to test only the model that is chosen in the end.
-        verdict = _examined(job, training, verdict, stopped=stopped, later=within_budget)
+        verdict = judge(scores, race) if scores.by_metric else None
         results = _published(job, _record(job, scores, verdict, race))
+        if request.save_embeddings and not saves_before_scoring(job):
+            save_ranked(job, embeddings, target, source)
+
+        assert verdict  # or nothing was scored, and recording has raised
+        stopped = bool(race and race.stopped) or pressed.is_set()
+        deadline = started if stopped else _moment(job, started, _TRAINING_ENDS)
+        training = _training(job, target, embeddings, deadline)
+        if verdict.recommended:
+            verdict = _examined(job, training, verdict, stopped=stopped)
+            results = _published(job, _record(job, scores, verdict, race))
     if not job.trains:
         return results
 
-    choice, saving = None, bool(request.save_model)
-    if race and within_budget and verdict.recommended and not stopped:
-        names = [*verdict.order, *(one.name for one in race.entrants)][: request.finetune or None]
-        prospects = prospects_of(race, job.specs, list(dict.fromkeys([verdict.recommended, *names])))
-        choice = finetune_within(training, verdict, prospects, saving=saving)
-        scores, verdict, race = _with_winner_ranked(job, choice, scores, verdict, race)
-    elif request.finetune and not (within_budget or stopped):
-        choice = finetune_first(training, verdict, request.finetune, saving=saving)
-    verdict = choice.applied_to(verdict) if choice else verdict
-    results = _record(job, scores, verdict, race)
-    return _published(job, results.with_record(trained=save(training, verdict, choice, request)))
+    choice = None if stopped or pressed.is_set() else _finetuned(job, training, verdict, race)
+    with _short_step(race):
+        if choice and race:
+            scores, verdict, race = _with_winner_ranked(job, choice, scores, verdict, race)
+        verdict = choice.applied_to(verdict) if choice else verdict
+        results = _record(job, scores, verdict, race)
+        return _published(job, results.with_record(trained=save(training, verdict, choice, request)))
+
+
+def _embedded(
+    job: Job, target: Sampler, source: Sampler | None, started: float
+) -> tuple[Embeddings, Search | None]:
+    """From saved embeddings, by a race, or of every model."""
+    request, settings, execution = job.request, job.settings, job.execution
+    if job.embeddings is not None:
+        return resample(job.embeddings, settings, roles_of(job.usable_metrics, settings)), None
+    if job.limits:
+        closing = deadline = _moment(job, started, _RACE_ENDS_BEFORE_SAVING if job.trains else _RACE_ENDS)
+        if job.finetunes_within_budget:
+            closing = _moment(job, started, _RACE_CLOSES_BEFORE_FINETUNING)
+        roles, racing = roles_of(job.metrics, settings), replace(execution, deadline=deadline)
+        return search(
+            target, source, job.specs, job.limits, settings, roles, request.measure, racing, closing
+        )
+    log.info("%s.", describe_downloads(job.specs, download=execution.download))
+    roles = set(ROLES) if request.save_embeddings else roles_of(job.usable_metrics, settings)
+    samples = sample(target, source, settings, roles)
+    return embed(samples, locate_models(job.specs, download=execution.download), execution), None
+
+
+def _finetuned(job: Job, training: Training, verdict: Verdict, race: Search | None) -> Choice | None:
+    count, saving = job.request.finetune, bool(job.request.save_model)
+    if not job.finetunes_within_budget:
+        return finetune_first(training, verdict, count, saving=saving) if count else None
+    if not (race and verdict.recommended):
+        return None
+    names = dict.fromkeys([verdict.recommended, *verdict.order, *(one.name for one in race.entrants)])
+    prospects = prospects_of(race, job.specs, list(names)[: count or None])
+    return finetune_within(training, verdict, prospects, saving=saving)
+
+
+def _short_step(race: Search | None) -> AbstractContextManager[threading.Event]:
+    """After a search, Ctrl-C asks for the best so far."""
+    return finishing() if race else nullcontext(threading.Event())
 
 
 def _moment(job: Job, started: float, share: float) -> float:
     """When this share of the budget is spent."""
-    return started + share * ((job.limits and job.limits.seconds) or math.inf)
+    return started + share * (job.budget_seconds or math.inf)
 
 
 def _with_winner_ranked(
@@ -124,10 +140,11 @@ def _with_winner_ranked(
     return scores, judge(scores, race), race
 
 
-def _examined(job: Job, training: Training, verdict: Verdict, *, stopped: bool, later: bool) -> Verdict:
+def _examined(job: Job, training: Training, verdict: Verdict, *, stopped: bool) -> Verdict:
     """A test split, or a model that is to be saved, is worth embedding more images for."""
     can_test = job.embeddings is None and training.can_test(verdict)
-    if (can_test or job.trains) and not (stopped or later):
+    # A budget that fine-tunes has time to test only the model that is chosen in the end.
+    if (can_test or job.trains) and not (stopped or job.finetunes_within_budget):
         return tested(training, verdict)
     if can_test and stopped:
         verdict = replace(verdict, untested="The search was stopped.")

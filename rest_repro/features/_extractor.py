@@ -32,6 +32,7 @@ from rest_repro._progress import log, progress
 from rest_repro._records import Features, Geometry, LazyImage, ModelCard, Preprocessing
 from rest_repro.features._execution import Execution
 from rest_repro.features._model import EmbeddedModel, Layers, head_of, to_store
+from rest_repro.features._pace import Pace
 from rest_repro.features._pixels import PixelStore
 from rest_repro.features._shards import FeatureShards
 from rest_repro.features._threads import map_ahead, usable_cores
@@ -280,14 +281,14 @@ class Extractor:
     def _forward(self, stream: Iterator[Pixels], waiting: deque[str], total: int) -> None:
         engine = self._engine
         batches: list[tuple[Features, float]] = []
-        rows, due = 0, time.monotonic() + _SHARD_SECONDS
+        rows, due, pace = 0, time.monotonic() + _SHARD_SECONDS, Pace(total, self._execution.deadline)
         with progress(self.spec.label, total, "image") as bar, closing(engine.run(stream)) as results:
             for features, seconds in results:
                 self._check_finite(features)
                 batches.append((features, seconds))
                 rows += len(features.penultimate)
                 bar.update(len(features.penultimate))
-                late = time.monotonic() > self._execution.deadline
+                late = pace.is_late(len(features.penultimate))
                 if rows >= _SHARD_IMAGES or time.monotonic() > due or late:
                     self._save(batches, waiting)
                     batches, rows, due = [], 0, time.monotonic() + _SHARD_SECONDS

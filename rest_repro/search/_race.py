@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
+from rest_repro._errors import OutOfTimeError
 from rest_repro.metrics import CrossValidation
 from rest_repro.scoring import Comparison
 
@@ -27,7 +29,7 @@ class TrialRunner(Protocol):
         """None if there are no more, or none can be had by then."""
 
     def trial(self, name: str, images: int, until: float) -> Trial | None:
-        """None if the candidate failed, or time ran out."""
+        """None if the candidate failed. Raises `OutOfTimeError` once it cannot finish by then."""
 
 
 def round_sizes(images: int, classes: int | None) -> list[int]:
@@ -46,7 +48,7 @@ class Race:
     runner: TrialRunner
     deadline: float = math.inf
     clock: Callable[[], float] = time.monotonic
-    closing: float = math.inf  # after it, only the leaders go on. Another stage wants the time
+    closing: float = math.inf  # after it, only the leader goes on. Another stage wants the time
     rounds: dict[int, dict[str, Trial]] = field(default_factory=dict)  # by their number of images
     _first_trials: list[float] = field(default_factory=list)  # in seconds
 
@@ -98,19 +100,25 @@ class Race:
             if self.clock() >= until or not (name := self.runner.next_candidate(until)):
                 break
             start, came = self.clock(), True
-            if self._try(name, self.sizes[0], self.deadline if open_end else self._after(2 / 3)):
-                self._first_trials.append(self.clock() - start)
+            with suppress(OutOfTimeError):
+                if self._try(name, self.sizes[0], self.deadline if open_end else self._after(2 / 3)):
+                    self._first_trials.append(self.clock() - start)
         return came
 
     def _promote(self) -> None:
         for number, images in enumerate(self.sizes[1:], 1):
             if self.sizes[number - 1] not in self.rounds:
                 return
-            closing = self._after(1 / (len(self.sizes) - number))
+            ends = self.deadline, self._after(1), self._after(1 / (len(self.sizes) - number))
             for place, name in enumerate(self.survivors(self.sizes[number - 1])):
-                until = self.deadline if place < _FEWEST_KEPT else closing
-                if name not in self.rounds.get(images, ()) and self._has_time() and self.clock() < until:
+                until = ends[min(place, 2)]  # the leader's, the runner-up's or the others'
+                if name in self.rounds.get(images, ()) or not self._has_time() or self.clock() >= until:
+                    continue
+                try:
                     self._try(name, images, until)
+                except OutOfTimeError:
+                    if place == 0:
+                        return  # or a worse model would win by its speed alone
 
     def _try(self, name: str, images: int, until: float) -> bool:
         if trial := self.runner.trial(name, images, until):

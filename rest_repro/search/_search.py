@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from rest_repro._errors import OutOfTimeError, UnavailableError
+from rest_repro._interrupt import finishing
 from rest_repro._progress import human_time, log
 from rest_repro._records import Settings
 from rest_repro.features import Embeddings, Execution, Failure, Located, embed, sample
@@ -36,8 +36,8 @@ def search(
     """The finalists' embeddings, and the log of the race.
 
     The last round embeds the samples of `roles`. A race that ends before it has only a smaller labelled
-    sample, as the embeddings' settings then say. After `closing`, on the monotonic clock, only the leaders go
-    on, until the execution's deadline.
+    sample, as the embeddings' settings then say. After `closing`, on the monotonic clock, only the leader
+    goes on, until the execution's deadline.
     """
     candidates = fast_enough(candidates, limits, execution.device)
     trials = _NetworkTrials(target, source, candidates, limits, settings, roles, measure, execution, closing)
@@ -57,14 +57,16 @@ def search(
 
     images, labelled = max(race.rounds), target.image_set.annotations.can_be_learnt
     finalists = race.order(images)[:_MOST_FINALISTS] if labelled else race.order(images)
-    embeddings = trials.embed(finalists, images, timed=not stopped and time.monotonic() < execution.deadline)
+    has_time = not stopped and time.monotonic() < execution.deadline
+    with finishing() as pressed:
+        embeddings = trials.embed(finalists, images, timed=has_time)
     record = Search(
         candidates=len(candidates),
         rounds=list(race.sizes),
         entrants=trials.entrants(finalists),
         luck=race.selection_bias(),
         metric=ESTIMATE,
-        stopped=stopped,
+        stopped=stopped or pressed.is_set(),
         to_label=varied_images(embeddings) if not labelled and embeddings.samples.rows else [],
     )
     return replace(embeddings, failures={**trials.failures, **embeddings.failures}), record
@@ -149,12 +151,13 @@ class _NetworkTrials:
         if name in self._failures:
             return None
         timed = images > self._sizes[0] or len(self._sizes) == 1 or bool(self._limits.latency_seconds)
-        with suppress(OutOfTimeError):
+        try:
             return self._trial_of(name, images, self.embed([name], images, timed=timed, deadline=until))
-        if images == self._sizes[0]:
-            reason = f"{name} did not finish its first round within the budget."
-            self._failures[name] = Failure(reason, "out of time")
-        return None
+        except OutOfTimeError:
+            if images == self._sizes[0]:
+                reason = f"{name} did not finish its first round within the budget."
+                self._failures[name] = Failure(reason, "out of time")
+            raise
 
     def embed(self, names: list[str], images: int, *, timed: bool, deadline: float = math.inf) -> Embeddings:
         """The last round embeds for every metric, and the others only for the race."""

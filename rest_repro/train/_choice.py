@@ -80,6 +80,8 @@ def finetune_within(
             note = try_within(contest, training, prospects, saving=saving)
             winner = _winner(training, contest, saving=saving)
         except KeyboardInterrupt:
+            # Those whose networks were let go could not be saved.
+            contest.contenders = [one for one in contest.contenders if not one.trial or one.trial.last]
             note, best = "The fine-tuning was stopped, so this is the best model so far.", contest.best
             untested = "The search was stopped." if training.target.image_set.test else ""
             tuned = best.trial.last if best.trial else None

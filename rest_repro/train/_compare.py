@@ -9,12 +9,11 @@ from rest_repro.features import Failure, model_boundary
 from rest_repro.inputs import counted
 from rest_repro.saved import check_savable
 from rest_repro.train._folds import Fold, Validation, folds_of, rows_of, validate_frozen
-from rest_repro.train._schedule import PASS_COST, TRAINING_COST, Prospect, Workload, schedule
+from rest_repro.train._schedule import PASS_COST, TRAINING_COST, TRIAL_SHARE, Prospect, Workload, schedule
 from rest_repro.train._training import Training
 from rest_repro.train._transfer import Learner, short_recipe
 from rest_repro.train._tuned import Trial, try_finetuning
 
-_TRIAL_SHARE = 0.5  # of the steps of a run on all the images
 _LEAST_ERROR = 0.01  # as a share of a perfect figure. Below it, no gain could be shown
 
 
@@ -86,7 +85,7 @@ def try_each(contest: Contest, learners: Sequence[Learner]) -> None:
     for learner in learners:
         contest.add_linear(learner)
         with model_boundary(learner.spec.name, contest.failures):
-            steps = math.ceil(_TRIAL_SHARE * learner.steps())
+            steps = math.ceil(TRIAL_SHARE * learner.steps())
             contest.add_finetuned(learner, try_finetuning(learner, contest.folds, learner.frozen, steps))
 
 
@@ -109,7 +108,7 @@ def try_within(contest: Contest, training: Training, prospects: Sequence[Prospec
             if saving:
                 check_savable(learner.linear_model())
             log.info("Fine-tuning %s.", learner.spec.label)
-            steps = math.ceil(_TRIAL_SHARE * learner.steps(longest=True))
+            steps = math.ceil(TRIAL_SHARE * learner.steps(longest=True))
             trial = try_finetuning(learner, contest.folds, rival, steps, seconds)
             contest.add_linear(learner)
             contest.add_finetuned(learner, trial)
@@ -119,7 +118,7 @@ def try_within(contest: Contest, training: Training, prospects: Sequence[Prospec
 def _log_duration(learners: Sequence[Learner], folds: Sequence[Fold]) -> None:
     batch_size, seconds = short_recipe().batch_size, 0.0
     for learner in learners:
-        trained = (1 + _TRIAL_SHARE * len(folds)) * learner.steps() * batch_size
+        trained = (1 + TRIAL_SHARE * len(folds)) * learner.steps() * batch_size
         passed = (1 + len(folds)) * len(learner.frozen.images)
         seconds += (TRAINING_COST * trained + PASS_COST * passed) * learner.frozen.seconds_per_image
     log.info(

@@ -9,7 +9,7 @@ from rest_repro.models import ModelSpec
 # Of one image, as multiples of the time to embed it: in training, and through the network that is trained.
 TRAINING_COST, PASS_COST = 5.0, 2.0
 _LOADING_SECONDS = 2.0
-_FINAL_SHARE = 0.35  # of the time, for the winner to learn from all the images and be tested
+TRIAL_SHARE = 0.5  # of the steps of a run on all the images
 # Of a fold's run. With fewer, fine-tuning has not yet shown what it is worth.
 _FEWEST_STEPS, _ENOUGH_STEPS = 30, 120
 _MOST_TRIALS = 6  # each more is another chance for noise to win
@@ -52,7 +52,10 @@ def schedule(
     Frozen accuracy says little of the order after fine-tuning, and more steps help. So it takes the most
     promising model that there is time to train long enough, or else the one that gets most steps.
     """
-    closing, waiting = deadline - _FINAL_SHARE * (deadline - clock()), list(prospects)
+    # The rest is for the winner to learn from all the images, in proportion to that run's steps.
+    for_trials = work.folds * TRIAL_SHARE / (1 + work.folds * TRIAL_SHARE)
+    now, waiting = clock(), list(prospects)
+    closing = now + for_trials * (deadline - now)
     for _ in range(_MOST_TRIALS):
         seconds = {one.spec.name: closing - clock() - work.passes_seconds(one) for one in waiting}
         steps = {one.spec.name: seconds[one.spec.name] / work.step_seconds(one) for one in waiting}

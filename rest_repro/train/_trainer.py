@@ -119,7 +119,9 @@ class Trainer:
         images, pretrained = run.train.take(rows.tolist()), self._new(run, None).eval()
         features = self.outputs(pretrained, images, run.title) if run.features is None else run.features[rows]
         head = starting_head(features, target_matrix(images), self._measure.task, weights[rows])
-        few = images.take(range(min(len(images), TESTED_IMAGES)))
+        # Drawn by weight, or a flip that changes the label of a rare class would go unseen.
+        turns = np.arange(1, len(rows) + 1) / weights[rows]
+        few = images.take(np.argsort(turns, kind="stable")[:TESTED_IMAGES].tolist())
         (pixels,) = self._loader.centred(few, self._geometry, len(few))
         return head, symmetries_of(pixels, target_matrix(few), partial(self._evaluate, pretrained.features))
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from rest_repro._errors import OutOfTimeError
 from rest_repro.metrics import CrossValidation, figure_of, measure_for
 from rest_repro.search._race import Race, Trial, round_sizes
 
@@ -40,7 +41,7 @@ class MadeUpRunner:
         done = min(images - self.seen[name], max(0, math.floor(min(until, 1e9) - self.now) + 1))
         self.now, self.seen[name] = self.now + done, self.seen[name] + done
         if self.seen[name] < images:
-            return None
+            raise OutOfTimeError
         return Trial(estimate_of(self.hits[name][:images]) if images >= self.fewest else None)
 
 
@@ -96,3 +97,24 @@ def test_a_round_that_says_nothing_drops_nobody():
     race.run()
     assert len(race.rounds[50]) == 9
     assert race.order(max(race.rounds))[0] == "m8"
+
+
+def test_after_closing_only_the_leader_goes_on():
+    runner = MadeUpRunner([0.8, 0.85, 0.5])
+    race = Race(round_sizes(IMAGES, 4), runner, 1000, lambda: runner.now, closing=200)
+    race.run()
+    leader, runner_up, _ = sorted(runner.seen.values(), reverse=True)
+    assert leader == IMAGES
+    assert 25 < runner_up < 100
+
+
+def test_a_worse_model_does_not_win_because_the_leader_is_slow():
+    class SlowLeader(MadeUpRunner):
+        def trial(self, name, images, until):
+            if name == "m0" and images > 50:
+                raise OutOfTimeError
+            return super().trial(name, images, until)
+
+    race = Race(round_sizes(IMAGES, 4), SlowLeader([0.95, 0.8]))
+    race.run()
+    assert race.order(max(race.rounds)) == ["m0", "m1"]

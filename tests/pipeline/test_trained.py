@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from toys import class_folders, picture, small_network
 import rest_repro
 from rest_repro import RestError, rank, read_results
 from rest_repro._store import clear_cache
+from rest_repro.api import _stages
 from rest_repro.cli import main
 from rest_repro.metrics import fit_head
 from rest_repro.train import _choice, _folds, _tuned
@@ -392,3 +394,36 @@ def test_ctrl_c_within_a_budget_saves_the_best_so_far(hub, split, trained_on, mo
     assert f"trained on {learnt} images" in Path("model/README.md").read_text(encoding="utf-8")
     assert saved_accuracy(split) > 70
     assert read_results("out").manifest["trained"] == trained
+
+
+def test_after_a_failed_winner_ctrl_c_describes_the_model_that_is_saved(hub, split, monkeypatch):
+    failures = iter([RestError("It failed."), KeyboardInterrupt()])
+
+    def fail(*_, **__):
+        raise next(failures)
+
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
+    monkeypatch.setattr(_choice, "finetune_on_all", fail)
+    trained = rank(split, hub, **BUDGET).to_dict()["trained"]
+    entry = next(entry for entry in hub if trained["saved"].partition("@")[2] in entry)
+    assert any(one["chosen"] and one["finetuned"] for one in trained["candidates"]) == is_finetuned(entry)
+
+
+@pytest.mark.parametrize("step", ["score", "save"])
+def test_ctrl_c_in_a_short_step_after_the_race_still_saves(hub, split, trained_on, monkeypatch, step):
+    original = getattr(_stages, step)
+
+    def interrupted(*arguments, **options):
+        signal.raise_signal(signal.SIGINT)
+        return original(*arguments, **options)
+
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
+    monkeypatch.setattr(_stages, step, interrupted)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        answer = rank(split, hub[:1], **BUDGET).to_dict()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert answer["trained"]["saved"] == answer["recommended"]
+    assert bool(trained_on) == is_finetuned(hub[0]) == (step == "save")

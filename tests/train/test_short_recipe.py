@@ -80,6 +80,16 @@ def test_a_run_mirrors_only_where_its_labels_allow(learner_of, monkeypatch, has_
     assert (mirror in used) != has_arrows
 
 
+def test_a_flip_that_swaps_two_rare_classes_is_refused(learner_of, monkeypatch):
+    used, pixels, labels = [], noise(shape=(600, 32, 32, 3)), np.repeat([0, 1, 2], [584, 8, 8])
+    pixels[labels == 1, :, :8] += 120
+    pixels[labels == 2, :, -8:] += 120
+    monkeypatch.setattr(_trainer, "with_flips", lambda augment, flips: used.extend(flips) or augment)
+    learner = learner_of(pixels, labels)
+    learner.tuner().train(learner.run(range(600), 1, math.inf, ""))
+    assert mirror not in used
+
+
 def moves(tensor, gradients, optimiser_of):
     parameter = nn.Parameter(tensor.clone())
     optimiser = optimiser_of(parameter)
