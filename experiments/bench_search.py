@@ -2,7 +2,7 @@
 
 python experiments/bench_search.py [IMAGES [SIZE ...]]
 
-Each SIZE adds the five models at that input size to the candidates.
+Each SIZE adds the ten models at that input size to the candidates.
 """
 
 import sys
@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from answer_study import images_in, sets_in
+from answer_study import images_in
+from bench_finetune import UNLIKE_IMAGENET
 
 import rest_repro
 from rest_repro._options import ReadOptions
@@ -91,11 +92,11 @@ def main(images: str | None = None, *sizes: str) -> None:
         print("The race was not run on real images: give IMAGES, as docs/benchmark.md describes them.")
         return
     rows = []
-    for folder in sets_in(Path(images)):
-        rows.append(race_on(folder, list(map(int, sizes))))
+    for name in UNLIKE_IMAGENET:
+        rows.append(race_on(Path(images) / name, list(map(int, sizes))))
         print(*rows[-1].values(), flush=True)
     share, lost = pd.DataFrame(rows)[["share_of_time", "points_lost"]].mean()
-    print(f"Network time: {share:.0%} of scoring all; at most 40% is {'met' if share <= 0.4 else 'NOT MET'}")
+    print(f"Network time: {share:.0%} of scoring all; at most 25% is {'met' if share <= 0.25 else 'NOT MET'}")
     print(f"Points lost: {lost:.2f}; at most 0.3 is {'met' if lost <= 0.3 else 'NOT MET'}")
 
 

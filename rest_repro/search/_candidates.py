@@ -9,6 +9,8 @@ from rest_repro._options import SearchOptions
 from rest_repro.features import EmbeddedModel, Failure
 from rest_repro.models import ModelSpec, parse_models
 
+_USUAL_SIZE = 224
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -59,6 +61,34 @@ def _sized(spec: ModelSpec, sizes: Sequence[int]) -> Iterator[ModelSpec]:
     for size in dict.fromkeys(sizes):
         sized = replace(spec, name=f"{spec.name}#size={size}", label=f"{spec.label}#size={size}", size=size)
         yield spec if entry and entry.size == size else sized
+
+
+def model_of(name: str) -> str:
+    """What a model's candidates at several input sizes share."""
+    return name.partition("#size=")[0]
+
+
+def with_scouts(specs: Sequence[ModelSpec]) -> tuple[list[ModelSpec], dict[str, str]]:
+    """The candidates, and for each of a model's other sizes the name of its middle one.
+
+    The smallest is a poor scout, since a transformer can be the worst model there and the best at the next.
+    The scout comes last of its model, so that the next model downloads while it runs.
+    """
+    models: dict[str, list[ModelSpec]] = {}
+    for spec in specs:
+        models.setdefault(model_of(spec.name), []).append(spec)
+    ordered, scouts = [], {}
+    for sizes in models.values():
+        sizes.sort(key=_input_size)
+        scout = sizes.pop(len(sizes) // 2)
+        ordered += [*sizes, scout]
+        scouts |= {spec.name: scout.name for spec in sizes}
+    return ordered, scouts
+
+
+def _input_size(spec: ModelSpec) -> int:
+    entry = catalogue.entry_of(spec.name)
+    return spec.size or (entry.size if entry else _USUAL_SIZE)
 
 
 def catalogue_specs(limits: Limits) -> Sequence[ModelSpec]:

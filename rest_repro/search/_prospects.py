@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rest_repro import catalogue
 from rest_repro.models import ModelSpec
 from rest_repro.results import Search
-from rest_repro.search._candidates import with_sizes
+from rest_repro.search._candidates import model_of, with_sizes
 from rest_repro.train import Prospect
 
 # Patches of both 14 and 16 pixels divide it. It takes a quarter of the arithmetic of 224.
@@ -15,11 +15,9 @@ _FIXED_COST = 0.1  # the share of an image's time that does not shrink with its 
 
 def prospects_of(race: Search, specs: Sequence[ModelSpec], names: Sequence[str]) -> list[Prospect]:
     """These entrants, and after them the same at a smaller size, at which more steps fit in the time."""
-    by_name, seconds = (
-        {spec.name: spec for spec in specs},
-        {one.name: one.batched_ms / 1000 for one in race.entrants},
-    )
-    own = [Prospect(by_name[name], seconds[name], name.partition("#size=")[0]) for name in names]
+    by_name = {spec.name: spec for spec in specs}
+    seconds = {one.name: one.batched_ms / 1000 for one in race.entrants}
+    own = [Prospect(by_name[name], seconds[name], model_of(name)) for name in names]
     smaller = []
     for one in own:
         entry, (spec,) = catalogue.entry_of(one.spec.name), with_sizes([one.spec], [_SMALLER_SIZE])

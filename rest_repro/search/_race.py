@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -15,6 +15,7 @@ from rest_repro.scoring import Comparison
 
 _FEWEST_IMAGES = 24
 _KEPT_SHARE, _FEWEST_KEPT, MOST_KEPT = 1 / 3, 2, 16
+_VARIED_SHARE, _FEWEST_VARIED = 1 / 2, 4  # of the models, whose other input sizes are tried too
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,28 @@ class Race:
     deadline: float = math.inf
     clock: Callable[[], float] = time.monotonic
     closing: float = math.inf  # after it, only the leader goes on. Another stage wants the time
+    # For a model's other input sizes: the candidate whose first round decides whether they enter.
+    scouts: Mapping[str, str] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)  # for their scouts to do well
     rounds: dict[int, dict[str, Trial]] = field(default_factory=dict)  # by their number of images
     _first_trials: list[float] = field(default_factory=list)  # in seconds
 
     def run(self) -> None:
         """Newcomers get half of the time, and the best of them the rest. What is left is shared again."""
         self._admit(wait=True)
+        self._vary()
         self._promote()
         while self._admit(wait=False):
+            self._vary()
             self._promote()
 
     def order(self, images: int) -> list[str]:
         return list(dict.fromkeys([*self._comparison(images).order, *self.rounds[images]]))
+
+    def by_loss(self, images: int) -> list[str]:
+        """On a few dozen images, squared error tells the later order better than a count of hits does."""
+        comparison = self._comparison(images)
+        return sorted(comparison.order, key=lambda name: comparison.models[name].loss)
 
     def behind(self, images: int) -> set[str]:
         """Those that the verdict's own test puts behind this round's leader. The rounds share its level."""
@@ -71,11 +82,10 @@ class Race:
         return comparison.behind((len(names) - 1) * len(self.sizes)) | unlearnt
 
     def survivors(self, images: int) -> list[str]:
-        names, behind = self.order(images), self.behind(images)
-        if not self._comparison(images).models:
-            return names  # these images hold one class or one value, and say nothing
-        kept = min(MOST_KEPT, max(_FEWEST_KEPT, math.ceil(_KEPT_SHARE * len(names))))
-        return [name for name in names[:kept] if name not in behind]
+        if not (names := self.by_loss(images)):
+            return self.order(images)  # these images hold one class or one value, and say nothing
+        behind, kept = self.behind(images), _kept(_KEPT_SHARE * len(self.rounds[images]))
+        return [name for name in names if name not in behind][:kept]
 
     def selection_bias(self) -> float:
         """How far being picked inflates a finalist's figure, in standard errors of the leader's last.
@@ -89,7 +99,8 @@ class Race:
         return bias / error if error > 1e-9 else 0.0
 
     def _comparison(self, images: int) -> Comparison:
-        return Comparison({name: one.estimate for name, one in self.rounds[images].items() if one.estimate})
+        trials = self.rounds.get(images, {})
+        return Comparison({name: one.estimate for name, one in trials.items() if one.estimate})
 
     def _admit(self, *, wait: bool) -> bool:
         """Whether any candidate came. With `wait`, the first two may take all the time."""
@@ -99,11 +110,29 @@ class Race:
             until = self.deadline if open_end else closing
             if self.clock() >= until or not (name := self.runner.next_candidate(until)):
                 break
-            start, came = self.clock(), True
-            with suppress(OutOfTimeError):
-                if self._try(name, self.sizes[0], self.deadline if open_end else self._after(2 / 3)):
-                    self._first_trials.append(self.clock() - start)
+            came = True
+            if name in self.scouts:
+                self.waiting.append(name)
+            else:
+                self._enter(name, self.deadline if open_end else self._after(2 / 3))
         return came
+
+    def _vary(self) -> None:
+        """Let in the other sizes of the better models, and of those whose scout gave no estimate."""
+        ranked = [name for name in self.by_loss(self.sizes[0]) if name not in self.scouts]
+        places = {name: place for place, name in enumerate(ranked)}
+        kept = _kept(max(_FEWEST_VARIED, _VARIED_SHARE * len(ranked)))
+        until = self._after(1 / 2) if ranked and len(self.sizes) > 1 else self.deadline
+        for name in sorted(self.waiting, key=lambda name: places.get(self.scouts[name], len(places))):
+            if places.get(self.scouts[name], 0) < kept and self._has_time() and self.clock() < until:
+                self.waiting.remove(name)
+                self._enter(name, until)
+
+    def _enter(self, name: str, until: float) -> None:
+        start = self.clock()
+        with suppress(OutOfTimeError):
+            if self._try(name, self.sizes[0], until):
+                self._first_trials.append(self.clock() - start)
 
     def _promote(self) -> None:
         for number, images in enumerate(self.sizes[1:], 1):
@@ -134,3 +163,7 @@ class Race:
         """Loading a model cannot be cut short, so none is begun at the last moment."""
         usual = float(np.median(self._first_trials[-MOST_KEPT:] or [0]))
         return self.clock() + usual / 2 < self.deadline
+
+
+def _kept(count: float) -> int:
+    return min(MOST_KEPT, max(_FEWEST_KEPT, math.ceil(count)))

@@ -14,7 +14,7 @@ from rest_repro.inputs import ImageSet, Sampler, counted
 from rest_repro.models import ModelSpec, licence_of
 from rest_repro.results import ESTIMATE, Entrant, Search
 from rest_repro.scoring import estimate
-from rest_repro.search._candidates import Limits, fast_enough
+from rest_repro.search._candidates import Limits, fast_enough, with_scouts
 from rest_repro.search._downloads import Downloads
 from rest_repro.search._race import MOST_KEPT, Race, Trial, round_sizes
 from rest_repro.search._to_label import varied_images
@@ -125,8 +125,9 @@ class _NetworkTrials:
         self._located: dict[str, Located] = {}
         self._failures: dict[str, Failure] = {}
         self._seconds: dict[str, float] = {}  # for an image
+        candidates, scouts = with_scouts(candidates) if self._labelled else (candidates, {})
         self.downloads = Downloads(candidates, download=execution.download)
-        self.race = Race(self._sizes, self, execution.deadline, closing=closing)
+        self.race = Race(self._sizes, self, execution.deadline, closing=closing, scouts=scouts)
 
     @property
     def failures(self) -> dict[str, Failure]:
@@ -137,7 +138,9 @@ class _NetworkTrials:
         if self._labelled and first in race.rounds and self.downloads.is_full():
             further = {name for size in self._sizes[1:] for name in race.rounds.get(size, ())}
             further |= set(race.survivors(first))
-            losers = [*race.order(first)[MOST_KEPT:], *self._failures]
+            hopeless = [name for name in race.by_loss(first) if name not in race.scouts][MOST_KEPT:]
+            untried = [name for name in race.waiting if race.scouts[name] in hopeless]
+            losers = [*race.order(first)[MOST_KEPT:], *untried, *self._failures]
             self.downloads.trim([name for name in losers if name not in further])
         if (located := self.downloads.next(until)) is None:
             return None

@@ -1,12 +1,15 @@
 """The race alone, on made-up predictions and a made-up clock."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from rest_repro._errors import OutOfTimeError
 from rest_repro.metrics import CrossValidation, figure_of, measure_for
+from rest_repro.models import parse_models
+from rest_repro.search._candidates import with_scouts, with_sizes
 from rest_repro.search._race import Race, Trial, round_sizes
 
 IMAGES = 400
@@ -118,3 +121,46 @@ def test_a_worse_model_does_not_win_because_the_leader_is_slow():
     race = Race(round_sizes(IMAGES, 4), SlowLeader([0.95, 0.8]))
     race.run()
     assert race.order(max(race.rounds)) == ["m0", "m1"]
+
+
+def scouted(accuracies, failing=()):
+    """The images that each candidate saw. m0, m2 and so on are the other sizes of m1, m3 and so on."""
+
+    class Failing(MadeUpRunner):
+        def trial(self, name, images, until):
+            return None if name in failing else super().trial(name, images, until)
+
+    runner = Failing(accuracies)
+    scouts = {f"m{number}": f"m{number + 1}" for number in range(0, len(accuracies), 2)}
+    Race(round_sizes(IMAGES, 4), runner, scouts=scouts).run()
+    return list(runner.seen.values())
+
+
+def test_only_the_better_half_of_the_models_is_tried_at_its_other_sizes():
+    seen = scouted([0.5, 0.1, 1, 0.8] + [0.5, 0.1, 0.5, 0.8] * 4)
+    assert [images > 0 for images in seen[::2]] == [False, True] * 5
+    assert seen[2] == IMAGES
+
+
+def test_a_model_that_fails_at_one_size_is_tried_at_the_others():
+    assert scouted([1, 0.1] + [0.5, 0.7] * 9, failing=["m1"])[0] == IMAGES
+
+
+@pytest.mark.parametrize(
+    ("sizes", "scout"), [([224, 112, 160], "#size=160"), ([112, 224], ""), ([384, 224, 112], "")]
+)
+def test_the_middle_size_scouts_or_the_larger_of_two(sizes, scout):
+    model = "timm:resnet18.a1_in1k"
+    ordered, scouts = with_scouts(with_sizes(parse_models([model]), sizes))
+    assert ordered[-1].name == model + scout
+    assert scouts == {spec.name: model + scout for spec in ordered[:-1]}
+    assert len(ordered) == len(sizes)
+
+
+def test_less_squared_error_counts_for_more_than_a_lucky_hit():
+    estimate = estimate_of(np.arange(25) % 4 > 0)
+    lucky = estimate_of(np.arange(25) % 5 > 0)
+    trials = {f"m{loss}": Trial(replace(estimate, loss=loss)) for loss in (3, 1, 2)}
+    race = Race([25, 50], None, rounds={25: trials | {"lucky": Trial(replace(lucky, loss=4))}})
+    assert race.order(25)[0] == "lucky"
+    assert race.survivors(25) == ["m1", "m2"]
