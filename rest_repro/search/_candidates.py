@@ -77,7 +77,7 @@ def with_scouts(specs: Sequence[ModelSpec]) -> tuple[list[ModelSpec], dict[str, 
     models: dict[str, list[ModelSpec]] = {}
     for spec in specs:
         models.setdefault(model_of(spec.name), []).append(spec)
-    ordered, scouts = [], {}
+    ordered, scouts = list[ModelSpec](), dict[str, str]()
     for sizes in models.values():
         sizes.sort(key=_input_size)
         scout = sizes.pop(len(sizes) // 2)

@@ -22,7 +22,13 @@ def assert_raced(answer):
     found, released = facts(answer), ANSWERS["search"]
     before, after = ({model["name"]: model for model in one["models"]} for one in (released, found))
     assert (set(after), found["data"], found["winner"]) == (set(before), released["data"], released["winner"])
-    assert [model["rank"] for model in found["models"]] == list(range(1, 7))
+    # Finalists with equal figures share a place.
+    figures = [(model["images_seen"], model["scores"]["estimate"]) for model in found["models"]]
+    places = [
+        figures.index(figure) + 1 if model["estimate"] else row + 1
+        for row, (model, figure) in enumerate(zip(found["models"], figures, strict=True))
+    ]
+    assert [model["rank"] for model in found["models"]] == places
     assert all(
         set(before[name]) <= set(model) and found["metric"] in model["scores"]
         for name, model in after.items()
