@@ -99,7 +99,9 @@ def finetune(folders: list[Path], scratch: Path, network: str) -> None:
 def search(folders: list[Path], scratch: Path, budget: str, fastai: Path | None) -> None:
     rows = []
     for folder in folders:
-        frozen, _ = saved(folder, scratch, "--models", "benchmark", "--metrics", "ridge")
+        frozen, _ = saved(
+            folder, scratch, "--models", "benchmark", "--source", "none", "--test-split", "none"
+        )
         found, cost = saved(
             folder, scratch, "--models", "benchmark", "--search", "--budget", budget, cold=True
         )

@@ -34,6 +34,7 @@ from rest_repro.train import Choice, Training, cross_validated, finetune_first, 
 _HUB = "custom"  # what the tables call the user's models
 # Shares of a search's budget by which each step is over. The rest is for saving and for the report.
 _PREPROCESS_ENDS, _TRAINING_ENDS = 0.25, 0.96
+_SAVING_SECONDS, _ONNX_SECONDS = 4.0, 10.0  # that are left in any case
 _RACE_ENDS, _RACE_ENDS_BEFORE_SAVING = 0.9, 0.8
 _RACE_CLOSES_BEFORE_FINETUNING = 0.5  # only its leader goes on after this
 
@@ -63,22 +64,39 @@ def run_stages(job: Job) -> Results:
             save_ranked(job, embeddings, target, source)
 
         assert verdict  # or nothing was scored, and recording has raised
-        stopped = bool(race and race.stopped) or pressed.is_set()
-        deadline = started if stopped else _moment(job, started, _TRAINING_ENDS)
-        training = _training(job, target, embeddings, deadline)
-        if verdict.recommended:
-            verdict = _examined(job, training, verdict, stopped=stopped)
-            results = _published(job, _record(job, scores, verdict, race))
-    if not job.trains:
-        return results
+        training = _training(job, target, embeddings, _training_deadline(job, started))
+        # A budget that fine-tunes has time to test only the model that is chosen in the end.
+        if job.finetunes_within_budget and verdict.recommended:
+            verdict = cross_validated(embeddings, request.measure, verdict)
+            _published(job, _record(job, scores, verdict, race))
 
-    choice = None if stopped or pressed.is_set() else _finetuned(job, training, verdict, race)
+    choice, stopped = None, bool(race and race.stopped) or pressed.is_set()
+    try:
+        if job.finetunes_within_budget and race and verdict.recommended and not stopped:
+            choice = _finetuned_within_budget(job, training, verdict, race)
+        if verdict.recommended and not (stopped or (choice and choice.winner)):
+            verdict = _examined(job, training, verdict)
+            results = _published(job, _record(job, scores, verdict, race))
+        if request.finetune and not (job.finetunes_within_budget or stopped):
+            choice = finetune_first(training, verdict, request.finetune, saving=bool(request.save_model))
+    except KeyboardInterrupt:
+        if not race:
+            raise
+        stopped = True
+
     with _short_step(race):
+        if stopped and race:
+            race, training = replace(race, stopped=True), replace(training, deadline=started)
+            verdict = verdict if verdict.test else _untested(job, training, verdict)
+        elif not job.trains:
+            return results
         if choice and race:
             scores, verdict, race = _with_winner_ranked(job, choice, scores, verdict, race)
         verdict = choice.applied_to(verdict) if choice else verdict
         results = _record(job, scores, verdict, race)
-        return _published(job, results.with_record(trained=save(training, verdict, choice, request)))
+        if job.trains:
+            results = results.with_record(trained=save(training, verdict, choice, request))
+        return _published(job, results)
 
 
 def _embedded(
@@ -102,15 +120,15 @@ def _embedded(
     return embed(samples, locate_models(job.specs, download=execution.download), execution), None
 
 
-def _finetuned(job: Job, training: Training, verdict: Verdict, race: Search | None) -> Choice | None:
-    count, saving = job.request.finetune, bool(job.request.save_model)
-    if not job.finetunes_within_budget:
-        return finetune_first(training, verdict, count, saving=saving) if count else None
-    if not (race and verdict.recommended):
-        return None
-    names = dict.fromkeys([verdict.recommended, *verdict.order, *(one.name for one in race.entrants)])
-    prospects = prospects_of(race, job.specs, list(names)[: count or None])
-    return finetune_within(training, verdict, prospects, saving=saving)
+def _finetuned_within_budget(job: Job, training: Training, verdict: Verdict, race: Search) -> Choice:
+    request, order = job.request, [*filter(None, [verdict.recommended]), *verdict.order]
+    prospects = prospects_of(race, job.specs, order, request.finetune, shrinks=not request.sizes)
+    return finetune_within(training, verdict, prospects, saving=bool(request.save_model))
+
+
+def _training_deadline(job: Job, started: float) -> float:
+    least = _SAVING_SECONDS + _ONNX_SECONDS * job.request.onnx
+    return min(_moment(job, started, _TRAINING_ENDS), _moment(job, started, 1) - least)
 
 
 def _short_step(race: Search | None) -> AbstractContextManager[threading.Event]:
@@ -140,13 +158,15 @@ def _with_winner_ranked(
     return scores, judge(scores, race), race
 
 
-def _examined(job: Job, training: Training, verdict: Verdict, *, stopped: bool) -> Verdict:
+def _examined(job: Job, training: Training, verdict: Verdict) -> Verdict:
     """A test split, or a model that is to be saved, is worth embedding more images for."""
-    can_test = job.embeddings is None and training.can_test(verdict)
-    # A budget that fine-tunes has time to test only the model that is chosen in the end.
-    if (can_test or job.trains) and not (stopped or job.finetunes_within_budget):
+    if job.trains or (job.embeddings is None and training.can_test(verdict)):
         return tested(training, verdict)
-    if can_test and stopped:
+    return cross_validated(training.ranked, job.request.measure, verdict)
+
+
+def _untested(job: Job, training: Training, verdict: Verdict) -> Verdict:
+    if training.can_test(verdict):
         verdict = replace(verdict, untested="The search was stopped.")
     return cross_validated(training.ranked, job.request.measure, verdict)
 

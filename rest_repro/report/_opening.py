@@ -73,7 +73,7 @@ def _figure(manifest: Manifest, verdict: VerdictRecord, name: str, *, finetuned:
         return Figure(f"Test {test.measure}", test, basis, caveats)
     if finetuned and manifest.trained and (tuned := manifest.trained.estimate):
         basis = f"From {counted(tuned.curve[-1][0], 'validation image')}. No test split has checked it."
-        return Figure(f"Cross-validated {tuned.measure}", tuned, basis, [FINETUNED_CAVEAT])
+        return Figure(f"Validation {tuned.measure}", tuned, basis, [FINETUNED_CAVEAT])
     if not (estimate := verdict.estimates.get(name)):
         return None
     used, reading = len((manifest.images or {}).get("data", ())), manifest.reading
@@ -149,6 +149,11 @@ def _save(manifest: Manifest, name: str, *, in_python: bool) -> Step:
     if not manifest.search:
         return Step(f"To save the model, {program} on your images again, and add:", saving)
     # A second search would take as long again, and might choose another model.
+    (hub,) = manifest.hubs.values()
+    _, mark, options = hub.models[name].partition("#")
+    if manifest.trained and manifest.trained.estimate:  # the recommended model is fine-tuned
+        saving += ", finetune=1" if in_python else " --finetune 1"
+    name += "" if "#" in name else mark + options
     code = f"models=[{name!r}], {saving}" if in_python else f"--models {shlex.quote(name)} {saving}"
     return Step(
         f"To save the model, {program} on your images again, with this in place of the search's options:",

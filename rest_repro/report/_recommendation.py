@@ -12,7 +12,7 @@ from rest_repro.scoring import Findings, Scores, Verdict
 _FEW_LABELS = 3  # per class
 _MOST_LABELS = 6
 _VISIBLE_GAP = 0.5  # points between the two accuracies
-FINETUNED_CAVEAT = "That figure is of shorter runs on fewer images, and it also chose the model."
+FINETUNED_CAVEAT = "That figure is of trial runs on fewer images, and it also chose the model."
 
 
 def describe_model(verdict: Verdict, images: str) -> list[str]:
@@ -40,7 +40,7 @@ def _figures(verdict: Verdict, images: str) -> list[str]:
     if estimate:
         sentences += [
             _estimate(estimate, images, before or "With a linear head, its"),
-            *describe_other_accuracy(estimate),
+            *(() if before else describe_other_accuracy(estimate)),
         ]
     if test:
         sentences.append(

@@ -106,15 +106,18 @@ class Race:
         """Whether any candidate came. With `wait`, the first two may take all the time."""
         closing, came = self._after(1 / 2), False
         while self._has_time():
-            open_end = len(self.sizes) == 1 or (wait and len(self._first_trials) < _FEWEST_KEPT)
-            until = self.deadline if open_end else closing
+            until, ends = closing, self._after(2 / 3)
+            if wait and len(self._first_trials) < _FEWEST_KEPT:
+                until = ends = self.deadline
+            elif len(self.sizes) == 1:  # no later round needs time
+                until = ends = self._after(1)
             if self.clock() >= until or not (name := self.runner.next_candidate(until)):
                 break
             came = True
             if name in self.scouts:
                 self.waiting.append(name)
             else:
-                self._enter(name, self.deadline if open_end else self._after(2 / 3))
+                self._enter(name, ends)
         return came
 
     def _vary(self) -> None:
@@ -122,7 +125,7 @@ class Race:
         ranked = [name for name in self.by_loss(self.sizes[0]) if name not in self.scouts]
         places = {name: place for place, name in enumerate(ranked)}
         kept = _kept(max(_FEWEST_VARIED, _VARIED_SHARE * len(ranked)))
-        until = self._after(1 / 2) if ranked and len(self.sizes) > 1 else self.deadline
+        until = self._after(1 / min(2, len(self.sizes))) if ranked else self.deadline
         for name in sorted(self.waiting, key=lambda name: places.get(self.scouts[name], len(places))):
             if places.get(self.scouts[name], 0) < kept and self._has_time() and self.clock() < until:
                 self.waiting.remove(name)

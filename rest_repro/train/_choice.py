@@ -80,8 +80,7 @@ def finetune_within(
             note = try_within(contest, training, prospects, saving=saving)
             winner = _winner(training, contest, saving=saving)
         except KeyboardInterrupt:
-            # Those whose networks were let go could not be saved.
-            contest.contenders = [one for one in contest.contenders if not one.trial or one.trial.last]
+            contest.keep_savable()
             note, best = "The fine-tuning was stopped, so this is the best model so far.", contest.best
             untested = "The search was stopped." if training.target.image_set.test else ""
             tuned = best.trial.last if best.trial else None
@@ -104,6 +103,8 @@ def _winner(training: Training, contest: Contest, *, saving: bool) -> Choice:
         with model_boundary(best.learner.spec.name, contest.failures):
             return _trained(training, best, keep=saving)
         contest.contenders = [one for one in contest.contenders if one is not best]
+        if training.deadline < math.inf:
+            contest.keep_savable()
     return _trained(training, best, keep=saving)
 
 
@@ -158,7 +159,10 @@ def _record(
     sentences = [*contest.sentences(), *filter(None, [note])]
     if len(candidates) == 1 and training.deadline < math.inf:
         return Trained(measure.name, sentences=sentences)  # nothing was compared
-    sentences.append(f"The best on validation is {best.name}.")
+    if any(one.validation.figure.value > best.validation.figure.value + 1e-9 for one in contest.contenders):
+        sentences.append(f"The choice is {best.name}. Among linear heads the ranking decides, by more folds.")
+    else:
+        sentences.append(f"The best on validation is {best.name}.")
     if tuned := choice.tuned:
         sentences.append(
             f"It learnt from {counted(tuned.images, 'image')}, for {counted(tuned.steps, 'step')}."

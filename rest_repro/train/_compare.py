@@ -38,8 +38,17 @@ class Contest:
 
     @property
     def best(self) -> Contender:
-        """A tie goes to a linear head, and then to the higher rank."""
-        return max(self.contenders, key=lambda one: (round(one.validation.figure.value, 9), not one.trial))
+        """A tie goes to the linear head, and then to the higher rank.
+
+        The ranking chose among linear heads, by more folds and images, so only its first may win here.
+        """
+        first, *others = self.contenders
+        eligible = [first, *(one for one in others if one.trial)]
+        return max(eligible, key=lambda one: round(one.validation.figure.value, 9))
+
+    def keep_savable(self) -> None:
+        """Under a budget there is no time to train again one whose network was let go."""
+        self.contenders = [one for one in self.contenders if not one.trial or one.trial.last]
 
     def add_linear(self, learner: Learner) -> None:
         if all(one.learner.spec.name != learner.spec.name for one in self.contenders):
@@ -66,7 +75,7 @@ class Contest:
             )
         for label in (label for label, trial in trials.items() if trial.slowed):
             yield f"The training loss of {label} rose, so it was begun again with a lower learning rate."
-        yield from (f"Not fine-tuned: {failure.reason}" for failure in self.failures.values())
+        yield from (f"Left out: {failure.reason}" for failure in self.failures.values())
 
 
 def candidate_name(label: str, *, finetuned: bool) -> str:
@@ -122,8 +131,10 @@ def _log_duration(learners: Sequence[Learner], folds: Sequence[Fold]) -> None:
         passed = (1 + len(folds)) * len(learner.frozen.images)
         seconds += (TRAINING_COST * trained + PASS_COST * passed) * learner.frozen.seconds_per_image
     log.info(
-        "Fine-tuning %s on %s and then on all the images: about %s. The same command resumes a stopped run.",
+        "Fine-tuning %s on %s and then on all the images: about %s for these %s. "
+        "The same command resumes a stopped run.",
         counted(len(learners), "model"),
         counted(len(folds), "fold"),
         human_time(seconds),
+        counted(len(learners[0].frozen.images), "image"),
     )

@@ -26,7 +26,7 @@ def save(training: Training, verdict: Verdict, choice: Choice | None, options: F
     failures: dict[str, Failure] = {}
     with model_boundary(verdict.recommended, failures):
         learner = choice.learner or training.learner(training.spec_of(verdict.recommended), LEARNING_SHARE)
-        model = learner.trained_model(tuned.backbone, tuned.head) if tuned else learner.linear_model()
+        model = tuned.trained_model() if tuned else learner.linear_model()
         images = tuned.images if tuned else len(learner.frozen.images)
         name = candidate_name(learner.spec.label, finetuned=tuned is not None)
         about = f"{name}, trained on {counted(images, 'image')}"

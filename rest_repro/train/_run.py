@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from rest_repro.inputs import ImageSet
 from rest_repro.train._config import Hyperparameters
 
+SLOWER = 4  # by which a run that got worse divides its learning rate, to try once more
+
 
 @dataclass(frozen=True)
 class Run:

@@ -11,7 +11,7 @@ TRAINING_COST, PASS_COST = 5.0, 2.0
 _LOADING_SECONDS = 2.0
 TRIAL_SHARE = 0.5  # of the steps of a run on all the images
 # Of a fold's run. With fewer, fine-tuning has not yet shown what it is worth.
-_FEWEST_STEPS, _ENOUGH_STEPS = 30, 120
+_FEWEST_STEPS, _ENOUGH_STEPS = 30, 80
 _MOST_TRIALS = 6  # each more is another chance for noise to win
 
 

@@ -31,11 +31,10 @@ from rest_repro.train._labelled import Targets, labels_of, target_matrix
 from rest_repro.train._model import load_pretrained
 from rest_repro.train._recipes import RECIPES, is_getting_worse
 from rest_repro.train._rehearsal import rehearse
-from rest_repro.train._run import Run
+from rest_repro.train._run import SLOWER, Run
 from rest_repro.train._start import StartingHead, starting_head
 from rest_repro.train._symmetry import TESTED_IMAGES, Flip, symmetries_of, with_flips
 
-_SLOWER = 4  # by which a run that got worse divides its learning rate, to try once more
 _STARTING_IMAGES = 2000  # are enough for the starting head
 _LOSSES: dict[Task, Callable[[Tensor, Tensor], Tensor]] = {
     "classification": functional.cross_entropy,
@@ -95,7 +94,7 @@ class Trainer:
 
     def outputs(self, model: Classifier, images: ImageSet, title: str) -> NDArray[Any]:
         """Features under the short recipe, whose head is fitted afterwards, and else logits."""
-        model.eval()
+        model.to(self._device).eval()
         function, parts = model.features if self._short else model, []
         with (
             self._torch_settings(),
@@ -144,7 +143,7 @@ class Trainer:
     ) -> bool:
         settings, recipe = run.hyperparameters, self._recipe
         saved = self._restore(checkpoint, model)
-        rate = settings.learning_rate / _SLOWER if model.slowed else settings.learning_rate
+        rate = settings.learning_rate / SLOWER if model.slowed else settings.learning_rate
         optimiser = recipe.optimiser(model, replace(settings, learning_rate=rate))
         peaks = [group["lr"] for group in optimiser.param_groups]
         if saved:
@@ -178,6 +177,7 @@ class Trainer:
                 if checkpoint and time.monotonic() >= due:
                     self._save(checkpoint, model, optimiser)
                     due = time.monotonic() + self._config.checkpoint_seconds
+        model.zero_grad()  # the gradients are as large as the weights
         return True
 
     def _backward(self, model: Classifier, pixels: Pixels, targets: Targets) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rest_repro._errors import OutOfTimeError, RestError
-from rest_repro._records import Settings
+from rest_repro._records import Geometry, Settings
 from rest_repro.features import (
     Embeddings,
     Execution,
@@ -20,7 +20,7 @@ from rest_repro.features import (
     sample,
     usable_cores,
 )
-from rest_repro.inputs import Sampler
+from rest_repro.inputs import Sampler, fit
 from rest_repro.metrics import Measure, measure_for
 from rest_repro.models import ModelSpec
 from rest_repro.scoring import Verdict, measure_of
@@ -28,7 +28,7 @@ from rest_repro.train._frozen import FrozenModel
 from rest_repro.train._transfer import Learner
 
 _FEWEST_TEST_IMAGES = 50
-_TIMED_IMAGES = 4
+_TIMED_IMAGES, _USUAL_GEOMETRY = 4, Geometry((224, 224), 256, "bicubic")
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class Training:
 
     @cached_property
     def decoding_seconds(self) -> float:
-        """For an image. A large photograph takes longer than a small network does."""
+        """To decode and resize an image. A large photograph takes longer than a small network does."""
         start = time.perf_counter()
         for image in self.ranked.samples.sets["target"].images[:_TIMED_IMAGES]:
             with suppress(RestError):
-                image.decode()
+                fit(image.decode(), _USUAL_GEOMETRY)
         return (time.perf_counter() - start) / _TIMED_IMAGES / usable_cores()
 
     def can_test(self, verdict: Verdict) -> bool:
@@ -88,9 +88,12 @@ class Training:
         """Of as many test images as this share of the time left allows. None without a test split."""
         if not (open_test := self.target.image_set.test):
             return None
+        images, located = Sampler(open_test()), Located([(learner.spec, learner.weights)])
         cap = self._affordable(learner, share)
-        samples = self._sample(Sampler(open_test()), None if cap is None else max(_FEWEST_TEST_IMAGES, cap))
-        return self._embed(samples, Located([(learner.spec, learner.weights)]))
+        if cap is None or cap > _FEWEST_TEST_IMAGES:
+            with suppress(OutOfTimeError):
+                return self._embed(self._sample(images, cap), located, self.deadline)
+        return self._embed(self._sample(images, _FEWEST_TEST_IMAGES), located)
 
     def _with_more_images(self, learner: Learner, share: float) -> Learner:
         """The ranking may have had a cap, or run out of time."""

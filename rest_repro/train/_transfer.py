@@ -16,7 +16,7 @@ from rest_repro.train._frozen import FrozenModel
 from rest_repro.train._model import load_pretrained
 from rest_repro.train._run import Run
 
-_EPOCHS = 3  # at least
+_EPOCHS = 1.5  # at least
 # A small network gains from a longer run, and each of its steps costs little.
 _SMALL_PARAMETERS, _SMALL_LONGER = 15_000_000, 4
 
@@ -34,7 +34,7 @@ class Learner:
     def steps(self, *, longest: bool = False) -> int:
         """Of a run on the whole sample: the recipe's, lengthened where those are too few epochs."""
         config = short_recipe()
-        steps = max(config.steps, math.ceil(_EPOCHS * len(self.frozen.images) / config.batch_size / 2))
+        steps = max(config.steps, math.ceil(_EPOCHS * len(self.frozen.images) / config.batch_size))
         small = (self.frozen.card.parameters or 0) < _SMALL_PARAMETERS
         return _SMALL_LONGER * steps if small or longest else steps
 

@@ -1,20 +1,26 @@
 """Fine-tune one model: first on each fold, to learn what it is worth, and then on all the images."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rest_repro._records import LinearHead
 from rest_repro.features import ModelError
 from rest_repro.inputs import ImageSet, counted
+from rest_repro.saved import TrainedModel
 from rest_repro.train._folds import Fold, Validation, rows_of, validate, validate_frozen
 from rest_repro.train._frozen import FrozenModel
 from rest_repro.train._head import Outputs
 from rest_repro.train._labelled import labels_of
-from rest_repro.train._run import RunResult
+from rest_repro.train._run import SLOWER, RunResult
 from rest_repro.train._transfer import Learner
+
+if TYPE_CHECKING:  # it imports torch, which a cached run does not need
+    from rest_repro.train._classifier import Classifier
 
 _LEAST_SHARE = 0.25  # of a fold's steps. A last run that the clock cuts shorter is not what was validated
 
@@ -24,11 +30,15 @@ class Tuned:
     """A fine-tuned backbone, with a head that was fitted to all of the learner's images."""
 
     learner: Learner
-    backbone: Any  # None where it was only tested
+    network: Classifier | None  # None where it was only tested
     head: LinearHead
     images: int  # that the backbone learnt from
     steps: int
     on_test: Outputs | None = None
+
+    def trained_model(self) -> TrainedModel:
+        assert self.network
+        return self.learner.trained_model(self.network.backbone, self.head)
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ def try_finetuning(
     validation, last = validate(learner.frozen, folds, features), None
     if model:
         head = validation.head_on(learner.frozen, features[-1])
-        last = Tuned(learner, model.cpu().eval().backbone, head, len(folds[-1].train), results[-1].steps)
+        last = Tuned(learner, model.cpu().eval(), head, len(folds[-1].train), results[-1].steps)
     return Trial(validation, min(one.steps for one in results), any(one.slowed for one in results), last)
 
 
@@ -76,29 +86,27 @@ def finetune_on_all(
 
     Args:
         keep: Whether the backbone is wanted, and not only its outputs on the test images.
-        until: The moment at which the steps must end. If too few fit, the trial's last backbone serves.
+        until: The moment at which the steps must end. If too few fit, or they diverge, the trial's last
+            backbone serves.
     """
     tuner, images = learner.tuner(), learner.frozen.images
-    sets, backbone = [images, test] if test else [images], None
-    if until < math.inf:
-        tuner.trainer  # noqa: B018 - loading counts against the time too
-    steps, seconds = learner.steps(longest=until < math.inf), until - time.monotonic()
-    run = learner.run(range(len(images)), steps, seconds, " on all the images")
-    learnt, last = len(images), trial.last
-    if keep or last:
+    sets, learnt, last, model = [images, test] if test else [images], len(images), trial.last, None
+    run = learner.run(range(learnt), learner.steps(longest=until < math.inf), math.inf, " on all the images")
+    if trial.slowed:
+        rate = run.hyperparameters.learning_rate / SLOWER
+        run = replace(run, hyperparameters=replace(run.hyperparameters, learning_rate=rate))
+    if last:
+        # The network is loaded before the time that is left is read.
+        model = tuner.trainer.fit(replace(run, seconds=until - time.monotonic()), None)
+        if not model or len(model.losses) < _LEAST_SHARE * last.steps:
+            model, learnt = last.network, last.images
+    elif keep:
         model = tuner.train(run)
-        if model and last and len(model.losses) < _LEAST_SHARE * last.steps:
-            model.backbone.load_state_dict(last.backbone.state_dict())
-            result, learnt = replace(tuner.result(model, sets, run.title), steps=last.steps), last.images
-        else:
-            result = tuner.result(model, sets, run.title)
-        backbone = model.cpu().eval().backbone if model and keep else None
-    else:
-        result = tuner.evaluate(run, sets)
+    result = tuner.result(model, sets, run.title) if last or keep else tuner.evaluate(run, sets)
     _check(result, learner)
     head = trial.validation.head_on(learner.frozen, result.outputs[0])
     on_test = head.outputs(result.outputs[1]) if test else None
-    return Tuned(learner, backbone, head, learnt, result.steps, on_test)
+    return Tuned(learner, model.cpu() if model else None, head, learnt, result.steps, on_test)
 
 
 def _check(result: RunResult, learner: Learner) -> None:

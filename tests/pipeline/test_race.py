@@ -9,6 +9,8 @@ import pytest
 from rest_repro._errors import OutOfTimeError
 from rest_repro.metrics import CrossValidation, figure_of, measure_for
 from rest_repro.models import parse_models
+from rest_repro.results import Entrant, Search
+from rest_repro.search import prospects_of
 from rest_repro.search._candidates import with_scouts, with_sizes
 from rest_repro.search._race import Race, Trial, round_sizes
 
@@ -164,3 +166,20 @@ def test_less_squared_error_counts_for_more_than_a_lucky_hit():
     race = Race([25, 50], None, rounds={25: trials | {"lucky": Trial(replace(lucky, loss=4))}})
     assert race.order(25)[0] == "lucky"
     assert race.survivors(25) == ["m1", "m2"]
+
+
+def test_a_race_of_one_round_closes_too():
+    runner = MadeUpRunner(np.linspace(0.5, 0.9, 50))
+    Race([30], runner, 240, lambda: runner.now, closing=150).run()
+    assert 120 < runner.now <= 151
+
+
+@pytest.mark.parametrize(
+    ("count", "shrinks", "names"), [(1, True, ["a", "a#size=112"]), (None, False, ["a", "b"])]
+)
+def test_the_prospects_are_the_first_models_and_smaller_ones_unless_sizes_were_named(count, shrinks, names):
+    full = {"a": "timm:resnet18.a1_in1k", "b": "timm:resnet50.a1_in1k"}
+    entrants = [Entrant(full[name], 25, [50.0], finalist=False, behind=False, batched_ms=10) for name in "ba"]
+    race = Search(2, [25], entrants, 0.0)
+    found = prospects_of(race, parse_models(full.values()), [full["a"]], count, shrinks=shrinks)
+    assert [one.spec.name for one in found] == [full[name[0]] + name[1:] for name in names]

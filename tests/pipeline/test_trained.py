@@ -1,7 +1,9 @@
 """`--save-model` and `--finetune`, as a user calls them. tests/saved/ covers each library."""
 
+import html
 import json
 import logging
+import re
 import shutil
 import signal
 from dataclasses import replace
@@ -173,10 +175,17 @@ def is_finetuned(entry):
     return not old[first].equal(load_file("model/model.safetensors")[first])
 
 
-@pytest.mark.parametrize("finetuned", [False, True])
-def test_one_model_is_recommended_described_and_saved(hub, split, monkeypatch, finetuned):
+def test_among_linear_heads_the_ranking_decides(hub, split, monkeypatch):
     first = rank(split, hub, **QUICK).recommended
-    only_winner(monkeypatch, lambda name, tuned: name != first and tuned == finetuned)
+    only_winner(monkeypatch, lambda name, tuned: name != first and not tuned)
+    answer = rank(split, hub, finetune=2, save_model="model", **QUICK).to_dict()
+    assert first == answer["recommended"] == answer["trained"]["saved"] == answer["test"]["model"]
+    assert "the ranking decides" in " ".join(answer["trained"]["sentences"])
+
+
+def test_one_model_is_recommended_described_and_saved(hub, split, monkeypatch):
+    first = rank(split, hub, **QUICK).recommended
+    only_winner(monkeypatch, lambda name, tuned: name != first and tuned)
     ranking = rank(split, hub, finetune=2, save_model="model", **QUICK)
     answer, record = ranking.to_dict(), ranking.results.record
     chosen = answer["trained"]["saved"]
@@ -427,3 +436,48 @@ def test_ctrl_c_in_a_short_step_after_the_race_still_saves(hub, split, trained_o
         signal.signal(signal.SIGINT, handler)
     assert answer["trained"]["saved"] == answer["recommended"]
     assert bool(trained_on) == is_finetuned(hub[0]) == (step == "save")
+
+
+def failing(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def test_where_no_folds_can_be_held_out_the_linear_head_is_still_tested(hub, split, monkeypatch):
+    monkeypatch.setattr(_choice, "contest_of", failing(RestError("Too few groups.")))
+    answer = rank(split, hub[:1], **BUDGET).to_dict()
+    assert answer["test"]["value"] == pytest.approx(saved_accuracy(split))
+    assert "Too few groups" in " ".join(answer["trained"]["sentences"])
+
+
+@pytest.mark.parametrize(
+    ("step", "options"),
+    [
+        ("prospects_of", {}),
+        ("tested", {"finetune": 0}),
+        ("finetune_first", {"budget": None, "finetune": 1}),
+    ],
+)
+def test_ctrl_c_in_any_long_step_of_a_search_saves_the_linear_head(hub, split, monkeypatch, step, options):
+    monkeypatch.setattr(_stages, step, failing(KeyboardInterrupt))
+    ranking = rank(split, hub[:1], **BUDGET | options)
+    assert "was stopped" in ranking.verdict
+    assert ranking.to_dict()["trained"]["saved"] == ranking.recommended
+    assert saved_accuracy(split) > 70
+
+
+def test_the_report_says_how_to_save_a_fine_tuned_winner_at_its_size(hub, split, monkeypatch):
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
+    rank(split, hub[:1], **BUDGET | {"save_model": None, "finetune": 1, "out": "out"})
+    page = html.unescape(Path("out/report.html").read_text(encoding="utf-8"))
+    assert re.search(r"--models '[^']*#size=\d+' --save-model model --finetune 1", page)
+
+
+def test_a_fine_tuned_model_is_not_given_the_linear_heads_other_accuracy(hub, split, monkeypatch):
+    only_winner(monkeypatch, lambda name, finetuned: finetuned)
+    monkeypatch.setattr("rest_repro.report._recommendation._VISIBLE_GAP", -1)
+    options = QUICK | {"test_split": "none"}
+    assert "Its balanced accuracy" in rank(split, hub[:1], **options).verdict
+    assert "Its balanced accuracy" not in rank(split, hub[:1], finetune=1, **options).verdict

@@ -135,7 +135,7 @@ def test_without_time_for_the_last_run_the_last_fold_s_backbone_serves(tints, mo
     assert (tuned.images, tuned.steps) == (20, 8)
     np.testing.assert_allclose(tuned.head.weight, trial.last.head.weight, atol=1e-4)
     if keep:
-        torch.testing.assert_close(tuned.backbone.state_dict(), trial.last.backbone.state_dict())
+        torch.testing.assert_close(tuned.network.state_dict(), trial.last.network.state_dict())
 
 
 def surfaces(labels, seed):

@@ -237,7 +237,7 @@ def test_sfda_flips_half_of_the_crops_and_the_short_recipe_s_jitter_none(augment
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", [*ARCHITECTURES, "transformers", "inception"])
-def test_every_backend_trains_from_its_first_layer(cell, trained, target, tmp_path, family):
+def test_every_backend_trains_from_its_first_layer(cell, target, tmp_path, family):
     for path in target.glob("*/*/[1-9].png"):
         path.unlink()
     if family == "transformers":
@@ -249,8 +249,15 @@ def test_every_backend_trains_from_its_first_layer(cell, trained, target, tmp_pa
         model = vision.inception_v3(init_weights=False)
     else:
         model = save_checkpoint(family, tmp_path / "weights.safetensors")
-    cell(replace(ONE, steps=1, batch_size=2), model)
-    assert next(p for p in trained[0].backbone.parameters() if p.ndim == 4).grad.abs().sum() > 0
+    gradients = []
+
+    def note(optimiser, *_):
+        first = next(p for group in optimiser.param_groups for p in group["params"] if p.ndim == 4)
+        gradients.append(first.grad.abs().sum())
+
+    with register_optimizer_step_pre_hook(note):
+        cell(replace(ONE, steps=1, batch_size=2), model)
+    assert gradients[0] > 0
 
 
 @pytest.mark.slow
