@@ -11,11 +11,14 @@ from pathlib import Path
 
 import pandas as pd
 from fastai.vision.all import (
-    ImageDataLoaders,
+    CategoryBlock,
+    DataBlock,
+    ImageBlock,
     Learner,
     Resize,
     aug_transforms,
     get_image_files,
+    parent_label,
     set_seed,
     vision_learner,
 )
@@ -27,15 +30,17 @@ FINDER_STEPS = 100  # fastai's default
 
 def main(folder: Path, seconds: float, out: Path) -> None:
     set_seed(0)
-    # Nothing is chosen on validation images, so it learns from all. Workers' CPU time would not be counted.
-    batches = ImageDataLoaders.from_folder(
-        folder / "train",
-        valid_pct=0.0,
-        bs=BATCH_SIZE,
+    block = DataBlock(
+        blocks=(ImageBlock, CategoryBlock),
+        get_items=get_image_files,
+        get_y=parent_label,
+        # Nothing is chosen on validation images, so it learns from all, as we do.
+        splitter=lambda images: (list(range(len(images))), [0]),
         item_tfms=Resize(224),
         batch_tfms=aug_transforms(),
-        num_workers=0,
     )
+    # Without workers, whose CPU time would not be counted.
+    batches = block.dataloaders(folder / "train", bs=BATCH_SIZE, num_workers=0)
     learner = vision_learner(batches, ARCHITECTURE, path=out.parent)
     with learner.no_bar(), learner.no_logging():
         rate = learner.lr_find(num_it=FINDER_STEPS, show_plot=False).valley
