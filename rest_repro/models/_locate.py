@@ -197,10 +197,13 @@ def _file_stem(spec: ModelSpec) -> str:
 def _local_copy(spec: ModelSpec) -> Path | None:
     if spec.folder is None:
         return None
-    stem = _file_stem(spec)
-    files = (spec.folder / f"{stem}{extension}" for extension in (".safetensors", ".pth"))
-    folder = spec.folder / stem
-    return next((file for file in files if file.is_file()), folder if weights_in(folder) else None)
+    # timm lists CLIP's weights under two names, and a copy may have either.
+    for stem in (_file_stem(spec), _file_stem(spec).replace("_clip_quickgelu_", "_clip_")):
+        files = (spec.folder / f"{stem}{extension}" for extension in (".safetensors", ".pth"))
+        folder = spec.folder / stem
+        if found := next((file for file in files if file.is_file()), folder if weights_in(folder) else None):
+            return found
+    return None
 
 
 def _homes(spec: ModelSpec, source: Link | Repository) -> list[Link | Repository]:
