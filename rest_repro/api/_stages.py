@@ -59,24 +59,34 @@ def run_stages(job: Job) -> Results:
             embeddings, job.metrics, execution.cache, resamples=resamples, estimated_by=request.measure
         )
         verdict = judge(scores, race) if scores.by_metric else None
+        # A budget that fine-tunes has time to test only the model that is chosen in the end.
+        if verdict and job.finetunes_within_budget:
+            verdict = cross_validated(embeddings, request.measure, verdict)
         results = _published(job, _record(job, scores, verdict, race))
         if request.save_embeddings and not saves_before_scoring(job):
             save_ranked(job, embeddings, target, source)
 
-        assert verdict  # or nothing was scored, and recording has raised
-        training = _training(job, target, embeddings, _training_deadline(job, started))
-        # A budget that fine-tunes has time to test only the model that is chosen in the end.
-        if job.finetunes_within_budget and verdict.recommended:
-            verdict = cross_validated(embeddings, request.measure, verdict)
-            _published(job, _record(job, scores, verdict, race))
+    assert verdict  # or nothing was scored, and recording has raised
+    if race and pressed.is_set():
+        race = replace(race, stopped=True)
+    elif not (verdict.recommended or job.trains):
+        return results
+    training = _training(job, target, embeddings, _training_deadline(job, started))
+    return _after_ranking(job, training, scores, verdict, race)
 
-    choice, stopped = None, bool(race and race.stopped) or pressed.is_set()
+
+def _after_ranking(
+    job: Job, training: Training, scores: Scores, verdict: Verdict, race: Search | None
+) -> Results:
+    """Examine, fine-tune and save. In a search, Ctrl-C goes on to saving."""
+    request, choice, stopped = job.request, None, bool(race and race.stopped)
     try:
         if job.finetunes_within_budget and race and verdict.recommended and not stopped:
             choice = _finetuned_within_budget(job, training, verdict, race)
         if verdict.recommended and not (stopped or (choice and choice.winner)):
             verdict = _examined(job, training, verdict)
-            results = _published(job, _record(job, scores, verdict, race))
+            if job.trains:
+                _published(job, _record(job, scores, verdict, race))
         if request.finetune and not (job.finetunes_within_budget or stopped):
             choice = finetune_first(training, verdict, request.finetune, saving=bool(request.save_model))
     except KeyboardInterrupt:
@@ -86,10 +96,8 @@ def run_stages(job: Job) -> Results:
 
     with _short_step(race):
         if stopped and race:
-            race, training = replace(race, stopped=True), replace(training, deadline=started)
+            race, training = replace(race, stopped=True), replace(training, deadline=time.monotonic())
             verdict = verdict if verdict.test else _untested(job, training, verdict)
-        elif not job.trains:
-            return results
         if choice and race:
             scores, verdict, race = _with_winner_ranked(job, choice, scores, verdict, race)
         verdict = choice.applied_to(verdict) if choice else verdict
@@ -168,6 +176,8 @@ def _examined(job: Job, training: Training, verdict: Verdict) -> Verdict:
 def _untested(job: Job, training: Training, verdict: Verdict) -> Verdict:
     if training.can_test(verdict):
         verdict = replace(verdict, untested="The search was stopped.")
+    if verdict.predictions is not None:
+        return verdict
     return cross_validated(training.ranked, job.request.measure, verdict)
 
 

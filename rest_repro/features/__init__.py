@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rest_repro.features._architecture import FeatureShape, architecture_latency, feature_shape
+from rest_repro.features._device_check import mismatch
 from rest_repro.features._embed import embed, evict
 from rest_repro.features._embeddings import (
     Embeddings,

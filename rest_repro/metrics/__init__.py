@@ -15,7 +15,7 @@ Only the names in `__all__` are promised to users. The others here serve the res
 from rest_repro.metrics._calibration import calibration
 from rest_repro.metrics._checks import as_array, check_matrix
 from rest_repro.metrics._closed_triangles import closed_triangles
-from rest_repro.metrics._estimate import CrossValidation, cross_validate, learning_curve
+from rest_repro.metrics._estimate import CrossValidation, cross_validate, fold_widening, learning_curve
 from rest_repro.metrics._etran import etran, etran_cls, etran_energy
 from rest_repro.metrics._figure import LEVEL, Figure, figure_of, interval, kish_size, quantile
 from rest_repro.metrics._gbc import gbc

@@ -78,6 +78,12 @@ class CrossValidation:
         return interval(measure, figure, _AT_CHANCE, LEVEL / tried)[0] > figure.chance_level
 
 
+def fold_widening(measure: Measure, figure: Figure) -> float:
+    """Of the standard error of a figure that is pooled over folds."""
+    ends = [figure.chance_level, measure.perfect]
+    return float(np.interp(figure.value, ends, [_AT_CHANCE, _SHARED_TRAINING]))
+
+
 def cross_validate(
     data: Supervised,
     measure: Measure,
@@ -109,11 +115,10 @@ def cross_validate(
     figure = figure_of(measure, outputs, labels, weights, groups)
     if on_fit:
         on_fit(fitted, figure.value)
-    widening = np.interp(figure.value, [figure.chance_level, measure.perfect], [_AT_CHANCE, _SHARED_TRAINING])
     return CrossValidation(
         figure=figure,
         # More again where the folds learn from less of a class than the usual nine tenths.
-        widening=float(widening * max(1, (1 - 1 / FOLDS) / trained_share) ** 0.5),
+        widening=fold_widening(measure, figure) * max(1, (1 - 1 / FOLDS) / trained_share) ** 0.5,
         other=figure_of(other, outputs, labels, other.image_weights(labels, sampled), groups)
         if other
         else None,

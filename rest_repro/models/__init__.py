@@ -13,5 +13,5 @@ from rest_repro.models._load import load
 from rest_repro.models._locate import download_sizes, licence_of, licences_of, locate
 from rest_repro.models._network import Network
 from rest_repro.models._parse import hub_entries, parse_models
-from rest_repro.models._spec import ModelSpec, Weights
+from rest_repro.models._spec import ModelSpec, Weights, model_of
 from rest_repro.models._terms import Terms, commercial_use, terms_of

@@ -9,6 +9,7 @@ from rest_repro._folders import MANIFEST
 from rest_repro.models._catalog import stated_licence
 from rest_repro.models._entries import entry_of
 from rest_repro.models._repository import CARD, CONFIG, Repository, read_json
+from rest_repro.models._spec import model_of
 from rest_repro.models._terms import Terms, corrected, terms_of
 
 _LONGEST_NAME = 80
@@ -16,7 +17,7 @@ _LONGEST_NAME = 80
 
 def catalogue_licence(name: str) -> str | None:
     """By a model's name in results, at any size. Needs no library, and knows no checkpoint of a user's."""
-    entry = entry_of(name.partition("#size=")[0])
+    entry = entry_of(model_of(name))
     return _cleaned(entry.licence) if entry else None
 
 

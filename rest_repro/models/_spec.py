@@ -54,6 +54,11 @@ class ModelSpec:
         return f"end the model's name with '#{suffix}' (in a hub entry, {keys})"
 
 
+def model_of(name: str) -> str:
+    """What the names of a model's candidates at several input sizes share."""
+    return name.partition("#size=")[0]
+
+
 # The options of the text form `MODEL#key=value,key=value`, and the hub entry's key for each.
 SUFFIX_KEYS = {
     "penultimate": "penultimate_layer",

@@ -7,7 +7,7 @@ from rest_repro import catalogue
 from rest_repro._errors import InputError
 from rest_repro._options import SearchOptions
 from rest_repro.features import EmbeddedModel, Failure
-from rest_repro.models import ModelSpec, parse_models
+from rest_repro.models import ModelSpec, model_of, parse_models
 
 _USUAL_SIZE = 224
 
@@ -63,11 +63,6 @@ def _sized(spec: ModelSpec, sizes: Sequence[int]) -> Iterator[ModelSpec]:
         yield spec if entry and entry.size == size else sized
 
 
-def model_of(name: str) -> str:
-    """What a model's candidates at several input sizes share."""
-    return name.partition("#size=")[0]
-
-
 def with_scouts(specs: Sequence[ModelSpec]) -> tuple[list[ModelSpec], dict[str, str]]:
     """The candidates, and for each of a model's other sizes the name of its middle one.
 
@@ -103,7 +98,7 @@ def fast_enough(specs: Sequence[ModelSpec], limits: Limits, device: str) -> Sequ
     """Of the catalogue's models, by their estimated latency. One may pass only at a smaller size."""
 
     def seconds(spec: ModelSpec) -> float:
-        entry = catalogue.entry_of(spec.name.partition("#")[0])
+        entry = catalogue.entry_of(model_of(spec.name))
         return catalogue.estimated_latency(entry, spec.size, device) if entry else 0
 
     if not (limits.latency_seconds and limits.whole_catalogue):

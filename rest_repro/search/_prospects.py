@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from rest_repro import catalogue
-from rest_repro.models import ModelSpec
+from rest_repro.models import ModelSpec, model_of
 from rest_repro.results import Search
-from rest_repro.search._candidates import model_of, with_sizes
+from rest_repro.search._candidates import with_sizes
 from rest_repro.search._race import MOST_KEPT
 from rest_repro.train import Prospect
 

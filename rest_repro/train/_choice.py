@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from rest_repro._progress import log
 from rest_repro.features import Failure, model_boundary
 from rest_repro.inputs import counted
-from rest_repro.metrics import interval
+from rest_repro.metrics import fold_widening, interval
 from rest_repro.results import Candidate, Estimate, Trained
 from rest_repro.saved import check_savable
 from rest_repro.scoring import Verdict
@@ -22,7 +22,27 @@ from rest_repro.train._tuned import Tuned, finetune_on_all
 
 # Of the time left, to embed more images for a fine-tuned winner, and test images. Its steps need the rest.
 _MORE_IMAGES_SHARE, _TEST_IMAGES_SHARE = 0.1, 0.07
-_WIDENING = 1.2  # of a standard error, since folds share their training images
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A contender that has learnt from all the images."""
+
+    contender: Contender
+    learner: Learner  # with those images
+    tuned: Tuned | None = None
+    test: HeldOut | None = None
+    untested: str = ""
+
+    @property
+    def test_figure(self) -> float | None:
+        if not self.test:
+            return None
+        frozen, test = self.learner.frozen, self.test
+        outputs = self.tuned.on_test if self.tuned else test.outputs_of(frozen)
+        assert outputs is not None
+        defined = frozen.measure.is_defined(labels_of(test.images))
+        return score_on_test(frozen, test, outputs).value if defined else None
 
 
 @dataclass(frozen=True)
@@ -30,26 +50,20 @@ class Choice:
     """The model that is to be saved, where fine-tuning had a say."""
 
     record: Trained
-    winner: Contender | None = None
-    learner: Learner | None = None  # the winner's, with all the images that it learnt from
-    tuned: Tuned | None = None
-    test: HeldOut | None = None
-    untested: str = ""
+    winner: Finished | None = None
 
     def applied_to(self, verdict: Verdict) -> Verdict:
         """The verdict that recommends and describes this model."""
-        if not (self.winner and self.learner and verdict.recommended):
+        if not ((winner := self.winner) and verdict.recommended):
             return verdict
-        frozen, finetuned = self.learner.frozen, None
-        if self.winner.trial:
-            validation = self.winner.validation
-            rows = frozen.images.rows_of(self.winner.learner.frozen.images.take(validation.rows).names)
-            on_test, learnt = (
-                (self.tuned.on_test, self.tuned.images) if self.tuned else (None, len(frozen.images))
-            )
+        frozen, contender, tuned, finetuned = winner.learner.frozen, winner.contender, winner.tuned, None
+        if contender.trial:
+            validation = contender.validation
+            rows = frozen.images.rows_of(contender.learner.frozen.images.take(validation.rows).names)
+            on_test, learnt = (tuned.on_test, tuned.images) if tuned else (None, len(frozen.images))
             finetuned = FineTuned(rows, validation.outputs, on_test, learnt)
         chosen = verdict.choosing(frozen.name, finetuned=self.record.estimate)
-        return examined(replace(chosen, untested=self.untested), frozen, self.test, finetuned)
+        return examined(replace(chosen, untested=winner.untested), frozen, winner.test, finetuned)
 
 
 def finetune_first(training: Training, verdict: Verdict, count: int, *, saving: bool) -> Choice:
@@ -64,7 +78,7 @@ def finetune_first(training: Training, verdict: Verdict, count: int, *, saving: 
         try_each(contest, learners)
         winner = _winner(training, contest, saving=saving)
         tests = [_test_figure(training, one, winner) for one in contest.contenders]
-        return replace(winner, record=_record(training, contest, winner, tests))
+        return Choice(_record(training, contest, winner, tests), winner)
     return Choice(with_problem(Trained(training.measure.name), failures[names[0]].reason))
 
 
@@ -84,9 +98,9 @@ def finetune_within(
             note, best = "The fine-tuning was stopped, so this is the best model so far.", contest.best
             untested = "The search was stopped." if training.target.image_set.test else ""
             tuned = best.trial.last if best.trial else None
-            winner = Choice(Trained(""), best, best.learner, tuned, untested=untested)
-        tests = [_value(winner) if one is winner.winner else None for one in contest.contenders]
-        return replace(winner, record=_record(training, contest, winner, tests, note))
+            winner = Finished(best, best.learner, tuned, untested=untested)
+        tests = [winner.test_figure if one is winner.contender else None for one in contest.contenders]
+        return Choice(_record(training, contest, winner, tests, note), winner)
     return Choice(
         Trained(training.measure.name, sentences=[f"Not fine-tuned: {failures.popitem()[1].reason}"])
     )
@@ -97,7 +111,7 @@ def with_problem(record: Trained, problem: str) -> Trained:
     return replace(record, problem=problem)
 
 
-def _winner(training: Training, contest: Contest, *, saving: bool) -> Choice:
+def _winner(training: Training, contest: Contest, *, saving: bool) -> Finished:
     """The best contender, trained on all the images. One that then fails gives way to the next."""
     while (best := contest.best).trial:
         with model_boundary(best.learner.spec.name, contest.failures):
@@ -108,7 +122,7 @@ def _winner(training: Training, contest: Contest, *, saving: bool) -> Choice:
     return _trained(training, best, keep=saving)
 
 
-def _trained(training: Training, one: Contender, *, keep: bool) -> Choice:
+def _trained(training: Training, one: Contender, *, keep: bool) -> Finished:
     learning, testing = (
         (_MORE_IMAGES_SHARE, _TEST_IMAGES_SHARE) if one.trial else (LEARNING_SHARE, TESTING_SHARE)
     )
@@ -122,34 +136,23 @@ def _trained(training: Training, one: Contender, *, keep: bool) -> Choice:
         if until < math.inf:
             until -= images * (PASS_COST * learner.frozen.seconds_per_image + training.decoding_seconds)
         tuned = finetune_on_all(learner, one.trial, test.images if test else None, keep=keep, until=until)
-    return Choice(Trained(""), one, learner, tuned, test, failures["test"].reason if failures else "")
+    return Finished(one, learner, tuned, test, failures["test"].reason if failures else "")
 
 
-def _test_figure(training: Training, one: Contender, winner: Choice) -> float | None:
+def _test_figure(training: Training, one: Contender, winner: Finished) -> float | None:
     """Every candidate's is on the winner's test images, and after learning from all the training images."""
-    if one is winner.winner or not winner.test:
-        return _value(winner)
+    if one is winner.contender or not winner.test:
+        return winner.test_figure
     with model_boundary(one.name, {}):
         other = _trained(training, one, keep=False)
-        return _value(replace(other, test=other.test and replace(other.test, rows=winner.test.rows)))
+        return replace(other, test=other.test and replace(other.test, rows=winner.test.rows)).test_figure
     return None
 
 
-def _value(choice: Choice) -> float | None:
-    if not (choice.test and choice.learner):
-        return None
-    frozen, test = choice.learner.frozen, choice.test
-    outputs = choice.tuned.on_test if choice.tuned else test.outputs_of(frozen)
-    assert outputs is not None
-    defined = frozen.measure.is_defined(labels_of(test.images))
-    return score_on_test(frozen, test, outputs).value if defined else None
-
-
 def _record(
-    training: Training, contest: Contest, choice: Choice, tests: Sequence[float | None], note: str = ""
+    training: Training, contest: Contest, winner: Finished, tests: Sequence[float | None], note: str = ""
 ) -> Trained:
-    best, measure = choice.winner, training.measure
-    assert best
+    best, measure = winner.contender, training.measure
     candidates = [
         Candidate(
             one.learner.spec.name, one.trial is not None, one.validation.figure.value, test, one is best
@@ -160,16 +163,16 @@ def _record(
     if len(candidates) == 1 and training.deadline < math.inf:
         return Trained(measure.name, sentences=sentences)  # nothing was compared
     if any(one.validation.figure.value > best.validation.figure.value + 1e-9 for one in contest.contenders):
-        sentences.append(f"The choice is {best.name}. Among linear heads the ranking decides, by more folds.")
+        sentences.append(f"The choice is {best.name}. Among linear heads, the ranking decides.")
     else:
         sentences.append(f"The best on validation is {best.name}.")
-    if tuned := choice.tuned:
+    if tuned := winner.tuned:
         sentences.append(
             f"It learnt from {counted(tuned.images, 'image')}, for {counted(tuned.steps, 'step')}."
         )
     estimate, figure = None, best.validation.figure
     if best.trial:
-        low, high = interval(measure, figure, _WIDENING)
+        low, high = interval(measure, figure, fold_widening(measure, figure))
         curve = [(len(best.validation.rows), figure.value)]
         estimate = Estimate(measure.name, figure.value, low, high, figure.chance_level, curve, {})
     return Trained(measure.name, candidates, sentences, estimate=estimate)

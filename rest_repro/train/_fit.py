@@ -17,15 +17,17 @@ from rest_repro.train._training import Training
 
 def save(training: Training, verdict: Verdict, choice: Choice | None, options: FitOptions) -> Trained:
     """The choice's record, with what was saved, or why nothing was."""
-    choice = choice or Choice(Trained(training.measure.name))
-    record, tuned = choice.record, choice.tuned
+    record, winner = (choice.record, choice.winner) if choice else (Trained(training.measure.name), None)
     if not options.save_model or record.problem:
         return record
     if not verdict.recommended:
         return with_problem(record, "The ranking recommends no model, so none was saved.")
     failures: dict[str, Failure] = {}
     with model_boundary(verdict.recommended, failures):
-        learner = choice.learner or training.learner(training.spec_of(verdict.recommended), LEARNING_SHARE)
+        if winner:
+            learner, tuned = winner.learner, winner.tuned
+        else:
+            learner, tuned = training.learner(training.spec_of(verdict.recommended), LEARNING_SHARE), None
         model = tuned.trained_model() if tuned else learner.linear_model()
         images = tuned.images if tuned else len(learner.frozen.images)
         name = candidate_name(learner.spec.label, finetuned=tuned is not None)

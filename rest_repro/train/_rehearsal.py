@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rest_repro.features import ModelError, allows_channels_last
+from rest_repro._records import Features
+from rest_repro.features import ModelError, allows_channels_last, mismatch
 from rest_repro.models import Network
 from rest_repro.train._classifier import Classifier
 
@@ -15,7 +16,6 @@ _IMAGES = 2
 # A CPU gives no error before the system swaps or kills, so its memory is rationed.
 _CPU_BYTES = 2_400_000_000
 _COPIES = 5  # of the weights: pretrained, trained, their gradients and Adam's two moments
-_TOLERANCE = 1e-2  # of the features on an accelerator, relative to the CPU's
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ def _rehearse(
     model = Classifier(network, 1, 1, layout).eval()
     if device.type != "cpu":
         with torch.no_grad():
-            expected = model.features(pixels)
-            found = model.to(device).features(pixels.to(device)).cpu()
-        if not (found - expected).norm() <= _TOLERANCE * expected.norm():
+            expected = Features(model.features(pixels).numpy(), None)
+            found = Features(model.to(device).features(pixels.to(device)).cpu().numpy(), None)
+        if mismatch(found, expected, "float32") is not None:
             raise ModelError(f"{name} gives other features on {device} than on the CPU. Set device to cpu.")
     features, activations = _with_saved_bytes(model.train().features, pixels.to(device), model)
     if not features.requires_grad:

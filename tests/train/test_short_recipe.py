@@ -279,7 +279,7 @@ def test_mps_trains_in_the_contiguous_layout(monkeypatch, kind, layout):
 
 
 @pytest.mark.parametrize("kind", ["mps", "cuda"])
-@pytest.mark.parametrize("error", [1.5, math.nan])
+@pytest.mark.parametrize("error", [1.005, 1.5, math.nan])
 def test_a_device_that_disagrees_with_the_cpu_is_refused(monkeypatch, kind, error):
     with pytest.raises(ModelError, match=r"other features .* than on the CPU\. Set device to cpu"):
         rehearse_on(monkeypatch, kind, error)
