@@ -10,10 +10,10 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 EXPERIMENTS := $(filter-out benchmark,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 RESULTS := $(patsubst %/manifest.json,%,$(wildcard results/*/manifest.json))
 
-.PHONY: demo setup test test-slow check figures notebooks replay promote checkpoints bench benchmark benchmark-finetuned rehearsal rehearsal-sizes
+.PHONY: demo setup test test-slow check figures notebooks replay promote checkpoints bench benchmark benchmark-finetuned benchmark-answers rehearsal rehearsal-sizes
 
 demo: $(INSTALLED)
-	$(BIN)/python -m rest_repro hub=small target=digits labelled_samples=120
+	$(BIN)/python -m rest_repro hub=starter target=digits labelled_samples=120
 
 setup: $(INSTALLED)
 
@@ -84,22 +84,31 @@ $(FASTAI): | $(INSTALLED)
 	$(BIN)/python -m pip install --target $@ fastcore fastdownload fasttransform fastprogress 'plum-dispatch<2.10' cloudpickle requests
 	$(BIN)/python -m pip install --no-deps --target $@ 'fastai==2.8.*'
 
-# make benchmark IMAGES=DIR: results/benchmark and results/sources, from the images of docs/benchmark.md.
+# make benchmark IMAGES=DIR: our own benchmark against the probe, from the images of docs/benchmark.md.
+BENCHMARK := hub=benchmark hub.size=112 "source.path=$(IMAGES)/imagenet"
 WITHOUT_CLASSES := coffee-leaves,solar-cells
 benchmark: $(INSTALLED)
 	$(BIN)/python experiments/image_list.py check "$(IMAGES)" results/benchmark/images.csv
-	$(BIN)/python -m rest_repro +experiment=benchmark "target.path=$(IMAGES)" "source.path=$(IMAGES)/imagenet" \
+	$(BIN)/python -m rest_repro +experiment=benchmark $(BENCHMARK) "target.path=$(IMAGES)" \
 		'target.exclude=[$(WITHOUT_CLASSES)]' out=results/benchmark
-	$(BIN)/python -m rest_repro -m hub=benchmark target=folders "target.path=$(IMAGES)" truth=probe \
-		source=folder,photos,none "source.path=$(IMAGES)/imagenet" 'metrics.names=[rest]' samples=200 \
+	$(BIN)/python -m rest_repro -m $(BENCHMARK) target=folder source=folder truth=probe samples=200 resamples=0 \
+		"target.path=$(IMAGES)/coffee-leaves/labels.csv,$(IMAGES)/solar-cells/labels.csv" \
+		'metrics.names=[ridge,rest,knn,logme,rankme,closed_triangles]' 'experiment.tables=[summary,agreement]' \
+		out=results/without_classes
+	$(BIN)/python -m rest_repro -m $(BENCHMARK) target=folders "target.path=$(IMAGES)" truth=probe \
+		source=folder,photos,none 'metrics.names=[rest]' samples=200 \
 		'target.exclude=[$(WITHOUT_CLASSES)]' 'experiment.tables=[summary,paired,agreement]' out=results/sources
-	$(BIN)/python experiments/answer_study.py "$(IMAGES)" results/benchmark
-	$(BIN)/python experiments/calibration_study.py "$(IMAGES)" results/benchmark
-	$(BIN)/python experiments/label_free_study.py "$(IMAGES)" results/benchmark
+	$(BIN)/python experiments/default_hub_study.py "$(IMAGES)" results/benchmark
+	$(BIN)/python experiments/label_free_study.py "$(IMAGES)" results/benchmark results/without_classes
 
-# make benchmark-finetuned IMAGES=DIR: results/finetuned, which judges every metric by real training on four sets.
-NOT_FINETUNED := caltech101,cifar10,cifar100,dtd,flowers102,neu-surface-defects,pacs-sketch,$(WITHOUT_CLASSES)
+# make benchmark-finetuned IMAGES=DIR: results/finetuned, which judges every metric by real training on six sets.
+NOT_FINETUNED := caltech101,cifar10,cifar100,dtd,flowers102,$(WITHOUT_CLASSES)
 benchmark-finetuned: $(INSTALLED)
-	$(BIN)/python -m rest_repro hub=benchmark target=folders "target.path=$(IMAGES)" 'target.exclude=[$(NOT_FINETUNED)]' \
-		source=folder "source.path=$(IMAGES)/imagenet" samples=200 metrics=all truth=short resamples=0 \
+	$(BIN)/python -m rest_repro $(BENCHMARK) target=folders "target.path=$(IMAGES)" 'target.exclude=[$(NOT_FINETUNED)]' \
+		source=folder samples=200 metrics=all truth=short resamples=0 \
 		'experiment.tables=[summary,paired,agreement,regret]' out=results/finetuned
+
+# make benchmark-answers IMAGES=DIR: results/answers, which checks rest-rank's estimates and confidence.
+benchmark-answers: $(INSTALLED)
+	$(BIN)/python experiments/answer_study.py "$(IMAGES)" results/answers
+	$(BIN)/python experiments/calibration_study.py "$(IMAGES)" results/answers

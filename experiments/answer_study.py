@@ -17,12 +17,18 @@ from rest_repro._options import ReadOptions
 from rest_repro.agreement import weighted_tau
 from rest_repro.inputs import read_images
 from rest_repro.metrics import fit_head, measure_for
+from rest_repro.models import parse_models
 
 TRIALS = 20  # for each set and kind of false winner
 WEIGHTINGS = 2000
 PLAIN_LEAD = 20  # points on the test split, between heads that were fitted to two images a class
 # Its four levels of damage are numbers, which nothing in its table says.
 TASKS = {"solar-cells": "regression"}
+# Five of hub `benchmark`, since these studies run each model at its own size.
+MODELS = [
+    *parse_models(["small"]),
+    *(spec for spec in parse_models(["benchmark"]) if spec.name == "detr-resnet-50"),
+]
 
 Row = dict[str, Any]
 
@@ -41,9 +47,7 @@ class Split:
     def __init__(self, folder: Path, name: str, preprocess: str) -> None:
         images, reading = images_in(folder)
         reading["split"] = name
-        self.embeddings = rest_repro.embed(
-            images, "benchmark", source="none", preprocess=preprocess, **reading
-        )
+        self.embeddings = rest_repro.embed(images, MODELS, source="none", preprocess=preprocess, **reading)
         known = read_images(images, ReadOptions(**reading)).annotations
         self.task, self.targets = known.task, known.targets(range(len(self.embeddings.paths)))
 
@@ -64,7 +68,7 @@ def head_outputs(name: str, train: Split, test: Split) -> np.ndarray:
 def estimates(ranking: rest_repro.Ranking, folder: Path) -> Iterator[Row]:
     """Each model's estimate from the train split, beside what its head then reaches on the test split."""
     (preprocess,) = set(ranking.results.scores["preprocess"])
-    (train, test), native = splits_of(folder, preprocess), splits_of(folder)
+    train, test = splits_of(folder, preprocess)
     measure = measure_for(train.targets, train.task)
     points = 100 / measure.perfect
     weightings = np.random.default_rng(0).exponential(size=(WEIGHTINGS, len(test.targets)))
@@ -78,7 +82,6 @@ def estimates(ranking: rest_repro.Ranking, folder: Path) -> Iterator[Row]:
             **{key: points * model["estimate"][key] for key in ("value", "low", "high")},
             "test": points * measure.value(outputs, test.targets),
             "test_deviation": points * measure.weighted(outputs, test.targets, weightings).std(),
-            "test_native": points * measure.value(head_outputs(name, *native), test.targets),
             "winner": name == ranking.winner,
             "recommended": name == ranking.recommended,
         }
@@ -134,7 +137,7 @@ def main(images: Path, folder: Path) -> None:
     checked, trials = [], []
     for one in sets_in(images):
         given, reading = images_in(one)
-        ranking = rest_repro.rank(given, "benchmark", source="none", **reading)
+        ranking = rest_repro.rank(given, MODELS, source="none", **reading)
         print(one.name, ranking.verdict, flush=True)
         train, test = splits_of(one)
         place = {"target": one.name, "origin": "measured"}

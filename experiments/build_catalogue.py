@@ -55,10 +55,11 @@ PRETRAINING = {
     r"in1k|[._](fc)?mae$|[._]dino$": ("ImageNet-1k", "1k"),
     r"": ("not stated", "other"),
 }
-# The transformers models of the hub `small`: timm's name for each one's network, its input size and its head.
+# The transformers models of hubs `small` and `starter`: timm's name for the network, its size and its head.
 TRANSFORMERS = {
     "google/vit-base-patch16-224": ("vit_base_patch16_224.orig_in21k_ft_in1k", 224, 1000),
     "facebook/dinov2-small": ("vit_small_patch14_dinov2.lvd142m", 224, 0),
+    "google/siglip-base-patch16-224": ("vit_base_patch16_siglip_224.webli", 224, 0),
 }
 TEST_SETS = ["top1", "imagenet_r", "sketch", "imagenet_a"]
 

@@ -1,111 +1,78 @@
-"""Can a score without labels beat ReST? See docs/benchmark.md.
+"""Which score should order the models where there are no labels? See label_free.md.
 
-python experiments/label_free_study.py IMAGES RESULT_FOLDER
+python experiments/label_free_study.py IMAGES RESULT_FOLDER ...
+
+The result folders hold the probe's accuracies. The first also has default_hub_study.py's own_size.csv, and
+gets label_free.csv.
 """
 
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import torch
-from answer_study import images_in, sets_in
-from label_free_candidates import OF_IMAGES, OF_VIEWS
-from PIL import Image
-from scipy.stats import zscore
-from torchvision import transforms
+from answer_study import images_in
 
 import rest_repro
 from rest_repro.agreement import fixed_ranking, mean_interval, regret, weighted_tau
-from rest_repro.catalogue import entry_of
+from rest_repro.models import parse_models, promise_of
 
-IMAGES, VIEWED_IMAGES = 200, 100
-SEEDS = range(5)
-CHOSEN = "chosen leave-one-target-out"
-RIVALS = ("rest", "fixed_ranking", "prior")
-WITH_THE_PRIOR = ("closed_triangles", "view_retrieval", "lidar")
-# The catalogue has no detector. DETR's backbone began as this network.
-DETR_START = "timm:resnet50.tv_in1k"
-AUGMENT = transforms.Compose(
-    [
-        transforms.RandomResizedCrop(224, scale=(0.2, 1.0)),
-        transforms.RandomHorizontalFlip(),
-        transforms.RandomApply([transforms.ColorJitter(0.4, 0.4, 0.2, 0.1)], p=0.8),
-        transforms.RandomGrayscale(0.2),
-    ]
-)
+IMAGES = 200
+METRICS = CANDIDATE, RIVAL, _ = ["triangles_prior", "rest", "closed_triangles"]
 
 
-def views_of(paths: list[str]) -> rest_repro.Embeddings:
-    torch.manual_seed(0)
-    sampled = np.random.default_rng(0).permutation(paths)[:VIEWED_IMAGES]
-    views = [AUGMENT(Image.open(path).convert("RGB")) for path in sampled for _ in range(2)]
-    return rest_repro.embed(views, "benchmark", source="none")
-
-
-def scores_on(folder: Path, models: list[str]) -> list[dict[str, np.ndarray]]:
-    """For each seed. The views are sampled once, since each sample costs a pass through every network."""
-    images, reading = images_in(folder)
-    options = {"source": folder.parent / "imagenet", "samples": IMAGES, "preprocess": "native", **reading}
-    embeddings = rest_repro.embed(images, "benchmark", **options)
-    views = views_of([str(folder / path) for path in embeddings.paths])
-    steady = {one.__name__: one([views[model] for model in models]) for one in OF_VIEWS}
-    steady["prior"] = np.array([(entry_of(model) or entry_of(DETR_START)).promise for model in models])
-    found = []
-    for seed in SEEDS:
-        sampled = np.random.default_rng(seed).permutation(len(embeddings.paths))[:IMAGES]
-        hub = [embeddings[model][sampled] for model in models]
-        scores = {one.__name__: one(hub) for one in OF_IMAGES} | steady
-        scores |= {
-            f"{name}_and_prior": zscore(scores[name]) + zscore(scores["prior"]) for name in WITH_THE_PRIOR
-        }
-        rest = rest_repro.rank(images, "benchmark", metrics="rest", seed=seed, resamples=0, **options)
-        found.append(scores | {"rest": rest.to_dataframe().set_index("model")["rest"][models].to_numpy()})
-    return found
-
-
-def ground_truth(folder: Path) -> pd.DataFrame:
-    """The probe's test accuracy; for multi-label and regression, the fitted head's test figure."""
-    probe = rest_repro.read_results(folder).ground_truth.pivot(
-        index="model", columns="target", values="accuracy"
+def scores_on(folder: Path, size: int | None, seed: int) -> pd.DataFrame:
+    """A row for each model, from a ranking that is not given the labels."""
+    ranking = rest_repro.rank(
+        images_in(folder)[0],
+        [replace(spec, size=size) for spec in parse_models(["benchmark"])],
+        task="none",
+        metrics=METRICS,
+        source=folder.parent / "imagenet",
+        samples=IMAGES,
+        seed=seed,
+        resamples=0,
     )
-    heads = pd.read_csv(folder / "estimates.csv").pivot(index="model", columns="target", values="test_native")
-    return probe.combine_first(heads)
+    table = ranking.to_dataframe().set_index("model")[METRICS]
+    promises = pd.Series(map(promise_of, table.index), table.index, dtype=float)
+    return table.assign(prior=promises.fillna(promises.mean()))
 
 
-def main(images: Path, folder: Path) -> None:
-    truth = ground_truth(folder)
+def judged(images: Path, truth: pd.DataFrame, size: int | None, seeds: int) -> Iterator[dict[str, object]]:
     fixed = pd.DataFrame(fixed_ranking(truth.to_numpy()), truth.index, truth.columns)
-    rows = [
-        {
-            "score": name,
-            "target": one.name,
-            "seed": seed,
-            "origin": "measured",
-            "tau_w": float(weighted_tau(values, truth[one.name])),
-            "regret": regret(values, truth[one.name]),
-        }
-        for one in sets_in(images)
-        for seed, scores in zip(SEEDS, scores_on(one, list(truth.index)), strict=True)
-        for name, values in (scores | {"fixed_ranking": fixed[one.name].to_numpy()}).items()
-    ]
-    pd.DataFrame(rows).to_csv(folder / "label_free.csv", index=False, lineterminator="\n")
-    summarise(pd.DataFrame(rows))
+    for target, seed in product(truth, range(seeds)):
+        scores = scores_on(images / target, size, seed).loc[truth.index].assign(fixed_ranking=fixed[target])
+        for name, values in scores.items():
+            yield {
+                "size": str(size or "own"),
+                "score": name,
+                "target": target,
+                "seed": seed,
+                "origin": "measured",
+                "tau_w": float(weighted_tau(values, truth[target])),
+                "regret": regret(values, truth[target]),
+            }
 
 
-def summarise(rows: pd.DataFrame) -> None:
-    means = rows.groupby(["score", "target"], sort=False)[["tau_w", "regret"]].mean()
-    tau, lost = means["tau_w"].unstack(sort=False), means["regret"].unstack(sort=False)
-    picks = {target: tau.drop(index=list(RIVALS), columns=target).mean(axis=1).idxmax() for target in tau}
-    for table in (tau, lost):
-        table.loc[CHOSEN] = [table.loc[name, target] for target, name in picks.items()]
-    print("| Score | Weighted tau | Regret |\n|---|--:|--:|")
-    for name in tau.index:
-        print(f"| {name} | {interval(tau.loc[name])} | {interval(lost.loc[name])} |")
-    for rival in RIVALS:
-        gains = (interval(table.loc[CHOSEN] - table.loc[rival]) for table in (tau, lost))
-        print(f"| chosen minus {rival} | {' | '.join(gains)} |")
-    print(f"\nChosen for each held-out target: {picks}")
+def main(images: Path, *folders: Path) -> None:
+    probed = pd.concat(rest_repro.read_results(folder).ground_truth for folder in folders)
+    own = pd.read_csv(folders[0] / "own_size.csv")
+    rows = pd.DataFrame(
+        [
+            *judged(images, probed.pivot(index="model", columns="target", values="accuracy"), 112, seeds=5),
+            *judged(images, own.pivot(index="model", columns="target", values="estimate"), None, seeds=1),
+        ]
+    )
+    rows.to_csv(folders[0] / "label_free.csv", index=False, lineterminator="\n", float_format="%.6g")
+    for size, part in rows.groupby("size"):
+        means = part.groupby(["score", "target"])[["tau_w", "regret"]].mean()
+        tables = {name: means.loc[name] for name in part["score"].unique()}
+        tables[f"{CANDIDATE} minus {RIVAL}"] = tables[CANDIDATE] - tables[RIVAL]
+        print(f"\n| Size {size} | Weighted tau | Regret |\n|---|--:|--:|")
+        for name, table in tables.items():
+            print(f"| {name} | {interval(table['tau_w'])} | {interval(table['regret'])} |")
 
 
 def interval(values: pd.Series) -> str:

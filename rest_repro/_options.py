@@ -30,7 +30,8 @@ PRECISIONS = ("float32", "half", "float16", "bfloat16")
 LARGEST_SIZE = 4096  # of a network's input, in pixels
 DEFAULT_LABELLED_SAMPLES = 2000  # of `rank`; Hydra reads the whole split, as the paper does
 DEFAULT_RESAMPLES = 30
-# With these, the estimate orders the models where there are labels, and ReST otherwise.
+# With these, the estimate orders the models where there are labels. Without, `rank` puts
+# triangles_prior before them.
 DEFAULT_METRICS = ("ridge", "rest", "knn", "leep", "logme")
 
 
@@ -217,8 +218,8 @@ class Inputs(Options):
         "embeddings. In Python, also a sequence of PIL images, arrays or paths, a data frame or a data set."
     )
     models: Any = option(
-        "small",
-        "Names, patterns, timm:ARCH@FILE or a hub (default: small; for embeddings, all of theirs). "
+        "starter",
+        "Names, patterns, timm:ARCH@FILE or a hub (default: starter; for embeddings, all of theirs). "
         "In Python, also torch.nn.Module objects, or a dictionary that names the models.",
         "M",
         many=True,
@@ -247,7 +248,7 @@ class RankRequest(WriteOptions, FitOptions, SearchOptions, JudgeOptions, ScoreOp
     metrics: str | Callable[..., float] | Iterable[str | Callable[..., float]] = option(
         DEFAULT_METRICS,
         "Names, core, all or FILE.py:FUNCTION; in Python, also functions. The first that can run orders the "
-        "table (default: the cross-validated estimate with labels, ReST without).",
+        "table (default: the cross-validated estimate with labels, triangles_prior without).",
         "NAME",
         many=True,
     )

@@ -157,12 +157,13 @@ class Evidence:
     task: Task = "classification"
     groups: NDArray[np.intp] | None = None  # of `data`: shared by a group's images, and by near-copies
     unlabelled: Features | None = None  # of a partly labelled set; joins `data` for the label-free metrics
+    promise: float | None = None  # the catalogue's, where it lists the model
     matrices: Callable[[], Mapping[str, NDArray[np.float32]]] = dict  # the weights of the card's layers
 
 
 # "pair" stands for ReST's two samples, and "source" for the same unless it is zero-shot.
 # "features" and "logits" are those of `Evidence.data`.
-Need = Literal["weights", "source", "pair", "features", "logits", "labels", "groups"]
+Need = Literal["weights", "source", "pair", "features", "logits", "labels", "groups", "promise"]
 # One model's measurements: plain numbers, or arrays where the hub step needs them.
 Parts = Mapping[str, Any]
 

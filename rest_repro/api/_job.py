@@ -13,6 +13,7 @@ from rest_repro._files import is_inside
 from rest_repro._option import declared
 from rest_repro._options import (
     DEFAULT_LABELLED_SAMPLES,
+    DEFAULT_METRICS,
     EmbedOptions,
     RankRequest,
     ReadOptions,
@@ -30,7 +31,7 @@ from rest_repro.published import read_ground_truth
 from rest_repro.report import describe_left_out
 from rest_repro.results import RESULT_FOLDER
 from rest_repro.saved import MODEL_FOLDER, require_onnx
-from rest_repro.scoring import RIDGE, check_hub_size, check_measure, why_not
+from rest_repro.scoring import RIDGE, TRIANGLES_PRIOR, check_hub_size, check_measure, why_not
 from rest_repro.search import Limits, catalogue_specs, limits_of, with_sizes
 
 _SEARCH_SAMPLES = 100  # without labels, where every candidate sees them all
@@ -106,6 +107,8 @@ def prepare(request: RankRequest, given: frozenset[str]) -> Job:
         job = _job_of_embeddings(request, given, metrics)
     else:
         job = _job_of_images(request, given, metrics, limits)
+    if tuple(one.name for one in metrics) == DEFAULT_METRICS and not job.dataset.annotations.can_be_learnt:
+        job = replace(job, metrics=(TRIANGLES_PRIOR, *metrics))
     _check_metrics(job)
     if request.commercial:
         job = _only_commercial(job)

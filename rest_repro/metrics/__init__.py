@@ -4,7 +4,8 @@
 its output. `labels` holds the N labels y_n, of any dtype, in C classes. No input is modified; one
 that cannot be used raises a `ValueError` with the cause, and a score that says little has a `ScoreWarning`.
 
-`rest`, `etran`, `ncti` and `sfda_com` compare models with each other, so they take the whole hub of M models.
+`rest`, `etran`, `ncti`, `sfda_com` and `triangles_prior` compare models with each other, so they take the
+whole hub of M models.
 
 In the formulas, class c has N_c rows with mean m_c. S_T, S_W and S_B are the total, within-class and
 between-class covariances, shrink(S, l) = (1 - l) S + l I trace(S) / D, and minmax scales the hub to 0..1.
@@ -41,6 +42,7 @@ from rest_repro.metrics._sfda_com import sfda_com
 from rest_repro.metrics._table import METRICS
 from rest_repro.metrics._targets import check_supervised
 from rest_repro.metrics._transrate import transrate
+from rest_repro.metrics._triangles_prior import triangles_prior
 from rest_repro.metrics._version import BUILT_IN_VERSION, code_version
 
 __all__ = [
@@ -67,4 +69,5 @@ __all__ = [
     "sfda_com",
     "stable_rank",
     "transrate",
+    "triangles_prior",
 ]

@@ -14,6 +14,7 @@ from rest_repro.metrics._hub import part
 from rest_repro.metrics._linalg import Floats
 
 ARRAYS: tuple[Need, ...] = ("features", "logits", "labels")
+_FACTS: tuple[Need, ...] = ("groups", "promise")
 
 
 def built_in(
@@ -28,14 +29,14 @@ def built_in(
 ) -> Metric:
     """A metric from a function that returns a score, or else the parts that `combine` takes.
 
-    Parameter names say what they are given: the arrays, `groups`, `task`, `seed` and `logarithm`.
+    Parameter names say what they are given: the arrays, `groups`, `task`, `promise`, `seed` and `logarithm`.
     """
     parameters = inspect.signature(function).parameters
     arrays = frozenset(need for need in ARRAYS if need in parameters)
-    needs: frozenset[Need] = arrays | {"groups"} if "groups" in parameters else arrays
+    needs = arrays | {need for need in _FACTS if need in parameters}
 
     def measure(evidence: Evidence, settings: Settings) -> Parts:
-        about = {name: getattr(evidence, name) for name in ("groups", "task") if name in parameters}
+        about = {name: getattr(evidence, name) for name in (*_FACTS, "task") if name in parameters}
         result = function(**arrays_of(evidence, arrays, label), **about, **_options(function, settings))
         return result if combine else {"score": result}
 

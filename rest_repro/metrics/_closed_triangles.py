@@ -1,7 +1,7 @@
 """Closed triangles in the graph of nearest neighbours."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rest_repro.metrics._checks import check_matrix, rows_are_copies, warn
 
@@ -24,10 +24,15 @@ def closed_triangles(features: ArrayLike) -> float:
     from sklearn.preprocessing import normalize
 
     matrix = check_matrix(features)
-    if len(matrix) <= NEIGHBOURS + 1 or rows_are_copies(matrix):
+    if not has_neighbourhoods(matrix):
         warn(f"Closed triangles is 0 for every model with fewer than {NEIGHBOURS + 2} different samples.")
         return 0.0
     directions = normalize(matrix - matrix.mean(axis=0, dtype=np.float64), copy=False)
     graph = kneighbors_graph(directions, NEIGHBOURS)
     two_steps = graph @ graph
     return float(two_steps.multiply(graph).sum() / two_steps.sum())
+
+
+def has_neighbourhoods(matrix: NDArray[np.floating]) -> bool:
+    """Otherwise every image is every other's neighbour."""
+    return len(matrix) > NEIGHBOURS + 1 and not rows_are_copies(matrix)

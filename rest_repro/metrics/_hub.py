@@ -48,6 +48,13 @@ def minmax(values: Floats) -> Floats:
     return (values - values.min()) / np.ptp(values)
 
 
+def z_scores(values: Floats, scale: float) -> Floats:
+    """No spread, among numbers of size `scale`, gives zeros."""
+    if not len(values) or not has_spread(values, scale):
+        return np.zeros(len(values))
+    return (values - values.mean()) / values.std()
+
+
 def measure_each(
     measure: Callable[[ArrayLike, ArrayLike], Parts], hub: Iterable[ArrayLike], labels: ArrayLike
 ) -> list[Parts]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from rest_repro._errors import InputError, unknown_name
 from rest_repro._records import COMPONENT_COLUMNS, SHIFTS, Evidence, Parts, Settings
 from rest_repro.metrics._checks import as_array, check_matrix
-from rest_repro.metrics._hub import check_rescalable, has_spread
+from rest_repro.metrics._hub import check_rescalable, z_scores
 from rest_repro.metrics._linalg import Floats, smaller_gram
 
 if TYPE_CHECKING:
@@ -168,18 +168,12 @@ def _normalised(table: Mapping[str, Floats], models: np.ndarray, rank: str, *siz
     return table[rank][models] / np.minimum(*(table[name][models] for name in sizes))
 
 
-def _z_scores(values: Floats, scale: float) -> Floats:
-    if not len(values) or not has_spread(values, scale):
-        return np.zeros(len(values))
-    return (values - values.mean()) / values.std()
-
-
 def _weight_terms(table: Mapping[str, Floats]) -> Floats:
     terms = np.zeros((2, len(table["samples"])))
     for term, layer in zip(terms, LAYERS, strict=True):
         models, name = _models_with(table, layer), f"weight_{layer}"
         ranks = _normalised(table, models, name, f"{name}_rows", f"{name}_cols")
-        term[models] = _z_scores(ranks, ranks.max(initial=0))
+        term[models] = z_scores(ranks, ranks.max(initial=0))
     return terms
 
 
@@ -194,5 +188,5 @@ def _shift_terms(table: Mapping[str, Floats], shift: str) -> Floats:
         )
         change = target - source if shift == "signed" else np.abs(target - source)
         # A difference carries the round-off of the two ranks, however small it is itself.
-        term[models] = _z_scores(change, np.maximum(target, source).max(initial=0))
+        term[models] = z_scores(change, np.maximum(target, source).max(initial=0))
     return terms

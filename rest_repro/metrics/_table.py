@@ -22,6 +22,7 @@ from rest_repro.metrics._sfda import sfda
 from rest_repro.metrics._sfda_com import combine_sfda_com, measure_sfda_com
 from rest_repro.metrics._targets import TASKS
 from rest_repro.metrics._transrate import transrate
+from rest_repro.metrics._triangles_prior import LABEL, combine_triangles_prior, measure_triangles_prior
 
 LEAD_CAVEAT = "LEAD's code and constants are unpublished: this is one reading of its paper, not the authors'."
 SFDA_COM_CAVEAT = "SFDA-com rates a model within an ensemble. No code was found, so some choices are ours."
@@ -62,6 +63,7 @@ METRICS: dict[str, Metric] = {
         ),
         built_in("ridge", "Ridge", ridge_losses, combine_ridge, tasks=TASKS, slow=True),
         built_in("closed_triangles", "Closed triangles", closed_triangles),
+        built_in("triangles_prior", LABEL, measure_triangles_prior, combine_triangles_prior),
     )
 }
 GROUPS = {"core": ("rest", "leep", "logme", "sfda"), "all": tuple(METRICS)}

@@ -6,7 +6,7 @@ unless `locate` has to rehearse a model before it downloads the weights.
 
 from rest_repro.models._catalog import is_published, library_version
 from rest_repro.models._downloads import describe_downloads
-from rest_repro.models._entries import Entry, entries, entry_of
+from rest_repro.models._entries import Entry, entries, entry_of, promise_of
 from rest_repro.models._facts import architecture_key, imagenet_accuracy, load_for_timing, parameter_count
 from rest_repro.models._licence import catalogue_licence
 from rest_repro.models._load import load

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from rest_repro.models._spec import model_of
 from rest_repro.models._terms import corrected
 
 TABLE = Path(__file__).with_name("catalogue.csv")
@@ -44,3 +45,9 @@ def entries() -> dict[str, Entry]:
 def entry_of(name: str) -> Entry | None:
     """The entry of a full name, as `ModelSpec.name` spells it."""
     return entries().get(name)
+
+
+def promise_of(name: str) -> float | None:
+    """By a model's name in results, at any size."""
+    entry = entry_of(model_of(name))
+    return entry.promise if entry else None

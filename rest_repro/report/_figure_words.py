@@ -99,6 +99,7 @@ def describe_origin(report: Report, method: MetricMethod) -> str:
     sentences = [
         f"{origin}: {hub}, {models}, {len(method.targets)} of {len(report.targets)} targets",
         settings and f"Settings: {settings}",
+        report.size_note.removesuffix("."),
         f"Accuracies: {accuracies}.",
     ]
     return ". ".join(filter(None, sentences))

@@ -94,6 +94,13 @@ class Report(Analysis):
         bias = " That favours the metrics that resemble a probe." if protocol.method == "probe" else ""
         return [f"Accuracy here is {protocol.label}.{bias}"]
 
+    @property
+    def size_note(self) -> str:
+        """Where `hub.size` replaced the models' own input sizes. A sweep names it in each variant."""
+        size = (self.manifest.settings.get("hub") or {}).get("size")
+        swept = any("hub.size" in variant for variant in self.manifest.variants)
+        return f"The hub's input size is {size} pixels." if size and not swept else ""
+
     def baseline_notes(self) -> list[str]:
         return [note for hub, stored in self.manifest.baselines.items() for note in gap_notes(hub, stored)]
 
@@ -120,7 +127,7 @@ class Report(Analysis):
         return notes + self.metric_caveats(ours, explain_sd=explain_sd)
 
     def metric_caveats(self, ours: pd.DataFrame, *, explain_sd: bool = True) -> list[str]:
-        notes = []
+        notes = [self.size_note] if self.size_note else []
         for name in ours["metric"].unique():
             metric = self.manifest.metrics[name]
             # Our own caveats name their metric. A plug-in's need not.

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _COLOURS = ("#0060A0", "#C24E00", "#007A58", "#9C3D86", "#333333")
 _PAGE_INCHES = 8.6  # the height of a page's text, less a caption
 _MOST_LABELLED_ROWS = 3  # more share one label for each axis
+_LONG_NAME = 1.3  # inches. Such names seldom share a line, and a low panel pushes them far from their points
 _MOST_IN_A_COLUMN = 14  # models. More need the width of the page for their names
 
 
@@ -45,15 +46,15 @@ def score_accuracy(figure: Figure, report: Report, method: MetricMethod) -> str:
         method.points(target).assign(colour=pd.Series(colours)).rename(index=labels) for target in targets
     ]
     titles = [f"{report.target_title(target)}: {_describe_tau(method, target)}" for target in targets]
-    models = max(map(len, points))
+    models, longest = max(map(len, points)), text_inches([label for one in points for label in one.index])
     width = 0.5 + max(
         text_inches([*titles, f"{name} score"], LABEL_POINTS),
-        1.8 * text_inches([label for one in points for label in one.index]),
+        1.8 * longest,
         0 if models <= _MOST_IN_A_COLUMN else COLUMN_INCHES,
     )
     columns = 2 if len(targets) > 1 and 2 * width <= TEXT_INCHES else 1
     rows = math.ceil(len(targets) / columns)
-    height = max(min(2.3, _PAGE_INCHES / rows), 1.4, 0.4 + 0.1 * models)
+    height = max(min(2.3, _PAGE_INCHES / rows), 1.4, 0.4 + models * (0.15 if longest > _LONG_NAME else 0.1))
     fit_page(figure, width if columns == 1 else TEXT_INCHES, rows * height)
     for position, (own, title) in enumerate(zip(points, titles, strict=True)):
         axes = figure.add_subplot(rows, columns, position + 1)

@@ -14,7 +14,10 @@ from rest_repro.report._trained import trained_table
 from rest_repro.results import Manifest, Results, VerdictRecord
 
 _MOST_NAMED = 10
-_OTHER_METRICS = "Ridge, k-NN, LEEP and LogME do not decide the order. Their scores are in report.html."
+_OTHER_METRICS = (
+    "ReST is the paper's score, which reads no labels. It does not decide the order.\n"
+    "Nor do Ridge, k-NN, LEEP and LogME, whose scores are in report.html."
+)
 
 
 def describe_results(results: Results, tables: str = "", folder: Path | None = None) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rest_repro.inputs import counted
+from rest_repro.models import promise_of
 from rest_repro.report._licence import licences
 from rest_repro.report._recommendation import cheaper_model, few_labels, limits, recommendation
 from rest_repro.results import TO_LABEL, Estimate, Search, VerdictRecord
-from rest_repro.scoring import BY_ESTIMATE, Findings, Outcome, Scores, Verdict
+from rest_repro.scoring import BY_ESTIMATE, TRIANGLES_PRIOR, Findings, Outcome, Scores, Verdict
 
 _MOST_LISTED = 4
 _SCORES_ONLY = (
@@ -35,7 +36,7 @@ def verdict_record(scores: Scores, verdict: Verdict, search: Search | None = Non
 
 def record_without_advice(scores: Scores, verdict: Verdict) -> VerdictRecord:
     """For a run that judges the metrics: it describes the ranking, and recommends no model."""
-    sentences = [*_coverage(scores, verdict, None), *_weights_alone(scores, verdict)]
+    sentences = [*_coverage(scores, verdict, None), *_without_images(scores, verdict)]
     if verdict.findings:
         sentences += _selection_bias(verdict.findings)
     record = verdict_record(scores, verdict)
@@ -50,7 +51,7 @@ def _sentences(scores: Scores, verdict: Verdict, search: Search | None) -> Itera
     if not verdict.overruled:  # or the lead of the frozen ranking's first model would pass for the answer
         yield _headline(scores, verdict, searched=search is not None)
     yield from _coverage(scores, verdict, search)
-    yield from _weights_alone(scores, verdict)
+    yield from _without_images(scores, verdict)
     if findings:
         yield from _selection_bias(findings)
         yield from cheaper_model(scores, findings)
@@ -166,11 +167,25 @@ def _wins(verdict: Verdict) -> str:
     return f"first in {wins} of {halves} resampled halves of the images"
 
 
-def _weights_alone(scores: Scores, verdict: Verdict) -> Iterator[str]:
-    if verdict.decided_by_weights and scores.samples.settings.zero_shot:
+def _without_images(scores: Scores, verdict: Verdict) -> Iterator[str]:
+    if verdict.ranking.metric is TRIANGLES_PRIOR:
+        yield from _prior(scores, verdict)
+    elif verdict.decided_without_images and scores.samples.settings.zero_shot:
         yield "ReST read no image: it ranks the weights alone, and would say the same for any task."
-    elif verdict.decided_by_weights:
+    elif verdict.decided_without_images:
         yield "ReST's first place is the same from the weights alone, so your images did not decide it."
+
+
+def _prior(scores: Scores, verdict: Verdict) -> Iterator[str]:
+    models = verdict.ranking.models
+    unknown = [name for name in models if promise_of(name) is None]
+    if len(models) - len(unknown) < 2:
+        yield "The catalogue lists fewer than two of these models, so closed triangles alone order them."
+        return
+    if unknown:
+        yield f"The catalogue has no prior for {_listed(scores, unknown)}, so the others' mean stands in."
+    if verdict.decided_without_images:
+        yield "The first place is the same from published results alone, so your images did not decide it."
 
 
 def _without_labels(scores: Scores, search: Search | None) -> Iterator[str]:

@@ -10,7 +10,7 @@ from rest_repro._records import Note
 from rest_repro.results import Estimate, HeldOutScore, Mistakes, Search
 from rest_repro.scoring._labelled import Findings, findings_of
 from rest_repro.scoring._measure import score_warnings
-from rest_repro.scoring._score import BY_ESTIMATE, MetricScores, Scores
+from rest_repro.scoring._score import BY_ESTIMATE, TRIANGLES_PRIOR, MetricScores, Scores
 from rest_repro.scoring._win_rate import best_of, contenders_of, win_rates
 
 
@@ -52,7 +52,7 @@ class Verdict:
     findings: Findings | None  # where there are labels
     win_rates: dict[str, dict[str, float]]  # by metric and model
     untested_rivals: int  # that a search dropped without showing them to be worse
-    decided_by_weights: bool  # ReST's first place is the same without the images
+    decided_without_images: bool  # the first place is the same from the weights or the prior alone
     notes: list[Note]
     test: HeldOutScore | None = None  # added once everything is chosen
     untested: str = ""  # why a test split gave none
@@ -124,7 +124,7 @@ def judge(scores: Scores, search: Search | None = None) -> Verdict:
         findings=findings,
         win_rates={one.metric.name: win_rates(one) for one in every if len(one.resampled)},
         untested_rivals=untested,
-        decided_by_weights=_decided_by_weights(scores, ranking),
+        decided_without_images=_decided_without_images(scores, ranking),
         notes=_notes(scores, ranking),
     )
 
@@ -171,13 +171,17 @@ def _order(scores: Scores, ranking: MetricScores, findings: Findings | None) -> 
     return list(dict.fromkeys([*ranked, *(name for one in scores.by_metric.values() for name in one.models)]))
 
 
-def _decided_by_weights(scores: Scores, ranking: MetricScores) -> bool:
+def _decided_without_images(scores: Scores, ranking: MetricScores) -> bool:
     """A winner that survives resampling may do so only because the images hardly count."""
-    if ranking.metric.name != "rest":
+    name, settings = ranking.metric.name, scores.samples.settings
+    if name not in ("rest", TRIANGLES_PRIOR.name):
         return False
-    parts = [scores.measurements[model]["rest"].parts[0] for model in ranking.models]
+    parts = [scores.measurements[model][name].parts[0] for model in ranking.models]
     with score_warnings():
-        blind = ranking.metric.combine(parts, replace(scores.samples.settings, gamma=0))
+        if name == "rest":
+            blind = ranking.metric.combine(parts, replace(settings, gamma=0))
+        else:
+            blind = ranking.metric.combine([{**one, "triangles": 0.0} for one in parts], settings)
     return best_of(ranking.models, blind) == best_of(ranking.models, ranking.values)
 
 

@@ -19,6 +19,7 @@ from rest_repro._records import Evidence, Features, Metric, Parts, Settings
 from rest_repro._store import Entry, Store
 from rest_repro.features import EmbeddedModel, Samples
 from rest_repro.metrics import code_version
+from rest_repro.models import promise_of
 from rest_repro.scoring._needs import roles_of
 
 # Raise this whenever a change to this package would give another measurement of the same features.
@@ -79,6 +80,8 @@ def measure_model(
     evidence = replace(evidence, matrices=cache(model.matrices))
     if any("groups" in metric.needs for metric in todo):
         evidence = replace(evidence, groups=samples.groups.numbers)
+    if any("promise" in metric.needs for metric in todo):
+        evidence = replace(evidence, promise=promise_of(model.name))
     with progress(f"{model.label}: scoring", len(todo), "metric") as bar:
         for metric in todo:
             done[metric.name] = _measure(metric, evidence, *_options(metric, samples, resamples))
@@ -105,7 +108,8 @@ def _key(metric: Metric, model: EmbeddedModel, samples: Samples, resamples: int)
     images = {role: samples.fingerprint(role) for role in roles_of([metric], settings) & set(samples.rows)}
     groups = samples.groups.numbers.tolist() if "groups" in metric.needs else None
     options = settings.seed, settings.logarithm, halves, samples.annotations.task, groups
-    return digest_of(_VERSION, metric.name, code_version(metric), model.key, images, options)
+    promise = [promise_of(model.name)] if "promise" in metric.needs else []
+    return digest_of(_VERSION, metric.name, code_version(metric), model.key, images, options, *promise)
 
 
 def _evidence(model: EmbeddedModel, samples: Samples, roles: Collection[str]) -> Evidence:

@@ -68,7 +68,9 @@ def check_measure(name: str, annotations: Annotations) -> None:
 
 
 def check_hub_size(models: int, metrics: Iterable[Metric]) -> None:
-    if models < 2 and [metric.name for metric in metrics] == ["rest"]:
+    labels = {metric.name: metric.label for metric in metrics}
+    if models < 2 and labels and labels.keys() <= {"rest", "triangles_prior"}:
         raise InputError(
-            f"ReST scores models relative to each other, so it needs at least two; got {models}."
+            f"{labels.get('rest') or labels['triangles_prior']} scores models relative to each other, so it "
+            f"needs at least two; got {models}."
         )

@@ -21,7 +21,7 @@ from rest_repro.scoring._estimates import Estimates, estimate, with_curve
 from rest_repro.scoring._measure import Measurement, measure_model, score_warnings
 from rest_repro.scoring._needs import refusals_of, roles_of
 
-RIDGE = METRICS["ridge"]
+RIDGE, TRIANGLES_PRIOR = METRICS["ridge"], METRICS["triangles_prior"]
 # Stands where a ranking metric would. It is measured in `_estimates`, not by these functions.
 BY_ESTIMATE = replace(RIDGE, name=ESTIMATE, label="cross-validation")
 

@@ -7,6 +7,7 @@ from toys import TOY_NAMES, class_folders
 
 from rest_repro import read_results
 from rest_repro.grid import _disk
+from rest_repro.report._report import Report
 
 RESNET, CONVNEXT = TOY_NAMES[:2]
 
@@ -81,3 +82,9 @@ def test_saved_embeddings_keep_their_size(hydra_main, refusal, command, tmp_path
     second = f"target.path={class_folders(tmp_path / 'second', seed=1)}"
     hydra_main(*command[:2], second, *command[3:], "hub.size=48", "save_embeddings=saved", "out=other")
     assert "differ in hub.size" in refusal("embeddings=saved", "metrics.names=[logme]")
+
+
+def test_tables_name_the_size_unless_a_sweep_has_several():
+    results = read_results(Path(__file__).parents[2] / "results" / "benchmark")
+    assert "The hub's input size is 112 pixels." in Report(results).notes(results.agreement)
+    assert not Report(results.with_record(variants=["hub.size=32", "hub.size=112"])).size_note

@@ -56,10 +56,8 @@ def test_a_released_call_is_still_a_valid_call(module, name):
     released = released_parameters(module, name)
     for key, parameter in released.items():
         assert found[key].kind == parameter.kind
-        assert found[key].default == parameter.default or (name, key) == (
-            "rank",
-            "metrics",
-        )  # now ridge first
+        # rank's default metrics and models have changed: CHANGELOG.md
+        assert found[key].default == parameter.default or (name == "rank" and key in ("metrics", "models"))
     positional = [key for key, one in released.items() if one.kind == one.POSITIONAL_OR_KEYWORD]
     assert list(found)[: len(positional)] == positional
     assert [key for key, one in found.items() if key not in released and one.default is one.empty] == []

@@ -30,8 +30,9 @@ def test_every_keyword_keeps_its_kind_and_its_default(name):
     released = inspect.signature(eval(f"(lambda {surface.LATER_FUNCTIONS[name]}: None)")).parameters
     found = inspect.signature(getattr(rest_repro, name)).parameters
     assert list(found)[:2] == ["images", "models"]
+    changed = {"models": "starter"}  # CHANGELOG.md
     for key, parameter in released.items():
-        assert (found[key].kind, found[key].default) == (parameter.kind, parameter.default), key
+        assert (found[key].kind, found[key].default) == (parameter.kind, changed.get(key, parameter.default))
 
 
 def test_help_lists_every_later_flag(rest_rank, capsys):
