@@ -30,8 +30,8 @@ PRECISIONS = ("float32", "half", "float16", "bfloat16")
 LARGEST_SIZE = 4096  # of a network's input, in pixels
 DEFAULT_LABELLED_SAMPLES = 2000  # of `rank`; Hydra reads the whole split, as the paper does
 DEFAULT_RESAMPLES = 30
-# With these, the estimate orders the models where there are labels. Without, `rank` puts
-# triangles_prior before them.
+# With these, the estimate orders the models where there are labels. With few or none, `rank` adds
+# triangles_prior after the first.
 DEFAULT_METRICS = ("ridge", "rest", "knn", "leep", "logme")
 
 
@@ -93,7 +93,7 @@ class SampleOptions(Options):
 
     samples: int | None = option(
         None,
-        "ReST's unlabelled sample (default: 2 images a class, or 200 without classes).",
+        "The sample that is scored without labels (default: 2 images a class, or 200 without classes).",
         "N",
         parse=int,
         check=at_least(2),

@@ -181,6 +181,7 @@ class Metric:
     caveat: str = ""  # printed wherever the metric appears
     tasks: tuple[Task, ...] = ("classification",)  # that it serves, if it needs labels
     slow: bool = False  # too costly to repeat on resampled images
+    fewest_images: int = 0  # that a resampled half must hold for its score to mean anything
     code: tuple[Callable[..., Any], ...] = ()  # the functions that `metrics.code_version` starts from
     version: str = ""  # of a user's metric that asks for the cache
     options: frozenset[str] = frozenset()  # the keys of the configuration that it reads, beside its samples'

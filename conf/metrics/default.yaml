@@ -1,2 +1,2 @@
-# Those of rest-rank: with these, the estimate orders the models where there are labels, and ReST otherwise.
+# With these, the estimate orders the models where there are labels, and ReST otherwise.
 names: [ridge, rest, knn, leep, logme]

@@ -107,8 +107,8 @@ def prepare(request: RankRequest, given: frozenset[str]) -> Job:
         job = _job_of_embeddings(request, given, metrics)
     else:
         job = _job_of_images(request, given, metrics, limits)
-    if tuple(one.name for one in metrics) == DEFAULT_METRICS and not job.dataset.annotations.can_be_learnt:
-        job = replace(job, metrics=(TRIANGLES_PRIOR, *metrics))
+    if tuple(one.name for one in metrics) == DEFAULT_METRICS and _has_few_labels(job.dataset):
+        job = replace(job, metrics=(RIDGE, TRIANGLES_PRIOR, *metrics[1:]))
     _check_metrics(job)
     if request.commercial:
         job = _only_commercial(job)
@@ -120,6 +120,12 @@ def prepare(request: RankRequest, given: frozenset[str]) -> Job:
     if request.ground_truth is not None:
         job = replace(job, ground_truth=read_ground_truth(request.ground_truth, [job.dataset.name]))
     return replace(job, seconds_spent=time.monotonic() - started)
+
+
+def _has_few_labels(images: ImageSet) -> bool:
+    """So few that there may be no estimate to order the models by."""
+    known = images.annotations
+    return not known.can_be_learnt or len(known.labelled_rows()) < max(10, 2 * (known.class_count or 0))
 
 
 def _job_of_images(

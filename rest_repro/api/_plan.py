@@ -52,12 +52,14 @@ class Plan:
         yield from job.notes
         yield f"Metrics: {', '.join(metric.label for metric in job.usable_metrics)}."
         roles, labelled = roles_of(job.usable_metrics, settings), images - self.reading.unlabelled
+        size = min(images, settings.sample_size(job.dataset.class_count))
         if "data" in roles and labelled:
             yield f"Labelled images to sample: {min(labelled, settings.labelled_samples or labelled):,}."
+        elif "data" in roles:
+            yield f"Images to sample: {size:,}."
         if "target" in roles:
-            size = min(images, settings.sample_size(job.dataset.class_count))
             yield f"Images for ReST: {size:,}, beside the source '{settings.source}'."
-        if "data" in roles and self.reading.test_images and job.embeddings is None:
+        if "data" in roles and labelled and self.reading.test_images and job.embeddings is None:
             yield f"To test the recommended model on: {counted(self.reading.test_images, 'image')}."
         count = min(job.request.finetune, len(job.specs))
         if job.finetunes_within_budget:

@@ -22,6 +22,7 @@ from rest_repro.metrics._figure import LEVEL, Figure, figure_of, interval, kish_
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._head import PENALTIES, HeadFit, Ridge, fit_head, fold_numbers
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
+from rest_repro.metrics._hub import require_several
 from rest_repro.metrics._knn import knn
 from rest_repro.metrics._lead import lead
 from rest_repro.metrics._leep import leep

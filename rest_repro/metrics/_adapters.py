@@ -25,6 +25,7 @@ def built_in(
     *,
     caveat: str = "",
     slow: bool = False,
+    fewest_images: int = 0,
     tasks: tuple[Task, ...] = ("classification",),
 ) -> Metric:
     """A metric from a function that returns a score, or else the parts that `combine` takes.
@@ -54,6 +55,7 @@ def built_in(
         caveat=caveat,
         tasks=tasks,
         slow=slow,
+        fewest_images=fewest_images,
         code=code,
         options=options,
     )

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from rest_repro.metrics._checks import check_matrix, rows_are_copies, warn
 
 NEIGHBOURS = 10
+FEWEST_IMAGES = NEIGHBOURS + 2  # with fewer, every image is every other's neighbour
 
 
 def closed_triangles(features: ArrayLike) -> float:
@@ -25,7 +26,7 @@ def closed_triangles(features: ArrayLike) -> float:
 
     matrix = check_matrix(features)
     if not has_neighbourhoods(matrix):
-        warn(f"Closed triangles is 0 for every model with fewer than {NEIGHBOURS + 2} different samples.")
+        warn(f"Closed triangles is 0 for every model with fewer than {FEWEST_IMAGES} different samples.")
         return 0.0
     directions = normalize(matrix - matrix.mean(axis=0, dtype=np.float64), copy=False)
     graph = kneighbors_graph(directions, NEIGHBOURS)
@@ -34,5 +35,4 @@ def closed_triangles(features: ArrayLike) -> float:
 
 
 def has_neighbourhoods(matrix: NDArray[np.floating]) -> bool:
-    """Otherwise every image is every other's neighbour."""
-    return len(matrix) > NEIGHBOURS + 1 and not rows_are_copies(matrix)
+    return len(matrix) >= FEWEST_IMAGES and not rows_are_copies(matrix)

@@ -2,7 +2,7 @@
 
 from rest_repro._records import Metric
 from rest_repro.metrics._adapters import built_in
-from rest_repro.metrics._closed_triangles import closed_triangles
+from rest_repro.metrics._closed_triangles import FEWEST_IMAGES, closed_triangles
 from rest_repro.metrics._etran import combine_etran, etran_cls, etran_energy, measure_etran
 from rest_repro.metrics._gbc import gbc
 from rest_repro.metrics._hscore import hscore, hscore_shrinkage
@@ -62,8 +62,14 @@ METRICS: dict[str, Metric] = {
             "sfda_com", "SFDA-com", measure_sfda_com, combine_sfda_com, caveat=SFDA_COM_CAVEAT, slow=True
         ),
         built_in("ridge", "Ridge", ridge_losses, combine_ridge, tasks=TASKS, slow=True),
-        built_in("closed_triangles", "Closed triangles", closed_triangles),
-        built_in("triangles_prior", LABEL, measure_triangles_prior, combine_triangles_prior),
+        built_in("closed_triangles", "Closed triangles", closed_triangles, fewest_images=FEWEST_IMAGES),
+        built_in(
+            "triangles_prior",
+            LABEL,
+            measure_triangles_prior,
+            combine_triangles_prior,
+            fewest_images=FEWEST_IMAGES,
+        ),
     )
 }
 GROUPS = {"core": ("rest", "leep", "logme", "sfda"), "all": tuple(METRICS)}

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from rest_repro._errors import InputError
 from rest_repro._records import Parts
-from rest_repro.metrics._checks import check_matrix
-from rest_repro.metrics._closed_triangles import closed_triangles, has_neighbourhoods
+from rest_repro.metrics._checks import check_matrix, warn
+from rest_repro.metrics._closed_triangles import FEWEST_IMAGES, closed_triangles, has_neighbourhoods
 from rest_repro.metrics._hub import check_rescalable, part, z_scores
 from rest_repro.metrics._linalg import Floats
 
-LABEL = "Triangles and prior"
+LABEL = "Triangles + prior"
 
 
 def triangles_prior(features: Sequence[ArrayLike], promises: Sequence[float | None]) -> Floats:
@@ -34,11 +34,12 @@ def triangles_prior(features: Sequence[ArrayLike], promises: Sequence[float | No
 
 
 def measure_triangles_prior(features: ArrayLike, promise: float | None) -> Parts:
-    if promise is None:
-        return {"triangles": closed_triangles(features)}
-    # On a handful of images the prior still orders the models, so the score is not saturated.
     matrix = check_matrix(features)
-    return {"triangles": closed_triangles(matrix) if has_neighbourhoods(matrix) else 0.0, "promise": promise}
+    # On a handful of images a promise still places its model, so the score is not saturated.
+    if promise is None and len(matrix) < FEWEST_IMAGES:
+        warn(f"{LABEL} needs {FEWEST_IMAGES} images to score a model that the catalogue lacks.")
+    parts = {"triangles": closed_triangles(matrix) if has_neighbourhoods(matrix) else 0.0}
+    return parts if promise is None else parts | {"promise": promise}
 
 
 def combine_triangles_prior(hub: Sequence[Parts]) -> Floats:
@@ -46,4 +47,4 @@ def combine_triangles_prior(hub: Sequence[Parts]) -> Floats:
     promises = np.array([parts.get("promise", np.nan) for parts in hub], dtype=np.float64)
     known, scores = ~np.isnan(promises), z_scores(part(hub, "triangles"), scale=1)
     scores[known] += z_scores(promises[known], scale=1)
-    return scores
+    return scores.round(9) + 0.0  # two models that lead in one part each tie, whatever the round-off

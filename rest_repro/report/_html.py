@@ -25,7 +25,7 @@ from rest_repro.results import Manifest, Results, VerdictRecord
 _ROLES = {
     "target": "ReST, your images",
     "source": "ReST, source images",
-    "data": "The other metrics",
+    "data": "The metrics other than ReST",
     "unlabelled": "Further images for the label-free metrics",
 }
 

@@ -109,8 +109,9 @@ def report_columns(
     """The report's two tables of `standings`: what bears on the choice, and the rest (empty if none)."""
     (hub,) = manifest.hubs
     names = _names(table, manifest, hub)
-    main = [*names, *_estimates(table, verdict), *_scores(table, manifest, [verdict.metric])]
-    others = _scores(table, manifest, manifest.metrics.keys() - {verdict.metric}) + _filled(_speeds(table))
+    shown = {verdict.metric, "rest"} if verdict.metric == "triangles_prior" else {verdict.metric}
+    main = [*names, *_estimates(table, verdict), *_scores(table, manifest, shown)]
+    others = _scores(table, manifest, manifest.metrics.keys() - shown) + _filled(_speeds(table))
     # An interval says how sure a place is. Without one, the win rate does.
     (others if manifest.is_estimate(verdict.metric) else main).extend(_filled(_win_rates(table)))
     licences = [manifest.models[hub][name].licence for name in table["model"]]

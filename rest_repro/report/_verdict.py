@@ -57,7 +57,7 @@ def _sentences(scores: Scores, verdict: Verdict, search: Search | None) -> Itera
         yield from cheaper_model(scores, findings)
         yield from limits(scores, findings)
     else:
-        yield from _without_labels(scores, search)
+        yield from _without_labels(scores, verdict, search)
     yield from licences(scores, verdict)
 
 
@@ -180,22 +180,22 @@ def _prior(scores: Scores, verdict: Verdict) -> Iterator[str]:
     models = verdict.ranking.models
     unknown = [name for name in models if promise_of(name) is None]
     if len(models) - len(unknown) < 2:
-        yield "The catalogue lists fewer than two of these models, so closed triangles alone order them."
+        yield "No published results compare these models, so only how they cluster your images counts."
         return
+    yield "The score adds how tightly a model clusters your images to how well it does in published results."
     if unknown:
-        yield f"The catalogue has no prior for {_listed(scores, unknown)}, so the others' mean stands in."
+        yield f"No results are known for {_listed(scores, unknown)}, so the others' mean stands in."
     if verdict.decided_without_images:
         yield "The first place is the same from published results alone, so your images did not decide it."
 
 
-def _without_labels(scores: Scores, search: Search | None) -> Iterator[str]:
-    if scores.samples.annotations.task == "none":
+def _without_labels(scores: Scores, verdict: Verdict, search: Search | None) -> Iterator[str]:
+    if scores.samples.annotations.task == "none" or verdict.ranking.metric is TRIANGLES_PRIOR:
         yield _SCORES_ONLY
     if search and search.to_label:
         yield (
-            f"Without labels a search relies mostly on the models' published results. Fill in {TO_LABEL} "
-            f"in the result folder, which lists {len(search.to_label)} varied images, and give it to "
-            "rest-rank."
+            f"Fill in {TO_LABEL} in the result folder, which lists {len(search.to_label)} varied images, "
+            "and give it to rest-rank."
         )
 
 

@@ -100,7 +100,8 @@ def _options(metric: Metric, samples: Samples, resamples: int) -> tuple[Settings
         if "data" in roles and "target" not in roles
         else samples.settings
     )
-    return settings, 0 if metric.slow or not roles else resamples
+    too_few = len(samples.rows.get("data", ())) < 2 * metric.fewest_images
+    return settings, 0 if metric.slow or too_few or not roles else resamples
 
 
 def _key(metric: Metric, model: EmbeddedModel, samples: Samples, resamples: int) -> str:

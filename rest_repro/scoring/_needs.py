@@ -1,11 +1,12 @@
 """What a metric needs of the images, and why one cannot run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rest_repro._errors import InputError
 from rest_repro._records import Metric, Settings
 from rest_repro.features import Samples
 from rest_repro.inputs import Annotations
+from rest_repro.metrics import require_several
 
 _TASKS = {
     "classification": "single-label classification",
@@ -67,10 +68,6 @@ def check_measure(name: str, annotations: Annotations) -> None:
         raise InputError(f"The measure {name} is for classes, and {has}. Leave measure out.")
 
 
-def check_hub_size(models: int, metrics: Iterable[Metric]) -> None:
-    labels = {metric.name: metric.label for metric in metrics}
-    if models < 2 and labels and labels.keys() <= {"rest", "triangles_prior"}:
-        raise InputError(
-            f"{labels.get('rest') or labels['triangles_prior']} scores models relative to each other, so it "
-            f"needs at least two; got {models}."
-        )
+def check_hub_size(models: int, metrics: Sequence[Metric]) -> None:
+    if metrics and {metric.name for metric in metrics} <= {"rest", "triangles_prior"}:
+        require_several(models, metrics[0].label)

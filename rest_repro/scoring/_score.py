@@ -102,7 +102,7 @@ def score(
         by_metric=by_metric,
         refusals=refusals,
         notes=_notes(scores, usable),
-        named_metrics=tuple(metric.name for metric in metrics) != DEFAULT_METRICS,
+        named_metrics=tuple(one.name for one in metrics if one is not TRIANGLES_PRIOR) != DEFAULT_METRICS,
         resamples=resamples,
     )
 

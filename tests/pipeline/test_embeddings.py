@@ -394,7 +394,7 @@ def test_numpy_numbers_are_options_like_any_others(labelled):
 def test_arrays_without_labels_are_told_what_they_lack(arrays, models):
     embeddings = Embeddings.from_arrays(dict(list(arrays[0].items())[:models]))
     with pytest.raises(RestError, match=r"Ridge cannot run: it needs labels.*rankme"):
-        rank(embeddings)
+        rank(embeddings, metrics="ridge")
     assert len(rank(embeddings, metrics="rankme").to_dataframe()) == models
 
 

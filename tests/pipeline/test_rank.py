@@ -24,10 +24,10 @@ def details(ranking):
     return [one for one in ranking.results.manifest["verdict"]["details"] if "more labels" not in one]
 
 
-def test_a_flat_folder_is_ranked_by_rest_and_the_labelled_metrics_say_why_not(flat, toy_models):
+def test_a_few_unlabelled_images_are_ranked_by_rest_and_the_labelled_metrics_say_why_not(flat, toy_models):
     ranking = rank(flat, toy_models, samples=8)
     table = ranking.to_dataframe()
-    assert list(table)[:6] == ["rank", "model", "rest", "first_share", "parameters", "images_per_second"]
+    assert list(table)[:6] == ["rank", "model", "triangles_prior", "rest", "first_share", "parameters"]
     assert list(table["rank"]) == [1, 2, 3]
     assert table["rest"].is_monotonic_decreasing
     assert table["first_share"].sum() == pytest.approx(1)

@@ -197,7 +197,7 @@ def test_without_labels_the_next_step_is_to_label(flat):
     page = page_of(rank(flat, networks(), source="none").results)
     assert page.text("opening").startswith("First model to try")
     assert "Label some of the images" in page.text("opening")
-    assert "ReST" in page.rows["ranking"][0]
+    assert page.rows["ranking"][0][2:4] == ["Triangles + prior", "ReST"]
     assert not page.commands
     assert "The mistakes" not in page.text()
 

@@ -118,7 +118,7 @@ def test_the_whole_catalogue_without_weights_is_refused_in_a_few_lines(images, t
 
 def test_without_labels_it_lists_images_to_label_and_reads_the_list_back(tmp_path):
     ranking = rank(flat_folder(tmp_path / "pile", count=60), networks(3), search=True, out="out")
-    assert "relies mostly on the models' published results" in ranking.verdict
+    assert "Fill in to_label.csv" in ranking.verdict
     table = pd.read_csv("out/to_label.csv")
     assert table["path"].nunique() == 40
     table["label"] = [f"tint {int(path.split('/')[-1].removesuffix('.png')) % 3}" for path in table["path"]]

@@ -39,7 +39,7 @@ def test_it_orders_the_default_table_with_rest_beside_it(flat, toy_models):
     assert ranking.to_dict()["metric"] == "triangles_prior"
     assert table["triangles_prior"].is_monotonic_decreasing
     assert table["rest"].notna().all()
-    assert "closed triangles alone" in ranking.verdict
+    assert "only how they cluster your images" in ranking.verdict
 
 
 def test_labels_or_named_metrics_leave_it_out(flat, labelled, toy_models):
@@ -54,11 +54,38 @@ def test_the_verdict_says_whether_the_images_decided():
     by_images = ranked({WEAK: 1, FAIR: 0.1, STRONG: 4, "mine": 1})
     assert by_images.recommended == FAIR
     assert "did not decide" not in by_images.verdict
-    assert "no prior for mine" in by_images.verdict
+    assert "No results are known for mine" in by_images.verdict
 
 
 def test_a_handful_of_images_leaves_the_order_to_the_prior():
     assert list(scores_of(ranked({WEAK: 0.1, FAIR: 1, STRONG: 4}, rows=8)).index) == [STRONG, FAIR, WEAK]
+
+
+@pytest.mark.parametrize("spread", [2, 3, 4, 5])
+def test_two_models_that_lead_in_one_part_each_tie(spread):
+    ranking = ranked({WEAK: 0.1, STRONG: spread})
+    assert (list(scores_of(ranking)), ranking.winner) == ([0, 0], None)
+
+
+@pytest.mark.parametrize(("rows", "resampled"), [(8, False), (23, False), (24, True)])
+def test_halves_too_small_for_neighbours_give_no_win_rate(rows, resampled):
+    ranking = ranked({WEAK: 0.1, FAIR: 1, STRONG: 4}, rows)
+    assert ("resampled halves" in ranking.verdict) == resampled
+    assert resampled or ranking.winner is None
+
+
+def test_a_collapsed_model_comes_last_and_spoils_nothing():
+    hub = {WEAK: clustered(1), STRONG: clustered(1), "dead": np.ones((120, 16))}
+    ranking = rank(Embeddings.from_arrays(hub))
+    assert (ranking.recommended, scores_of(ranking).index[-1]) == (STRONG, "dead")
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c", *[None] * 27], ["a"] * 30], ids=["three", "one class"])
+def test_labels_that_give_no_estimate_are_as_none(toy_models, labels):
+    images = list(np.random.default_rng(0).integers(256, size=(30, 32, 32, 3), dtype=np.uint8))
+    ranking = rank(images, toy_models, labels=labels, source="none")
+    assert ranking.to_dict()["metric"] == "triangles_prior"
+    assert "the order can be wrong" in ranking.verdict
 
 
 def test_one_model_is_refused():

@@ -113,7 +113,7 @@ def test_the_first_is_recommended_and_a_cheaper_equal_is_named_beside_it(labelle
 
 @pytest.mark.parametrize("options", [{"resamples": 0}, {"search": True, "budget": "1h"}])
 def test_without_labels_a_lead_that_nothing_tested_is_no_win(flat, options):
-    ranking = rank(flat, networks(), source="none", **options)
+    ranking = rank(flat, networks(), source="none", metrics="rest", **options)
     assert (ranking.winner, ranking.recommended) == (None, ranking.to_dataframe()["model"][0])
     assert "nothing tested that lead" in ranking.verdict
 

@@ -55,7 +55,7 @@ def test_json_is_one_object_and_to_dict_is_the_same(rest_rank, tmp_path):
 
 
 def test_without_out_the_result_goes_under_outputs(rest_rank):
-    answer = json.loads(rest_rank(f"pile {NAMED} --json"))
+    answer = json.loads(rest_rank(f"pile {NAMED} --metrics rest --json"))
     assert_answer("json without labels", facts(answer))
     assert Path(answer["result_folder"]).resolve().is_relative_to(Path("outputs").resolve())
     assert Path(answer["result_folder"], "report.html").is_file()
@@ -90,15 +90,17 @@ def test_embed_takes_its_other_keywords():
 
 
 def test_a_dry_run_names_the_data_and_the_models_and_writes_nothing(rest_rank, tmp_path):
-    # The default models are not on this machine, so loading one would fail.
+    # These models are not on this machine, so loading one would fail.
     folders = ("--out", tmp_path / "out", "--save-model", tmp_path / "model")
-    answer = json.loads(rest_rank("colours --dry-run --no-download --json --finetune 2", *folders))
+    answer = json.loads(
+        rest_rank("colours --models small --dry-run --no-download --json --finetune 2", *folders)
+    )
     assert set(answer) == {"data", "models"}
-    plan = rank("colours", download=False, dry_run=True)
+    plan = rank("colours", "small", download=False, dry_run=True)
     assert plan.to_dict() == answer
     assert [type(note) for note in answer["data"].pop("notes")] == [str]  # on the test split
     assert_answer("dry run", answer)
-    text = rest_rank("colours --dry-run --no-download")
+    text = rest_rank("colours --models small --dry-run --no-download")
     assert text == f"{plan}\n"
     for fact in ("96", "red", "green", "blue", *(model["name"] for model in answer["models"])):
         assert fact in text

@@ -105,7 +105,7 @@ def test_without_named_models_the_catalogue_is_searched_and_its_pick_saved(rest_
 
 
 def test_without_labels_it_lists_images_to_label_and_a_rerun_keeps_the_labels(rest_rank, tmp_path):
-    command = f"colours --task none --search {NAMED} --sizes 32 --json --out"
+    command = f"colours --task none --metrics rest --search {NAMED} --sizes 32 --json --out"
     table = tmp_path / "to_label.csv"
     assert_answer("search without labels", facts(json.loads(rest_rank(command, tmp_path))))
     with table.open(encoding="utf-8-sig", newline="") as file:
