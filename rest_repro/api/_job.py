@@ -107,7 +107,7 @@ def prepare(request: RankRequest, given: frozenset[str]) -> Job:
         job = _job_of_embeddings(request, given, metrics)
     else:
         job = _job_of_images(request, given, metrics, limits)
-    if tuple(one.name for one in metrics) == DEFAULT_METRICS and _has_few_labels(job.dataset):
+    if tuple(one.name for one in metrics) == DEFAULT_METRICS and _needs_label_free_order(job):
         job = replace(job, metrics=(RIDGE, TRIANGLES_PRIOR, *metrics[1:]))
     _check_metrics(job)
     if request.commercial:
@@ -122,10 +122,13 @@ def prepare(request: RankRequest, given: frozenset[str]) -> Job:
     return replace(job, seconds_spent=time.monotonic() - started)
 
 
-def _has_few_labels(images: ImageSet) -> bool:
-    """So few that there may be no estimate to order the models by."""
-    known = images.annotations
-    return not known.can_be_learnt or len(known.labelled_rows()) < max(10, 2 * (known.class_count or 0))
+def _needs_label_free_order(job: Job) -> bool:
+    """Without labels; or with so few that there may be no estimate, and ReST would order the models."""
+    known = job.dataset.annotations
+    if not known.can_be_learnt:
+        return True
+    few = len(known.labelled_rows()) < max(10, 2 * (known.class_count or 0))
+    return few and "rest" not in job.refusals
 
 
 def _job_of_images(

@@ -18,11 +18,13 @@ LABEL = "Triangles + prior"
 def triangles_prior(features: Sequence[ArrayLike], promises: Sequence[float | None]) -> Floats:
     """How tightly each model clusters the images, and how well it has done elsewhere. It needs no labels.
 
-    Paper: none. It is our own score, which experiments/label_free.md compares with ReST.
+    Paper: Newman, "The structure and function of complex networks", SIAM Review 2003, for the triangles.
+        The score is our own, and experiments/label_free.md compares it with ReST.
     Formula: z(closed triangles) + z(promise), where z standardises over the hub. A promise is the
         catalogue's, or any accuracy on one scale. One that is None counts as the mean of the others.
     Shapes: features, a list of M matrices (N, D_m) of the same images, promises (M,) -> (M,), with mean 0.
 
+    >>> import numpy as np
     >>> two_clusters = [[side, step] for side in (-100, 100) for step in range(11)]
     >>> ring = [[np.cos(angle), np.sin(angle)] for angle in np.arange(22) * np.pi / 11]
     >>> triangles_prior([two_clusters, ring, ring], [None, 60, 50]).round(2)

@@ -26,7 +26,7 @@ def printed(capsys):
 def test_a_dry_run_reads_and_plans_without_torch_and_writes_nothing(labelled, cold_cache):
     program = "import sys; from rest_repro.cli import main; main(); assert 'torch' not in sys.modules"
     output = subprocess.check_output([sys.executable, "-c", program, labelled, "--dry-run"], text=True)
-    for text in ("24 images", "class0 (8)", "Plan: 4 models", "timm:resnet18.a1_in1k"):
+    for text in ("24 images", "class0 (8)", "Plan: 4 models", "timm:resnet50.a1_in1k"):
         assert text in output
     assert not list(Path().iterdir())
 
