@@ -54,7 +54,7 @@ def test_hub_small_gives_the_expected_stable_ranks_and_scores(hydra_main, photog
 def test_the_same_weights_from_two_libraries_give_the_same_components_and_tie(photographs):
     target, source = photographs
     twins = ["hf:microsoft/resnet-50", "timm:resnet50.a1_in1k"]
-    ranking = rank(target, [*twins, "timm:resnet18.a1_in1k"], source=source, preprocess="squash")
+    ranking = rank(target, [*twins, "resnet18.a1_in1k"], source=source, preprocess="squash", metrics="rest")
     components = ranking.results.components.set_index("model")[RANKS]
     pd.testing.assert_series_equal(*(components.loc[name] for name in twins), check_names=False, rtol=1e-5)
     assert ranking.to_dataframe().set_index("model").loc[twins, "rank"].nunique() == 1
